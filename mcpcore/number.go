@@ -1,0 +1,42 @@
+package mcpcore
+
+import (
+	"strconv"
+	"strings"
+)
+
+// maxNumberLength bounds a number's text and its exponent. Schemas compare
+// numbers exactly, and 1e999999999 takes minutes to write out.
+const maxNumberLength = 400
+
+// PlainNumber writes a valid JSON number without an exponent or spare zeros,
+// losing no digit, so that equal numbers get equal text: 1.50e1 becomes 15.
+// It reports false for a number too long to handle, which [Parse] refuses.
+func PlainNumber(number string) (string, bool) {
+	if len(number) > maxNumberLength {
+		return "", false
+	}
+	unsigned, negative := strings.CutPrefix(number, "-")
+	mantissa, exponent, scientific := strings.Cut(strings.ToLower(unsigned), "e")
+	whole, fraction, _ := strings.Cut(mantissa, ".")
+	if scientific {
+		shift, err := strconv.Atoi(exponent)
+		if err != nil || shift > maxNumberLength || shift < -maxNumberLength {
+			return "", false
+		}
+		digits, point := whole+fraction, len(whole)+shift
+		digits = strings.Repeat("0", max(0, -point)) + digits + strings.Repeat("0", max(0, point-len(digits)))
+		whole, fraction = digits[:max(0, point)], digits[max(0, point):]
+	}
+	plain := strings.TrimLeft(whole, "0")
+	if plain == "" {
+		plain = "0"
+	}
+	if fraction = strings.TrimRight(fraction, "0"); fraction != "" {
+		plain += "." + fraction
+	}
+	if negative && plain != "0" {
+		plain = "-" + plain
+	}
+	return plain, true
+}
