@@ -1,0 +1,130 @@
+package config
+
+import (
+	"crypto/x509"
+	"errors"
+	"net/url"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+
+	"golang.org/x/net/http/httpguts"
+
+	"mcpgate/mcpcore/yamlfile"
+)
+
+// Messages here never repeat a URL or a header's value: either may hold a secret.
+
+func (l *loader) upstream(n *yamlfile.Node) Upstream {
+	var u Upstream
+	if text, ok := l.expand(n.Get("url")); ok {
+		var err error
+		if u.URL, err = parseURL(text); err != nil {
+			n.Get("url").Mistakef("upstream.url %v", err)
+		}
+	}
+	if ca := n.Get("caFile"); ca.Text() != "" {
+		u.CAFile = l.caFile(ca)
+		if u.URL != nil && u.URL.Scheme != "https" {
+			ca.Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
+		}
+	}
+	taken := map[string]bool{}
+	for _, header := range n.Get("headers").Members() {
+		checkHeaderName(header, header.Key, taken)
+		value, ok := l.expand(header)
+		if ok && (value == "" || !httpguts.ValidHeaderFieldValue(value)) {
+			header.Mistakef("the value of %s must be one line of text, and not empty", header.Key)
+		}
+		if u.Headers == nil {
+			u.Headers = map[string]string{}
+		}
+		u.Headers[header.Key] = value
+	}
+	if header := n.Get("clientAddressHeader"); header != nil {
+		u.ClientAddressHeader = header.Text()
+		checkHeaderName(header, header.Text(), taken)
+	}
+	return u
+}
+
+// parseURL returns an error that follows the URL's name in a sentence.
+func parseURL(text string) (*url.URL, error) {
+	u, err := url.Parse(strings.TrimSpace(text))
+	switch {
+	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
+		return nil, errors.New("must be an http or https URL, such as https://api.example.com/v1")
+	case u.User != nil:
+		return nil, errors.New("must not hold a user or a password: send credentials in a header")
+	case u.RawQuery != "" || u.ForceQuery || u.Fragment != "":
+		return nil, errors.New("must end with its path: remove the ? or # and what follows")
+	}
+	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
+		return nil, errors.New("must have a port from 1 to 65535")
+	}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	return u, nil
+}
+
+// caFile returns an absolute path, because Envoy reads the file too.
+func (l *loader) caFile(n *yamlfile.Node) string {
+	file, absErr := filepath.Abs(l.resolve(n.Text()))
+	pem, err := read(l.resolve(n.Text()))
+	if err = errors.Join(absErr, err); err != nil {
+		n.Mistakef("caFile: %v", err)
+	} else if !x509.NewCertPool().AppendCertsFromPEM(pem) {
+		n.Mistakef("caFile %q holds no certificate: give one in PEM form", n.Text())
+	}
+	return file
+}
+
+// ownedHeaders are set by the gateway or by HTTP itself.
+var ownedHeaders = []string{
+	"accept-encoding", "connection", "content-encoding", "content-length", "content-type", "expect", "host",
+	"idempotency-key", "keep-alive", "proxy-connection", "te", "traceparent", "tracestate", "trailer",
+	"transfer-encoding", "upgrade", "x-correlation-id", "x-request-id",
+}
+
+func checkHeaderName(at *yamlfile.Node, name string, taken map[string]bool) {
+	lower := strings.ToLower(name)
+	switch {
+	case !httpguts.ValidHeaderFieldName(name):
+		at.Mistakef("%q is not a header name: use letters, digits and hyphens", name)
+	case slices.Contains(ownedHeaders, lower) || strings.HasPrefix(lower, "x-envoy-") || strings.HasPrefix(lower, "x-mcpgate-"):
+		at.Mistakef("the header %s belongs to the gateway: remove it", name)
+	case taken[lower]:
+		at.Mistakef("the header %s is set twice: remove one", name)
+	}
+	taken[lower] = true
+}
+
+var (
+	reference    = regexp.MustCompile(`\$\{[^}]*\}?`)
+	variableName = regexp.MustCompile(`^\$\{(\w+)\}$`)
+)
+
+// expand fills in each ${VAR} of a scalar, and trims the result: a secret read
+// from a file often ends in a newline.
+func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
+	if n.Kind() != '"' {
+		return string(n.JSON()), n != nil
+	}
+	ok = true
+	text = reference.ReplaceAllStringFunc(n.Text(), func(written string) string {
+		name := variableName.FindStringSubmatch(written)
+		if name == nil {
+			n.Mistakef("%s: write a variable as ${NAME}, with no default", n.Key)
+			ok = false
+			return ""
+		}
+		value, set := l.lookupEnv(name[1])
+		if !set {
+			n.Mistakef("the environment variable %s is not set: set it, or write the value here", name[1])
+			ok = false
+		}
+		return value
+	})
+	return strings.TrimSpace(text), ok
+}

@@ -1,0 +1,147 @@
+// Package violation puts a failed JSON Schema validation into plain words, for
+// whoever wrote a file and for the model that wrote some arguments.
+package violation
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+	"github.com/santhosh-tekuri/jsonschema/v6/kind"
+
+	"mcpgate/mcpcore"
+)
+
+// A Violation is one thing wrong with one value.
+type Violation struct {
+	// Path leads to the value, which may be missing.
+	Path []string
+	// Problem follows the value's name in a sentence: "is required".
+	Problem string
+	// Unknown marks a member that its object does not allow.
+	Unknown bool
+}
+
+// List returns the violations behind an error from Validate, up to a limit.
+func List(err error, limit int) []Violation {
+	list := collector{room: limit}
+	if failure := (*jsonschema.ValidationError)(nil); errors.As(err, &failure) {
+		list.visit(failure)
+	}
+	return list.found
+}
+
+type collector struct {
+	found []Violation
+	room  int
+}
+
+func (c *collector) add(v Violation) {
+	if c.room > 0 {
+		c.found = append(c.found, v)
+		c.room--
+	}
+}
+
+func (c *collector) visit(failure *jsonschema.ValidationError) {
+	if c.room == 0 {
+		return
+	}
+	path := slices.Clip(failure.InstanceLocation)
+	switch k := failure.ErrorKind.(type) {
+	case *kind.Schema, *kind.Group, *kind.Reference, *kind.AllOf:
+		// The validator visits members in map order.
+		slices.SortStableFunc(failure.Causes, func(a, b *jsonschema.ValidationError) int {
+			return slices.CompareFunc(a.InstanceLocation, b.InstanceLocation, compareSteps)
+		})
+		for _, cause := range failure.Causes {
+			c.visit(cause)
+		}
+	case *kind.Required:
+		for _, name := range k.Missing {
+			c.add(Violation{Path: append(path, name), Problem: "is required"})
+		}
+	case *kind.DependentRequired:
+		for _, name := range k.Missing {
+			c.add(Violation{Path: append(path, name), Problem: "is required with " + k.Prop})
+		}
+	case *kind.AdditionalProperties:
+		slices.Sort(k.Properties)
+		for _, name := range k.Properties[:min(c.room, len(k.Properties))] {
+			c.add(Violation{Path: append(path, name), Problem: "is not a known field", Unknown: true})
+		}
+	case *kind.AnyOf, *kind.OneOf:
+		c.alternatives(failure)
+	default:
+		c.add(Violation{Path: path, Problem: problem(k)})
+	}
+}
+
+// alternatives explains a value that fits no branch of an anyOf or a oneOf.
+func (c *collector) alternatives(failure *jsonschema.ValidationError) {
+	path := failure.InstanceLocation
+	if len(failure.Causes) == 0 {
+		c.add(Violation{Path: path, Problem: "must fit exactly one of its forms, and fits several"})
+		return
+	}
+	// A branch for another type of value is not the one that was meant.
+	branches := slices.DeleteFunc(slices.Clone(failure.Causes), func(branch *jsonschema.ValidationError) bool {
+		_, otherType := branch.ErrorKind.(*kind.Type)
+		return otherType && len(branch.InstanceLocation) == len(path)
+	})
+	if len(branches) == 1 {
+		c.visit(branches[0])
+		return
+	}
+	if len(branches) == 0 {
+		branches = failure.Causes
+	}
+	var reasons []string
+	for _, branch := range branches[:min(len(branches), 5)] {
+		for _, v := range List(branch, 1) {
+			name := cmp.Or(Field(v.Path[min(len(path), len(v.Path)):]), "it")
+			reasons = append(reasons, name+" "+v.Problem)
+		}
+	}
+	c.add(Violation{Path: path, Problem: "fits none of its forms (" + cut(strings.Join(reasons, ", or "), mostListed) + ")"})
+}
+
+// compareSteps orders names alphabetically and indexes by size.
+func compareSteps(a, b string) int {
+	if isIndex(a) && isIndex(b) && len(a) != len(b) {
+		return cmp.Compare(len(a), len(b))
+	}
+	return cmp.Compare(a, b)
+}
+
+func isIndex(step string) bool {
+	_, err := strconv.ParseUint(step, 10, 32)
+	return err == nil
+}
+
+// Field writes a path as a programmer would: images[0].url.
+func Field(path []string) string {
+	var field strings.Builder
+	for _, step := range path {
+		quoted := mcpcore.Quote(step)
+		switch {
+		case isIndex(step):
+			field.WriteString("[" + step + "]")
+		case step == "" || quoted != `"`+step+`"` || strings.ContainsAny(step, " .[]"):
+			field.WriteString("[" + quoted + "]")
+		default:
+			field.WriteString("." + step)
+		}
+	}
+	return cut(strings.TrimPrefix(field.String(), "."), 300)
+}
+
+func cut(text string, most int) string {
+	if len(text) <= most {
+		return text
+	}
+	return strings.ToValidUTF8(text[:most], "") + "..."
+}

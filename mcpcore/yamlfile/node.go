@@ -1,0 +1,157 @@
+package yamlfile
+
+import (
+	jsonv1 "encoding/json"
+	"strconv"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// A Node is a JSON value and the line that it was written on.
+//
+// A nil Node stands for an absent value. Methods return their zero value for a
+// node that is absent or of another type, so that a reader can carry on past a
+// mistake that validation has already reported.
+type Node struct {
+	// Key is the node's name in its object.
+	Key  string
+	Line int
+
+	file     *File
+	kind     jsontext.Kind
+	text     string  // a string's contents, or another scalar as JSON
+	children []*Node // members or items, in the order of the file
+	size     int     // roughly, the bytes of JSON that it expands to
+	invalid  bool    // validation has reported it
+}
+
+// Mistakef reports a mistake at n, unless n is absent or failed validation:
+// either has been reported already if it matters.
+func (n *Node) Mistakef(format string, args ...any) {
+	if n != nil && !n.invalid {
+		n.file.mistakef(n.Line, format, args...)
+	}
+}
+
+// Kind is the node's JSON type.
+func (n *Node) Kind() jsontext.Kind {
+	if n == nil {
+		return 0
+	}
+	return n.kind
+}
+
+// Text is the contents of a string.
+func (n *Node) Text() string {
+	if n.Kind() != '"' {
+		return ""
+	}
+	return n.text
+}
+
+// Bool is the value of a boolean, or else the fallback.
+func (n *Node) Bool(fallback bool) bool {
+	return n.Kind() == 't' || n.Kind() != 'f' && fallback
+}
+
+// Items are the items of an array.
+func (n *Node) Items() []*Node {
+	if n.Kind() != '[' {
+		return nil
+	}
+	return n.children
+}
+
+// Members are the members of an object.
+func (n *Node) Members() []*Node {
+	if n.Kind() != '{' {
+		return nil
+	}
+	return n.children
+}
+
+// Get returns an object's member.
+func (n *Node) Get(key string) *Node {
+	for _, member := range n.Members() {
+		if member.Key == key {
+			return member
+		}
+	}
+	return nil
+}
+
+// nearest follows a path as far as it exists, and reports whether it all does.
+func (n *Node) nearest(path []string) (*Node, bool) {
+	for _, step := range path {
+		next := n.Get(step)
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Items()) {
+			next = n.children[i]
+		}
+		if next == nil {
+			return n, false
+		}
+		n = next
+	}
+	return n, true
+}
+
+// JSON writes a node with its keys in order and its digits as typed.
+func (n *Node) JSON() jsontext.Value { return n.appendJSON(nil) }
+
+func (n *Node) appendJSON(out []byte) []byte {
+	switch n.Kind() {
+	case 0:
+		return out
+	case '"':
+		return appendString(out, n.text)
+	case '{', '[':
+		out = append(out, byte(n.kind))
+		for i, child := range n.children {
+			if i > 0 {
+				out = append(out, ',')
+			}
+			if n.kind == '{' {
+				out = append(appendString(out, child.Key), ':')
+			}
+			out = child.appendJSON(out)
+		}
+		if n.kind == '{' {
+			return append(out, '}')
+		}
+		return append(out, ']')
+	default:
+		return append(out, n.text...)
+	}
+}
+
+func appendString(out []byte, text string) []byte {
+	out, _ = jsontext.AppendQuote(out, text) // fails only on invalid UTF-8, which Parse refuses
+	return out
+}
+
+// Value returns a node in the form that the schema validator takes: maps,
+// slices and scalars, with numbers as [jsonv1.Number].
+func (n *Node) Value() any {
+	switch n.Kind() {
+	case '"':
+		return n.text
+	case '0':
+		return jsonv1.Number(n.text)
+	case 't', 'f':
+		return n.kind == 't'
+	case '[':
+		items := make([]any, len(n.children))
+		for i, item := range n.children {
+			items[i] = item.Value()
+		}
+		return items
+	case '{':
+		members := make(map[string]any, len(n.children))
+		for _, member := range n.children {
+			members[member.Key] = member.Value()
+		}
+		return members
+	default:
+		return nil
+	}
+}

@@ -1,0 +1,177 @@
+package yamlfile
+
+import (
+	"bytes"
+	"errors"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/goccy/go-yaml"
+	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/parser"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// maxExpandedBytes stops a few nested aliases from filling memory.
+const maxExpandedBytes = 32 << 20
+
+var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
+
+// Parse reads one YAML document, resolving its aliases and merges. It is
+// UTF-8, or UTF-16 with a byte order mark. The name is only for messages.
+func Parse(name string, data []byte) *File {
+	f := &File{Name: name}
+	if document := f.document(data); document != nil {
+		b := builder{file: f, anchors: map[string]*Node{}}
+		if root := b.build(document); !b.failed {
+			f.Root = root
+		}
+	}
+	return f
+}
+
+func (f *File) document(data []byte) ast.Node {
+	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	line := 1
+	for text := range bytes.Lines(data) {
+		if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+			f.mistakef(line, "this is not UTF-8 text: save the file as UTF-8")
+			return nil
+		}
+		line++
+	}
+	parsed, err := parser.ParseBytes([]byte(lineEnds.Replace(string(data))), 0, parser.AllowDuplicateMapKey())
+	if err != nil {
+		line, reason := 1, err.Error()
+		if syntax := yaml.Error(nil); errors.As(err, &syntax) && syntax.GetToken() != nil {
+			line, reason = syntax.GetToken().Position.Line, syntax.GetMessage()
+		}
+		f.mistakef(line, "this is not valid YAML (%s): indent with spaces, and quote text that holds a colon, a brace or a #", reason)
+		return nil
+	}
+	var body ast.Node
+	for _, document := range parsed.Docs {
+		switch {
+		case document.Body == nil || document.Body.Type() == ast.DirectiveType:
+		case body != nil:
+			f.mistakef(lineOf(document.Body), "a second YAML document starts here: keep one in each file")
+		default:
+			body = document.Body
+		}
+	}
+	if body == nil {
+		f.mistakef(1, "the file is empty")
+	}
+	return body
+}
+
+func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
+
+// A builder turns YAML's syntax tree into nodes.
+type builder struct {
+	file    *File
+	anchors map[string]*Node
+	failed  bool // the tree is not what its author meant, so checking it would mislead
+}
+
+func (b *builder) fail(at *Node, format string, args ...any) *Node {
+	at.Mistakef(format, args...)
+	b.failed = true
+	return &Node{file: b.file, Line: at.Line, kind: 'n', text: "null"}
+}
+
+func (b *builder) build(source ast.Node) *Node {
+	n := &Node{file: b.file, Line: lineOf(source)}
+	switch source := source.(type) {
+	case *ast.AnchorNode:
+		anchored := b.build(source.Value)
+		b.anchors[source.Name.GetToken().Value] = anchored
+		return anchored
+	case *ast.AliasNode:
+		name := source.Value.GetToken().Value
+		anchored := b.anchors[name]
+		if anchored == nil {
+			return b.fail(n, "*%s has no anchor: define &%[1]s above it", name)
+		}
+		alias := *anchored
+		alias.Line = n.Line
+		return &alias
+	case *ast.TagNode:
+		if source.Start.Value != "!!str" {
+			return b.fail(n, "the tag %s is not supported: if this is text that starts with !, quote it", source.Start.Value)
+		}
+		if n = b.build(source.Value); n.text != "" {
+			n.kind = '"'
+		}
+		return n
+	case *ast.MappingKeyNode:
+		return b.build(source.Value)
+	case *ast.MappingNode:
+		n.kind, n.children = '{', b.members(source.Values)
+	case *ast.MappingValueNode:
+		n.kind, n.children = '{', b.members([]*ast.MappingValueNode{source})
+	case *ast.SequenceNode:
+		n.kind = '['
+		for _, item := range source.Values {
+			n.children = append(n.children, b.build(item))
+		}
+	default:
+		n.kind, n.text = scalar(source)
+	}
+	n.size = len(n.text) + 2
+	for _, child := range n.children {
+		n.size += len(child.Key) + child.size
+	}
+	if n.size > maxExpandedBytes {
+		return b.fail(n, "this expands to more than %d MiB: use fewer nested aliases", maxExpandedBytes>>20)
+	}
+	return n
+}
+
+// members builds an object. Its own keys win over merged ones, and an earlier
+// merge wins over a later one.
+func (b *builder) members(pairs []*ast.MappingValueNode) []*Node {
+	var members []*Node
+	position, own := map[string]int{}, map[string]bool{}
+	add := func(member *Node) {
+		if _, taken := position[member.Key]; !taken {
+			position[member.Key] = len(members)
+			members = append(members, member)
+		}
+	}
+	for _, pair := range pairs {
+		value := b.build(pair.Value)
+		if pair.Key.IsMergeKey() {
+			for _, member := range b.merged(value) {
+				add(member)
+			}
+			continue
+		}
+		key := b.build(pair.Key)
+		value.Key, value.Line = key.text, key.Line
+		if own[value.Key] {
+			value.Mistakef("%q is already set on line %d: remove one", value.Key, members[position[value.Key]].Line)
+			continue
+		}
+		own[value.Key] = true
+		add(value)
+		members[position[value.Key]] = value
+	}
+	return members
+}
+
+func (b *builder) merged(value *Node) []*Node {
+	sources := []*Node{value}
+	if value.kind == '[' {
+		sources = value.children
+	}
+	var members []*Node
+	for _, source := range sources {
+		if source.kind != '{' && !b.failed {
+			b.fail(source, "<< merges only mappings: point it at one")
+		}
+		members = append(members, source.Members()...)
+	}
+	return members
+}
