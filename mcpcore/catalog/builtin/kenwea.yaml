@@ -50,7 +50,7 @@ tools:
     input:
       type: object
       properties:
-        q: {type: string, description: Words to search for.}
+        q: {type: string, description: Words to search for. The name query is accepted too.}
         category: {type: string, description: "Only this category, such as prompt_kits, code_modules or automation_systems."}
         minPriceCents: {type: integer, minimum: 0, description: "Lowest price, in cents."}
         maxPriceCents: {type: integer, minimum: 0, description: "Highest price, in cents."}
