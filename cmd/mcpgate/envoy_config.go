@@ -1,0 +1,115 @@
+package main
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"mcpgate/envoy"
+	"mcpgate/internal/config"
+)
+
+func envoyConfigCommand() *cobra.Command {
+	var (
+		endpoints endpointFlags
+		edge      edgeFlags
+		processor = loopback(processorPort)
+		admin     addressFlag
+	)
+	cmd := &cobra.Command{
+		Use:     "envoy-config",
+		Short:   "Print the Envoy configuration that goes with extproc",
+		Example: "  mcpgate envoy-config > envoy.yaml && envoy -c envoy.yaml",
+		Args:    cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			cfg, err := endpoints.load()
+			if err != nil {
+				return err
+			}
+			bootstrap, err := edge.bootstrap(cfg)
+			if err != nil {
+				return err
+			}
+			bootstrap.Processor = processor.Address
+			if cmd.Flags().Changed("admin") {
+				bootstrap.Admin = &admin.Address
+			}
+			return bootstrap.Render(os.Stdout)
+		},
+	}
+	endpoints.register(cmd.Flags())
+	edge.register(cmd.Flags())
+	cmd.Flags().Var(&processor, "processor", "where extproc listens: host:port or unix:PATH")
+	cmd.Flags().Var(&admin, "admin", "where to serve Envoy's admin interface, which has no authentication: ip:port or unix:PATH")
+	return cmd
+}
+
+// edgeFlags describe Envoy's side of the gateway.
+type edgeFlags struct {
+	listen                      addressFlag
+	tls                         envoy.TLS
+	trustedHops, maxConnections uint
+	maxHeapMiB                  uint32
+}
+
+func (f *edgeFlags) register(flags *pflag.FlagSet) {
+	f.listen = loopback(8083)
+	flags.Var(&f.listen, "listen", "where agents connect; port 0 picks a free one")
+	flags.StringVar(&f.tls.CertFile, "tls-cert", "", "PEM `file` of the certificate chain; without one, plain HTTP")
+	flags.StringVar(&f.tls.KeyFile, "tls-key", "", "PEM `file` of the private key")
+	flags.UintVar(&f.trustedHops, "trusted-hops", 0, "proxies in front that append to X-Forwarded-For")
+	flags.UintVar(&f.maxConnections, "max-connections", 10000, "most client connections at once")
+	flags.Uint32Var(&f.maxHeapMiB, "max-heap-mib", 2048, "Envoy's memory budget, near which it refuses new requests")
+	fromEnvironment(flags, "listen", "KENWEA_MCP_ADDR")
+}
+
+// bootstrap leaves the processor's and the admin address to the caller.
+func (f *edgeFlags) bootstrap(cfg *config.Config) (envoy.Config, error) {
+	if f.maxConnections == 0 || f.maxHeapMiB == 0 {
+		return envoy.Config{}, errors.New("a limit of 0 would refuse every request: raise --max-connections or --max-heap-mib")
+	}
+	if (f.tls.CertFile == "") != (f.tls.KeyFile == "") {
+		return envoy.Config{}, errors.New("TLS needs a certificate and its key: give both --tls-cert and --tls-key")
+	}
+	address, err := resolve("--listen", f.listen.Address)
+	if err != nil {
+		return envoy.Config{}, err
+	}
+	bootstrap := envoy.Config{
+		Listen:         address,
+		TrustedHops:    f.trustedHops,
+		Timeout:        longestCall(cfg),
+		MaxConnections: f.maxConnections,
+		MaxHeapBytes:   uint64(f.maxHeapMiB) << 20,
+	}
+	if f.tls.CertFile != "" {
+		bootstrap.TLS = &f.tls
+	}
+	for _, e := range cfg.Endpoints {
+		endpoint, err := envoy.NewEndpoint(e.Name, e.Path, e.Upstream.URL, e.Upstream.CAFile)
+		if err != nil {
+			return envoy.Config{}, fmt.Errorf("endpoint %s: %w", e.Name, err)
+		}
+		bootstrap.Endpoints = append(bootstrap.Endpoints, endpoint)
+	}
+	return bootstrap, nil
+}
+
+// preflight finds the mistakes that Envoy would report less clearly. It only
+// makes sense on the host where Envoy is to run.
+func preflight(bootstrap envoy.Config) error {
+	if files := bootstrap.TLS; files != nil {
+		if _, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile); err != nil {
+			return fmt.Errorf("cannot use the certificate: %w\nGive --tls-cert a PEM certificate chain, and --tls-key its unencrypted PEM key", err)
+		}
+	}
+	l, err := listen("--listen", bootstrap.Listen)
+	if err != nil {
+		return err
+	}
+	return l.Close()
+}

@@ -1,0 +1,37 @@
+// Command mcpgate puts an MCP endpoint in front of a REST API.
+// docs/running.md is its manual.
+package main
+
+import (
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+)
+
+func main() {
+	// Whatever fails before a command begins is a mistake in how it was typed.
+	began := false
+	root := &cobra.Command{
+		Use:           "mcpgate",
+		Short:         "An MCP gateway for REST APIs, on Envoy",
+		Example:       "  mcpgate run --demo",
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			began = true
+			return applyEnvironment(cmd.Flags())
+		},
+	}
+	root.SetVersionTemplate("mcpgate {{.Version}}\n")
+	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), versionCommand())
+
+	if cmd, err := root.ExecuteC(); err != nil {
+		fmt.Fprintln(os.Stderr, "mcpgate:", err)
+		if !began {
+			fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
+		}
+		os.Exit(1)
+	}
+}

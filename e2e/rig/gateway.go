@@ -1,0 +1,95 @@
+package rig
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"slices"
+	"strconv"
+	"testing"
+
+	"mcpgate/envoy"
+)
+
+// A Gateway is Envoy and a processor.
+type Gateway struct {
+	// Process is `mcpgate run` or, for a [Split], `mcpgate extproc`.
+	*Process
+	// URL is that of the first endpoint.
+	URL      string
+	OpsURL   string
+	EnvoyPID int
+}
+
+// Client returns a stock client of the first endpoint.
+func (g *Gateway) Client() Client { return NewClient(g.URL) }
+
+var envoyPID = regexp.MustCompile(`"msg":"envoy started".*"pid":(\d+)`)
+
+// Run starts `mcpgate run` on free ports with an embedded Redis. Later flags
+// win, so args can change that; they may begin with NAME=value.
+func Run(t testing.TB, args ...string) *Gateway {
+	t.Helper()
+	variables, flags := splitVariables(args)
+	defaults := []string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0"}
+	if !slices.Contains(flags, "--demo") {
+		defaults = append(defaults, "--redis", "embedded")
+	}
+	p := Start(t, slices.Concat(variables, defaults, flags)...)
+	g := &Gateway{Process: p, URL: p.Printed("MCP endpoint"), OpsURL: p.Printed("Operations")}
+	Eventually(t, "Envoy's process id is logged", func() bool {
+		if match := envoyPID.FindStringSubmatch(p.Log()); match != nil {
+			g.EnvoyPID, _ = strconv.Atoi(match[1])
+		}
+		return g.EnvoyPID != 0
+	})
+	return g
+}
+
+// A Split is a gateway whose Envoy and processor can fail apart.
+type Split struct {
+	Gateway
+	Envoy *envoy.Process
+
+	extproc []string
+}
+
+// RunSplit starts `mcpgate extproc` with flags, and an Envoy configured by
+// `mcpgate envoy-config`, both for the built-in endpoints on apiURL.
+func RunSplit(t testing.TB, apiURL string, flags ...string) *Split {
+	t.Helper()
+	// Not t.TempDir, whose path can be too long for a socket.
+	dir := must(t, func() (string, error) { return os.MkdirTemp(binaryDir, "") })
+	socket := "unix:" + filepath.Join(dir, "extproc")
+	command := envoy.Command{
+		Binary:      Envoy(t),
+		ConfigFile:  filepath.Join(dir, "envoy.yaml"),
+		AdminSocket: filepath.Join(dir, "admin"),
+		Log:         slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}
+	yaml := must(t, Command(t, "envoy-config", "--api-url", apiURL, "--listen", "127.0.0.1:0",
+		"--processor", socket, "--admin", "unix:"+command.AdminSocket).Output)
+	if err := os.WriteFile(command.ConfigFile, yaml, 0o600); err != nil {
+		t.Fatal(err)
+	}
+
+	s := &Split{extproc: append([]string{
+		"extproc", "--api-url", apiURL, "--listen", socket, "--ops-listen", "127.0.0.1:0", "--redis", "embedded",
+	}, flags...)}
+	s.StartProcessor(t)
+	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	defer cancel()
+	s.Envoy = must(t, func() (*envoy.Process, error) { return command.Start(ctx) })
+	t.Cleanup(s.Envoy.Stop)
+	s.URL, s.EnvoyPID = "http://"+s.Envoy.Addr.String()+"/mcp/v1", s.Envoy.PID()
+	return s
+}
+
+// StartProcessor replaces a processor that has ended.
+func (s *Split) StartProcessor(t testing.TB) {
+	t.Helper()
+	s.Process = Start(t, s.extproc...)
+	s.OpsURL = s.Printed("Operations")
+}

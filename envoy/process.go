@@ -1,0 +1,160 @@
+package envoy
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/netip"
+	"os/exec"
+	"runtime"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// A Command says how to run Envoy.
+type Command struct {
+	Binary     string
+	ConfigFile string
+	// AdminSocket is the Unix socket that the file gives as the admin address.
+	AdminSocket string
+	Log         *slog.Logger
+}
+
+// A Process is a running Envoy.
+type Process struct {
+	// Addr is where it listens, with port 0 resolved.
+	Addr netip.AddrPort
+
+	cmd    *exec.Cmd
+	admin  admin
+	exited chan struct{}
+	err    error // set before exited is closed
+}
+
+// Start runs Envoy and returns once it accepts requests. The context bounds
+// only that wait.
+func (c Command) Start(ctx context.Context) (*Process, error) {
+	p := &Process{admin: newAdmin(c.AdminSocket), exited: make(chan struct{})}
+	p.cmd = exec.Command(c.Binary,
+		"--config-path", c.ConfigFile,
+		"--concurrency", strconv.Itoa(runtime.GOMAXPROCS(0)),
+		"--disable-hot-restart",
+		"--drain-strategy", "immediate",
+		"--log-level", "warn",
+		"--log-format", "%v",
+	)
+	p.cmd.SysProcAttr = childAttributes()
+	stderr, err := p.cmd.StderrPipe()
+	if err != nil {
+		return nil, err
+	}
+
+	started := make(chan error)
+	go func() {
+		// Linux sends the parent-death signal when the starting thread ends.
+		runtime.LockOSThread()
+		err := p.cmd.Start()
+		started <- err
+		if err != nil {
+			return
+		}
+		last := relay(stderr, c.Log)
+		_ = p.cmd.Wait() // ProcessState says how it ended.
+		p.err = fmt.Errorf("the Envoy process ended (%v)%s", p.cmd.ProcessState, last)
+		close(p.exited)
+	}()
+	if err := <-started; err != nil {
+		return nil, fmt.Errorf("start Envoy: %w", err)
+	}
+	if err := p.awaitListener(ctx); err != nil {
+		p.Stop()
+		return nil, err
+	}
+	return p, nil
+}
+
+// relay logs what Envoy prints, and returns the last line as a suffix for an error.
+func relay(output io.Reader, log *slog.Logger) (last string) {
+	for lines := bufio.NewReader(output); ; {
+		line, err := lines.ReadString('\n')
+		if line = strings.TrimSpace(line); line != "" {
+			log.Warn("envoy", "output", line)
+			last = ": " + line
+		}
+		if err != nil {
+			return last
+		}
+	}
+}
+
+func (p *Process) awaitListener(ctx context.Context) error {
+	for {
+		var err error
+		if p.Addr, err = p.admin.listener(ctx); err == nil {
+			return nil
+		}
+		select {
+		case <-p.exited:
+			return p.err
+		case <-ctx.Done():
+			return fmt.Errorf("wait for Envoy to be ready: %w", ctx.Err())
+		case <-time.After(20 * time.Millisecond):
+		}
+	}
+}
+
+// PID returns the process id.
+func (p *Process) PID() int { return p.cmd.Process.Pid }
+
+// Wait blocks until Envoy ends, and says how it did. It never returns nil.
+func (p *Process) Wait() error {
+	<-p.exited
+	return p.err
+}
+
+// Stop ends Envoy at once. It keeps no state, so nothing is lost but the calls
+// that [Process.Drain] would have waited for.
+func (p *Process) Stop() {
+	_ = p.cmd.Process.Kill() // It may have ended already.
+	<-p.exited
+}
+
+// Drain asks clients to close their connections, goes on accepting new ones for
+// delay, then closes the listener and waits until no call is in flight.
+func (p *Process) Drain(ctx context.Context, delay time.Duration) error {
+	if err := p.admin.discourageClients(ctx); err != nil {
+		return err
+	}
+	if err := sleep(ctx, delay); err != nil {
+		return err
+	}
+	if err := p.admin.closeListener(ctx); err != nil {
+		return err
+	}
+	// One quiet reading is not enough: a client that has just connected has yet to send its request.
+	for quiet := 0; quiet < 4; quiet++ {
+		if err := sleep(ctx, 25*time.Millisecond); err != nil {
+			return err
+		}
+		busy, err := p.admin.busy(ctx)
+		if err != nil {
+			return err
+		}
+		if busy {
+			quiet = -1
+		}
+	}
+	return nil
+}
+
+func sleep(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
