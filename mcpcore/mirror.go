@@ -1,9 +1,54 @@
 package mcpcore
 
+import (
+	"encoding/base64"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+)
+
 // A MirroredArgument is one that its schema marks with x-mcp-header. Modern
 // clients repeat its value in the header Mcp-Param-<Header>.
 type MirroredArgument struct {
 	Header string
 	// Path leads to the value through nested objects.
 	Path []string
+}
+
+// Check refuses a call whose header and argument disagree. A proxy in front
+// may have routed or authorized on the header alone.
+func (a MirroredArgument) Check(h Headers, arguments jsontext.Value) *Error {
+	header, sent := h.Lookup(headerParam + strings.ToLower(a.Header))
+	value := Select(arguments, a.Path)
+	if absent(value) && !sent || sent && mirrors(header, value) {
+		return nil
+	}
+	return HeaderMismatch.Errorf("the Mcp-Param-%s header must repeat the argument %s", a.Header, strings.Join(a.Path, "."))
+}
+
+func mirrors(header string, value jsontext.Value) bool {
+	header, ok := decodeMirror(header)
+	if !ok || absent(value) {
+		return false
+	}
+	if s, isText := text(value); isText {
+		return header == s
+	}
+	if mirrored := jsontext.Value(header); value.Kind() == '0' && mirrored.Kind() == '0' && mirrored.IsValid() {
+		got, _ := PlainNumber(header)
+		want, _ := PlainNumber(string(value))
+		return got == want
+	}
+	return header == string(value)
+}
+
+// decodeMirror unwraps a value that a header could not carry as it was.
+func decodeMirror(header string) (string, bool) {
+	encoded, opened := strings.CutPrefix(header, "=?base64?")
+	encoded, closed := strings.CutSuffix(encoded, "?=")
+	if !opened || !closed {
+		return header, true
+	}
+	decoded, err := base64.StdEncoding.Strict().DecodeString(encoded)
+	return string(decoded), err == nil
 }

@@ -40,3 +40,12 @@ func PlainNumber(number string) (string, bool) {
 	}
 	return plain, true
 }
+
+// plainable reports whether [PlainNumber] can write number.
+func plainable(number string) bool {
+	if !strings.ContainsAny(number, "eE") {
+		return len(number) <= maxNumberLength
+	}
+	_, ok := PlainNumber(number)
+	return ok
+}

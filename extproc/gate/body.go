@@ -1,0 +1,92 @@
+package gate
+
+import (
+	"bytes"
+	"compress/gzip"
+	"errors"
+	"io"
+	"mime"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/htmlindex"
+
+	"mcpgate/mcpcore"
+)
+
+// noContent is the value of an empty body.
+const noContent = "{}"
+
+// Why a body gives no value. Callers read these.
+var (
+	errTooLarge = errors.New("its answer is over the limit of 8 MiB")
+	errEncoding = errors.New("its answer is compressed in a way that cannot be read")
+	errBadJSON  = errors.New("its answer is not the JSON that it claims to be")
+	errWebPage  = errors.New("its answer is a web page")
+)
+
+// decodeBody turns any upstream body into a JSON value: JSON stays as it is,
+// text becomes a string, and other bytes an object that holds them in base64.
+func decodeBody(h mcpcore.Headers, body []byte) (jsontext.Value, error) {
+	body, err := decompress(h.Get("content-encoding"), body)
+	if err != nil {
+		return nil, err
+	}
+	if len(body) > mcpcore.MaxAnswerBytes {
+		return nil, errTooLarge
+	}
+	value := jsontext.Value(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	if len(value) == 0 {
+		return jsontext.Value(noContent), nil
+	}
+
+	declared := mediaType(h)
+	claimsJSON := declared == "application/json" || strings.HasSuffix(declared, "+json")
+	// Servers often leave JSON labelled as text, but the text 007 or true is just text.
+	if (claimsJSON || value.Kind() == '{' || value.Kind() == '[') && value.IsValid(mcpcore.Lenient...) {
+		return value, nil
+	}
+	if claimsJSON {
+		return nil, errBadJSON
+	}
+	if text := toUTF8(h, body); utf8.Valid(text) {
+		return jsontext.AppendQuote(nil, text)
+	}
+	return json.Marshal(struct {
+		ContentType string `json:"contentType"`
+		Base64      []byte `json:"base64"`
+	}{declared, body})
+}
+
+// decompress copes with an upstream that ignores Accept-Encoding: identity.
+func decompress(encoding string, body []byte) ([]byte, error) {
+	if encoding == "" || len(body) == 0 || strings.EqualFold(encoding, "identity") {
+		return body, nil
+	}
+	reader, err := gzip.NewReader(bytes.NewReader(body))
+	if err == nil {
+		body, err = io.ReadAll(io.LimitReader(reader, mcpcore.MaxAnswerBytes+1))
+	}
+	if err != nil {
+		return nil, errEncoding
+	}
+	return body, nil
+}
+
+// toUTF8 converts from the declared character set, if there is one.
+func toUTF8(h mcpcore.Headers, body []byte) []byte {
+	_, parameters, _ := mime.ParseMediaType(h.Get("content-type"))
+	if charset, err := htmlindex.Get(parameters["charset"]); err == nil {
+		if text, err := charset.NewDecoder().Bytes(body); err == nil {
+			return text
+		}
+	}
+	return body
+}
+
+func mediaType(h mcpcore.Headers) string {
+	declared, _, _ := strings.Cut(h.Get("content-type"), ";")
+	return strings.ToLower(strings.TrimSpace(declared))
+}

@@ -1,0 +1,87 @@
+package gate
+
+import (
+	"errors"
+	"net/http"
+	"time"
+
+	"mcpgate/extproc/identity"
+	"mcpgate/extproc/store"
+	"mcpgate/mcpcore"
+)
+
+// authenticate returns the caller that the request's key stands for or, if it
+// has no key, its session. With neither, the caller is nil.
+func (x *Exchange) authenticate() (*identity.Caller, *mcpcore.Error) {
+	if caller, err := x.keyHolder(); caller != nil || err != nil {
+		return caller, err
+	}
+	id := x.sessionID()
+	if id == "" {
+		return nil, nil
+	}
+	switch key, err := x.endpoint.Store.Session(id); {
+	case errors.Is(err, store.ErrNoSession):
+		return nil, mcpcore.InvalidSession.Errorf("this session has ended; send your key, or initialize again")
+	case err != nil:
+		return nil, errSessionsUnavailable()
+	default:
+		return x.endpoint.Identifier.Identify(x.question(key))
+	}
+}
+
+// keyHolder is authenticate without sessions.
+func (x *Exchange) keyHolder() (*identity.Caller, *mcpcore.Error) {
+	if x.endpoint.Identifier == nil {
+		return nil, nil
+	}
+	key, err := identity.BearerKey(x.request.Headers)
+	if key == "" {
+		return nil, err
+	}
+	return x.endpoint.Identifier.Identify(x.question(key))
+}
+
+func (x *Exchange) question(key string) identity.Question {
+	return identity.Question{Key: key, Address: x.request.Address, Arrived: x.arrived, Headers: x.upstreamHeaders}
+}
+
+// refused tells a bad credential from one that could not be checked. Methods
+// that need no key go on without it in the second case.
+func refused(err *mcpcore.Error) bool {
+	return err != nil && err.Status == http.StatusUnauthorized
+}
+
+func (x *Exchange) hasSessions() bool { return x.endpoint.Sessions && !x.replier.Version.Modern() }
+
+func (x *Exchange) sessionID() string {
+	if !x.hasSessions() {
+		return ""
+	}
+	return x.request.Headers.Single(mcpcore.HeaderSession)
+}
+
+// wantsSession is false for a request that names a session, alive or not: some
+// clients die when they are answered with a different id.
+func (x *Exchange) wantsSession() bool { return x.hasSessions() && x.sessionID() == "" }
+
+func (x *Exchange) offerSession(id string, err error) {
+	if err == nil {
+		x.extra.Add(mcpcore.HeaderSession, id)
+	}
+}
+
+func (x *Exchange) endSession() *mcpcore.Reply {
+	id := x.sessionID()
+	if id == "" {
+		return x.Fail(mcpcore.InvalidRequest.Errorf("DELETE ends a session, and needs the Mcp-Session-Id header"))
+	}
+	if x.endpoint.Store.EndSession(id) != nil {
+		return x.Fail(errSessionsUnavailable())
+	}
+	return x.status(`{"status":"session_terminated"}`)
+}
+
+func errSessionsUnavailable() *mcpcore.Error {
+	return mcpcore.StateUnavailable.Errorf("sessions cannot be reached just now; requests that carry a key can still read").After(time.Second)
+}

@@ -1,0 +1,137 @@
+package gate
+
+import (
+	"context"
+	"crypto/rand"
+	"net/http"
+	"net/netip"
+	"strconv"
+	"strings"
+	"time"
+
+	"mcpgate/mcpcore"
+)
+
+// A Request is the head of a client's request.
+type Request struct {
+	Method string
+	// Target is the path and the query.
+	Target  string
+	Headers mcpcore.Headers
+	Address netip.Addr
+}
+
+// A Verdict is the gate's word on a request. Exactly one field is set.
+type Verdict struct {
+	Reply   *mcpcore.Reply
+	Forward *Forward
+}
+
+// An Exchange is one request and its response. Its methods are called in this
+// order until one gives a reply: Head, Body, ResponseHead, ResponseBody. Close
+// is always called. It is not safe for concurrent use.
+type Exchange struct {
+	gate     *Gate
+	endpoint *Endpoint
+	request  Request
+	query    string
+	arrived  time.Time
+	replier  mcpcore.Replier
+	// extra holds the headers that any reply to this request carries.
+	extra mcpcore.Headers
+	// call is set from the moment that a tool is named.
+	call *call
+}
+
+// Begin starts an exchange.
+func (g *Gate) Begin() *Exchange {
+	x := &Exchange{gate: g, replier: mcpcore.Replier{RequestID: rand.Text()}}
+	x.extra = append(make(mcpcore.Headers, 0, 4), mcpcore.Header{Name: "x-request-id", Value: x.replier.RequestID})
+	return x
+}
+
+// Head checks what can be checked without the body. It returns nil if the
+// body is needed.
+func (x *Exchange) Head(r Request) *mcpcore.Reply {
+	x.request, x.arrived = r, time.Now()
+	path, query, _ := strings.Cut(r.Target, "?")
+	e, health := x.gate.route(path)
+	if e == nil {
+		return x.Fail(mcpcore.NotFound.Errorf("there is no endpoint at %s", mcpcore.Quote(path)))
+	}
+	x.endpoint, x.query = e, query
+	x.replier.Server = mcpcore.Server{Name: e.Catalog.Name, Version: x.gate.version}
+	modern := mcpcore.Version(r.Headers.Single(mcpcore.HeaderVersion)).Modern()
+	if e.Kenwea && !modern && !r.Headers.AcceptsEventStream() {
+		x.replier.Form = mcpcore.Kenwea
+	}
+	if err := x.checkOrigin(); err != nil {
+		return x.Fail(err)
+	}
+
+	switch {
+	case r.Method == http.MethodOptions:
+		return x.preflight()
+	case health && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+		return x.status(`{"status":"ok"}`)
+	case health:
+		return x.refuseMethod("GET")
+	case r.Method == http.MethodPost:
+		return x.checkPost()
+	case r.Method == http.MethodGet && x.replier.Form == mcpcore.Kenwea:
+		// Only for Kenwea's clients: a 200 sends stock ones into an endless loop of GETs.
+		return x.status(`{"status":"stream_ready","mode":"poll_or_event_stream"}`)
+	case r.Method == http.MethodDelete && e.Sessions && !modern:
+		return x.endSession()
+	}
+	return x.refuseMethod("POST")
+}
+
+func (x *Exchange) checkPost() *mcpcore.Reply {
+	if length, _ := strconv.Atoi(x.request.Headers.Get("content-length")); length > mcpcore.MaxRequestBytes {
+		return x.Fail(mcpcore.ErrTooLarge())
+	}
+	if err := x.request.Headers.CheckContent(); err != nil {
+		return x.Fail(err)
+	}
+	return nil
+}
+
+// Body decides on a request whose head has passed. The context is the client's.
+func (x *Exchange) Body(ctx context.Context, body []byte) Verdict {
+	x.arrived = time.Now() // a slow sender does not stretch how old an identity may be
+	verdict, err := x.dispatch(ctx, body)
+	if err != nil {
+		return Verdict{Reply: x.Fail(err)}
+	}
+	return verdict
+}
+
+// Fail returns the reply that reports err to this exchange's client.
+func (x *Exchange) Fail(err *mcpcore.Error) *mcpcore.Reply {
+	x.call.abandon()
+	return x.finish(x.replier.Fail(err))
+}
+
+// Close ends the exchange, whether or not it was answered.
+func (x *Exchange) Close() {
+	x.call.abandon()
+}
+
+func (x *Exchange) finish(reply mcpcore.Reply) *mcpcore.Reply {
+	reply.Headers = append(reply.Headers, x.extra...)
+	return &reply
+}
+
+func (x *Exchange) answer(reply mcpcore.Reply) (Verdict, *mcpcore.Error) {
+	return Verdict{Reply: x.finish(reply)}, nil
+}
+
+func (x *Exchange) status(body string) *mcpcore.Reply {
+	return x.finish(mcpcore.JSON(http.StatusOK, []byte(body)))
+}
+
+func (x *Exchange) refuseMethod(allowed string) *mcpcore.Reply {
+	x.extra.Add("allow", allowed)
+	return x.Fail(mcpcore.MethodNotAllowed.Errorf("%s is not served here; use %s", mcpcore.Quote(x.request.Method), allowed))
+}

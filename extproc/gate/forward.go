@@ -1,0 +1,68 @@
+package gate
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"strings"
+	"time"
+
+	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/catalog"
+)
+
+// A Forward is the request that goes upstream in place of the client's.
+type Forward struct {
+	Method, Target string
+	// Headers are the only ones to send. None of the client's may be added.
+	Headers mcpcore.Headers
+	Body    []byte
+	Timeout time.Duration
+}
+
+func (c *call) forward(r catalog.Request) *Forward {
+	headers := c.upstreamHeaders()
+	if c.caller.Key != "" {
+		headers.Add("authorization", "Bearer "+c.caller.Key)
+	}
+	if r.Body != nil {
+		headers.Add("content-type", "application/json")
+	}
+	headers.Add("idempotency-key", c.upstreamKey())
+	return &Forward{r.Method, c.endpoint.Upstream.BasePath + r.Target, headers, r.Body, c.tool.Timeout}
+}
+
+// upstreamKey keeps two callers' equal keys apart at an upstream that cannot
+// tell the callers apart.
+func (c *call) upstreamKey() string {
+	if c.key == "" || c.caller.Key != "" {
+		return c.key
+	}
+	sum := sha256.Sum256([]byte(c.caller.ID + "\x00" + c.key))
+	return hex.EncodeToString(sum[:])
+}
+
+// upstreamHeaders go with every request to the upstream, identify included.
+func (x *Exchange) upstreamHeaders() mcpcore.Headers {
+	upstream := x.endpoint.Upstream
+	headers := make(mcpcore.Headers, 0, 12)
+	headers.Add("accept", "application/json")
+	headers.Add("accept-encoding", "identity")
+	headers.Add("user-agent", "mcpgate/"+x.gate.version)
+	headers.Add("x-correlation-id", x.correlationID())
+	if upstream.ClientAddressHeader != "" {
+		headers.Add(upstream.ClientAddressHeader, x.request.Address.Unmap().String())
+	}
+	return append(headers, upstream.Headers...)
+}
+
+// correlationID is the client's own, if it is fit for a header and a log line.
+func (x *Exchange) correlationID() string {
+	id := x.request.Headers.Single("x-correlation-id")
+	if id == "" || len(id) > 128 || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return x.replier.RequestID
+	}
+	return id
+}
+
+// NotForwarded tells the exchange that its Forward never reached the proxy.
+func (x *Exchange) NotForwarded() { x.call.forwarded = false }

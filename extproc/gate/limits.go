@@ -1,0 +1,82 @@
+package gate
+
+import (
+	"strconv"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"golang.org/x/time/rate"
+
+	"mcpgate/extproc/identity"
+	"mcpgate/extproc/store"
+	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/catalog"
+)
+
+// A rateLimiter holds each caller to one rate over all tools.
+type rateLimiter struct {
+	rate catalog.Rate
+	// local stands in while Redis is away, so that reads go on.
+	local *otter.Cache[localCaller, *rate.Limiter]
+}
+
+type localCaller struct {
+	space *store.Space
+	id    string
+}
+
+func newRateLimiter(r catalog.Rate) *rateLimiter {
+	return &rateLimiter{r, otter.Must(&otter.Options[localCaller, *rate.Limiter]{
+		MaximumSize:      50_000,
+		ExpiryCalculator: otter.ExpiryAccessing[localCaller, *rate.Limiter](r.Window),
+	})}
+}
+
+func (l *rateLimiter) admit(space *store.Space, caller *identity.Caller) *mcpcore.Error {
+	_, wait, err := space.Take(caller.ID, store.Limit{Subject: "calls", Count: l.rate.Count, Window: l.rate.Window})
+	if err != nil {
+		wait = l.takeLocal(localCaller{space, caller.ID})
+	}
+	if wait > 0 {
+		return mcpcore.RateLimited.Errorf("you are over the limit of %s calls", &l.rate).After(wait)
+	}
+	return nil
+}
+
+func (l *rateLimiter) takeLocal(caller localCaller) (wait time.Duration) {
+	interval := l.rate.Window / time.Duration(l.rate.Count)
+	bucket, _ := l.local.ComputeIfAbsent(caller, func() (*rate.Limiter, bool) {
+		return rate.NewLimiter(rate.Every(interval), l.rate.Count), false
+	})
+	if bucket.Allow() {
+		return 0
+	}
+	return interval
+}
+
+// takeQuotas counts the call against its tool's quotas. It is the last check,
+// so that a call which is refused for another reason costs nothing.
+func (c *call) takeQuotas() *mcpcore.Error {
+	if len(c.tool.Quotas) == 0 {
+		return nil
+	}
+	limits := make([]store.Limit, len(c.tool.Quotas))
+	for i, quota := range c.tool.Quotas {
+		subject := string(quota.Per) + " " + strconv.FormatInt(quota.Rate.Window.Milliseconds(), 10) + " "
+		switch quota.Per {
+		case catalog.PerActor:
+			subject += c.caller.ID
+		case catalog.PerAddress:
+			subject += identity.Network(c.request.Address)
+		}
+		limits[i] = store.Limit{Subject: subject, Count: quota.Rate.Count, Window: quota.Rate.Window}
+	}
+	switch spent, wait, err := c.endpoint.Store.Take("tool "+c.tool.Name, limits...); {
+	case err != nil:
+		return mcpcore.StateUnavailable.Errorf("the quota of %s cannot be counted just now, so the call was not sent", c.tool.Name).After(time.Second)
+	case wait > 0:
+		quota := c.tool.Quotas[spent]
+		return mcpcore.RateLimited.Errorf("the quota of %s, %s (%s), is used up", c.tool.Name, &quota.Rate, quota.Per).After(wait)
+	}
+	return nil
+}

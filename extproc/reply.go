@@ -1,0 +1,87 @@
+package extproc
+
+import (
+	"strconv"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+
+	"mcpgate/extproc/gate"
+	"mcpgate/mcpcore"
+)
+
+// continueResponse lets the response's headers wait for its body.
+var continueResponse = &extprocv3.ProcessingResponse{
+	Response: &extprocv3.ProcessingResponse_ResponseHeaders{ResponseHeaders: &extprocv3.HeadersResponse{}},
+}
+
+// immediate answers the client, and ends the request.
+func immediate(reply *mcpcore.Reply) *extprocv3.ProcessingResponse {
+	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ImmediateResponse{
+		ImmediateResponse: &extprocv3.ImmediateResponse{
+			Status:  &typev3.HttpStatus{Code: typev3.StatusCode(reply.Status)},
+			Headers: mutation(reply.Headers, nil),
+			Body:    reply.Body,
+		},
+	}}
+}
+
+// stripRequest removes the client's headers before the body is even read, so
+// that no way through Envoy takes them upstream.
+func stripRequest(headers mcpcore.Headers) *extprocv3.ProcessingResponse {
+	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestHeaders{
+		RequestHeaders: &extprocv3.HeadersResponse{Response: &extprocv3.CommonResponse{HeaderMutation: mutation(nil, headers)}},
+	}}
+}
+
+func dropTrailers(trailers *extprocv3.HttpTrailers) *extprocv3.ProcessingResponse {
+	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestTrailers{
+		RequestTrailers: &extprocv3.TrailersResponse{HeaderMutation: mutation(nil, readHeaders(trailers.GetTrailers()))},
+	}}
+}
+
+// replaceRequest turns the client's request into the upstream's.
+func replaceRequest(f *gate.Forward) *extprocv3.ProcessingResponse {
+	f.Headers.Add(":method", f.Method)
+	f.Headers.Add(":path", f.Target)
+	f.Headers.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(f.Timeout.Milliseconds(), 10))
+	body := replace(f.Headers, nil, f.Body)
+	// With this status Envoy changes :method even where no mutation rule can be
+	// set, as under Envoy Gateway. Without it, a GET would go out as a POST.
+	body.Response.Status = extprocv3.CommonResponse_CONTINUE_AND_REPLACE
+	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestBody{RequestBody: body}}
+}
+
+// replaceResponse turns the upstream's response into the client's.
+func replaceResponse(reply *mcpcore.Reply, upstream mcpcore.Headers) *extprocv3.ProcessingResponse {
+	reply.Headers.Add(":status", strconv.Itoa(reply.Status))
+	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseBody{
+		ResponseBody: replace(reply.Headers, upstream, reply.Body),
+	}}
+}
+
+func replace(set, remove mcpcore.Headers, body []byte) *extprocv3.BodyResponse {
+	// Envoy fails a request whose length is stale, and chunks one that has none.
+	set.Add("content-length", strconv.Itoa(len(body)))
+	return &extprocv3.BodyResponse{Response: &extprocv3.CommonResponse{
+		HeaderMutation: mutation(set, remove),
+		BodyMutation:   &extprocv3.BodyMutation{Mutation: &extprocv3.BodyMutation_Body{Body: body}},
+	}}
+}
+
+func mutation(set, remove mcpcore.Headers) *extprocv3.HeaderMutation {
+	m := &extprocv3.HeaderMutation{
+		SetHeaders:    make([]*corev3.HeaderValueOption, len(set)),
+		RemoveHeaders: make([]string, 0, len(remove)),
+	}
+	for i, header := range set {
+		m.SetHeaders[i] = &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: header.Name, RawValue: []byte(header.Value)}}
+	}
+	for _, header := range remove {
+		if header.Name[0] != ':' && header.Name != "host" { // Envoy lets neither go
+			m.RemoveHeaders = append(m.RemoveHeaders, header.Name)
+		}
+	}
+	return m
+}

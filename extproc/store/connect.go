@@ -1,0 +1,151 @@
+package store
+
+import (
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"errors"
+	"fmt"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/alicebob/miniredis/v2"
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+)
+
+// Embedded is the address of a Redis inside this process. It is for trials:
+// no replica shares it, and it forgets everything on exit.
+const Embedded = "embedded"
+
+// The client would print every failed dial to stderr. The store logs an outage once.
+func init() { logging.Disable() }
+
+// connect makes a client for host:port, or for a URL with one of these schemes:
+//
+//	redis, rediss                    one server
+//	redis+sentinel, rediss+sentinel  a master found through Sentinels
+//	redis+cluster, rediss+cluster    a cluster
+//
+// The query takes go-redis's parameters, and ca_file for a private authority.
+func connect(address string) (redis.UniversalClient, error) {
+	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		if _, _, err := net.SplitHostPort(address); err != nil || strings.Contains(address, "@") {
+			return nil, errors.New(`the Redis address must be host:port, a redis:// or rediss:// URL, or "embedded"`)
+		}
+		address = "redis://" + address
+	}
+	u, err := url.Parse(address)
+	if err != nil { // its text would show the password
+		return nil, errors.New("the Redis address is not a valid URL; percent-encode any special character in its password")
+	}
+	query := u.Query()
+	roots, err := readRoots(query.Get("ca_file"))
+	if err != nil {
+		return nil, err
+	}
+	trust := func(config *tls.Config) {
+		if config != nil {
+			config.RootCAs = roots
+		}
+	}
+	query.Del("ca_file")
+	if !query.Has("dialer_retries") {
+		query.Set("dialer_retries", "1") // a refused connection should fail fast
+	}
+	u.RawQuery = query.Encode()
+
+	var topology string
+	switch u.Scheme, topology, _ = strings.Cut(u.Scheme, "+"); topology {
+	case "":
+		o, err := redis.ParseURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		trust(o.TLSConfig)
+		o.ContextTimeoutEnabled = true
+		return redis.NewClient(o), nil
+	case "sentinel":
+		o, err := redis.ParseFailoverURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		if o.MasterName == "" {
+			return nil, errors.New("a Sentinel URL must name its master; add ?master_name=NAME")
+		}
+		trust(o.TLSConfig)
+		o.ContextTimeoutEnabled = true
+		return redis.NewFailoverClient(o), nil
+	case "cluster":
+		o, err := redis.ParseClusterURL(u.String())
+		if err != nil {
+			return nil, err
+		}
+		trust(o.TLSConfig)
+		o.ContextTimeoutEnabled = true
+		return redis.NewClusterClient(o), nil
+	}
+	return nil, fmt.Errorf("unknown Redis topology %q; the scheme may end in +sentinel or +cluster", topology)
+}
+
+// readRoots returns nil, which means the system's roots, when there is no file.
+func readRoots(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	pem, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("reading the Redis URL's ca_file: %w", err)
+	}
+	roots := x509.NewCertPool()
+	if !roots.AppendCertsFromPEM(pem) {
+		return nil, fmt.Errorf("the Redis URL's ca_file %s holds no PEM certificate", file)
+	}
+	return roots, nil
+}
+
+// embed starts the embedded server, which lives until ctx ends.
+func (s *Store) embed(ctx context.Context) (address string, _ error) {
+	server, password := miniredis.NewMiniRedis(), newToken()
+	server.RequireAuth(password) // other users of the host can reach its port
+	if err := server.Start(); err != nil {
+		return "", fmt.Errorf("starting the embedded Redis: %w", err)
+	}
+	s.background.Go(func() {
+		defer server.Close()
+		every(ctx, time.Second, func() { server.FastForward(time.Second) }) // its keys do not age by themselves
+	})
+	return "redis://:" + password + "@" + server.Addr(), nil
+}
+
+// checkSettings warns of a server that may forget a claim. It reads INFO,
+// because managed services forbid CONFIG.
+func (s *Store) checkSettings() {
+	check := func(ctx context.Context, node *redis.Client) error {
+		info := node.InfoMap(ctx)
+		if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
+			s.log.Warn("Redis is set to evict keys, and a write whose record is evicted can run twice; set maxmemory-policy to noeviction", "policy", policy)
+		}
+		if info.Item("Persistence", "aof_enabled") == "0" {
+			s.log.Warn("Redis keeps no append-only file, and a write whose record is lost in a restart can run twice; set appendonly to yes")
+		}
+		return nil
+	}
+	_ = timed(func(ctx context.Context) error {
+		if cluster, ok := s.client.(*redis.ClusterClient); ok {
+			return cluster.ForEachMaster(ctx, check)
+		}
+		return check(ctx, s.client.(*redis.Client))
+	})
+}
+
+// master returns the server that holds a key.
+func (s *Store) master(ctx context.Context, key string) (*redis.Client, error) {
+	if cluster, ok := s.client.(*redis.ClusterClient); ok {
+		return cluster.MasterForKey(ctx, key)
+	}
+	return s.client.(*redis.Client), nil
+}

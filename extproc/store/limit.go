@@ -1,0 +1,51 @@
+package store
+
+import (
+	"context"
+	_ "embed"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+)
+
+// A Limit admits at most Count calls in any span of Window.
+type Limit struct {
+	// Subject says what is counted. Limits with one subject share their count.
+	Subject string
+	Count   int
+	Window  time.Duration
+}
+
+var (
+	//go:embed limit.lua
+	limitSource string
+	limitScript = redis.NewScript(clock + limitSource)
+)
+
+// clock starts every script that needs the time. Replicas' clocks may differ,
+// so only Redis's is used.
+const clock = `
+local time = redis.call('TIME')
+local now = time[1] * 1000 + math.floor(time[2] / 1000)
+local function digits(n) return string.format('%.0f', n) end
+`
+
+// Take counts one call against all of the limits, or against none. In that
+// case it returns the index of the limit that is used up, and the time until
+// it admits another call. Limits that are taken together must share a group.
+func (s *Space) Take(group string, limits ...Limit) (spent int, wait time.Duration, _ error) {
+	keys, args := make([]string, len(limits)), make([]any, 0, 2*len(limits))
+	for i, limit := range limits {
+		keys[i] = s.prefix + "limit1:{" + digest(group) + "}:" + digest(limit.Subject)
+		args = append(args, limit.Count, limit.Window.Milliseconds())
+	}
+	var answer []int64
+	err := s.do(func(ctx context.Context) (err error) {
+		answer, err = limitScript.Run(ctx, s.client, keys, args...).Int64Slice()
+		return err
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	return int(answer[0]), time.Duration(answer[1]) * time.Millisecond, nil
+}

@@ -1,0 +1,60 @@
+package store
+
+import (
+	"crypto/aes"
+	"crypto/cipher"
+	"crypto/hmac"
+	"crypto/rand"
+	"crypto/sha256"
+	"encoding/base64"
+)
+
+// A stored value starts with two bytes: the format's version, and whether the
+// rest is sealed. A value with any other start reads as absent.
+const (
+	formatPlain  = "1p"
+	formatSealed = "1s"
+)
+
+func newToken() string { return rand.Text() }
+
+// digest names a secret, or any text of a caller's choosing, in a fixed length
+// and without giving it away.
+func digest(text string) string {
+	return base64.RawURLEncoding.EncodeToString(derive(text, "name")[:16])
+}
+
+// derive keeps a secret's name, which Redis holds, apart from its sealing key.
+func derive(secret, purpose string) []byte {
+	mac := hmac.New(sha256.New, []byte("mcpgate "+purpose))
+	mac.Write([]byte(secret))
+	return mac.Sum(nil)
+}
+
+// seal encodes a value so that only the holder of secret can read it. With no
+// secret it is stored in the clear.
+func seal(value []byte, secret string) []byte {
+	if secret == "" {
+		return append([]byte(formatPlain), value...)
+	}
+	return sealer(secret).Seal([]byte(formatSealed), nil, value, nil)
+}
+
+// unseal reverses [seal].
+func unseal(stored, secret string) (value []byte, ok bool) {
+	switch format := stored[:min(len(stored), len(formatPlain))]; format {
+	case formatPlain:
+		return []byte(stored[len(format):]), true
+	case formatSealed:
+		value, err := sealer(secret).Open(nil, nil, []byte(stored[len(format):]), nil)
+		return value, err == nil
+	}
+	return nil, false
+}
+
+func sealer(secret string) cipher.AEAD {
+	// Neither call fails with a 32-byte key.
+	block, _ := aes.NewCipher(derive(secret, "seal"))
+	aead, _ := cipher.NewGCMWithRandomNonce(block)
+	return aead
+}

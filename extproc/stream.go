@@ -1,0 +1,109 @@
+package extproc
+
+import (
+	"context"
+
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+
+	"mcpgate/extproc/gate"
+	"mcpgate/mcpcore"
+)
+
+// A phase says what a stream is waiting for.
+type phase int
+
+const (
+	opened phase = iota
+	awaitingBody
+	forwarded
+	awaitingResponseBody
+	finished
+)
+
+// A stream is the state of one Process call.
+type stream struct {
+	exchange *gate.Exchange
+	phase    phase
+	// responseHeaders are the upstream's, none of which may reach the client.
+	responseHeaders mcpcore.Headers
+}
+
+func (s *stream) handle(ctx context.Context, m *extprocv3.ProcessingRequest) *extprocv3.ProcessingResponse {
+	switch {
+	case m.GetRequestHeaders() != nil && s.phase == opened:
+		return s.requestHeaders(ctx, m)
+	case m.GetRequestBody() != nil && s.phase == awaitingBody:
+		return s.requestBody(ctx, m.GetRequestBody().GetBody())
+	case m.GetRequestTrailers() != nil && s.phase == awaitingBody:
+		// Trailers straight after the headers: Envoy would forward the request as it came.
+		return s.requestBody(ctx, nil)
+	case m.GetRequestTrailers() != nil && s.phase == forwarded:
+		return dropTrailers(m.GetRequestTrailers())
+	case m.GetResponseHeaders() != nil && s.phase <= forwarded:
+		// Envoy's own refusals, such as a 413, can come in any earlier phase.
+		return s.response(m)
+	case m.GetResponseBody() != nil && s.phase == awaitingResponseBody:
+		s.phase = finished
+		return replaceResponse(s.exchange.ResponseBody(m.GetResponseBody().GetBody()), s.responseHeaders)
+	}
+	return s.refuse(errMisconfigured())
+}
+
+func (s *stream) requestHeaders(ctx context.Context, m *extprocv3.ProcessingRequest) *extprocv3.ProcessingResponse {
+	request := readRequest(m)
+	if reply := s.exchange.Head(request); reply != nil {
+		return s.answer(reply)
+	}
+	if !buffered(m.GetProtocolConfig()) || !request.Address.IsValid() {
+		return s.refuse(errMisconfigured())
+	}
+	if name := steeringHeader(request.Headers); name != "" {
+		return s.refuse(mcpcore.InvalidRequest.Errorf("the header %s would steer the proxy; leave it out", mcpcore.Quote(name)))
+	}
+	if m.GetRequestHeaders().GetEndOfStream() {
+		return s.requestBody(ctx, nil) // which the gate can only refuse
+	}
+	s.phase = awaitingBody
+	return stripRequest(request.Headers)
+}
+
+func (s *stream) requestBody(ctx context.Context, body []byte) *extprocv3.ProcessingResponse {
+	verdict := s.exchange.Body(ctx, body)
+	if verdict.Reply != nil {
+		return s.answer(verdict.Reply)
+	}
+	s.phase = forwarded
+	return replaceRequest(verdict.Forward)
+}
+
+func (s *stream) response(m *extprocv3.ProcessingRequest) *extprocv3.ProcessingResponse {
+	response := readResponse(m)
+	if reply := s.exchange.ResponseHead(response); reply != nil {
+		return s.answer(reply)
+	}
+	if m.GetResponseHeaders().GetEndOfStream() { // no body message follows a 204
+		return s.answer(s.exchange.ResponseBody(nil))
+	}
+	s.phase, s.responseHeaders = awaitingResponseBody, response.Headers
+	return continueResponse
+}
+
+func (s *stream) answer(reply *mcpcore.Reply) *extprocv3.ProcessingResponse {
+	s.phase = finished
+	return immediate(reply)
+}
+
+func (s *stream) refuse(err *mcpcore.Error) *extprocv3.ProcessingResponse {
+	return s.answer(s.exchange.Fail(err))
+}
+
+// buffered reports whether Envoy holds the headers until the body has been
+// judged. In any other mode it drops the rewritten route without a word.
+func buffered(modes *extprocv3.ProtocolConfiguration) bool {
+	return modes.GetRequestBodyMode() == filterv3.ProcessingMode_BUFFERED && modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED
+}
+
+func errMisconfigured() *mcpcore.Error {
+	return mcpcore.InternalError.Errorf("Envoy's ext_proc filter must send headers, BUFFERED bodies and the attribute source.address; compare it with the output of mcpgate envoy-config")
+}

@@ -1,0 +1,30 @@
+package processor
+
+import (
+	"fmt"
+	"net/http"
+
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+)
+
+// Ops serves what operators watch. It must not be reachable by clients.
+func (p *Processor) Ops() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.Handler())
+	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", p.readyz)
+	return mux
+}
+
+// readyz stays 200 without Redis. Every replica loses it at once, and taking
+// them all out of service would stop the reads that still work.
+func (p *Processor) readyz(w http.ResponseWriter, _ *http.Request) {
+	switch {
+	case !p.ready.Load():
+		http.Error(w, "not ready: starting or draining", http.StatusServiceUnavailable)
+	case !p.store.Up():
+		fmt.Fprintln(w, "degraded: Redis is not answering, so only calls that need no stored state work")
+	default:
+		fmt.Fprintln(w, "ok")
+	}
+}
