@@ -1,0 +1,42 @@
+# The checks that need other people's tools. Those are pinned, and installed inside
+# this clone, by micromamba, pip and npm.
+
+OUTSIDE = e2e/outside
+CONDA_PACKAGES = nodejs=24.16.0 golangci-lint=2.12.2 shellcheck=0.11.0
+CONDA = .tools/conda/installed
+NPM = $(OUTSIDE)/node/node_modules/installed
+SDKS = .tools/venv-sdk1/installed .tools/venv-sdk2/installed
+WITH_TOOLS = PATH="$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/venv-lint/bin:$$PATH"
+MYPY = $(WITH_TOOLS) mypy --config-file $(OUTSIDE)/python/pyproject.toml
+SOURCES = git ls-files --cached --others --exclude-standard
+
+.PHONY: outside lint
+
+outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance suite and the Inspector against the gateway
+	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE)
+
+lint: $(CONDA) $(NPM) $(SDKS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
+	! gofmt -l $$($(SOURCES) '*.go') | grep .
+	go vet -tags outside ./...
+	$(WITH_TOOLS) golangci-lint run --allow-parallel-runners
+	$(WITH_TOOLS) ruff check --no-cache
+	$(WITH_TOOLS) ruff format --no-cache --check $$($(SOURCES) '*.py')
+	$(MYPY) --cache-dir .tools/mypy-sdk1 --python-executable .tools/venv-sdk1/bin/python $$($(SOURCES) '*.py' ':!*/sdk2.py')
+	$(MYPY) --cache-dir .tools/mypy-sdk2 --python-executable .tools/venv-sdk2/bin/python $(OUTSIDE)/python/sdk2.py
+	$(WITH_TOOLS) npm --prefix $(OUTSIDE)/node run --silent lint
+	$(WITH_TOOLS) shellcheck .ci/run $$($(SOURCES) '*.sh')
+
+$(CONDA): $(OUTSIDE)/outside.mk
+	@command -v micromamba >/dev/null || { echo "Install micromamba (https://mamba.readthedocs.io), then run make again." >&2; exit 1; }
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(CONDA_PACKAGES)
+	touch $@
+
+$(NPM): $(OUTSIDE)/node/package-lock.json $(CONDA)
+	$(WITH_TOOLS) npm --prefix $(OUTSIDE)/node ci
+	touch $@
+
+.tools/venv-%/installed: $(OUTSIDE)/python/%.txt
+	python3 -m venv --clear $(@D)
+	$(@D)/bin/pip install --quiet --disable-pip-version-check --requirement $<
+	touch $@
