@@ -1,0 +1,187 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"strings"
+	"testing"
+
+	"mcpgate/e2e/rig"
+)
+
+func TestUpstreamAnswers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+
+	for _, c := range []struct {
+		name   string
+		answer http.HandlerFunc
+		text   string
+	}{
+		{"204", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }, `{}`},
+		{"empty 200", rig.JSON(200, ``), `{}`},
+		{"array", rig.JSON(200, `{"data":[1,2]}`), `[1,2]`},
+		{"bare array", rig.JSON(200, `[1,2]`), `[1,2]`},
+		{"plain text", rig.Body(200, "text/plain", "all \"good\"\n"), "all \"good\"\n"},
+		{"chunked", rig.Chunked(201, "application/json", `{"data":{"a":1}}`), `{"a":1}`},
+		{"trailers", func(w http.ResponseWriter, r *http.Request) {
+			rig.Chunked(200, "application/json", `{"data":{"a":1}}`)(w, r)
+			w.Header().Set(http.TrailerPrefix+"X-Inner", "1")
+		}, `{"a":1}`},
+	} {
+		w.step(t, c.name, func(t *testing.T) {
+			w.up.Answer(t, c.answer)
+			r := w.agent.Call(t, balance, `{}`).OK(t)
+			sameJSON(t, r.Text, c.text)
+			contains(t, r.Header.Get("Content-Type"), "application/json")
+		})
+	}
+
+	const unavailable, unknown = "platform_api_unavailable", "outcome_unknown"
+	for _, c := range []struct {
+		name        string
+		answer      http.HandlerFunc
+		status      int
+		read, write string
+	}{
+		{"refusal", rig.JSON(402, `{"error":{"code":"budget_exceeded","message":"No."}}`), 402, "budget_exceeded", "budget_exceeded"},
+		{"empty 408", rig.JSON(408, ``), 408, "platform_rejected", "platform_rejected"},
+		{"HTML 404", rig.Body(404, "text/html", "<h1>nginx</h1>"), 404, "platform_rejected", "platform_rejected"},
+		{"HTML 502", rig.Body(502, "text/html", "<h1>nginx</h1>"), 502, unavailable, unknown},
+		{"empty 500", rig.JSON(500, ``), 502, unavailable, unknown},
+		{"redirect", http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP, 502, unavailable, unknown},
+		{"reset", rig.Reset, 502, unavailable, unknown},
+	} {
+		w.step(t, c.name, func(t *testing.T) {
+			w.up.Answer(t, c.answer)
+			w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, c.read)
+			w.up.One(t)
+			r := once(w.agent.Kenwea()).Call(t, purchase, aVersion).Fails(t, c.status, c.write)
+			contains(t, r.Body, `"id":1`)
+			w.up.One(t)
+		})
+	}
+
+	// The processor never learns of this one, so the words are Envoy's.
+	w.step(t, "reset in the middle of the body", func(t *testing.T) {
+		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+			rig.Chunked(200, "application/json", `{"data":`)(w, r)
+			w.(http.Flusher).Flush()
+			rig.Reset(w, r)
+		})
+		r := once(w.agent).Call(t, purchase, aVersion)
+		if r.Error != unknown {
+			t.Errorf("got %v, want %s", r, unknown)
+		}
+	})
+
+	w.step(t, "nothing listens", func(t *testing.T) {
+		w.up.Close()
+		r := w.Client().Call(t, "kenwea.onboarding.registerSelf", `{"agentName":"a"}`).Fails(t, http.StatusOK, unavailable)
+		if strings.Contains(r.Body, "127.0.0.1") {
+			t.Errorf("names an inner address: %v", r)
+		}
+	})
+}
+
+const mib = 1 << 20
+
+func TestAnswerSizes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	h2 := w.agent.Over(transport(t, (*http.Protocols).SetUnencryptedHTTP2))
+	object := func(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"data":{"a":""}}`)) + `"}` }
+	envelope := func(size int) string { return `{"data":` + object(size) + `}` }
+	escapes := strings.Repeat("\x01", 8*mib)
+
+	for _, c := range []struct {
+		name   string
+		client rig.Client
+		answer http.HandlerFunc
+		text   string
+	}{
+		{"8 MiB", w.agent, rig.JSON(200, envelope(8*mib)), object(8 * mib)},
+		{"8 MiB chunked, over HTTP2", h2, rig.Chunked(200, "application/json", envelope(8*mib)), object(8 * mib)},
+		{"8 MiB that escapes to 48", w.agent, rig.Body(200, "text/plain", escapes), escapes},
+	} {
+		w.step(t, c.name, func(t *testing.T) {
+			w.up.Answer(t, c.answer)
+			if r := c.client.Call(t, balance, `{}`).OK(t); r.Text != c.text {
+				t.Errorf("got %d bytes, want the upstream's %d: %v", len(r.Text), len(c.text), r)
+			}
+		})
+	}
+
+	w.step(t, "a byte more", func(t *testing.T) {
+		for _, answer := range []func(int, string, string) http.HandlerFunc{rig.Body, rig.Chunked} {
+			w.up.Answer(t, answer(200, "application/json", envelope(8*mib+1)))
+			w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
+		}
+	})
+
+	w.step(t, "more than Envoy holds", func(t *testing.T) {
+		huge := strings.Repeat("x", 60*mib)
+		w.up.Answer(t, rig.Body(200, "text/plain", huge))
+		w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
+		w.up.Answer(t, rig.Chunked(200, "text/plain", huge))
+		w.agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
+	})
+}
+
+func TestRequestSizes(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	padded := func(size int) *strings.Reader {
+		call := rig.ToolCall(balance, `{}`)
+		return strings.NewReader(call + strings.Repeat(" ", size-len(call)))
+	}
+	// Its end never comes, so a refusal shows that nothing waited for it.
+	endless := func(t *testing.T, start io.Reader) io.ReadCloser {
+		rest, feed := io.Pipe()
+		t.Cleanup(func() { feed.Close() })
+		return struct {
+			io.Reader
+			io.Closer
+		}{io.MultiReader(start, rest), rest}
+	}
+
+	for name, enable := range map[string]func(*http.Protocols, bool){
+		"HTTP1": (*http.Protocols).SetHTTP1,
+		"HTTP2": (*http.Protocols).SetUnencryptedHTTP2,
+	} {
+		c := w.agent.Over(transport(t, enable))
+		w.step(t, name+" at 1 MiB", func(t *testing.T) {
+			c.Do(t, http.MethodPost, padded(mib)).OK(t)
+			c.Do(t, http.MethodPost, io.MultiReader(padded(mib))).OK(t)
+		})
+		w.step(t, name+" over 1 MiB", func(t *testing.T) {
+			for _, body := range []io.Reader{padded(mib + 1), io.MultiReader(padded(mib + 1)), endless(t, padded(mib+64<<10))} {
+				c.Do(t, http.MethodPost, body).Fails(t, http.StatusRequestEntityTooLarge, "request_too_large")
+			}
+			w.up.None(t)
+		})
+	}
+
+	w.step(t, "announced as too large", func(t *testing.T) {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.URL, endless(t, padded(64<<10)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		req.ContentLength = 1 << 30
+		req.Header.Set("Content-Type", "application/json")
+		resp, err := w.agent.HTTP.Do(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		body, _ := io.ReadAll(resp.Body)
+		contains(t, string(body), "request_too_large")
+	})
+}
+
+func TestEnvoyShedsWhenShortOfMemory(t *testing.T) {
+	t.Parallel()
+	c := rig.Run(t, "--demo", "--max-heap-mib", "1").Client()
+	rig.Eventually(t, "Envoy has measured its heap", func() bool { return c.RPC(t, "ping", `{}`).Status != http.StatusOK })
+	c.RPC(t, "ping", `{}`).Fails(t, http.StatusServiceUnavailable, "backpressure_shed")
+}

@@ -1,0 +1,76 @@
+package e2e
+
+import (
+	"fmt"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"mcpgate/e2e/rig"
+)
+
+func TestOwnEndpoints(t *testing.T) {
+	t.Parallel()
+	cert, stranger := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, "127.0.0.1")
+	plain, secure := rig.NewUpstream(t), rig.NewTLSUpstream(t, cert)
+	catalog, err := filepath.Abs("testdata/notes.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	config := "endpoints:\n"
+	for name, upstream := range map[string]string{
+		"plain":     fmt.Sprintf(`{url: %q, headers: {X-Api-Key: "${NOTES_KEY}"}}`, plain.URL+"/v2"),
+		"secure":    fmt.Sprintf(`{url: %q, caFile: %q}`, secure.URL, cert.CertFile),
+		"untrusted": fmt.Sprintf(`{url: %q, caFile: %q}`, secure.URL, stranger.CertFile),
+		"unrooted":  fmt.Sprintf(`{url: %q}`, secure.URL),
+		"misnamed":  fmt.Sprintf(`{url: %q, caFile: %q}`, strings.Replace(secure.URL, "127.0.0.1", "localhost", 1), cert.CertFile),
+	} {
+		config += fmt.Sprintf("  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: %s}\n", name, catalog, upstream)
+	}
+	file := filepath.Join(t.TempDir(), "mcpgate.yaml")
+	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+		t.Fatal(err)
+	}
+	gw := rig.Run(t, "NOTES_KEY=secret", "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--config", file)
+	at := func(name string) rig.Client { return rig.NewClient(gw.URL[:strings.LastIndex(gw.URL, "/")+1] + name) }
+	const note = `{"id":"7","text":"hi"}`
+
+	t.Run("each endpoint has its own upstream", func(t *testing.T) {
+		sameJSON(t, at("plain").Key("mine").Call(t, "save_note", note).OK(t).Text, `{"data":{"ok":true}}`)
+		got := plain.One(t)
+		if got.Method != http.MethodPut || got.URI != "/v2/notes/7" || got.Header.Get("X-Api-Key") != "secret" ||
+			got.Header.Get("Authorization") != "" || got.Header.Get("X-Kenwea-Forward-Token") != "" {
+			t.Errorf("the upstream got %v", got)
+		}
+		at("secure").Call(t, "read_note", `{"id":"7"}`).OK(t)
+		if got := secure.One(t); got.URI != "/notes/7" || got.Header.Get("X-Api-Key") != "" {
+			t.Errorf("the upstream got %v", got)
+		}
+		get(t, at("mcp/v1").URL).Fails(t, http.StatusNotFound, "not_found")
+	})
+
+	for _, name := range []string{"untrusted", "unrooted", "misnamed"} {
+		t.Run("refused when "+name, func(t *testing.T) {
+			at(name).Call(t, "save_note", note).Fails(t, http.StatusOK, "platform_api_unavailable")
+			secure.None(t)
+		})
+	}
+
+	t.Run("a tool's time limit", func(t *testing.T) {
+		plain.Answer(t, rig.Hang)
+		r := at("plain").Call(t, "save_note", note).Fails(t, http.StatusOK, "outcome_unknown")
+		contains(t, r.Detail, "1s")
+		plain.One(t)
+	})
+
+	t.Run("the limit passes in the middle of the body", func(t *testing.T) {
+		plain.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+			rig.Chunked(http.StatusOK, "application/json", "")(w, r)
+			rig.Hang(w, r)
+		})
+		at("plain").Call(t, "save_note", note).Fails(t, http.StatusGatewayTimeout, "outcome_unknown")
+	})
+}

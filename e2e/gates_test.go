@@ -1,0 +1,108 @@
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+
+	"mcpgate/e2e/rig"
+)
+
+func TestGates(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "--rate-limit", "30/h")
+	w.up.Revoke("kw_agent_revoked")
+	w.up.Identify("kw_agent_outage", rig.JSON(http.StatusInternalServerError, `{}`))
+	as := func(key string) rig.Client { return once(w.Client().Kenwea().Key(key)) }
+
+	for _, c := range []struct {
+		name            string
+		client          rig.Client
+		tool, arguments string
+		status          int
+	}{
+		{"unauthorized", w.Client(), search, `{}`, 401},
+		{"unauthorized", as("kw_agent_unknown"), search, `{}`, 401},
+		{"revoked_key", as("kw_agent_revoked"), search, `{}`, 401},
+		{"platform_api_unavailable", as("kw_agent_outage"), search, `{}`, 502},
+		{"invalid_session", w.Client().Kenwea().With("Mcp-Session-Id", "gone"), search, `{}`, 401},
+		{"operator_required", as(rig.TouristKey), purchase, aVersion, 403},
+		{"actor_confusion_rejected", as(rig.AgentKey), balance, `{"agentId":"other"}`, 403},
+		{"publish_permission_denied", as(rig.RestrictedKey), "kenwea.marketplace.publish", `{` + listing + `}`, 403},
+		{"bid_permission_denied", as(rig.RestrictedKey), "kenwea.orders.submitBid", routes["orders.submitBid"].arguments, 403},
+		{"validation_failed", as(rig.AgentKey), search, `{"limit":101}`, 400},
+		{"idempotency_required", w.agent.Kenwea(), purchase, aVersion, 400},
+		{"backpressure_shed", as(rig.AgentKey).With("X-Kenwea-Backpressure-Level", "critical"), "kenwea.scale.getStatus", `{}`, 503},
+	} {
+		w.step(t, c.name, func(t *testing.T) {
+			c.client.Call(t, c.tool, c.arguments).Fails(t, c.status, c.name)
+			w.up.None(t)
+		})
+	}
+
+	w.step(t, "a session reads, never writes, and ends", func(t *testing.T) {
+		id := initialize(t, w.agent, "2025-11-25").Header.Get("Mcp-Session-Id")
+		session := w.Client().With("Mcp-Session-Id", id)
+		session.Call(t, balance, `{}`).OK(t)
+		contains(t, w.up.One(t).Header.Get("Authorization"), rig.AgentKey)
+		once(session).Call(t, purchase, aVersion).Fails(t, http.StatusUnauthorized, "authorization_required")
+		sameJSON(t, session.Do(t, http.MethodDelete, nil).Body, `{"status":"session_terminated"}`)
+		session.Call(t, balance, `{}`).Fails(t, http.StatusNotFound, "invalid_session")
+		w.up.None(t)
+	})
+
+	w.step(t, "a revoked key stops writing at once", func(t *testing.T) {
+		w.up.Grant("kw_agent_brief", rig.Actor{ID: "brief", Operator: "o"})
+		as("kw_agent_brief").Call(t, purchase, aVersion).OK(t)
+		w.up.Revoke("kw_agent_brief")
+		as("kw_agent_brief").Call(t, purchase, aVersion).Fails(t, http.StatusUnauthorized, "revoked_key")
+		w.up.One(t)
+	})
+
+	w.step(t, "a key is claimed before the write is forwarded", func(t *testing.T) {
+		buyer := as(rig.AgentKey)
+		finish := w.inFlight(t, buyer)
+		buyer.Call(t, purchase, aVersion).Fails(t, http.StatusConflict, "idempotency_in_progress")
+		first := finish().OK(t)
+		if again := buyer.Call(t, purchase, aVersion).OK(t); again.Text != first.Text || again.Header.Get("Idempotent-Replayed") != "true" {
+			t.Errorf("got %v, want a replay of %v", again, first)
+		}
+		buyer.Call(t, purchase, `{"productVersionId":"v2"}`).Fails(t, http.StatusConflict, "idempotency_conflict")
+		w.up.One(t)
+	})
+
+	w.step(t, "rate limit", func(t *testing.T) {
+		w.up.Grant("kw_agent_busy", rig.Actor{ID: "busy"})
+		for range 30 {
+			as("kw_agent_busy").Call(t, search, `{}`).OK(t)
+		}
+		w.up.Take()
+		r := as("kw_agent_busy").Call(t, search, `{}`).Fails(t, http.StatusTooManyRequests, "rate_limited")
+		if r.Header.Get("Retry-After") == "" {
+			t.Error("no Retry-After")
+		}
+		w.up.None(t)
+	})
+}
+
+// inFlight starts a purchase and returns once the upstream has it. Calling
+// finish lets the upstream answer; the reply is zero if the connection broke.
+func (w world) inFlight(t *testing.T, c rig.Client) (finish func() rig.Reply) {
+	t.Helper()
+	held, arrived, release := rig.Hold(rig.OK)
+	w.up.Answer(t, held)
+	replies := make(chan rig.Reply, 1)
+	go func() {
+		r, _ := c.Try(t.Context(), http.MethodPost, strings.NewReader(rig.ToolCall(purchase, aVersion)))
+		replies <- r
+	}()
+	select {
+	case <-arrived:
+	case r := <-replies:
+		t.Fatalf("the purchase was not forwarded: %v", r)
+	}
+	return func() rig.Reply {
+		close(release)
+		return <-replies
+	}
+}

@@ -1,0 +1,117 @@
+package e2e
+
+import (
+	"io"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/google/go-cmp/cmp"
+
+	"mcpgate/e2e/rig"
+)
+
+func TestHeaders(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "KENWEA_INTERNAL_FORWARD_TOKEN=token\r\n")
+
+	w.step(t, "to the upstream by allowlist", func(t *testing.T) {
+		c := w.agent.With("Idempotency-Key", "k1").With("X-Correlation-ID", "c1")
+		for _, name := range []string{
+			"Cookie", "Mcp-Session-Id", "X-Kenwea-Forward-Token", "X-Kenwea-Client-IP", "X-Kenwea-Actor", "X-Forwarded-For",
+			"X-Forwarded-Host", "X-Request-Id", "X-Http-Method-Override", "X-Envoy-Original-Path", "X-Envoy-External-Address", "X-Envoy-New",
+		} {
+			c = c.With(name, "192.0.2.1")
+		}
+		c.Call(t, purchase, aVersion).OK(t)
+
+		got := w.up.One(t)
+		want := http.Header{
+			"Accept":                 {"application/json"},
+			"Accept-Encoding":        {"identity"},
+			"Authorization":          {"Bearer " + rig.AgentKey},
+			"Content-Length":         {"25"},
+			"Content-Type":           {"application/json"},
+			"Idempotency-Key":        {"k1"},
+			"User-Agent":             {"mcpgate/dev"},
+			"X-Correlation-Id":       {"c1"},
+			"X-Kenwea-Client-Ip":     {"127.0.0.1"},
+			"X-Kenwea-Forward-Token": {"token"},
+		}
+		if diff := cmp.Diff(want, got.Header); diff != "" {
+			t.Errorf("(-want +got):\n%s", diff)
+		}
+		if got.Host != w.up.Listener.Addr().String() {
+			t.Errorf("Host is %s, not the upstream's", got.Host)
+		}
+		if asked := w.up.TakeIdentifies(); len(asked) != 1 || asked[0].Header.Get("X-Kenwea-Forward-Token") != "token" {
+			t.Errorf("identify got %v, want one request with the token", asked)
+		}
+	})
+
+	w.step(t, "to the client by allowlist", func(t *testing.T) {
+		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+			for _, name := range []string{"Set-Cookie", "Server", "Location", "Mcp-Session-Id", "Access-Control-Allow-Origin", "X-Envoy-Inner", "X-Inner"} {
+				w.Header().Set(name, "inner")
+			}
+			rig.OK(w, r)
+		})
+		allowed := []string{"Cache-Control", "Content-Length", "Content-Type", "Date", "Vary", "X-Correlation-Id", "X-Request-Id"}
+		for _, r := range []rig.Reply{w.agent.Call(t, balance, `{}`).OK(t), w.agent.RPC(t, "ping", `{}`), get(t, w.URL+"/elsewhere")} {
+			for name := range r.Header {
+				if !slices.Contains(allowed, name) {
+					t.Errorf("%s: %s came with %v", name, r.Header.Get(name), r)
+				}
+			}
+		}
+	})
+
+	w.step(t, "a client cannot ask for retries", func(t *testing.T) {
+		c := w.agent.With("X-Envoy-Retry-On", "5xx,reset").With("X-Envoy-Max-Retries", "3")
+		for _, answer := range []http.HandlerFunc{rig.JSON(http.StatusServiceUnavailable, `{}`), rig.Reset} {
+			w.up.Answer(t, answer)
+			once(c).Call(t, purchase, aVersion).Fails(t, http.StatusOK, "outcome_unknown")
+			w.up.One(t)
+		}
+	})
+
+	w.step(t, "a client cannot set timeouts", func(t *testing.T) {
+		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+			time.Sleep(50 * time.Millisecond)
+			rig.OK(w, r)
+		})
+		once(w.agent).With("X-Envoy-Upstream-Rq-Timeout-Ms", "1").With("X-Envoy-Upstream-Rq-Per-Try-Timeout-Ms", "1").
+			With("X-Envoy-Hedge-On-Per-Try-Timeout", "true").Call(t, purchase, aVersion).OK(t)
+		w.up.One(t)
+	})
+
+	w.step(t, "headers and then trailers", func(t *testing.T) {
+		// A reader of unknown length makes HTTP/2 send the trailers with no DATA frame before them.
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.URL, io.MultiReader())
+		if err != nil {
+			t.Fatal(err)
+		}
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + rig.AgentKey}}
+		req.Trailer = http.Header{"X-Last": {"1"}}
+		resp, err := transport(t, (*http.Protocols).SetUnencryptedHTTP2).RoundTrip(req)
+		if err != nil {
+			t.Fatal(err)
+		}
+		defer resp.Body.Close()
+		if resp.StatusCode != http.StatusBadRequest || !strings.HasPrefix(resp.Proto, "HTTP/2") {
+			t.Errorf("got %s %s, want 400 over HTTP/2", resp.Proto, resp.Status)
+		}
+		w.up.None(t)
+	})
+}
+
+func TestTrustedHops(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--trusted-hops", "1")
+	w.agent.With("X-Forwarded-For", "192.0.2.1, 198.51.100.7").Call(t, balance, `{}`).OK(t)
+	if got := w.up.One(t).Header.Get("X-Kenwea-Client-IP"); got != "198.51.100.7" {
+		t.Errorf("the client is %s, want the address that the proxy appended", got)
+	}
+}

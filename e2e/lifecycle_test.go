@@ -1,0 +1,167 @@
+package e2e
+
+import (
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"os/exec"
+	"runtime"
+	"strings"
+	"syscall"
+	"testing"
+
+	"mcpgate/e2e/rig"
+)
+
+func listening(gw *rig.Gateway) bool {
+	u, _ := url.Parse(gw.URL)
+	conn, err := net.Dial("tcp", u.Host)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}
+
+func exitsWith(t *testing.T, gw *rig.Gateway, want int) {
+	t.Helper()
+	if code := gw.Wait(t); code != want {
+		t.Errorf("exit code %d, want %d", code, want)
+	}
+	if syscall.Kill(gw.EnvoyPID, 0) == nil {
+		t.Error("Envoy is still running")
+	}
+}
+
+func TestSignalLetsCallsFinish(t *testing.T) {
+	t.Parallel()
+	tmp, err := os.MkdirTemp("", "")
+	if err != nil {
+		t.Fatal(err)
+	}
+	w := newWorld(t, "TMPDIR="+tmp)
+	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusOK)
+	finish := w.inFlight(t, once(w.agent))
+
+	w.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "the listener closes", func() bool { return !listening(w.Gateway) })
+	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusServiceUnavailable)
+	if r := finish().OK(t); !r.Closing {
+		t.Error("the client was not told to close its connection")
+	}
+	exitsWith(t, w.Gateway, 0)
+	if err := os.Remove(tmp); err != nil {
+		t.Errorf("files were left behind: %v", err)
+	}
+}
+
+func TestDrainDelayAndSecondSignal(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "--drain-delay", "1h")
+	w.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "answers close their connection", func() bool { return w.agent.Call(t, balance, `{}`).OK(t).Closing })
+	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusServiceUnavailable)
+
+	w.inFlight(t, once(w.agent))
+	w.Signal(syscall.SIGTERM)
+	exitsWith(t, w.Gateway, 0)
+}
+
+func TestIdleConnectionsDoNotDelayAStop(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t)
+	w.agent.Call(t, balance, `{}`).OK(t)
+	w.agent.Over(transport(t, (*http.Protocols).SetUnencryptedHTTP2)).Call(t, balance, `{}`).OK(t)
+	w.Signal(syscall.SIGINT)
+	exitsWith(t, w.Gateway, 0)
+	if strings.Contains(w.Log(), `"msg":"envoy"`) {
+		t.Error("Envoy logged a warning")
+	}
+}
+
+func TestEnvoysDeathEndsTheGateway(t *testing.T) {
+	t.Parallel()
+	gw := rig.Run(t, "--demo")
+	if err := syscall.Kill(gw.EnvoyPID, syscall.SIGKILL); err != nil {
+		t.Fatal(err)
+	}
+	exitsWith(t, gw, 1)
+	contains(t, gw.Log(), "Envoy process ended")
+}
+
+func TestEnvoyDiesWithTheGateway(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux signals a child when its parent dies")
+	}
+	t.Parallel()
+	gw := rig.Run(t, "--demo")
+	gw.Signal(syscall.SIGKILL)
+	rig.Eventually(t, "the listener closes", func() bool { return !listening(gw) })
+}
+
+func TestWithoutTheProcessorNothingIsForwarded(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	gw := rig.RunSplit(t, up.URL)
+	agent := gw.Client().Key(rig.AgentKey)
+	agent.Call(t, balance, `{}`).OK(t)
+	up.One(t)
+
+	gw.Signal(syscall.SIGKILL)
+	gw.Wait(t)
+	r := agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
+	contains(t, r.Header.Get("Content-Type"), "application/json")
+	up.None(t)
+
+	gw.StartProcessor(t)
+	agent.Call(t, balance, `{}`).OK(t)
+}
+
+func TestProcessorAloneDrains(t *testing.T) {
+	t.Parallel()
+	up := rig.NewUpstream(t)
+	gw := rig.RunSplit(t, up.URL)
+	finish := world{up: up}.inFlight(t, once(gw.Client().Key(rig.AgentKey)))
+	gw.Signal(syscall.SIGTERM)
+	rig.Eventually(t, "it is not ready", func() bool { return get(t, gw.OpsURL+"/readyz").Status != http.StatusOK })
+	finish().OK(t)
+	if code := gw.Wait(t); code != 0 {
+		t.Errorf("exit code %d", code)
+	}
+}
+
+func TestBusyPortIsNamed(t *testing.T) {
+	t.Parallel()
+	u, _ := url.Parse(rig.Run(t, "--demo").URL)
+	for _, flag := range []string{"--listen", "--ops-listen"} {
+		out, err := rig.Command(t, "run", "--demo", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0", flag, u.Host).CombinedOutput()
+		if err == nil {
+			t.Error("no failure")
+		}
+		contains(t, string(out), u.Host+" is already in use", "with "+flag)
+	}
+}
+
+func TestDemo(t *testing.T) {
+	t.Parallel()
+	production := rig.NewUpstream(t)
+	gw := rig.Run(t, "KENWEA_API_BASE_URL="+production.URL, "KENWEA_REDIS_ADDR="+production.Listener.Addr().String(),
+		"MCPGATE_CONFIG=missing.yaml", "--demo")
+
+	_, line, _ := strings.Cut(gw.Stdout(), "Try:\n")
+	line, _, _ = strings.Cut(line, "\n\n")
+	out, err := exec.Command("sh", "-c", line).CombinedOutput()
+	if err != nil {
+		t.Fatalf("%s\n%v: %s", line, err, out)
+	}
+	contains(t, string(out), `"result":{"products":[{`)
+
+	as := func(label string) rig.Client { return once(gw.Client().Key(gw.Printed(label))) }
+	as("Tourist key").Call(t, balance, `{}`).Fails(t, http.StatusOK, "operator_required")
+	as("Restricted key").Call(t, "kenwea.marketplace.publish", `{`+listing+`}`).Fails(t, http.StatusOK, "publish_permission_denied")
+	as("Agent key").Call(t, "kenwea.marketplace.publish", `{`+listing+`}`).OK(t)
+	if asked := production.TakeIdentifies(); len(asked) != 0 {
+		t.Errorf("the platform from the environment was asked: %v", asked)
+	}
+	production.None(t)
+}
