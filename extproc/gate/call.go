@@ -70,11 +70,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 
 func (c *call) identify() (err *mcpcore.Error) {
 	if c.tool.Public || c.endpoint.Identifier == nil {
-		// A stale key must not stand in the way of a tool that needs none.
-		if c.caller, _ = c.keyHolder(); c.caller == nil {
-			c.caller = identity.Stranger(c.request.Address)
-		}
-		return nil
+		return c.accept(c.keyHolder())
 	}
 	switch c.caller, err = c.authenticate(); {
 	case err != nil:
@@ -105,14 +101,20 @@ func (c *call) confirm() *mcpcore.Error {
 	if !c.tool.Write || c.caller.Anonymous() {
 		return nil
 	}
-	fresh, err := c.endpoint.Identifier.Confirm(c.question(c.caller.Key))
-	switch {
-	case err == nil:
-		c.caller = fresh
-	case c.tool.Public:
-		c.caller, err = identity.Stranger(c.request.Address), nil
+	return c.accept(c.endpoint.Identifier.Confirm(c.question(c.caller.Key)))
+}
+
+// accept takes the word on a key. A public tool goes on without a stale key.
+// It goes on without one that could not be checked only if it keeps no
+// idempotency records, since a retry must find those under the same caller.
+func (c *call) accept(caller *identity.Caller, err *mcpcore.Error) *mcpcore.Error {
+	if err != nil && (!c.tool.Public || !refused(err) && c.tool.Idempotency != catalog.IdempotencyNone) {
+		return err
 	}
-	return err
+	if c.caller = caller; caller == nil {
+		c.caller = identity.Stranger(c.request.Address)
+	}
+	return nil
 }
 
 func (c *call) admit() *mcpcore.Error { return c.tool.Admit(c.caller.Caller) }

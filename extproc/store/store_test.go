@@ -1,0 +1,194 @@
+package store
+
+import (
+	"bytes"
+	"errors"
+	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"mcpgate/internal/redistest"
+)
+
+func open(t *testing.T, address string) *Space {
+	t.Helper()
+	s, err := Open(Options{Address: address, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close() })
+	return s.Space("test")
+}
+
+func (s *Space) keys(t *testing.T) []string {
+	t.Helper()
+	keys, err := s.client.Keys(t.Context(), "*").Result()
+	if err != nil {
+		t.Fatal(err)
+	}
+	for _, key := range keys {
+		if s.client.PTTL(t.Context(), key).Val() == -1 {
+			t.Errorf("%s never expires", key)
+		}
+	}
+	return keys
+}
+
+func eventually(t *testing.T, what string, holds func() bool) {
+	t.Helper()
+	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("gave up waiting until %s", what)
+		}
+	}
+}
+
+func together(n int, f func()) {
+	var group sync.WaitGroup
+	for range n {
+		group.Go(f)
+	}
+	group.Wait()
+}
+
+func TestSessions(t *testing.T) {
+	s := open(t, redistest.Start(t))
+	first, _ := s.NewSession("kw_secret")
+	if key, err := s.Session(first); key != "kw_secret" {
+		t.Fatalf("Session = %q, %v", key, err)
+	}
+	if _, err := s.Space("other").Session(first); !errors.Is(err, ErrNoSession) {
+		t.Errorf("another endpoint reads the session: %v", err)
+	}
+	for _, key := range s.keys(t) {
+		if stored := key + s.client.Get(t.Context(), key).Val(); strings.Contains(stored, first) || strings.Contains(stored, "kw_secret") {
+			t.Errorf("Redis shows a secret: %q", stored)
+		}
+	}
+
+	var last string
+	for range 50 {
+		last, _ = s.NewSession("kw_secret")
+	}
+	if keys := s.keys(t); len(keys) != sessionsPerKey+1 {
+		t.Errorf("one caller left %d keys", len(keys))
+	}
+	if _, err := s.Session(last); err != nil {
+		t.Errorf("the newest session: %v", err)
+	}
+	_ = s.EndSession(last)
+	for _, id := range []string{first, last, "never issued"} {
+		if _, err := s.Session(id); !errors.Is(err, ErrNoSession) {
+			t.Errorf("Session(%q): %v", id, err)
+		}
+	}
+}
+
+func TestSharedSessionIsOneUntilItEnds(t *testing.T) {
+	s := open(t, redistest.Start(t))
+	var ids sync.Map
+	together(10, func() {
+		if id, err := s.SharedSession("key"); err == nil {
+			ids.Store(id, true)
+		}
+	})
+	id, _ := s.SharedSession("key")
+	for other := range ids.Range {
+		if other != id {
+			t.Errorf("got both %s and %s", id, other)
+		}
+	}
+	if keys := s.keys(t); len(keys) != 2 {
+		t.Errorf("left %q", keys)
+	}
+	_ = s.EndSession(id)
+	next, _ := s.SharedSession("key")
+	if key, _ := s.Session(next); next == id || key != "key" {
+		t.Errorf("after the end, got session %s for %q", next, key)
+	}
+}
+
+func TestLimitIsExactAndShared(t *testing.T) {
+	address := redistest.Start(t)
+	var admitted atomic.Int32
+	for _, s := range []*Space{open(t, address), open(t, address)} {
+		together(15, func() {
+			if _, wait, err := s.Take("g", Limit{"a", 20, time.Hour}); err == nil && wait == 0 {
+				admitted.Add(1)
+			} else if wait < 59*time.Minute {
+				t.Errorf("wait = %v, %v", wait, err)
+			}
+		})
+	}
+	if admitted.Load() != 20 {
+		t.Errorf("admitted %d of 30", admitted.Load())
+	}
+}
+
+// A fixed window or a bucket would admit a second burst here.
+func TestLimitHoldsOverEverySpan(t *testing.T) {
+	s := open(t, redistest.Start(t))
+	limit := Limit{"a", 3, 200 * time.Millisecond}
+	var before, after []time.Time
+	for len(after) < 10 {
+		start := time.Now()
+		if _, wait, err := s.Take("g", limit); err == nil && wait == 0 {
+			before, after = append(before, start), append(after, time.Now())
+		}
+		time.Sleep(5 * time.Millisecond)
+	}
+	for i := limit.Count; i < len(after); i++ {
+		if span := after[i].Sub(before[i-limit.Count]); span < limit.Window {
+			t.Errorf("admitted %d calls within %v", limit.Count+1, span)
+		}
+	}
+}
+
+func TestLimitsAreTakenAllOrNone(t *testing.T) {
+	s := open(t, redistest.Start(t))
+	wide, narrow := Limit{"all", 2, time.Hour}, Limit{"one", 1, time.Hour}
+	_, _, _ = s.Take("g", wide, narrow)
+	if spent, wait, _ := s.Take("g", wide, narrow); spent != 1 || wait == 0 {
+		t.Errorf("second call: limit %d, wait %v", spent, wait)
+	}
+	if _, wait, err := s.Take("g", wide); wait != 0 || err != nil {
+		t.Errorf("the refused call was counted: %v, %v", wait, err)
+	}
+}
+
+func TestBadAddressesAreExplainedWithoutThePassword(t *testing.T) {
+	for address, want := range map[string]string{
+		"localhost":                               "host:port",
+		":hunter2@localhost:1":                    "host:port",
+		"redis://:hunter2%zz@localhost:1":         "percent-encode",
+		"http://:hunter2@localhost:1":             "scheme",
+		"redis+ring://:hunter2@localhost:1":       "+sentinel or +cluster",
+		"redis+sentinel://:hunter2@localhost:1":   "master_name",
+		"rediss://:hunter2@localhost:1?ca_file=/": "ca_file",
+	} {
+		if _, err := Open(Options{Address: address}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("Open(%q): %v", address, err)
+		}
+	}
+}
+
+func TestOpenWarnsOfAServerThatForgets(t *testing.T) {
+	for args, want := range map[string]string{
+		"--appendonly yes --maxmemory-policy volatile-lru": "set to evict",
+		"--appendonly no":  "append-only",
+		"--appendonly yes": "",
+	} {
+		var log bytes.Buffer
+		s, err := Open(Options{Address: redistest.StartServer(t, strings.Fields(args)...).Addr, Log: slog.New(slog.NewTextHandler(&log, nil))})
+		if err != nil {
+			t.Fatal(err)
+		}
+		_ = s.Close()
+		if got := log.String(); !strings.Contains(got, want) || strings.Count(got, "\n") != min(1, len(want)) {
+			t.Errorf("with %s, logged %q", args, got)
+		}
+	}
+}
