@@ -31,7 +31,7 @@ func Load(file string) (*Config, error) {
 }
 
 func read(file string) ([]byte, error) {
-	data, err := os.ReadFile(file) //nolint:gosec // the operator names the file
+	data, err := os.ReadFile(file)
 	if err != nil {
 		return nil, fmt.Errorf("%w: check the path", err)
 	}
@@ -78,6 +78,11 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 	anonymous := n.Get("auth").Text() == "none"
 	if e.Sessions && anonymous {
 		n.Get("sessions").Mistakef("a session stands for a key, and this endpoint has auth: none; remove sessions, or add auth.identify")
+	}
+	for _, header := range n.Get("upstream").Get("headers").Members() {
+		if e.Auth.Identify != nil && strings.EqualFold(header.Key, "Authorization") {
+			header.Mistakef("with auth.identify, Authorization carries the caller's key: send this secret in another header")
+		}
 	}
 	if e.Catalog != nil && (anonymous || e.Auth.Identify != nil) {
 		l.checkNeeds(e)

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
 	"cel.dev/cel-go/common/types/traits"
@@ -37,6 +38,14 @@ func sum(list ref.Val) ref.Val {
 	return total
 }
 
+func sumCost(args []ref.Val, _ ref.Val) *uint64 {
+	list, ok := args[0].(traits.Sizer)
+	if !ok {
+		return nil
+	}
+	return new(uint64(list.Size().(types.Int)))
+}
+
 // An expression is compiled CEL.
 type expression struct {
 	program cel.Program
@@ -54,7 +63,8 @@ func compileExpression(source string) (*expression, error) {
 		first := issues.Errors()[0]
 		return nil, fmt.Errorf("%s, at column %d", first.Message, first.Location.Column()+1)
 	}
-	program, err := env.Program(tree, cel.CostLimit(maxCost), cel.EvalOptions(cel.OptOptimize))
+	program, err := env.Program(tree, cel.EvalOptions(cel.OptOptimize),
+		cel.CostLimit(maxCost), cel.CostTrackerOptions(cost.OverloadTracker("sum_list", sumCost)))
 	if err != nil {
 		return nil, err
 	}

@@ -48,7 +48,7 @@ type loader struct {
 	identities  []identity
 	access      map[string]rule
 	noArguments *yamlfile.Node
-	nameLines   map[string]int
+	names       map[string]*yamlfile.Node // by portable spelling
 
 	// Equal sources are compiled once.
 	expressions map[string]*expression
@@ -74,7 +74,7 @@ func Load(file string, data []byte) (*Catalog, error) {
 		timeout:     loadTimeout(root.Get("timeout"), defaultTimeout),
 		access:      map[string]rule{},
 		noArguments: yamlfile.Parse(file, []byte(noArguments)).Root,
-		nameLines:   map[string]int{},
+		names:       map[string]*yamlfile.Node{},
 		expressions: map[string]*expression{},
 		schemas:     map[string]*jsonschema.Schema{},
 	}
@@ -126,17 +126,17 @@ var toolName = regexp.MustCompile(`^[\w.-]{1,128}$`)
 func (l *loader) register(t *Tool, n *yamlfile.Node) {
 	name := n.Text()
 	portable := portableName(name)
-	switch line, taken := l.nameLines[portable]; {
+	switch first := l.names[portable]; {
 	case !toolName.MatchString(name):
 		n.Mistakef("the name %q must be 1 to 128 letters, digits, dots, hyphens or underscores", name)
 	case name == "initialize" || name == "ping": // MCP's other methods hold a slash
 		n.Mistakef("the name %q is a method of MCP: choose another", name)
-	case taken && l.catalog.spellings[name] != nil && name != portable:
-		n.Mistakef("the name %q is already used on line %d: rename one", name, line)
-	case taken:
-		n.Mistakef("the name %q is already used on line %d, counting dots as underscores: rename one", name, line)
+	case first.Text() == name:
+		n.Mistakef("the name %q is already used on line %d: rename one", name, first.Line)
+	case first != nil:
+		n.Mistakef("the name %q is already used on line %d, counting dots as underscores: rename one", name, first.Line)
 	default:
-		l.nameLines[portable] = n.Line
+		l.names[portable] = n
 		l.catalog.spellings[name], l.catalog.spellings[portable] = t, t
 	}
 }

@@ -65,7 +65,7 @@ func (t *Tool) loadDefaults(defaults *yamlfile.Node) {
 		}
 		for _, f := range t.shape {
 			if property := f.Properties[n.Key]; f.always && property != nil {
-				n.Explain(property.Validate(value), "defaults."+n.Key)
+				n.Explain(property.Validate(value), "defaults", n.Key)
 			}
 		}
 		t.defaults[n.Key] = value

@@ -41,13 +41,16 @@ func (f *File) document(data []byte) ast.Node {
 		}
 		line++
 	}
-	parsed, err := parser.ParseBytes([]byte(lineEnds.Replace(string(data))), 0, parser.AllowDuplicateMapKey())
+	// The parser drops a tag at the very end of a file, so end the last line.
+	text := strings.TrimSuffix(lineEnds.Replace(string(data)), "\n") + "\n"
+	parsed, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		line, reason := 1, err.Error()
 		if syntax := yaml.Error(nil); errors.As(err, &syntax) && syntax.GetToken() != nil {
 			line, reason = syntax.GetToken().Position.Line, syntax.GetMessage()
 		}
-		f.mistakef(line, "this is not valid YAML (%s): indent with spaces, and quote text that holds a colon, a brace or a #", reason)
+		f.mistakef(line, "this is not valid YAML (%s): indent and separate with plain spaces, not tabs or no-break ones, "+
+			"and quote text that holds a colon, a brace or a #", reason)
 		return nil
 	}
 	var body ast.Node

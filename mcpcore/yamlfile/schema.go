@@ -37,25 +37,21 @@ func NewFormat(schema []byte) Format {
 // Validate reports every place where the file departs from its format.
 func (f *File) Validate(format Format) {
 	if f.Root != nil {
-		f.Root.explain(format.schema().Validate(f.Root.Value()), "", format.schema())
+		f.Root.explain(format.schema().Validate(f.Root.Value()), nil, format.schema())
 	}
 }
 
 // Explain reports each cause of a failed validation of n's value at its own
-// line. The name is what the messages call n.
-func (n *Node) Explain(failure error, name string) { n.explain(failure, name, nil) }
+// line. The name is the path by which the messages call n.
+func (n *Node) Explain(failure error, name ...string) { n.explain(failure, name, nil) }
 
-func (n *Node) explain(failure error, name string, schema *jsonschema.Schema) {
+func (n *Node) explain(failure error, name []string, schema *jsonschema.Schema) {
 	for _, v := range violation.List(failure, math.MaxInt) {
 		at, exists := n.nearest(v.Path)
-		path := v.Path
-		if name != "" {
-			path = append([]string{name}, path...)
-		}
 		if v.Unknown && schema != nil {
 			v.Problem += ": use one of " + strings.Join(fieldsAt(schema, v.Path[:len(v.Path)-1]), ", ")
 		}
-		n.file.mistakef(at.Line, "%s %s", cmp.Or(violation.Field(path), "the file"), v.Problem)
+		n.file.mistakef(at.Line, "%s %s", cmp.Or(violation.Field(slices.Concat(name, v.Path)), "the file"), v.Problem)
 		at.invalid = at.invalid || exists && at.children == nil
 	}
 }

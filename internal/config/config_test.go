@@ -1,0 +1,134 @@
+package config_test
+
+import (
+	"encoding/pem"
+	"errors"
+	"net/http/httptest"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
+	"github.com/rogpeppe/go-internal/txtar"
+
+	"mcpgate/internal/config"
+	"mcpgate/mcpcore/yamlfile"
+)
+
+const shop = `name: shop
+tools:
+  - {name: search, description: Search., route: GET /things}
+`
+
+func write(t *testing.T, file, text string) {
+	t.Helper()
+	if err := errors.Join(os.MkdirAll(filepath.Dir(file), 0o700), os.WriteFile(file, []byte(text), 0o600)); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestLoad(t *testing.T) {
+	server := httptest.NewTLSServer(nil) // for its certificate
+	server.Close()
+	dir := t.TempDir()
+	t.Chdir(dir)
+	t.Setenv("HOST", "api.example.com")
+	t.Setenv("TOKEN", "a: ${b}\n")
+	write(t, "etc/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	write(t, "etc/shop.yaml", shop)
+	write(t, "etc/mcpgate.yaml", `
+endpoints:
+  - name: shop
+    path: /mcp/
+    catalog: shop.yaml
+    upstream:
+      url: https://${HOST}/v1/
+      caFile: ca.pem
+      headers: {X-Token: "${TOKEN}", X-Version: 2.0}
+      clientAddressHeader: X-Client
+    auth:
+      identify: {path: /me, actor: {id: user.id}, policy: {admin: isAdmin}}
+    sessions: true
+    origins: [App.Example.com, "[2001:db8::1]"]
+`)
+	got, err := config.Load("etc/mcpgate.yaml")
+	if err != nil {
+		t.Fatal(err)
+	}
+	want := []config.Endpoint{{
+		Name: "shop", Path: "/mcp", Sessions: true, Origins: []string{"app.example.com", "2001:db8::1"},
+		Upstream: config.Upstream{
+			URL:                 &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"},
+			CAFile:              filepath.Join(dir, "etc", "ca.pem"),
+			Headers:             map[string]string{"X-Token": "a: ${b}", "X-Version": "2.0"},
+			ClientAddressHeader: "X-Client",
+		},
+		Auth: config.Auth{Identify: &config.Identify{
+			Path: "/me", Actor: map[string][]string{"id": {"user", "id"}}, Policy: map[string][]string{"admin": {"isAdmin"}},
+		}},
+	}}
+	if diff := cmp.Diff(want, got.Endpoints, cmpopts.IgnoreFields(config.Endpoint{}, "Catalog")); diff != "" {
+		t.Error(diff)
+	}
+	for file, want := range map[string]string{
+		"etc/mcpgate.yaml": "etc/mcpgate.yaml: 1 endpoint\n  shop: 1 tool at /mcp, for api.example.com",
+		"etc/shop.yaml":    `etc/shop.yaml: catalog "shop" with 1 tool`,
+	} {
+		if got, err := config.Check(file); got != want {
+			t.Errorf("Check(%q) = %q, %v; want %q", file, got, err, want)
+		}
+	}
+}
+
+func TestMistakes(t *testing.T) {
+	archive, err := txtar.ParseFile("testdata/mistakes.txtar")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Chdir(t.TempDir())
+	t.Setenv("TWO_LINES", "secret\nmore")
+	write(t, "shop.yaml", shop)
+	write(t, "broken.yaml", shop+"timeout: soon\n")
+	write(t, "roles.yaml", shop+"access: {staff: {require: actor.role == 'staff' && policy.active}}\n")
+	for _, file := range archive.Files {
+		t.Run(file.Name, func(t *testing.T) {
+			_, want, _ := strings.Cut(string(file.Data), "#! ")
+			write(t, "f", string(file.Data))
+			_, err := config.Load("f")
+			if mistakes := (yamlfile.Mistakes{}); !errors.As(err, &mistakes) {
+				t.Fatalf("got %v, want mistakes", err)
+			}
+			if diff := cmp.Diff(strings.ReplaceAll(want, "#! ", ""), err.Error()+"\n"); diff != "" {
+				t.Error(diff)
+			}
+			if strings.Contains(err.Error(), "secret\\n") || strings.Contains(err.Error(), "hunter2") {
+				t.Errorf("a secret was printed: %v", err)
+			}
+		})
+	}
+}
+
+func TestBuiltin(t *testing.T) {
+	for token, want := range map[string]config.Upstream{
+		"":      {},
+		"abc\n": {Headers: map[string]string{"X-Kenwea-Forward-Token": "abc"}, ClientAddressHeader: "X-Kenwea-Client-IP"},
+	} {
+		got, err := config.Builtin("http://127.0.0.1:8080/api/", token)
+		if err != nil {
+			t.Fatal(err)
+		}
+		want.URL = &url.URL{Scheme: "http", Host: "127.0.0.1:8080", Path: "/api"}
+		if diff := cmp.Diff(want, got.Endpoints[0].Upstream); diff != "" {
+			t.Error(diff)
+		}
+	}
+	if _, err := config.Builtin("localhost:8080", ""); err == nil || !strings.Contains(err.Error(), "--api-url") {
+		t.Errorf("a URL with no scheme: got %v", err)
+	}
+	if _, err := config.Builtin("http://localhost", "a\nb"); err == nil {
+		t.Error("a token of two lines was accepted")
+	}
+}
