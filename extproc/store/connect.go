@@ -132,7 +132,7 @@ func (s *Store) checkSettings() {
 		if info.Item("Persistence", "aof_enabled") == "0" {
 			s.log.Warn("Redis keeps no append-only file, and a write whose record is lost in a restart can run twice; set appendonly to yes")
 		}
-		return nil
+		return info.Err()
 	}
 	_ = timed(func(ctx context.Context) error {
 		if cluster, ok := s.client.(*redis.ClusterClient); ok {

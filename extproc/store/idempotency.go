@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"time"
 
@@ -97,7 +98,7 @@ func (s *Space) Claim(intent Intent) (*Claim, error) {
 		// The token tells this try from any other, however often Redis sees it.
 		args: []any{digest(intent.Key), base64.RawURLEncoding.EncodeToString(intent.Fingerprint[:16]), newToken(), s.limits.lifetime.Milliseconds()},
 	}
-	args := append(c.args[:4:4], intent.Lease.Milliseconds(), intent.Deduplicates, s.limits.records)
+	args := c.with(intent.Lease.Milliseconds(), intent.Deduplicates, s.limits.records)
 	err := s.do(func(ctx context.Context) error {
 		if err := c.read(claimScript.Run(ctx, s.client, c.keys, args...)); err != nil || c.State != Claimed || s.replicas == 0 {
 			return err
@@ -112,6 +113,8 @@ func (s *Space) Claim(intent Intent) (*Claim, error) {
 	}
 	return nil, err
 }
+
+func (c *Claim) with(more ...any) []any { return slices.Concat(c.args, more) }
 
 // replicate waits until enough replicas hold the claim. WAIT covers only what
 // its own connection wrote, so the claim goes again just ahead of it.
@@ -177,5 +180,5 @@ type settlement struct {
 
 func (s settlement) record(ctx context.Context) error {
 	c := s.claim
-	return settleScript.Run(ctx, c.store.client, c.keys, append(c.args[:4:4], string(s.outcome), s.result, c.store.limits.resultsBytes)...).Err()
+	return settleScript.Run(ctx, c.store.client, c.keys, c.with(string(s.outcome), s.result, c.store.limits.resultsBytes)...).Err()
 }

@@ -88,7 +88,7 @@ func TestALateAnswerCannotOverwriteANewerOne(t *testing.T) {
 func resend(t *testing.T, c *Claim) State {
 	t.Helper()
 	again := &Claim{}
-	if err := again.read(claimScript.Run(t.Context(), c.store.client, c.keys, append(c.args[:4:4], 60_000, false, 10)...)); err != nil {
+	if err := again.read(claimScript.Run(t.Context(), c.store.client, c.keys, c.with(60_000, false, 10)...)); err != nil {
 		t.Fatal(err)
 	}
 	return again.State

@@ -41,9 +41,6 @@ type Processor struct {
 
 // New builds a processor. A Redis that does not answer yet is logged, and is no error.
 func New(_ context.Context, o Options) (*Processor, error) {
-	if o.MaxInFlight < 1 || o.MaxCallerInFlight < 1 || o.RedisReplicas < 0 {
-		return nil, errors.New("set --max-in-flight and --max-caller-in-flight to 1 or more, and --redis-wait-replicas to 0 or more")
-	}
 	redis, err := store.Open(store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Log: o.Log})
 	if err != nil {
 		return nil, fmt.Errorf("%w; correct --redis", err)
