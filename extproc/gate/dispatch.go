@@ -34,7 +34,7 @@ func (x *Exchange) dispatch(ctx context.Context, body []byte) (Verdict, *mcpcore
 	case m.Method == mcpcore.MethodPing && !modern:
 		return x.ping()
 	case m.Method == mcpcore.MethodDiscover && modern:
-		return x.answer(x.replier.Discovered(tools.Instructions))
+		return x.answer(x.replier.Discovered(x.instructions()))
 	case tools.Lookup(m.Method) == nil:
 		return Verdict{}, mcpcore.MethodNotFound.Errorf("%s is not a method of this server in %s; it serves tools, which tools/list shows", mcpcore.Quote(m.Method), x.replier.Version)
 	case modern || !x.endpoint.Kenwea:
@@ -73,7 +73,7 @@ func (x *Exchange) initialize() (Verdict, *mcpcore.Error) {
 	if caller != nil && x.wantsSession() && x.gate.rate.admit(x.endpoint.Store, caller) == nil {
 		x.offerSession(x.endpoint.Store.NewSession(caller.Key))
 	}
-	return x.answer(x.replier.Initialized(x.endpoint.Catalog.Instructions))
+	return x.answer(x.replier.Initialized(x.instructions()))
 }
 
 // ping is how a client learns whether its session still lives.

@@ -44,15 +44,19 @@ func (c *call) upstreamKey() string {
 // upstreamHeaders go with every request to the upstream, identify included.
 func (x *Exchange) upstreamHeaders() mcpcore.Headers {
 	upstream := x.endpoint.Upstream
-	headers := make(mcpcore.Headers, 0, 12)
-	headers.Add("accept", "application/json")
+	headers := append(make(mcpcore.Headers, 0, 12), upstream.Headers...)
+	if upstream.Headers.Get("accept") == "" {
+		headers.Add("accept", "application/json")
+	}
+	if upstream.Headers.Get("user-agent") == "" {
+		headers.Add("user-agent", "mcpgate/"+x.gate.version)
+	}
 	headers.Add("accept-encoding", "identity")
-	headers.Add("user-agent", "mcpgate/"+x.gate.version)
 	headers.Add("x-correlation-id", x.correlationID())
 	if upstream.ClientAddressHeader != "" {
 		headers.Add(upstream.ClientAddressHeader, x.request.Address.Unmap().String())
 	}
-	return append(headers, upstream.Headers...)
+	return headers
 }
 
 // correlationID is the client's own, if it is fit for a header and a log line.

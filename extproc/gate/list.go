@@ -67,3 +67,12 @@ func (x *Exchange) portableNames() (bool, *mcpcore.Error) {
 	}
 	return names == "portable", nil
 }
+
+// instructions name tools as the list does.
+func (x *Exchange) instructions() string {
+	tools := x.endpoint.Catalog
+	if portable, _ := x.portableNames(); portable {
+		return tools.Portable(tools.Instructions)
+	}
+	return tools.Instructions
+}

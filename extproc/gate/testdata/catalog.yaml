@@ -1,4 +1,5 @@
 name: shop
+instructions: Start with shop.search.
 timeout: 20s
 envelope: {result: data, errorCode: error.code, errorMessage: error.message}
 access:
