@@ -18,7 +18,7 @@ outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance s
 lint: $(CONDA) $(NPM) $(SDKS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
 	! gofmt -l $$($(SOURCES) '*.go') | grep .
 	go vet -tags outside ./...
-	$(WITH_TOOLS) golangci-lint run --allow-parallel-runners
+	$(WITH_TOOLS) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/golangci-cache" golangci-lint run --allow-parallel-runners
 	$(WITH_TOOLS) ruff check --no-cache
 	$(WITH_TOOLS) ruff format --no-cache --check $$($(SOURCES) '*.py')
 	$(MYPY) --cache-dir .tools/mypy-sdk1 --python-executable .tools/venv-sdk1/bin/python $$($(SOURCES) '*.py' ':!*/sdk2.py')
