@@ -20,7 +20,7 @@ func TestOwnEndpoints(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	config := "endpoints:\n"
+	config := []byte("endpoints:\n")
 	for name, upstream := range map[string]string{
 		"plain":     fmt.Sprintf(`{url: %q, headers: {X-Api-Key: "${NOTES_KEY}"}}`, plain.URL+"/v2"),
 		"secure":    fmt.Sprintf(`{url: %q, caFile: %q}`, secure.URL, cert.CertFile),
@@ -28,10 +28,10 @@ func TestOwnEndpoints(t *testing.T) {
 		"unrooted":  fmt.Sprintf(`{url: %q}`, secure.URL),
 		"misnamed":  fmt.Sprintf(`{url: %q, caFile: %q}`, strings.Replace(secure.URL, "127.0.0.1", "localhost", 1), cert.CertFile),
 	} {
-		config += fmt.Sprintf("  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: %s}\n", name, catalog, upstream)
+		config = fmt.Appendf(config, "  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: %s}\n", name, catalog, upstream)
 	}
 	file := filepath.Join(t.TempDir(), "mcpgate.yaml")
-	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
+	if err := os.WriteFile(file, config, 0o600); err != nil {
 		t.Fatal(err)
 	}
 	gw := rig.Run(t, "NOTES_KEY=secret", "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--config", file)

@@ -64,8 +64,8 @@ func Start(t testing.TB, args ...string) *Process {
 		p.Signal(syscall.SIGINT)
 		p.Wait(t)
 		log := p.Log()
-		if strings.Contains(log, "DATA RACE") {
-			t.Errorf("mcpgate reported a race:\n%s", log[strings.Index(log, "DATA RACE"):])
+		if _, report, raced := strings.Cut(log, "DATA RACE"); raced {
+			t.Errorf("mcpgate reported a race:%s", report)
 		} else if t.Failed() {
 			t.Logf("the end of mcpgate's log:\n%s", log[max(0, len(log)-4096):])
 		}
