@@ -1,0 +1,4 @@
+package sandbox
+
+// Init must be called first in main and TestMain.
+func Init() {}

@@ -1,0 +1,77 @@
+// Package sandbox runs untrusted programs without privilege, and reports what they tried to do.
+//
+// Three processes take part. The caller owns a [Box], a scratch folder, and starts one warden for each step.
+// The warden answers the step's seccomp notifications, enforces the limits, and ends the step's processes even if
+// the caller dies. Its child, the launcher, confines itself with Landlock and seccomp and becomes the step's program.
+// Both are the caller's own binary run again, so main must call [Init] first.
+//
+// It works on Linux, on amd64 and arm64. Elsewhere [NewHost] says why not. docs/sandbox.md has the threat model.
+package sandbox
+
+import (
+	"cmp"
+	"time"
+)
+
+// Step is one program to run.
+type Step struct {
+	Name string
+	Dir  string   // relative to the scratch folder; "work" if empty
+	Argv []string // Argv[0] is looked up in the sandbox's PATH
+	// Env adds to, or overrides, HOME, TMPDIR, PATH and LANG. In a value, $SCRATCH is replaced by the scratch
+	// folder and $PATH by the sandbox's own PATH.
+	Env []string
+}
+
+// Observed is what a step tried, whether or not it was allowed. Each list is sorted, deduplicated, valid UTF-8 and
+// bounded apart from the others, so flooding one hides nothing in another. Paths in the decoy home are shown as
+// ~/x and other scratch paths as ./x, which keeps records stable.
+type Observed struct {
+	DNS           []string // host names asked for
+	Network       []string // address:port or socket path tried
+	Programs      []string // programs run, by base name if they are the system's
+	Missing       []string // programs looked for and not installed
+	Credentials   []string // decoy or real credential files opened
+	Writes        []string // writes tried outside the work, temporary and cache folders
+	StartupWrites []string // writes to files that make something run later
+	Truncated     bool     // some list overflowed, or some evidence could not be read
+}
+
+// The limits that can end a step.
+const (
+	StoppedTime      = "time"
+	StoppedMemory    = "memory"
+	StoppedProcesses = "processes"
+	StoppedDisk      = "disk"
+)
+
+// StepResult is how a step ended.
+type StepResult struct {
+	Name       string
+	ExitCode   int    // as a shell gives it: 128+n after signal n, 127 if the program was not found
+	Stopped    string // the limit that ended the step, if any
+	LeftBehind bool   // processes outlived the step and were killed
+	Output     string // stdout and stderr; untrusted
+	Observed   Observed
+}
+
+// Limits bound a job. A zero field means the default.
+type Limits struct {
+	StepTime    time.Duration // 30 s
+	MemoryBytes int64         // 1 GiB over a step's processes
+	Processes   int           // 256 processes and threads at once
+	DiskBytes   int64         // 512 MiB on top of the inputs
+	Files       int           // 20,000 on top of the inputs
+	OutputBytes int           // 64 KiB over the job
+}
+
+func (l Limits) withDefaults() Limits {
+	return Limits{
+		StepTime:    cmp.Or(l.StepTime, 30*time.Second),
+		MemoryBytes: cmp.Or(l.MemoryBytes, 1<<30),
+		Processes:   cmp.Or(l.Processes, 256),
+		DiskBytes:   cmp.Or(l.DiskBytes, 512<<20),
+		Files:       cmp.Or(l.Files, 20_000),
+		OutputBytes: cmp.Or(l.OutputBytes, 64<<10),
+	}
+}
