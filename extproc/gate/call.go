@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,6 +20,9 @@ type call struct {
 	caller *identity.Caller
 	key    string // the idempotency key, if the call has one
 	claim  *store.Claim
+
+	share   *share
+	endTurn func()
 	// held releases the call's places among those in flight.
 	held []func()
 
@@ -31,7 +35,8 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 	c := &call{Exchange: x, tool: tool}
 	x.call, x.replier.ToolCall = c, true
 
-	for _, check := range []func() *mcpcore.Error{c.identify, c.shed, c.limitRate, c.confirm, c.admit} {
+	awaitTurn := func() *mcpcore.Error { return c.awaitTurn(ctx) }
+	for _, check := range []func() *mcpcore.Error{c.identify, awaitTurn, c.shed, c.limitRate, c.confirm, c.admit} {
 		if err := check(); err != nil {
 			return Verdict{}, err
 		}
@@ -52,7 +57,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 			return x.answer(x.replier.Replay(replay))
 		}
 	}
-	if err := c.hold(x.gate.load.enterCaller(x.endpoint.Name, c.caller.ID)); err != nil {
+	if err := c.takePlace(); err != nil {
 		return Verdict{}, err
 	}
 	if err := c.takeQuotas(); err != nil {
@@ -64,6 +69,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 	if ctx.Err() != nil { // noticed now, it costs the key nothing
 		return Verdict{}, errClientLeft()
 	}
+	c.endTurn()
 	c.forwarded = true
 	return Verdict{Forward: c.forward(checked.request)}, nil
 }
@@ -82,13 +88,6 @@ func (c *call) identify() (err *mcpcore.Error) {
 		return mcpcore.AuthorizationRequired.Errorf("a session alone cannot write; send the header Authorization: Bearer KEY with %s", c.tool.Name)
 	}
 	return nil
-}
-
-func (c *call) shed() *mcpcore.Error {
-	if c.tool.LowPriority && c.endpoint.Kenwea && signalsCritical(c.request.Headers) {
-		return errShed()
-	}
-	return c.hold(c.gate.load.enter(c.tool.LowPriority))
 }
 
 func (c *call) limitRate() *mcpcore.Error {
@@ -127,7 +126,7 @@ type checked struct {
 }
 
 func (c *call) checkArguments(ctx context.Context, m *mcpcore.Message, raw jsontext.Value) (out checked, err *mcpcore.Error) {
-	release, err := c.gate.load.reserveDecoding(ctx, len(raw))
+	release, err := c.reserveDecoding(ctx, int64(len(raw)))
 	if err != nil {
 		return out, err
 	}
@@ -167,7 +166,7 @@ func (c *call) abandon() {
 		return
 	}
 	c.settle(nil)
-	for _, release := range c.held {
+	for _, release := range slices.Backward(c.held) {
 		release()
 	}
 	c.held = nil

@@ -109,7 +109,6 @@ func (x *Exchange) Body(ctx context.Context, body []byte) Verdict {
 
 // Fail returns the reply that reports err to this exchange's client.
 func (x *Exchange) Fail(err *mcpcore.Error) *mcpcore.Reply {
-	x.call.abandon()
 	return x.finish(x.replier.Fail(err))
 }
 
@@ -118,7 +117,10 @@ func (x *Exchange) Close() {
 	x.call.abandon()
 }
 
+// finish frees the call's places before the reply leaves, so that a call made
+// on seeing it finds them free.
 func (x *Exchange) finish(reply mcpcore.Reply) *mcpcore.Reply {
+	x.call.abandon()
 	reply.Headers = append(reply.Headers, x.extra...)
 	return &reply
 }

@@ -8,6 +8,8 @@ package gate
 import (
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"mcpgate/extproc/identity"
 	"mcpgate/extproc/store"
 	"mcpgate/mcpcore"
@@ -43,7 +45,8 @@ type Upstream struct {
 type Limits struct {
 	// Rate is for each caller, across replicas.
 	Rate catalog.Rate
-	// InFlight and CallerInFlight cap the calls that this replica has under way.
+	// InFlight and CallerInFlight cap the calls that this replica has under way
+	// for each endpoint.
 	InFlight, CallerInFlight int
 }
 
@@ -52,7 +55,8 @@ type Gate struct {
 	version   string
 	endpoints map[string]*Endpoint // by path
 	rate      *rateLimiter
-	load      *load
+	loads     map[*Endpoint]*load
+	decoding  *semaphore.Weighted // bytes of large arguments
 }
 
 // New returns a gate that reports the given version of itself.
@@ -61,10 +65,11 @@ func New(version string, limits Limits, endpoints []*Endpoint) *Gate {
 		version:   version,
 		endpoints: make(map[string]*Endpoint),
 		rate:      newRateLimiter(limits.Rate),
-		load:      newLoad(limits.InFlight, limits.CallerInFlight),
+		loads:     make(map[*Endpoint]*load),
+		decoding:  semaphore.NewWeighted(decodingBytes),
 	}
 	for _, e := range endpoints {
-		g.endpoints[e.Path] = e
+		g.endpoints[e.Path], g.loads[e] = e, newLoad(limits)
 	}
 	return g
 }

@@ -16,22 +16,55 @@ const (
 	// ones take turns. Small ones never wait behind them.
 	decodingBytes  = 2 * mcpcore.MaxRequestBytes
 	smallArguments = 16 << 10
-	decodingWait   = 3 * time.Second
+
+	// A call waits at most longestWait for one turn, and for none past
+	// lastTurn from its arrival, since the proxy wants a verdict in ten seconds.
+	longestWait = 3 * time.Second
+	lastTurn    = 7 * time.Second
 )
 
-// load counts the calls that this replica has under way. Shedding follows from
-// the count alone, so it stops as soon as calls finish.
+// load counts the calls that this replica has under way for one endpoint, so
+// that a stalled upstream holds up no other. Shedding follows from the count
+// alone, so it stops as soon as calls finish.
 type load struct {
 	most, mostPerCaller int
-	decoding            *semaphore.Weighted
 
-	mu       sync.Mutex
-	total    int
-	byCaller map[[2]string]int // by endpoint and caller
+	mu     sync.Mutex
+	total  int
+	shares map[string]*share // by caller
 }
 
-func newLoad(most, mostPerCaller int) *load {
-	return &load{most: most, mostPerCaller: mostPerCaller, decoding: semaphore.NewWeighted(decodingBytes), byCaller: make(map[[2]string]int)}
+// A share is what one caller may occupy. Its calls queue here first, so that
+// they never crowd a queue that others use.
+type share struct {
+	calls int // guarded by load.mu
+	// Calls being checked are counted apart from those sent, so that a caller
+	// whose upstream calls are stuck can still be given a replay.
+	checking, sent, decoding *semaphore.Weighted
+}
+
+func newLoad(limits Limits) *load {
+	return &load{most: limits.InFlight, mostPerCaller: limits.CallerInFlight, shares: make(map[string]*share)}
+}
+
+// join returns a caller's share, which lasts until all its calls have left.
+func (l *load) join(caller string) (_ *share, leave func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	s := l.shares[caller]
+	if s == nil {
+		most := int64(l.mostPerCaller)
+		s = &share{checking: semaphore.NewWeighted(most), sent: semaphore.NewWeighted(most), decoding: semaphore.NewWeighted(1)}
+		l.shares[caller] = s
+	}
+	s.calls++
+	return s, func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		if s.calls--; s.calls == 0 {
+			delete(l.shares, caller)
+		}
+	}
 }
 
 // enter keeps the last quarter of the places from low-priority calls.
@@ -53,37 +86,67 @@ func (l *load) enter(lowPriority bool) (leave func(), _ *mcpcore.Error) {
 	}, nil
 }
 
-func (l *load) enterCaller(endpoint, caller string) (leave func(), _ *mcpcore.Error) {
-	who := [2]string{endpoint, caller}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.byCaller[who] >= l.mostPerCaller {
-		return nil, mcpcore.RateLimited.Errorf("you have %d calls under way, which is the most allowed; wait for one to end", l.mostPerCaller).After(time.Second)
+// awaitTurn holds a call back until its caller has room for another check.
+// Checks are mostly quick, so a burst waits instead of being refused.
+func (c *call) awaitTurn(ctx context.Context) *mcpcore.Error {
+	share, leave := c.load().join(c.caller.ID)
+	c.share, c.held = share, append(c.held, leave)
+	if !c.await(ctx, share.checking, 1) {
+		return c.errTooManyAtOnce()
 	}
-	l.byCaller[who]++
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.byCaller[who]--; l.byCaller[who] == 0 {
-			delete(l.byCaller, who)
-		}
-	}, nil
+	c.endTurn = sync.OnceFunc(func() { share.checking.Release(1) })
+	return c.hold(c.endTurn, nil)
 }
 
-func (l *load) reserveDecoding(ctx context.Context, size int) (release func(), _ *mcpcore.Error) {
+func (c *call) shed() *mcpcore.Error {
+	if c.tool.LowPriority && c.endpoint.Kenwea && signalsCritical(c.request.Headers) {
+		return errShed()
+	}
+	return c.hold(c.load().enter(c.tool.LowPriority))
+}
+
+// takePlace counts the call among those that its caller has at the upstream.
+func (c *call) takePlace() *mcpcore.Error {
+	if !c.share.sent.TryAcquire(1) {
+		return c.errTooManyAtOnce()
+	}
+	return c.hold(func() { c.share.sent.Release(1) }, nil)
+}
+
+func (c *call) reserveDecoding(ctx context.Context, size int64) (release func(), _ *mcpcore.Error) {
 	if size <= smallArguments {
 		return func() {}, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, decodingWait)
-	defer cancel()
-	if l.decoding.Acquire(ctx, int64(size)) != nil {
+	if !c.await(ctx, c.share.decoding, 1) {
 		return nil, errShed()
 	}
-	return func() { l.decoding.Release(int64(size)) }, nil
+	if !c.await(ctx, c.gate.decoding, size) {
+		c.share.decoding.Release(1)
+		return nil, errShed()
+	}
+	return func() {
+		c.gate.decoding.Release(size)
+		c.share.decoding.Release(1)
+	}, nil
 }
+
+func (c *call) await(ctx context.Context, room *semaphore.Weighted, n int64) bool {
+	if room.TryAcquire(n) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, min(longestWait, lastTurn-time.Since(c.arrived)))
+	defer cancel()
+	return room.Acquire(ctx, n) == nil
+}
+
+func (c *call) load() *load { return c.gate.loads[c.endpoint] }
 
 func signalsCritical(h mcpcore.Headers) bool {
 	return strings.EqualFold(h.Single("x-kenwea-backpressure-level"), "critical")
+}
+
+func (c *call) errTooManyAtOnce() *mcpcore.Error {
+	return mcpcore.RateLimited.Errorf("you have %d calls under way, which is the most allowed; wait for one to end", c.load().mostPerCaller).After(time.Second)
 }
 
 func errShed() *mcpcore.Error {

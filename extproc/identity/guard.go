@@ -62,8 +62,15 @@ func (s *source) enter(ctx context.Context) bool {
 }
 
 func (s *source) leave()      { <-s.slots }
-func (s *source) miss()       { s.misses.Reserve() }
 func (s *source) spent() bool { return s.misses.Tokens() < 1 }
+
+// miss charges for a refused key. The debt is capped: revoked keys that were in
+// use pass the guard, and could otherwise shut their address out for hours.
+func (s *source) miss() {
+	if s.misses.Tokens() > -newKeysAtOnce {
+		s.misses.Reserve()
+	}
+}
 
 func (s *source) refusal() *mcpcore.Error {
 	wait := max(time.Second, time.Duration((1-s.misses.Tokens())*float64(time.Second)))

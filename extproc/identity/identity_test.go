@@ -181,6 +181,24 @@ func TestAFloodOfBadKeys(t *testing.T) {
 	})
 }
 
+func TestRevokedKeysDoNotShutTheirAddressOutForLong(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := new(platform)
+		i := p.replica(t)
+		for n := range 1000 {
+			key := fmt.Sprint("revoked", n)
+			p.Enroll(key, time.Hour)
+			if got := outcome(i.Identify(about(key))); got != "unauthorized" {
+				t.Fatal(got)
+			}
+		}
+		time.Sleep(20 * time.Second)
+		if got := outcome(i.Identify(about("good"))); got != "ok" {
+			t.Errorf("a new key, 20 s after the last bad one: %s", got)
+		}
+	})
+}
+
 func TestBearerKey(t *testing.T) {
 	for header, want := range map[string]string{
 		"Bearer k": "k", "bearer   k ": "k", "Bearer k, Bearer k": "k", "Bearer": "", "": "",
