@@ -94,6 +94,23 @@ func resend(t *testing.T, c *Claim) State {
 	return again.State
 }
 
+func TestALateSuccessEndsTheTries(t *testing.T) {
+	s := open(t, redistest.Start(t))
+	for _, order := range []string{"before", "after"} { // the newer try's failure
+		i := intent(order)
+		i.Deduplicates, i.Lease = true, 0
+		old, newer := s.expect(t, i, Claimed), s.expect(t, i, Claimed)
+		if order == "after" {
+			newer.Settle(Lost, nil)
+		}
+		old.Settle(Succeeded, []byte("old"))
+		newer.Settle(Lost, nil)
+		if got := s.expect(t, i, Done).Result; string(got) != "old" {
+			t.Errorf("%s: replayed %q", order, got)
+		}
+	}
+}
+
 func TestAClaimSentTwiceIsStillItsOwn(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	c := s.expect(t, intent("k"), Claimed)

@@ -5,7 +5,9 @@ local record = read()
 -- Only the try that holds the key may settle it, and only once. A key with no
 -- holder was lost in a failover, or its claim is still on the way.
 local holds = record.token == token and (record.state == 'first' or record.state == 'again')
-if not holds and record.state ~= 'free' then return 0 end
+-- But the first 2xx counts, whichever try got it: no more tries are needed.
+local succeeded = outcome == 'done' and record.fingerprint == fingerprint and record.state ~= 'done'
+if not (holds or succeeded or record.state == 'free') then return 0 end
 
 if outcome == 'refused' and record.state ~= 'again' then
   write('free', 0, math.min(lifetime, 60000))
