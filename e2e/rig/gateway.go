@@ -54,37 +54,54 @@ type Split struct {
 	Envoy *envoy.Process
 
 	extproc []string
+	envoy   envoy.Command
 }
 
 // RunSplit starts `mcpgate extproc` with flags, and an Envoy configured by
 // `mcpgate envoy-config`, both for the built-in endpoints on apiURL.
 func RunSplit(t testing.TB, apiURL string, flags ...string) *Split {
 	t.Helper()
+	return runSplit(t, "--api-url="+apiURL, flags)
+}
+
+// RunSplitConfig is [RunSplit] for a config file with an endpoint at /mcp/v1.
+func RunSplitConfig(t testing.TB, file string, flags ...string) *Split {
+	t.Helper()
+	return runSplit(t, "--config="+file, flags)
+}
+
+func runSplit(t testing.TB, endpoints string, flags []string) *Split {
+	t.Helper()
 	// Not t.TempDir, whose path can be too long for a socket.
 	dir := must(t, func() (string, error) { return os.MkdirTemp(binaryDir, "") })
 	socket := "unix:" + filepath.Join(dir, "extproc")
-	command := envoy.Command{
-		Binary:      Envoy(t),
-		ConfigFile:  filepath.Join(dir, "envoy.yaml"),
-		AdminSocket: filepath.Join(dir, "admin"),
-		Log:         slog.New(slog.NewTextHandler(t.Output(), nil)),
+	s := &Split{
+		extproc: append([]string{"extproc", endpoints, "--listen", socket, "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...),
+		envoy: envoy.Command{
+			Binary:      Envoy(t),
+			ConfigFile:  filepath.Join(dir, "envoy.yaml"),
+			AdminSocket: filepath.Join(dir, "admin"),
+			Log:         slog.New(slog.NewTextHandler(t.Output(), nil)),
+		},
 	}
-	yaml := must(t, Command(t, "envoy-config", "--api-url", apiURL, "--listen", "127.0.0.1:0",
-		"--processor", socket, "--admin", "unix:"+command.AdminSocket).Output)
-	if err := os.WriteFile(command.ConfigFile, yaml, 0o600); err != nil {
+	yaml := must(t, Command(t, "envoy-config", endpoints, "--listen", "127.0.0.1:0",
+		"--processor", socket, "--admin", "unix:"+s.envoy.AdminSocket).Output)
+	if err := os.WriteFile(s.envoy.ConfigFile, yaml, 0o600); err != nil {
 		t.Fatal(err)
 	}
-
-	s := &Split{extproc: append([]string{
-		"extproc", "--api-url", apiURL, "--listen", socket, "--ops-listen", "127.0.0.1:0", "--redis", "embedded",
-	}, flags...)}
 	s.StartProcessor(t)
+	s.StartEnvoy(t)
+	return s
+}
+
+// StartEnvoy replaces an Envoy that has ended. The new one has a new URL.
+func (s *Split) StartEnvoy(t testing.TB) {
+	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
-	s.Envoy = must(t, func() (*envoy.Process, error) { return command.Start(ctx) })
+	s.Envoy = must(t, func() (*envoy.Process, error) { return s.envoy.Start(ctx) })
 	t.Cleanup(s.Envoy.Stop)
 	s.URL, s.EnvoyPID = "http://"+s.Envoy.Addr.String()+"/mcp/v1", s.Envoy.PID()
-	return s
 }
 
 // StartProcessor replaces a processor that has ended.

@@ -5,6 +5,7 @@ import (
 	"net"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"syscall"
 	"testing"
@@ -12,6 +13,9 @@ import (
 
 	"github.com/alicebob/miniredis/v2"
 )
+
+// patience bounds every wait. It is only ever spent on a failure.
+const patience = time.Minute
 
 func installed() bool {
 	_, err := exec.LookPath("redis-server")
@@ -41,6 +45,7 @@ type Server struct {
 	Addr, Dir string
 
 	t    testing.TB
+	port string
 	args []string
 	cmd  *exec.Cmd
 }
@@ -49,12 +54,26 @@ type Server struct {
 // one installed the test is skipped, except in CI.
 func StartServer(t testing.TB, args ...string) *Server {
 	t.Helper()
+	return start(t, "--port", args)
+}
+
+// StartTLSServer is [StartServer] for a server that speaks only TLS.
+func StartTLSServer(t testing.TB, certFile, keyFile string, args ...string) *Server {
+	t.Helper()
+	return start(t, "--tls-port", append([]string{
+		"--port", "0", "--tls-cert-file", certFile, "--tls-key-file", keyFile, "--tls-auth-clients", "no",
+	}, args...))
+}
+
+// start puts args first, where redis-server looks for a configuration file.
+func start(t testing.TB, portFlag string, args []string) *Server {
+	t.Helper()
 	if !installed() && os.Getenv("CI") == "" {
 		t.Skip("this test needs a real redis-server on PATH")
 	}
 	port := FreePort(t)
-	s := &Server{Addr: "127.0.0.1:" + port, Dir: t.TempDir(), t: t}
-	s.args = append([]string{"--port", port, "--bind", "127.0.0.1", "--dir", s.Dir, "--save", ""}, args...)
+	s := &Server{Addr: "127.0.0.1:" + port, Dir: t.TempDir(), t: t, port: port}
+	s.args = slices.Concat(args, []string{portFlag, port, "--bind", "127.0.0.1", "--dir", s.Dir, "--save", "", "--repl-diskless-sync-delay", "0"})
 	s.Restart()
 	t.Cleanup(s.Kill)
 	return s
@@ -67,7 +86,7 @@ func (s *Server) Restart() {
 	if err := s.cmd.Start(); err != nil {
 		s.t.Fatal(err)
 	}
-	for deadline := time.Now().Add(20 * time.Second); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
 		if conn, err := net.Dial("tcp", s.Addr); err == nil {
 			_ = conn.Close()
 			return

@@ -1,0 +1,96 @@
+package replicas
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"sync/atomic"
+	"testing"
+
+	"mcpgate/e2e/rig"
+	"mcpgate/internal/redistest"
+)
+
+func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {
+	t.Parallel()
+	link := newLossyLink(t, redistest.StartServer(t).Addr)
+	s := openShop(t, link.Addr().String())
+
+	t.Run("the client's own retry finds the claim its own", func(t *testing.T) {
+		var key string
+		var r rig.Reply
+		// A new key each time, so that no other try can hold it.
+		rig.Eventually(t, "Redis answers in time", func() bool {
+			key = fmt.Sprint("lost-", receipts.Add(1))
+			link.toLose.Store(1)
+			r = agentAt(s.a).Post(t, order("buy", key))
+			return !putOff(r) || r.Error == "idempotency_in_progress"
+		})
+		if link.toLose.Load() > 0 {
+			t.Error("no reply was lost")
+		}
+		awaitReplay(t, agentAt(s.b), order("buy", key), r.OK(t))
+		s.deliveries(t, key, 1)
+	})
+
+	t.Run("a claim that is never confirmed is given back", func(t *testing.T) {
+		const all = 1000
+		call := order("buy", "unconfirmed")
+		link.toLose.Store(all)
+		rig.Eventually(t, "Redis has granted the claim", func() bool {
+			agentAt(s.a).Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
+			return link.toLose.Load() < all
+		})
+		s.up.None(t)
+		link.toLose.Store(0)
+		insist(t, agentAt(s.b), call).OK(t)
+		s.deliveries(t, "unconfirmed", 1)
+	})
+}
+
+// A lossyLink relays to Redis, and hangs up in place of a reply that grants a claim.
+type lossyLink struct {
+	net.Listener
+	toLose atomic.Int64
+}
+
+func newLossyLink(t *testing.T, redis string) *lossyLink {
+	t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { listener.Close() })
+	link := &lossyLink{Listener: listener}
+	go func() {
+		for {
+			client, err := listener.Accept()
+			if err != nil {
+				return
+			}
+			go link.relay(client, redis)
+		}
+	}()
+	return link
+}
+
+func (l *lossyLink) relay(client net.Conn, redis string) {
+	defer client.Close()
+	server, err := net.Dial("tcp", redis)
+	if err != nil {
+		return
+	}
+	go func() {
+		defer server.Close()
+		_, _ = io.Copy(server, client)
+	}()
+	for reply := make([]byte, 64<<10); ; {
+		n, err := server.Read(reply)
+		if err != nil || bytes.Contains(reply[:n], []byte("claimed")) && l.toLose.Add(-1) >= 0 {
+			return
+		}
+		_, _ = client.Write(reply[:n]) // If the client has gone, the copy above ends this loop.
+	}
+}
