@@ -111,15 +111,21 @@ func scan(body []byte) *Error {
 	}
 	decoder := newReader(body)
 	defer decoder.release()
-	for {
+	for grown := 0; ; {
 		token, err := decoder.ReadToken()
-		switch {
+		growth, plainable := 0, true
+		if token.Kind() == '0' {
+			growth, plainable = plainGrowth(token.String())
+		}
+		switch grown += growth; {
 		case err != nil:
 			return syntaxError(err)
 		case decoder.StackDepth() > MaxDepth:
 			return InvalidRequest.Errorf("%s is nested deeper than %d levels", Quote(string(decoder.StackPointer())), MaxDepth)
-		case token.Kind() == '0' && !plainable(token.String()):
+		case !plainable:
 			return InvalidRequest.Errorf("the number at %s has more than %d digits", Quote(string(decoder.StackPointer())), maxNumberLength)
+		case grown > maxNumberGrowth:
+			return InvalidRequest.Errorf("written without exponents, the numbers up to %s add more than 4 MiB to the request; send fewer, or send them as strings", Quote(string(decoder.StackPointer())))
 		case decoder.StackDepth() > 0:
 			continue
 		case decoder.InputOffset() < int64(len(body)):

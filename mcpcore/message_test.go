@@ -160,3 +160,12 @@ func FuzzParse(f *testing.F) {
 		}
 	})
 }
+
+func TestExponentsCannotInflateARequest(t *testing.T) {
+	for count, refused := range map[int]bool{10_000: false, 11_000: true} {
+		_, err := Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"m","params":{"v":[` + strings.Repeat("1e399,", count) + `0]}}`))
+		if (err != nil) != refused || refused && !strings.Contains(err.Detail, "4 MiB") {
+			t.Errorf("%d numbers of 400 digits: %v", count, err)
+		}
+	}
+}

@@ -9,6 +9,10 @@ import (
 // numbers exactly, and 1e999999999 takes minutes to write out.
 const maxNumberLength = 400
 
+// maxNumberGrowth bounds what writing out all of a request's numbers adds to it.
+// A request filled with 1e399 would otherwise grow to 70 MB.
+const maxNumberGrowth = 4 << 20
+
 // PlainNumber writes a valid JSON number without an exponent or spare zeros,
 // losing no digit, so that equal numbers get equal text: 1.50e1 becomes 15.
 // It reports false for a number too long to handle, which [Parse] refuses.
@@ -41,11 +45,12 @@ func PlainNumber(number string) (string, bool) {
 	return plain, true
 }
 
-// plainable reports whether [PlainNumber] can write number.
-func plainable(number string) bool {
+// plainGrowth returns how many bytes [PlainNumber] adds to number, and whether
+// it can write it at all.
+func plainGrowth(number string) (int, bool) {
 	if !strings.ContainsAny(number, "eE") {
-		return len(number) <= maxNumberLength
+		return 0, len(number) <= maxNumberLength
 	}
-	_, ok := PlainNumber(number)
-	return ok
+	plain, ok := PlainNumber(number)
+	return max(0, len(plain)-len(number)), ok
 }
