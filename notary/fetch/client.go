@@ -1,0 +1,162 @@
+// Package fetch downloads from URLs that strangers choose, without letting them
+// reach the network that the notary stands in.
+//
+// Errors from a Client are fit to show to those strangers: they name no
+// resolved address, local path or credential.
+package fetch
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"fmt"
+	"net"
+	"net/http"
+	"net/url"
+	"os"
+	"strings"
+	"time"
+)
+
+const (
+	headerTimeout  = 30 * time.Second
+	requestTimeout = 90 * time.Second
+	maxRedirects   = 5
+)
+
+// Options are the operator's settings.
+type Options struct {
+	Allow     []string // IP addresses, CIDR ranges and host names to fetch from although they are not public
+	CAFile    string   // PEM certificates to trust beside the system's
+	UserAgent string
+}
+
+// Client fetches https URLs at public addresses. It is safe for concurrent use.
+type Client struct {
+	http      *http.Client
+	guard     guard
+	roots     *x509.CertPool
+	userAgent string
+	trusted   *url.URL
+}
+
+// New returns a Client, or an error for the operator if the options are wrong.
+func New(o Options) (*Client, error) {
+	guard, err := newGuard(o.Allow)
+	if err != nil {
+		return nil, err
+	}
+	roots, err := loadRoots(o.CAFile)
+	if err != nil {
+		return nil, err
+	}
+	return Client{guard: guard, roots: roots, userAgent: cmp.Or(o.UserAgent, "mcpgate-notary")}.withTransport(), nil
+}
+
+// Trusting returns a Client that also reaches origin's scheme, host and port,
+// whatever its address. A redirect to anywhere else is guarded as before.
+func (c *Client) Trusting(origin *url.URL) *Client {
+	trusting := *c
+	trusting.trusted = origin
+	trusting.guard.origin = hostPort(origin)
+	return trusting.withTransport()
+}
+
+// Trusts reports whether u is at the origin that was given to Trusting.
+func (c *Client) Trusts(u *url.URL) bool {
+	return c.trusted != nil && u.Scheme == c.trusted.Scheme && hostPort(u) == c.guard.origin
+}
+
+// withTransport gives c connections of its own, so that one made under an
+// exemption never serves a Client that lacks it.
+func (c Client) withTransport() *Client {
+	c.http = &http.Client{
+		Timeout: requestTimeout,
+		Transport: &http.Transport{
+			Proxy:                  nil, // a proxy would resolve names out of the guard's sight
+			DialContext:            c.guard.dial,
+			TLSClientConfig:        &tls.Config{RootCAs: c.roots},
+			ForceAttemptHTTP2:      true,
+			DisableCompression:     true, // the hash is of what was served
+			TLSHandshakeTimeout:    dialTimeout,
+			ResponseHeaderTimeout:  headerTimeout,
+			MaxResponseHeaderBytes: 64 << 10,
+			MaxIdleConns:           64,
+			MaxIdleConnsPerHost:    16,
+			IdleConnTimeout:        time.Minute,
+		},
+		CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if len(via) > maxRedirects {
+				return refusal("the URL redirects too many times")
+			}
+			next.Header.Del("Referer")
+			if why := c.objection(next.URL); why != "" {
+				return refusal("the URL redirects to one that " + why)
+			}
+			return nil
+		},
+	}
+	return &c
+}
+
+// get returns a response with status 200, or an error.
+func (c *Client) get(ctx context.Context, rawURL string, header http.Header) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSpace(rawURL), nil)
+	if err != nil {
+		return nil, refusal("the URL is not well formed")
+	}
+	if why := c.objection(request.URL); why != "" {
+		return nil, refusal("the URL " + why)
+	}
+	request.Header = header
+	request.Header.Set("User-Agent", c.userAgent)
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, explain(err)
+	}
+	if response.StatusCode != http.StatusOK {
+		response.Body.Close()
+		return nil, StatusError(response.StatusCode)
+	}
+	return response, nil
+}
+
+func (c *Client) objection(u *url.URL) string {
+	switch {
+	case u.Scheme != "https" && !c.Trusts(u):
+		return "does not start with https://"
+	case u.User != nil:
+		return "holds a user name or password"
+	case u.Hostname() == "":
+		return "names no host"
+	}
+	return ""
+}
+
+func hostPort(u *url.URL) string {
+	port := "443"
+	if u.Scheme == "http" {
+		port = "80"
+	}
+	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
+}
+
+// loadRoots returns nil, which means the system's roots, if there is no file.
+func loadRoots(file string) (*x509.CertPool, error) {
+	if file == "" {
+		return nil, nil
+	}
+	certificates, err := os.ReadFile(file)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the CA file: %w; give a file of PEM certificates", err)
+	}
+	roots, err := x509.SystemCertPool()
+	if err != nil {
+		return nil, fmt.Errorf("cannot read the system's certificates: %w", err)
+	}
+	if !roots.AppendCertsFromPEM(certificates) {
+		return nil, fmt.Errorf("the CA file %s holds no certificate; give a file of PEM certificates", file)
+	}
+	return roots, nil
+}

@@ -1,0 +1,69 @@
+package fetch
+
+import (
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"strings"
+	"syscall"
+
+	"code.dny.dev/ssrf"
+)
+
+// ErrNotPublic means that the address guard refused to connect.
+var ErrNotPublic = errors.New("the host is at a private, loopback or otherwise non-public address, which the operator has not allowed")
+
+// ErrTooLarge means that a response is past its size limit.
+var ErrTooLarge = errors.New("the download is larger than the limit")
+
+// StatusError is an HTTP status other than 200.
+type StatusError int
+
+func (e StatusError) Error() string {
+	return strings.TrimSpace(fmt.Sprintf("the server answered %d %s", int(e), http.StatusText(int(e))))
+}
+
+// refusal is a message of our own, which survives the trip through net/http.
+type refusal string
+
+func (r refusal) Error() string { return string(r) }
+
+// explain replaces an error whose text may hold addresses and paths with its cause.
+func explain(err error) error {
+	if own, ok := errors.AsType[refusal](err); ok {
+		return own
+	}
+	if file, ok := errors.AsType[*fs.PathError](err); ok {
+		return fmt.Errorf("the download could not be stored: %w", file.Err)
+	}
+	network, _ := errors.AsType[net.Error](err)
+	switch {
+	case errors.Is(err, ssrf.ErrProhibitedIP):
+		return ErrNotPublic
+	case errors.Is(err, context.Canceled):
+		return fmt.Errorf("the download was stopped: %w", context.Canceled)
+	case is[*net.DNSError](err):
+		return errors.New("the host name could not be resolved")
+	case network != nil && network.Timeout():
+		return fmt.Errorf("the server took too long: %w", context.DeadlineExceeded)
+	case is[*tls.CertificateVerificationError](err):
+		return errors.New("the server's TLS certificate is expired, for another name or from an unknown authority")
+	case errors.Is(err, http.ErrSchemeMismatch), is[tls.RecordHeaderError](err):
+		return errors.New("the server does not speak TLS")
+	case errors.Is(err, syscall.ECONNREFUSED):
+		return errors.New("the server refused the connection")
+	case errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("the server broke off before the end")
+	}
+	return errors.New("the connection to the server failed")
+}
+
+func is[E error](err error) bool {
+	var target E
+	return errors.As(err, &target)
+}

@@ -1,0 +1,178 @@
+// Package npmtest runs an npm registry and file host on loopback, for tests.
+package npmtest
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"crypto/sha512"
+	"encoding/base64"
+	"encoding/pem"
+	"fmt"
+	"maps"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Server is a registry over TLS. It stops when its test ends.
+type Server struct {
+	URL    string
+	CAFile string // the certificate to trust, as PEM
+
+	t        testing.TB
+	requests atomic.Int64
+
+	mu       sync.Mutex
+	files    map[string][]byte
+	packages map[string]*document
+}
+
+// Package is one version to publish.
+type Package struct {
+	Files    map[string]string // package.json among them
+	Metadata string            // a JSON object whose members replace package.json's in the registry's document
+}
+
+type manifest map[string]jsontext.Value
+
+type document struct {
+	Tags     map[string]string   `json:"dist-tags"`
+	Versions map[string]manifest `json:"versions"`
+}
+
+// NewServer starts an empty registry.
+func NewServer(t testing.TB) *Server {
+	t.Helper()
+	s := &Server{t: t, files: map[string][]byte{}, packages: map[string]*document{}}
+	server := httptest.NewTLSServer(http.HandlerFunc(s.answer))
+	t.Cleanup(server.Close)
+	s.URL, s.CAFile = server.URL, filepath.Join(t.TempDir(), "ca.pem")
+	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
+	if err := os.WriteFile(s.CAFile, certificate, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return s
+}
+
+// Publish adds a version and tags it latest.
+func (s *Server) Publish(p Package) (tarballURL string) {
+	s.t.Helper()
+	m := manifest{}
+	for _, source := range []string{p.Files["package.json"], p.Metadata} {
+		if source == "" {
+			continue
+		}
+		if err := json.Unmarshal([]byte(strings.TrimPrefix(source, "\ufeff")), &m, jsontext.AllowDuplicateNames(true)); err != nil {
+			s.t.Fatalf("publishing %s: %v", source, err)
+		}
+	}
+	var name, version string
+	if json.Unmarshal(m["name"], &name) != nil || json.Unmarshal(m["version"], &version) != nil {
+		s.t.Fatal("a package needs a name and a version to be published")
+	}
+	tarball := Tarball(p.Files)
+	tarballURL = s.Serve(fmt.Sprintf("/%s/-/%s-%s.tgz", name, path.Base(name), version), tarball)
+	if m["dist"] == nil {
+		sum := sha512.Sum512(tarball)
+		m["dist"] = fmt.Appendf(nil, `{"tarball":%q,"integrity":"sha512-%s"}`, tarballURL, base64.StdEncoding.EncodeToString(sum[:]))
+	}
+
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.packages[name] == nil {
+		s.packages[name] = &document{Tags: map[string]string{}, Versions: map[string]manifest{}}
+	}
+	s.packages[name].Versions[version] = m
+	s.packages[name].Tags["latest"] = version
+	return tarballURL
+}
+
+// Tag points a dist-tag of a published package at a version.
+func (s *Server) Tag(name, tag, version string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.packages[name].Tags[tag] = version
+}
+
+// Serve hosts content at path, in place of whatever was there.
+func (s *Server) Serve(path string, content []byte) (url string) {
+	path = "/" + strings.TrimPrefix(path, "/")
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.files[path] = content
+	return s.URL + path
+}
+
+// Requests counts the requests so far.
+func (s *Server) Requests() int { return int(s.requests.Load()) }
+
+func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
+	s.requests.Add(1)
+	if body, ok := s.find(r); ok {
+		_, _ = w.Write(body)
+	} else {
+		http.NotFound(w, r)
+	}
+}
+
+func (s *Server) find(r *http.Request) ([]byte, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if content, ok := s.files[r.URL.Path]; ok {
+		return content, true
+	}
+	name := strings.TrimPrefix(r.URL.Path, "/")
+	var found any
+	if doc := s.packages[name]; doc != nil {
+		found = doc
+		if strings.Contains(r.Header.Get("Accept"), "vnd.npm.install-v1") {
+			found = doc.abbreviated()
+		}
+	} else if doc := s.packages[path.Dir(name)]; doc != nil && doc.Versions[path.Base(name)] != nil {
+		found = doc.Versions[path.Base(name)]
+	}
+	body, err := json.Marshal(found)
+	return body, found != nil && err == nil
+}
+
+// abbreviated leaves out the scripts, as the public registry's short form does.
+func (d *document) abbreviated() document {
+	short := document{Tags: d.Tags, Versions: map[string]manifest{}}
+	for version, m := range d.Versions {
+		short.Versions[version] = maps.Clone(m)
+		delete(short.Versions[version], "scripts")
+	}
+	return short
+}
+
+// Tarball packs files under package/, always to the same bytes. A file that
+// starts with #! is executable.
+func Tarball(files map[string]string) []byte {
+	var packed bytes.Buffer
+	compressor := gzip.NewWriter(&packed)
+	w := tar.NewWriter(compressor)
+	for _, name := range slices.Sorted(maps.Keys(files)) {
+		header := &tar.Header{Name: "package/" + name, Mode: 0o644, Size: int64(len(files[name]))}
+		if strings.HasPrefix(files[name], "#!") {
+			header.Mode = 0o755
+		}
+		if err := w.WriteHeader(header); err != nil {
+			panic(err)
+		}
+		_, _ = w.Write([]byte(files[name]))
+	}
+	w.Close()
+	compressor.Close()
+	return packed.Bytes()
+}

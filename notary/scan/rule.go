@@ -1,0 +1,57 @@
+package scan
+
+import (
+	"bytes"
+	"regexp"
+)
+
+// A rule runs its pattern only where one of its literals occurs, which keeps a
+// scan near the speed of a substring search.
+type rule struct {
+	name     string
+	literals []string
+	pattern  *regexp.Regexp // anchored at the literal
+	// accept has the last word. It gets the line up to the match, and the match.
+	accept func(before, match []byte) bool
+}
+
+func anchored(pattern string) *regexp.Regexp {
+	return regexp.MustCompile(`^(?:` + pattern + `)`)
+}
+
+// find returns the offset of the first match in w.
+func (r rule) find(w window) (offset int, found bool) {
+	end := w.to
+	for _, literal := range r.literals {
+		needle := []byte(literal)
+		for at := w.from; at < end; at += len(needle) {
+			skip := bytes.Index(w.text[at:], needle)
+			if at += skip; skip < 0 || at >= end {
+				break
+			}
+			if r.matchesAt(w.text, at) {
+				end, found = at, true
+			}
+		}
+	}
+	return end, found
+}
+
+func (r rule) matchesAt(text []byte, at int) bool {
+	before := text[max(0, at-reach):at]
+	if endsInWord(before) {
+		return false
+	}
+	match := r.pattern.Find(text[at:min(len(text), at+reach)])
+	return match != nil && r.accept(before[bytes.LastIndexByte(before, '\n')+1:], match)
+}
+
+// endsInWord reports whether what follows text would be the middle of a word.
+// The n of an escaped line break is no part of one.
+func endsInWord(text []byte) bool {
+	if len(text) == 0 || bytes.HasSuffix(text, []byte(`\n`)) {
+		return false
+	}
+	c := text[len(text)-1]
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
+}
