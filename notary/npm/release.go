@@ -24,7 +24,10 @@ import (
 // ErrIntegrity means that a tarball is not the one that the registry describes.
 var ErrIntegrity = errors.New("the tarball does not match the registry's integrity hash")
 
-var errUnreadable = errors.New("the stored tarball could not be read back")
+var (
+	errNoHash     = errors.New("the registry gives no hash to verify the tarball by")
+	errUnreadable = errors.New("the stored tarball could not be read back")
+)
 
 // Release is one published version of a package.
 type Release struct {
@@ -72,7 +75,7 @@ func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch
 func verify(path, integrity string) error {
 	algorithm, digests := strongest(integrity)
 	if len(digests) == 0 {
-		return errors.New("the registry gives no hash to verify the tarball by")
+		return errNoHash
 	}
 	file, err := os.Open(path)
 	if err != nil {

@@ -22,7 +22,7 @@ var (
 	// commandStart matches text after which a shell would take the next word as a command.
 	commandStart = regexp.MustCompile(`(?:^|[;&|(]|\b(?:then|do|else|sudo|exec))\s*(?:(?:/usr)?/bin/)?$`)
 	// launch matches text that ends inside a string which is handed to a shell.
-	launch  = regexp.MustCompile(`(?:\b(?:exec|execSync|execa\w*|spawn|spawnSync|system|[pP]open|run|call|check_output)\)?\s*\(|\bsh -c |<!@?\()[^)]*$`)
+	launch  = regexp.MustCompile(`(?:\b(?:exec|execSync|execa\w*|spawn|spawnSync|system|[pP]open|run|call|check_output)\)?\(|\bsh -c |<!@?\()[^)]*$`)
 	message = regexp.MustCompile(`\b(?:echo|printf)\s+(?:-\w+\s+)?(?:"[^"]*|'[^']*)$`)
 )
 

@@ -31,7 +31,9 @@ type Hit struct {
 // Findings collects hits: the first of each rule in each file. The zero value is ready to use.
 type Findings struct {
 	Secrets, Dangers []Hit
-	Truncated        bool // there were more hits than are kept
+	Truncated        bool // there were more hits than are kept, or too many near misses to examine
+
+	spent effort
 }
 
 var windows = sync.Pool{New: func() any { return new([windowBytes]byte) }}
@@ -90,7 +92,10 @@ func (f *Findings) apply(hits *[]Hit, rules []rule, w window) {
 		if slices.ContainsFunc(*hits, func(h Hit) bool { return h.Rule == r.name && h.File == w.file }) {
 			continue
 		}
-		switch at, found := r.find(w); {
+		switch at, found := r.find(w, &f.spent); {
+		case f.spent > maxEffort:
+			f.Truncated = true
+			return
 		case !found:
 		case len(*hits) == maxHits:
 			f.Truncated = true
