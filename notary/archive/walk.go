@@ -127,8 +127,8 @@ func installedName(entry string) (string, error) {
 	return path.Join(".", rest), nil
 }
 
-// checkTrailer refuses data behind the end marker. Go stops reading there and
-// npm does not, so files placed there would be installed without being seen.
+// checkTrailer refuses data behind the end marker. Go stops there, but a reader
+// that goes on, such as tar -i, would unpack files that were never examined.
 func checkTrailer(stream io.Reader) error {
 	trailer, err := io.ReadAll(io.LimitReader(stream, trailerBytes+1))
 	// ErrHeader means that padding follows the gzip stream itself, which is harmless.
