@@ -126,7 +126,7 @@ type checked struct {
 }
 
 func (c *call) checkArguments(ctx context.Context, m *mcpcore.Message, raw jsontext.Value) (out checked, err *mcpcore.Error) {
-	release, err := c.reserveDecoding(ctx, int64(len(raw)))
+	release, err := c.reserve(ctx, c.share, c.gate.decoding, int64(len(raw)))
 	if err != nil {
 		return out, err
 	}

@@ -9,7 +9,7 @@ import (
 
 // dispatch reads the message and hands it to its method.
 func (x *Exchange) dispatch(ctx context.Context, body []byte) (Verdict, *mcpcore.Error) {
-	m, err := mcpcore.Parse(body)
+	m, err := x.parse(ctx, body)
 	x.replier.ID = m.ID
 	if err != nil {
 		return Verdict{}, err

@@ -56,7 +56,8 @@ type Gate struct {
 	endpoints map[string]*Endpoint // by path
 	rate      *rateLimiter
 	loads     map[*Endpoint]*load
-	decoding  *semaphore.Weighted // bytes of large arguments
+	// Room, in bytes, for the large bodies at each stage.
+	parsing, decoding *semaphore.Weighted
 }
 
 // New returns a gate that reports the given version of itself.
@@ -66,7 +67,8 @@ func New(version string, limits Limits, endpoints []*Endpoint) *Gate {
 		endpoints: make(map[string]*Endpoint),
 		rate:      newRateLimiter(limits.Rate),
 		loads:     make(map[*Endpoint]*load),
-		decoding:  semaphore.NewWeighted(decodingBytes),
+		parsing:   semaphore.NewWeighted(largeBytesAtOnce),
+		decoding:  semaphore.NewWeighted(largeBytesAtOnce),
 	}
 	for _, e := range endpoints {
 		g.endpoints[e.Path], g.loads[e] = e, newLoad(limits)

@@ -25,14 +25,14 @@ var roomy = Limits{Rate: catalog.Rate{Count: 1000, Window: time.Minute}, InFligh
 // A bench is a gate over testdata/catalog.yaml: /mcp speaks Kenwea's dialect,
 // and /open asks for no key.
 type bench struct {
-	t       *testing.T
+	t       testing.TB
 	gate    *Gate
 	session string
 }
 
-func newBench(t *testing.T, limits Limits) *bench { return newBenchOn(t, limits, redistest.Start(t)) }
+func newBench(t testing.TB, limits Limits) *bench { return newBenchOn(t, limits, redistest.Start(t)) }
 
-func newBenchOn(t *testing.T, limits Limits, address string) *bench {
+func newBenchOn(t testing.TB, limits Limits, address string) *bench {
 	log := slog.New(slog.DiscardHandler)
 	source, _ := os.ReadFile("testdata/catalog.yaml")
 	tools, err := catalog.Load("catalog.yaml", source)

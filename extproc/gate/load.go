@@ -11,18 +11,6 @@ import (
 	"mcpgate/mcpcore"
 )
 
-const (
-	// Decoded arguments can take forty times the room of their text, so large
-	// ones take turns. Small ones never wait behind them.
-	decodingBytes  = 2 * mcpcore.MaxRequestBytes
-	smallArguments = 16 << 10
-
-	// A call waits at most longestWait for one turn, and for none past
-	// lastTurn from its arrival, since the proxy wants a verdict in ten seconds.
-	longestWait = 3 * time.Second
-	lastTurn    = 7 * time.Second
-)
-
 // load counts the calls that this replica has under way for one endpoint, so
 // that a stalled upstream holds up no other. Shedding follows from the count
 // alone, so it stops as soon as calls finish.
@@ -40,7 +28,9 @@ type share struct {
 	calls int // guarded by load.mu
 	// Calls being checked are counted apart from those sent, so that a caller
 	// whose upstream calls are stuck can still be given a replay.
-	checking, sent, decoding *semaphore.Weighted
+	checking, sent *semaphore.Weighted
+	// large lets one large body at a time into the replica's queues.
+	large *semaphore.Weighted
 }
 
 func newLoad(limits Limits) *load {
@@ -54,7 +44,7 @@ func (l *load) join(caller string) (_ *share, leave func()) {
 	s := l.shares[caller]
 	if s == nil {
 		most := int64(l.mostPerCaller)
-		s = &share{checking: semaphore.NewWeighted(most), sent: semaphore.NewWeighted(most), decoding: semaphore.NewWeighted(1)}
+		s = &share{checking: semaphore.NewWeighted(most), sent: semaphore.NewWeighted(most), large: semaphore.NewWeighted(1)}
 		l.shares[caller] = s
 	}
 	s.calls++
@@ -113,33 +103,7 @@ func (c *call) takePlace() *mcpcore.Error {
 	return c.hold(func() { c.share.sent.Release(1) }, nil)
 }
 
-func (c *call) reserveDecoding(ctx context.Context, size int64) (release func(), _ *mcpcore.Error) {
-	if size <= smallArguments {
-		return func() {}, nil
-	}
-	if !c.await(ctx, c.share.decoding, 1) {
-		return nil, errShed()
-	}
-	if !c.await(ctx, c.gate.decoding, size) {
-		c.share.decoding.Release(1)
-		return nil, errShed()
-	}
-	return func() {
-		c.gate.decoding.Release(size)
-		c.share.decoding.Release(1)
-	}, nil
-}
-
-func (c *call) await(ctx context.Context, room *semaphore.Weighted, n int64) bool {
-	if room.TryAcquire(n) {
-		return true
-	}
-	ctx, cancel := context.WithTimeout(ctx, min(longestWait, lastTurn-time.Since(c.arrived)))
-	defer cancel()
-	return room.Acquire(ctx, n) == nil
-}
-
-func (c *call) load() *load { return c.gate.loads[c.endpoint] }
+func (x *Exchange) load() *load { return x.gate.loads[x.endpoint] }
 
 func signalsCritical(h mcpcore.Headers) bool {
 	return strings.EqualFold(h.Single("x-kenwea-backpressure-level"), "critical")

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"strings"
 	"sync"
 	"testing"
@@ -9,13 +10,13 @@ import (
 	"mcpgate/mcpcore"
 )
 
-var largePurchase = `{"jsonrpc":"2.0","id":1,"method":"shop.buy","params":{"idempotencyKey":"k","note":"` + strings.Repeat("x", 2*smallArguments) + `"}}`
+var largePurchase = `{"jsonrpc":"2.0","id":1,"method":"shop.buy","params":{"idempotencyKey":"k","note":"` + strings.Repeat("x", 2*smallBytes) + `"}}`
 
 func TestACallersBacklogStaysInItsOwnShare(t *testing.T) {
 	b := newBench(t, Limits{Rate: roomy.Rate, InFlight: 8, CallerInFlight: 2})
 	load := b.gate.loads[b.gate.endpoints["/mcp"]]
 	// No large arguments can be decoded, so the calls pile up.
-	b.gate.decoding.TryAcquire(decodingBytes)
+	b.gate.decoding.TryAcquire(largeBytesAtOnce)
 
 	var backlog sync.WaitGroup
 	for range 20 {
@@ -26,7 +27,7 @@ func TestACallersBacklogStaysInItsOwnShare(t *testing.T) {
 	}
 	for waiting, deadline := 0, time.Now().Add(longestWait); waiting < 20 && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
 		load.mu.Lock()
-		for _, share := range load.shares {
+		if share := load.shares[`actor "" alice`]; share != nil {
 			waiting = share.calls
 		}
 		load.mu.Unlock()
@@ -38,7 +39,7 @@ func TestACallersBacklogStaysInItsOwnShare(t *testing.T) {
 	}
 	load.mu.Unlock()
 
-	b.gate.decoding.Release(decodingBytes)
+	b.gate.decoding.Release(largeBytesAtOnce)
 	backlog.Wait()
 	if load.total != 0 || len(load.shares) != 0 {
 		t.Errorf("%d places and %d shares outlive their calls", load.total, len(load.shares))
@@ -59,4 +60,18 @@ func TestAPlaceIsFreeBeforeItsReplyLeaves(t *testing.T) {
 	respond(b.expect("alice", "buy", `{"idempotencyKey":"k"}`, "forwarded"), Response{Status: 200}, `{}`)
 	b.expect("alice", "buy", `{"idempotencyKey":"k"}`, "answered")
 	b.expect("alice", "search", "{}", "forwarded")
+}
+
+func TestALargeBodyWithNoTurnIsShedWhileSmallOnesPass(t *testing.T) {
+	b := newBench(t, roomy)
+	b.gate.parsing.TryAcquire(largeBytesAtOnce)
+	b.expect("alice", "search", "{}", "forwarded")
+
+	x, _ := b.send("POST", "/mcp", nil, "")
+	impatient, cancel := context.WithCancel(t.Context())
+	cancel()
+	reply := x.Body(impatient, []byte(largePurchase)).Reply
+	if body := string(reply.Body); !strings.Contains(body, "backpressure_shed") || !strings.Contains(body, `"id":1`) {
+		t.Errorf("got %d %s", reply.Status, body)
+	}
 }
