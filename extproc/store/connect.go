@@ -43,6 +43,11 @@ func connect(address string) (redis.UniversalClient, error) {
 		return nil, errors.New("the Redis address is not a valid URL; percent-encode any special character in its password")
 	}
 	query := u.Query()
+	for _, name := range []string{"replica_only", "read_only", "route_by_latency", "route_randomly"} {
+		if query.Has(name) { // go-redis panics on some of these
+			return nil, fmt.Errorf("every Redis command must reach a master; remove %s from the Redis URL", name)
+		}
+	}
 	roots, err := readRoots(query.Get("ca_file"))
 	if err != nil {
 		return nil, err

@@ -168,6 +168,8 @@ func TestBadAddressesAreExplainedWithoutThePassword(t *testing.T) {
 		"redis+ring://:hunter2@localhost:1":       "+sentinel or +cluster",
 		"redis+sentinel://:hunter2@localhost:1":   "master_name",
 		"rediss://:hunter2@localhost:1?ca_file=/": "ca_file",
+
+		"redis+sentinel://:hunter2@localhost:1?master_name=m&route_randomly=true": "remove route_randomly",
 	} {
 		if _, err := Open(Options{Address: address}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("Open(%q): %v", address, err)
