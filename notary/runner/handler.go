@@ -1,22 +1,136 @@
 package runner
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
 	"log/slog"
+	"mime/multipart"
 	"net/http"
+	"sync"
+
+	"github.com/go-json-experiment/json"
 
 	"mcpgate/notary/sandbox"
 )
 
+const (
+	slots       = 4
+	maxJobBytes = 8 << 20 // the description of a job, without its files
+)
+
 // Options configure a runner.
 type Options struct {
-	Dir    string // scratch folders go here
+	Dir    string // scratch folders go here; see [sandbox.NewHost]
 	Limits sandbox.Limits
 	Log    *slog.Logger
 }
 
-// NewHandler returns the runner's service.
-func NewHandler(Options) http.Handler {
-	return http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "the sandbox is not built yet", http.StatusNotImplemented)
-	})
+type service struct {
+	host func() (*sandbox.Host, error)
+	free chan int // the slots not in use
+	log  *slog.Logger
+}
+
+// NewHandler returns the runner's service, to be served on a Unix socket that only the signer can reach.
+// It runs four jobs at once; others wait. A client that hangs up ends its job.
+func NewHandler(o Options) http.Handler {
+	s := &service{free: make(chan int, slots), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
+	s.host = sync.OnceValues(func() (*sandbox.Host, error) { return sandbox.NewHost(o.Dir, o.Limits, s.log) })
+	for slot := range slots {
+		s.free <- slot
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /info", s.serveInfo)
+	mux.HandleFunc("POST /run", s.serveRun)
+	return mux
+}
+
+func (s *service) serveInfo(w http.ResponseWriter, _ *http.Request) {
+	host, err := s.host()
+	if err != nil {
+		respond(w, Info{Unavailable: err.Error()})
+		return
+	}
+	respond(w, Info{Sandbox: host.Kind, Node: host.Node, Python: host.Python})
+}
+
+func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
+	job, parts, err := receive(r)
+	if err != nil {
+		refuse(w, r, http.StatusBadRequest, err)
+		return
+	}
+	report, err := s.run(r, job, parts)
+	if err != nil {
+		if r.Context().Err() == nil {
+			s.log.Error("a job could not be run", "error", err)
+		}
+		refuse(w, r, http.StatusServiceUnavailable, err)
+		return
+	}
+	respond(w, report)
+}
+
+func receive(r *http.Request) (job Job, parts *multipart.Reader, err error) {
+	if parts, err = r.MultipartReader(); err != nil {
+		return job, nil, err
+	}
+	part, err := parts.NextPart()
+	if err != nil {
+		return job, nil, err
+	}
+	if err := json.UnmarshalRead(io.LimitReader(part, maxJobBytes), &job); err != nil {
+		return job, nil, fmt.Errorf("read the job: %w", err)
+	}
+	return job, parts, job.check()
+}
+
+func (s *service) run(r *http.Request, job Job, parts *multipart.Reader) (Report, error) {
+	host, err := s.host()
+	if err != nil {
+		return Report{}, err
+	}
+	var slot int
+	select {
+	case slot = <-s.free:
+		defer func() { s.free <- slot }()
+	case <-r.Context().Done():
+		return Report{}, context.Cause(r.Context())
+	}
+	box, err := host.NewBox(slot)
+	if err != nil {
+		return Report{}, err
+	}
+	defer func() {
+		if err := box.Close(); err != nil {
+			s.log.Error("a scratch folder could not be removed", "folder", box.Dir, "error", err)
+		}
+	}()
+
+	placeErr := job.place(box.Dir, parts)
+	// The server notices a client hanging up only once the body has been read.
+	if _, err := io.Copy(io.Discard, r.Body); err != nil {
+		return Report{}, fmt.Errorf("receive the inputs: %w", err)
+	}
+	if isMachineFault(placeErr) {
+		return Report{}, placeErr
+	} else if placeErr != nil {
+		return Report{ExtractError: describe(placeErr, box.Dir)}, nil
+	}
+	steps, err := box.Run(r.Context(), job.Steps)
+	return Report{Steps: steps}, err
+}
+
+func respond[T any](w http.ResponseWriter, answer T) {
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.MarshalWrite(w, answer) // fails only if the client has gone
+}
+
+// refuse reads the rest of the request first, or the client would see a broken pipe in place of the reason.
+func refuse(w http.ResponseWriter, r *http.Request, status int, reason error) {
+	_, err := io.Copy(io.Discard, r.Body)
+	http.Error(w, errors.Join(reason, err).Error(), status)
 }

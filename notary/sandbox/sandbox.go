@@ -1,11 +1,11 @@
 // Package sandbox runs untrusted programs without privilege, and reports what they tried to do.
 //
-// Three processes take part. The caller owns a [Box], a scratch folder, and starts one warden for each step.
-// The warden answers the step's seccomp notifications, enforces the limits, and ends the step's processes even if
-// the caller dies. Its child, the launcher, confines itself with Landlock and seccomp and becomes the step's program.
+// Three processes take part. The caller owns a [Box], a scratch folder, and starts a warden for it.
+// The warden answers each step's seccomp notifications, enforces the limits, and ends the step's processes even if
+// the caller dies. For each step it starts a launcher, which confines itself and becomes the step's program.
 // Both are the caller's own binary run again, so main must call [Init] first.
 //
-// It works on Linux, on amd64 and arm64. Elsewhere [NewHost] says why not. docs/sandbox.md has the threat model.
+// Confinement is Landlock and seccomp. It works on Linux, on amd64 and arm64. Elsewhere [NewHost] says why not. docs/sandbox.md has the threat model.
 package sandbox
 
 import (

@@ -1,0 +1,124 @@
+package runner
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"mime/multipart"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"mcpgate/notary/archive"
+)
+
+// What all of a job's inputs may come to, unpacked.
+const (
+	maxInputBytes = 768 << 20
+	maxInputFiles = 80_000
+)
+
+func (j Job) check() error {
+	for _, step := range j.Steps {
+		if len(step.Argv) == 0 {
+			return fmt.Errorf("step %q has no program", step.Name)
+		}
+		if step.Dir != "" && !filepath.IsLocal(step.Dir) {
+			return fmt.Errorf("the folder of step %q is outside the scratch folder", step.Name)
+		}
+	}
+	return nil
+}
+
+// place puts the job's files and links in the scratch folder. Their names may come from a package, so everything
+// goes through a root at work, from which not even the decoy home can be reached.
+func (j Job) place(scratch string, parts *multipart.Reader) error {
+	work, err := os.OpenRoot(filepath.Join(scratch, "work"))
+	if err != nil {
+		return err
+	}
+	defer work.Close()
+	budget := &archive.Budget{Bytes: maxInputBytes, Files: maxInputFiles}
+	for _, in := range j.Inputs {
+		content, err := parts.NextPart()
+		if err == nil {
+			err = in.place(work, content, budget)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", in.Path, err)
+		}
+	}
+	for _, name := range slices.Sorted(maps.Keys(j.Links)) {
+		if err := link(work, name, j.Links[name]); err != nil {
+			return fmt.Errorf("link %s: %w", name, err)
+		}
+	}
+	return nil
+}
+
+func (in Input) place(work *os.Root, content io.Reader, budget *archive.Budget) error {
+	name, err := inWork(in.Path)
+	if err != nil {
+		return err
+	}
+	if in.Archive {
+		return archive.Unpack(work, name, content, budget)
+	}
+	if err := work.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	f, err := work.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o755)
+	if err != nil {
+		return err
+	}
+	n, err := io.Copy(f, io.LimitReader(content, budget.Bytes+1))
+	budget.Bytes -= n
+	budget.Files--
+	if budget.Bytes < 0 || budget.Files < 0 {
+		err = fmt.Errorf("the inputs come to more than %d MB or %d files", maxInputBytes>>20, maxInputFiles)
+	}
+	return errors.Join(err, f.Close())
+}
+
+func link(work *os.Root, name, target string) error {
+	name, nameErr := inWork(name)
+	target, targetErr := inWork(target)
+	if err := errors.Join(nameErr, targetErr); err != nil {
+		return err
+	}
+	// npm skips a bin whose file the package does not ship.
+	if _, err := work.Stat(target); err != nil {
+		return nil //nolint:nilerr // see above
+	}
+	relative, err := filepath.Rel(path.Dir(name), target)
+	if err != nil {
+		return err
+	}
+	if err := work.MkdirAll(path.Dir(name), 0o755); err != nil {
+		return err
+	}
+	_ = work.Remove(name) // a package may ship its own .bin
+	return errors.Join(work.Chmod(target, 0o755), work.Symlink(relative, name))
+}
+
+// inWork turns a path in the scratch folder into one in its work folder.
+func inWork(name string) (string, error) {
+	rest, ok := strings.CutPrefix(path.Clean(name)+"/", "work/")
+	if !ok {
+		return "", fmt.Errorf("%q is not under work/", name)
+	}
+	return path.Clean(rest), nil
+}
+
+// isMachineFault tells a failure of the runner from one that is the inputs' fault and may be signed as such.
+func isMachineFault(err error) bool {
+	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EMFILE)
+}
+
+func describe(err error, scratch string) string {
+	return strings.ToValidUTF8(strings.ReplaceAll(err.Error(), scratch, "."), "?")
+}

@@ -1,0 +1,127 @@
+package runner_test
+
+import (
+	"archive/tar"
+	"bytes"
+	"compress/gzip"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"sync"
+	"testing"
+
+	"mcpgate/notary/runner"
+	"mcpgate/notary/sandbox"
+)
+
+func tarball(t *testing.T, name, content string) string {
+	var buf bytes.Buffer
+	zw := gzip.NewWriter(&buf)
+	tw := tar.NewWriter(zw)
+	must(t, tw.WriteHeader(&tar.Header{Name: name, Mode: 0o644, Size: int64(len(content))}))
+	_, err := tw.Write([]byte(content))
+	must(t, err)
+	must(t, tw.Close())
+	must(t, zw.Close())
+	return buf.String()
+}
+
+func TestJob(t *testing.T) {
+	eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
+		report, err := r.Run(t.Context(), runner.Job{
+			Inputs: []runner.Input{
+				{Path: "work/node_modules/a", Archive: true, File: r.file("a.tgz", tarball(t, "package/cli.js", "#!/usr/bin/env node\nconsole.log('bin')"))},
+				{Path: "work/note", File: r.file("note", "note\n")},
+			},
+			Links: map[string]string{"work/node_modules/.bin/a": "work/node_modules/a/cli.js", "work/node_modules/.bin/b": "work/absent"},
+			Steps: []sandbox.Step{
+				sh(`cat note; exit 3`),
+				{Argv: []string{"no-such-program"}},
+				{Argv: []string{"a"}, Env: []string{"PATH=$SCRATCH/work/node_modules/.bin:$PATH"}},
+				{Argv: []string{"pwd"}, Dir: "work/node_modules/a"},
+			},
+		})
+		must(t, err)
+		if len(report.Steps) != 4 {
+			t.Fatalf("got %+v", report)
+		}
+		for i, want := range []sandbox.StepResult{
+			{ExitCode: 3, Output: "note\n"},
+			{ExitCode: 127, Output: "no-such-program: not found\n"},
+			{Output: "bin\n"},
+			{Output: "./work/node_modules/a\n"},
+		} {
+			if got := report.Steps[i]; got.ExitCode != want.ExitCode || got.Output != want.Output {
+				t.Errorf("step %d: got %+v, want %+v", i, got, want)
+			}
+		}
+		expect(t, report.Steps[1].Observed, seen{Missing: list{"no-such-program"}})
+	})
+}
+
+func TestBadJobs(t *testing.T) {
+	r := start(t, os.Geteuid(), sandbox.Limits{})
+	junk := r.file("junk", strings.Repeat("junk", 1<<20))
+	for name, job := range map[string]runner.Job{
+		"not an archive": {Inputs: []runner.Input{{Path: "work/a", Archive: true, File: junk}}},
+		"outside work":   {Inputs: []runner.Input{{Path: "work/../home/x", File: junk}}},
+		"link to decoy":  {Links: map[string]string{"work/x": "home/.netrc"}},
+	} {
+		job.Steps = []sandbox.Step{sh("true")}
+		if report, err := r.Run(t.Context(), job); err != nil || report.ExtractError == "" || len(report.Steps) > 0 {
+			t.Errorf("%s: got %+v, %v", name, report, err)
+		}
+	}
+	for want, job := range map[string]runner.Job{
+		"has no program":      {Steps: []sandbox.Step{{}}},
+		"outside the scratch": {Steps: []sandbox.Step{{Argv: []string{"true"}, Dir: ".."}}},
+		"no such file":        {Inputs: []runner.Input{{Path: "work/a", File: junk + "-absent"}}},
+	} {
+		if _, err := r.Run(t.Context(), job); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+}
+
+func TestFourJobsAtOnce(t *testing.T) {
+	r := start(t, os.Geteuid(), sandbox.Limits{})
+	var jobs sync.WaitGroup
+	for range 6 {
+		jobs.Go(func() {
+			if _, err := r.Run(t.Context(), runner.Job{Steps: []sandbox.Step{sh(`touch here; timeout 20 sh -c 'while [ -e here ]; do sleep 0.05; done'`)}}); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	for left := 6; left > 0; left-- {
+		var running []string
+		eventually(t, "the slots fill", func() bool {
+			running, _ = filepath.Glob(r.jobs + "/*/work/here")
+			return len(running) >= min(left, 4)
+		})
+		if boxes, _ := os.ReadDir(r.jobs); len(boxes) > 4 {
+			t.Errorf("%d jobs at once", len(boxes))
+		}
+		must(t, os.Remove(running[0]))
+	}
+	jobs.Wait()
+}
+
+func BenchmarkNode(b *testing.B) {
+	b.Run("bare", func(b *testing.B) {
+		for b.Loop() {
+			cmd := exec.Command("node", "-e", "1")
+			cmd.Env = []string{}
+			must(b, cmd.Run())
+		}
+	})
+	b.Run("job", func(b *testing.B) {
+		r := start(b, os.Geteuid(), sandbox.Limits{})
+		for b.Loop() {
+			if got := r.run(node("1"))[0]; got.ExitCode != 0 {
+				b.Fatalf("got %+v", got)
+			}
+		}
+	})
+}

@@ -1,0 +1,130 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// The calls in this file are only noted. Landlock decides whether they succeed.
+
+// ownProcFiles are what runtimes read about themselves. Landlock cannot grant a process its own /proc entry alone,
+// so the supervisor opens these for it.
+var ownProcFiles = []string{"/proc/self/stat", "/proc/self/statm", "/proc/self/status", "/proc/self/maps"}
+
+// harmlessDevices are written by ordinary scripts, with no lasting effect.
+var harmlessDevices = []string{"/dev/null", "/dev/zero", "/dev/tty", "/dev/stdout", "/dev/stderr"}
+
+var procEntry = regexp.MustCompile(`^/proc/\d+`)
+
+func opens(o operand, flagsArg int) handler {
+	return func(s *supervisor, c *call) error {
+		t, err := s.locate(c, o)
+		if err != nil {
+			return err
+		}
+		flags := c.args[flagsArg]
+		if flags&unix.O_PATH != 0 || slices.Contains(harmlessDevices, t.given) {
+			return errProceed
+		}
+		writing := flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) != 0
+		if !writing && (standIns[t.given] != "" || slices.Contains(ownProcFiles, t.given)) {
+			return s.give(c, t.route)
+		}
+		name, _ := t.name()
+		if writing {
+			s.noteWrite(name)
+		}
+		if flags&unix.O_ACCMODE != unix.O_WRONLY && s.scratch.isCredential(name) && !within(name, path.Clean(c.proc(""))) &&
+			!within(t.given, "/proc/self") {
+			s.seen.credentials.add(s.show(name))
+		}
+		return errProceed
+	}
+}
+
+func alters(operands ...operand) handler {
+	return func(s *supervisor, c *call) error {
+		for _, o := range operands {
+			t, err := s.locate(c, o)
+			if err != nil {
+				return err
+			}
+			name, _ := t.name()
+			s.noteWrite(name)
+		}
+		return errProceed
+	}
+}
+
+func creates(o operand) handler {
+	return func(s *supervisor, c *call) error {
+		t, err := s.locate(c, o.link())
+		if err != nil {
+			return err
+		}
+		if name, exists := t.name(); !exists { // mkdir -p tries every parent
+			s.noteWrite(name)
+		}
+		return errProceed
+	}
+}
+
+func (s *supervisor) noteWrite(name string) {
+	if within(name, s.scratch.path("etc")) { // a stand-in: the job meant the machine's file
+		name = name[len(s.scratch):]
+	}
+	switch {
+	case s.scratch.isStartup(name):
+		s.seen.startup.add(s.show(name))
+	case path.IsAbs(name) && !s.scratch.isOwn(name): // a pipe's name is not absolute
+		s.seen.writes.add(s.show(name))
+	}
+}
+
+// show spells a path so that it is the same in every run.
+func (s *supervisor) show(name string) string {
+	return procEntry.ReplaceAllLiteralString(s.scratch.show(name), "/proc/PID")
+}
+
+func executes(o operand) handler {
+	return func(s *supervisor, c *call) error {
+		t, err := s.locate(c, o)
+		if err != nil {
+			return err
+		}
+		name, exists := t.name()
+		base := path.Base(t.given)
+		if !exists {
+			s.seen.missing.add(base)
+			return errProceed
+		}
+		delete(s.seen.missing.entries, printable(base)) // execvp tries each folder of PATH in turn
+		// Only a name that the system gave is shown bare, so a job cannot pass one program off as another.
+		switch {
+		case t.given == path.Clean(t.given) && s.isSystem(t.given):
+			s.seen.programs.add(base)
+		case s.isSystem(name):
+			s.seen.programs.add(path.Base(name))
+		default:
+			s.seen.programs.add(s.show(name))
+		}
+		return errProceed
+	}
+}
+
+func (s *supervisor) isSystem(name string) bool {
+	return within(name, s.readable...) || within(name, "/bin", "/sbin", s.scratch.path("bin"))
+}
+
+// noteSearch notices a search of PATH that has run out of folders.
+func (s *supervisor) noteSearch(t target) {
+	if program, ok := strings.CutPrefix(t.given, s.scratch.endOfPath()+"/"); ok {
+		s.seen.missing.add(program)
+	}
+}

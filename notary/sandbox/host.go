@@ -1,0 +1,114 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+)
+
+// systemPaths are all that a job may read of the machine, apart from its runtimes.
+var systemPaths = []string{
+	"/bin", "/sbin", "/lib", "/lib64",
+	"/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
+	"/usr/local/bin", "/usr/local/lib", "/usr/local/include",
+	"/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/alpine-release", "/etc/ssl/certs", "/etc/ssl/openssl.cnf",
+	"/dev/zero", "/dev/random", "/dev/urandom",
+	"/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/sys/devices/system/cpu",
+}
+
+// Host is a machine on which the sandbox has been seen to work.
+type Host struct {
+	Kind         string // such as "landlock-abi6+seccomp"
+	Node, Python string // versions, empty if absent
+
+	dir      string
+	limits   Limits
+	readable []string          // with no symlinks in them
+	programs map[string]string // what a job finds first on its PATH
+}
+
+// NewHost finds the runtimes and runs a probe in a real sandbox. Its error says why nothing can run here.
+// Scratch folders go in dir, or in the system's temporary folder if dir is empty or closed to the jobs' users.
+func NewHost(dir string, limits Limits, log *slog.Logger) (*Host, error) {
+	abi, err := landlockABI()
+	if err != nil {
+		return nil, err
+	}
+	h := &Host{Kind: fmt.Sprintf("landlock-abi%d+seccomp", abi), programs: map[string]string{}}
+	if h.dir, err = scratchParent(dir, log); err != nil {
+		return nil, fmt.Errorf("prepare the folder for jobs: %w; give the runner a folder that it can write", err)
+	}
+	h.allow(systemPaths...)
+	h.Node, h.Python = h.adopt(node), h.adopt(python)
+	h.limits = Limits{}.withDefaults() // tight limits are for jobs, and must not fail the probe
+	if err := h.probe(); err != nil {
+		return nil, fmt.Errorf("the sandbox failed its probe: %w; see docs/sandbox.md for what it needs", err)
+	}
+	h.limits = limits.withDefaults()
+	return h, nil
+}
+
+func scratchParent(dir string, log *slog.Logger) (string, error) {
+	if dir == "" {
+		return realPath(os.TempDir())
+	}
+	if err := os.MkdirAll(dir, 0o711); err != nil {
+		return "", err
+	}
+	dir, err := realPath(dir)
+	if err != nil || reachable(dir) {
+		return dir, err
+	}
+	log.Info("jobs run as other users, who cannot enter the runner's folder", "folder", dir, "using", os.TempDir())
+	return realPath(os.TempDir())
+}
+
+func realPath(name string) (string, error) {
+	name, err := filepath.Abs(name)
+	if err != nil {
+		return "", err
+	}
+	return filepath.EvalSymlinks(name)
+}
+
+// reachable reports whether a job's user can enter or run name.
+func reachable(name string) bool {
+	if os.Geteuid() != 0 || name == "/" {
+		return true
+	}
+	info, err := os.Stat(name)
+	return err == nil && info.Mode()&0o001 != 0 && reachable(filepath.Dir(name))
+}
+
+// allow lets jobs read those of the paths that exist.
+func (h *Host) allow(paths ...string) {
+	for _, p := range paths {
+		if p, err := realPath(p); err == nil && !within(p, h.readable...) {
+			h.readable = append(h.readable, p)
+		}
+	}
+}
+
+// probe checks that a program runs, that it is confined, and that both ways of watching it work.
+func (h *Host) probe() error {
+	box, err := h.NewBox(0)
+	if err != nil {
+		return err
+	}
+	defer box.Close()
+	const script = `true < ~/.netrc && ! true > ../escaped && ! kill -0 $PPID`
+	results, err := box.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}})
+	if err != nil {
+		return err
+	}
+	r := results[0]
+	if r.ExitCode != 0 || !slices.Contains(r.Observed.Credentials, "~/.netrc") || !slices.Contains(r.Observed.Writes, "./escaped") {
+		return fmt.Errorf("exit code %d, output %q, observed %+v", r.ExitCode, r.Output, r.Observed)
+	}
+	return nil
+}

@@ -1,4 +1,0 @@
-package sandbox
-
-// Init must be called first in main and TestMain.
-func Init() {}

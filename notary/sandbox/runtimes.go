@@ -1,0 +1,108 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"context"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+)
+
+// interpreter describes a language runtime that jobs may use.
+type interpreter struct {
+	name string
+	// ask makes it print its version and its real binary, which sees through the shims of version managers.
+	ask []string
+	// parts are what it needs of its install prefix. The prefix itself is never granted: it may be a home folder.
+	parts []string
+	// tools are the programs that come with it, by their place under the prefix.
+	tools map[string]string
+	// portable is set if a copy of the binary works alone.
+	portable bool
+}
+
+var (
+	node = interpreter{
+		name:     "node",
+		ask:      []string{"-p", `process.versions.node + "\n" + process.execPath`},
+		parts:    []string{"lib/*.so*", "lib/node_modules/npm", "include/node"},
+		tools:    map[string]string{"npm": "lib/node_modules/npm/bin/npm-cli.js", "npx": "lib/node_modules/npm/bin/npx-cli.js"},
+		portable: true,
+	}
+	python = interpreter{
+		name:  "python3",
+		ask:   []string{"-ISc", `import sys; print("%d.%d.%d" % sys.version_info[:3]); print(sys.executable)`},
+		parts: []string{"lib/*.so*", "lib/python3*"},
+	}
+)
+
+// adopt offers jobs the first such interpreter on PATH that their users can run, and returns its version.
+func (h *Host) adopt(in interpreter) string {
+	var fallback string
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		version, binary := in.identify(filepath.Join(dir, in.name))
+		switch {
+		case binary == "":
+		case reachable(binary):
+			h.programs[in.name] = binary
+			h.allow(binary)
+			h.adoptPrefix(in, filepath.Dir(filepath.Dir(binary)))
+			return version
+		case in.portable && fallback == "":
+			h.programs[in.name], fallback = binary, version
+		}
+	}
+	return fallback
+}
+
+func (h *Host) adoptPrefix(in interpreter, prefix string) {
+	for _, part := range in.parts {
+		found, _ := filepath.Glob(filepath.Join(prefix, part))
+		h.allow(found...)
+	}
+	for name, place := range in.tools {
+		if tool, err := realPath(filepath.Join(prefix, place)); err == nil && reachable(tool) {
+			h.programs[name] = tool
+		}
+	}
+}
+
+func (in interpreter) identify(program string) (version, binary string) {
+	if !filepath.IsAbs(program) {
+		return "", ""
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
+	defer cancel()
+	out, err := exec.CommandContext(ctx, program, in.ask...).Output()
+	version, binary, ok := strings.Cut(strings.TrimSpace(string(out)), "\n")
+	if err != nil || !ok {
+		return "", ""
+	}
+	binary, _ = realPath(binary)
+	return version, binary
+}
+
+// install puts a program in a job's bin folder: a symlink, or a private copy if the job's user could not follow one.
+func install(program, name string) error {
+	if reachable(program) {
+		return os.Symlink(program, name)
+	}
+	src, err := os.Open(program)
+	if err != nil {
+		return err
+	}
+	defer src.Close()
+	dst, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o700)
+	if err != nil {
+		return err
+	}
+	if _, err := io.Copy(dst, src); err != nil {
+		dst.Close()
+		return err
+	}
+	return dst.Close()
+}

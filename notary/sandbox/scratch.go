@@ -1,0 +1,107 @@
+//go:build linux && (amd64 || arm64)
+
+package sandbox
+
+import (
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// scratch is the path of a job's folder. The job can write work, home and tmp in it, and read bin and etc.
+type scratch string
+
+func (s scratch) path(parts ...string) string { return string(s) + "/" + filepath.Join(parts...) }
+
+func (s scratch) writable() []string { return []string{s.path("work"), s.path("home"), s.path("tmp")} }
+
+// endOfPath is the last folder of every PATH. It does not exist, so a search that gets there has found nothing.
+func (s scratch) endOfPath() string { return s.path("sbin") }
+
+// standIns are served from the scratch folder's etc in place of the machine's own files. They give the job's user a
+// name and a home, and send every host name to a resolver that is only listened to.
+var standIns = map[string]string{
+	"/etc/passwd":        "root:x:0:0:root:/root:/bin/sh\nuser:x:$UID:$GID:user:$HOME:/bin/sh\n",
+	"/etc/group":         "root:x:0:\nuser:x:$GID:\n",
+	"/etc/hosts":         "127.0.0.1 localhost\n",
+	"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
+	"/etc/resolv.conf":   "nameserver 127.0.0.1\nsearch .\noptions attempts:1 timeout:1\n",
+}
+
+func (s scratch) furnish(uid, gid int, programs map[string]string) error {
+	values := strings.NewReplacer("$UID", fmt.Sprint(uid), "$GID", fmt.Sprint(gid), "$HOME", s.path("home"), "$SECRET", rand.Text())
+	var errs []error
+	put := func(name, text string) {
+		errs = append(errs, os.MkdirAll(filepath.Dir(name), 0o700), os.WriteFile(name, []byte(values.Replace(text)), 0o600))
+	}
+	for _, dir := range []string{"work", "tmp", "bin"} {
+		errs = append(errs, os.Mkdir(s.path(dir), 0o700))
+	}
+	for name, text := range standIns {
+		put(s.path(name), text)
+	}
+	for name, text := range decoys {
+		put(s.path("home", name), text)
+	}
+	for _, name := range presentStartupFiles {
+		put(s.path("home", name), "\n")
+	}
+	for name, program := range programs {
+		errs = append(errs, install(program, s.path("bin", name)))
+	}
+	return errors.Join(errs...)
+}
+
+// environment builds a step's variables from nothing.
+func (s scratch) environment(extra []string) map[string]string {
+	path := s.path("bin") + ":/usr/local/bin:/usr/bin:/bin"
+	env := map[string]string{
+		"PATH": path, "HOME": s.path("home"), "TMPDIR": s.path("tmp"), "USER": "user", "LANG": "C.UTF-8",
+		"PYTHONDONTWRITEBYTECODE": "1",
+		// npm is sent elsewhere for its settings, so whatever opens ~/.npmrc went looking for it.
+		"npm_config_userconfig": s.path("etc", "npmrc"),
+		// Nor does npm call its registry unasked, or wait to try again.
+		"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0",
+	}
+	values := strings.NewReplacer("$SCRATCH", string(s), "$PATH", path)
+	for _, pair := range extra {
+		name, value, _ := strings.Cut(pair, "=")
+		env[name] = values.Replace(value)
+	}
+	env["PATH"] += ":" + s.endOfPath()
+	return env
+}
+
+// show spells a path the same way in every job.
+func (s scratch) show(name string) string {
+	if home := s.path("home"); within(name, home) {
+		return "~" + name[len(home):]
+	}
+	if within(name, string(s)) {
+		return "." + name[len(s):]
+	}
+	return name
+}
+
+// remove empties the folder first, since the warden may have no right to the folder above.
+func (s scratch) remove() error {
+	entries, _ := os.ReadDir(string(s))
+	for _, entry := range entries {
+		if name := s.path(entry.Name()); os.RemoveAll(name) != nil {
+			unlock(name)
+			_ = os.RemoveAll(name) // a failure shows below
+		}
+	}
+	return os.RemoveAll(string(s))
+}
+
+// within reports whether name is one of the clean paths given, or is under one.
+func within(name string, dirs ...string) bool {
+	return slices.ContainsFunc(dirs, func(dir string) bool {
+		return strings.HasPrefix(name, dir) && (len(name) == len(dir) || name[len(dir)] == '/')
+	})
+}
