@@ -21,6 +21,11 @@ func NewServer(g *gate.Gate, log *slog.Logger) *grpc.Server {
 	server := grpc.NewServer(
 		// Above whatever Envoy buffers, so that the gate refuses a large body and gRPC never does.
 		grpc.MaxRecvMsgSize(mcpcore.MaxReplyBytes+mcpcore.MaxRequestBytes),
+		// Envoy's clock runs while a body travels. With small windows, a busy
+		// processor takes seconds to read a burst of large ones.
+		grpc.StaticStreamWindowSize(2*mcpcore.MaxRequestBytes),
+		grpc.StaticConnWindowSize(32*mcpcore.MaxRequestBytes),
+		grpc.ReadBufferSize(256<<10),
 		grpc.WaitForHandlers(true),
 	)
 	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g, log: log})
