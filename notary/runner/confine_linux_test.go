@@ -99,13 +99,15 @@ func TestLimits(t *testing.T) {
 				t.Errorf("%s: got %+v, want it stopped for %s", name, got, c.want)
 			}
 		}
+		r.ok(t, python(`x = b"x" * (30 << 20); os.fork(); os.fork(); time.sleep(0.2)  # shared pages count once`))
 		got := r.run(sh(`head -c 600 /dev/zero`), sh(`head -c 1000000 /dev/zero >&2`))
 		if len(got[0].Output) != 600 || len(got[1].Output) != 400 || got[1].ExitCode != 0 {
 			t.Errorf("kept %d and %d bytes, with exit code %d", len(got[0].Output), len(got[1].Output), got[1].ExitCode)
 		}
-		if left, _ := os.ReadDir(r.jobs); len(left) > 0 {
-			t.Errorf("scratch folders remain: %v", left)
-		}
+		eventually(t, "the scratch folders are removed", func() bool {
+			left, err := os.ReadDir(r.jobs)
+			return err == nil && len(left) == 0
+		})
 	})
 }
 

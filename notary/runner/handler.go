@@ -96,19 +96,15 @@ func (s *service) run(r *http.Request, job Job, parts *multipart.Reader) (Report
 	var slot int
 	select {
 	case slot = <-s.free:
-		defer func() { s.free <- slot }()
 	case <-r.Context().Done():
 		return Report{}, context.Cause(r.Context())
 	}
 	box, err := host.NewBox(slot)
 	if err != nil {
+		s.free <- slot
 		return Report{}, err
 	}
-	defer func() {
-		if err := box.Close(); err != nil {
-			s.log.Error("a scratch folder could not be removed", "folder", box.Dir, "error", err)
-		}
-	}()
+	defer func() { go s.release(box, slot) }() // the answer need not wait for the files to be deleted
 
 	placeErr := job.place(box.Dir, parts)
 	// The server notices a client hanging up only once the body has been read.
@@ -122,6 +118,13 @@ func (s *service) run(r *http.Request, job Job, parts *multipart.Reader) (Report
 	}
 	steps, err := box.Run(r.Context(), job.Steps)
 	return Report{Steps: steps}, err
+}
+
+func (s *service) release(box *sandbox.Box, slot int) {
+	if err := box.Close(); err != nil {
+		s.log.Error("a scratch folder could not be removed", "folder", box.Dir, "error", err)
+	}
+	s.free <- slot
 }
 
 func respond[T any](w http.ResponseWriter, answer T) {

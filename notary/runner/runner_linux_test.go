@@ -116,12 +116,14 @@ func BenchmarkNode(b *testing.B) {
 			must(b, cmd.Run())
 		}
 	})
-	b.Run("job", func(b *testing.B) {
-		r := start(b, os.Geteuid(), sandbox.Limits{})
-		for b.Loop() {
-			if got := r.run(node("1"))[0]; got.ExitCode != 0 {
-				b.Fatalf("got %+v", got)
+	for name, step := range map[string]sandbox.Step{"job": node("1"), "empty job": {Argv: []string{"true"}}} {
+		b.Run(name, func(b *testing.B) {
+			r := start(b, os.Geteuid(), sandbox.Limits{})
+			for b.Loop() {
+				if got := r.run(step)[0]; got.ExitCode != 0 {
+					b.Fatalf("got %+v", got)
+				}
 			}
-		}
-	})
+		})
+	}
 }

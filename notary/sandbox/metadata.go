@@ -102,7 +102,7 @@ func chowns(o operand) handler {
 func (s *supervisor) utimensat(c *call) error {
 	o := at(0, 1).flagsIn(3)
 	if c.args[1] == 0 {
-		o = descriptor(0)
+		o = descriptor
 	}
 	times := []unix.Timespec{{Nsec: unix.UTIME_NOW}, {Nsec: unix.UTIME_NOW}}
 	if c.args[2] != 0 {

@@ -20,9 +20,11 @@ type operand struct {
 
 const none = -1
 
-func at(dir, path int) operand  { return operand{dir: dir, path: path, flags: none} }
-func cwd(path int) operand      { return at(none, path) }
-func descriptor(fd int) operand { return at(fd, none) }
+func at(dir, path int) operand { return operand{dir: dir, path: path, flags: none} }
+func cwd(path int) operand     { return at(none, path) }
+
+// descriptor is the operand of a call such as fstat, which takes an open file first.
+var descriptor = at(0, none)
 
 // link marks an operand that is a symlink itself, not its target.
 func (o operand) link() operand { o.noFollow = true; return o }

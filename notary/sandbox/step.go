@@ -64,10 +64,10 @@ func (w *warden) await(ctx context.Context, l *launcher, sup *supervisor) (stopp
 	// Disk is watched apart, so that a large folder does not slow the watch on memory.
 	broken := make(chan string, 2)
 	go watch(ctx, 20*time.Millisecond, broken, func() string {
-		switch tasks, memory := l.group.census(); {
-		case tasks > w.Limits.Processes:
+		switch {
+		case l.group.tasks() > w.Limits.Processes:
 			return StoppedProcesses
-		case memory+sup.sharedBytes.Load() > w.Limits.MemoryBytes:
+		case l.group.usesMoreThan(w.Limits.MemoryBytes - sup.sharedBytes.Load()):
 			return StoppedMemory
 		}
 		return ""

@@ -70,12 +70,12 @@ var supervised = withArchCalls(map[uint32]handler{
 	unix.SYS_SYMLINKAT: creates(at(1, 2)),
 	unix.SYS_LINKAT:    creates(at(2, 3)),
 
-	unix.SYS_FSTAT:      stats(descriptor(0), 1),
+	unix.SYS_FSTAT:      stats(descriptor, 1),
 	unix.SYS_NEWFSTATAT: stats(at(0, 1).flagsIn(3), 2),
 	unix.SYS_STATX:      (*supervisor).statx,
-	unix.SYS_FCHMOD:     chmods(descriptor(0), 1),
+	unix.SYS_FCHMOD:     chmods(descriptor, 1),
 	unix.SYS_FCHMODAT:   chmods(at(0, 1), 2),
-	unix.SYS_FCHOWN:     chowns(descriptor(0)),
+	unix.SYS_FCHOWN:     chowns(descriptor),
 	unix.SYS_FCHOWNAT:   chowns(at(0, 1).flagsIn(4)),
 	unix.SYS_UTIMENSAT:  (*supervisor).utimensat,
 

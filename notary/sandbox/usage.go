@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -25,25 +26,45 @@ func (g group) members() []int {
 	return members
 }
 
-// census counts the group's threads and its private memory.
-func (g group) census() (tasks int, memory int64) {
+func (g group) tasks() (tasks int) {
 	for _, pid := range g.members() {
-		threads := numbersIn(fmt.Sprintf("/proc/%d/task", pid))
-		tasks += len(threads)
-		for _, tid := range threads { // a main thread that has exited shows no memory, though the others go on
-			if bytes := privateBytes(tid); bytes > 0 {
-				memory += bytes
+		tasks += len(threads(pid))
+	}
+	return tasks
+}
+
+// usesMoreThan reports whether the group's private memory is over limit. The quick figure counts a page once for
+// each forked process that shares it, so the slow, exact one has the last word.
+func (g group) usesMoreThan(limit int64) bool {
+	quick := func(tid int) int64 { return sumFields(tid, "status", "RssAnon", "VmSwap", "VmPTE") }
+	exact := func(tid int) int64 {
+		if bytes := sumFields(tid, "smaps_rollup", "Pss_Anon", "SwapPss"); bytes > 0 {
+			return bytes + sumFields(tid, "status", "VmPTE")
+		}
+		return quick(tid) // a process that cannot be inspected gets no discount
+	}
+	return g.memory(quick) > limit && g.memory(exact) > limit
+}
+
+func (g group) memory(of func(tid int) int64) (total int64) {
+	for _, pid := range g.members() {
+		for _, tid := range threads(pid) { // a main thread that has exited shows no memory, though the others go on
+			if bytes := of(tid); bytes > 0 {
+				total += bytes
 				break
 			}
 		}
 	}
-	return tasks, memory
+	return total
 }
 
-func privateBytes(tid int) (bytes int64) {
-	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", tid))
-	for line := range strings.Lines(string(status)) {
-		if name, value, _ := strings.Cut(line, ":"); name == "RssAnon" || name == "VmSwap" || name == "VmPTE" {
+func threads(pid int) []int { return numbersIn(fmt.Sprintf("/proc/%d/task", pid)) }
+
+// sumFields adds up lines such as "RssAnon: 12 kB" in a thread's /proc file.
+func sumFields(tid int, file string, fields ...string) (bytes int64) {
+	text, _ := os.ReadFile(fmt.Sprintf("/proc/%d/%s", tid, file))
+	for line := range strings.Lines(string(text)) {
+		if name, value, _ := strings.Cut(line, ":"); slices.Contains(fields, name) {
 			kb, _ := strconv.ParseInt(strings.Trim(value, " \t\nkB"), 10, 64)
 			bytes += kb << 10
 		}
