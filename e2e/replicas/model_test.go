@@ -37,6 +37,9 @@ type record struct {
 	result   string
 }
 
+// notKept is the result of a try that ended between the head of a 2xx and its body.
+const notKept = "not kept"
+
 // A try takes two steps: it claims the key, and later settles it.
 type (
 	claims  struct{ try }
@@ -96,6 +99,7 @@ func (r record) claim(t try, deduplicates bool) (next []any) {
 	}
 	if t.arrived == 0 && (t.vague() ||
 		t.told == "replay" && same && r.result == t.result ||
+		t.told == "already_done" && same && r.result == notKept ||
 		t.told == "idempotency_conflict" && !free && !same ||
 		t.told == "idempotency_in_progress" && same && mayLast ||
 		t.told == "outcome_unknown" && same && mayBeLost && !deduplicates) {
@@ -118,6 +122,9 @@ func (r record) settle(t try) (next []any) {
 	switch {
 	case t.upstream == accepted && r.thing == t.thing && r.result == "":
 		next = append(next, record{thing: r.thing, result: t.result})
+		if t.told != "result" {
+			next = append(next, record{thing: r.thing, result: notKept})
+		}
 	case t.upstream == accepted:
 		next = append(next, r)
 	case t.upstream == rejected, t.arrived == 0:
@@ -147,6 +154,7 @@ func TestTheModelRejectsBadHistories(t *testing.T) {
 		{"a new call after a refusal", []try{refused, other(bought)}, true, true},
 		{"unknown after a failure", []try{failed, told(1, "outcome_unknown")}, true, false},
 		{"unknown after a broken connection", []try{told(1, ""), told(1, "outcome_unknown")}, true, false},
+		{"done after a hang-up in mid-answer", []try{{thing: 1, arrived: 1, upstream: accepted, result: "A"}, told(1, "already_done")}, true, true},
 		{"delivered again after a failure", []try{failed, bought}, false, true},
 		{"delivered again before the record is written", []try{bought, boughtAgain}, false, true},
 		{"delivered again after a replay", []try{bought, replay, boughtAgain}, false, false},
@@ -157,6 +165,7 @@ func TestTheModelRejectsBadHistories(t *testing.T) {
 		{"a replay to another call", []try{bought, other(replay)}, false, false},
 		{"a result with no delivery", []try{told(1, "result")}, false, false},
 		{"a result forgotten", []try{bought, replay, told(1, "outcome_unknown")}, false, false},
+		{"a result that was given and not kept", []try{bought, told(1, "already_done")}, false, false},
 		{"a conflict with itself", []try{bought, told(1, "idempotency_conflict")}, false, false},
 		{"in progress past the limit", []try{failed, told(1, "idempotency_in_progress")}, false, false},
 	} {
