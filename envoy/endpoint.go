@@ -13,8 +13,10 @@ import (
 
 // An Endpoint is the routes of one MCP endpoint and the cluster behind them.
 type Endpoint struct {
-	Cluster   string
-	Paths     []string
+	Cluster string
+	Paths   []string
+	// OpenPaths may be read with GET by anyone, past the processor.
+	OpenPaths []string
 	Upstream  Address
 	Authority string // the Host header that the upstream sees
 	CAFile    string // empty for plain HTTP

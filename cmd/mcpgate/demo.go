@@ -11,7 +11,7 @@ import (
 	"mcpgate/internal/demo"
 )
 
-const demoIntro = `Demo: a marketplace in memory. Nothing in it is real, and nothing is kept.
+const demoIntro = `Demo: a marketplace in memory. Nothing in it is real or kept. The notary is real.
 
 Tourist key:    %s (no operator yet: browses and publishes)
 Agent key:      %s (has an operator and every permission)

@@ -18,6 +18,7 @@ func envoyConfigCommand() *cobra.Command {
 		endpoints endpointFlags
 		edge      edgeFlags
 		processor = loopback(processorPort)
+		notary    = loopback(notaryPort)
 		admin     addressFlag
 	)
 	cmd := &cobra.Command{
@@ -30,7 +31,7 @@ func envoyConfigCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			bootstrap, err := edge.bootstrap(cfg)
+			bootstrap, err := edge.bootstrap(cfg, notary.Address)
 			if err != nil {
 				return err
 			}
@@ -44,6 +45,7 @@ func envoyConfigCommand() *cobra.Command {
 	endpoints.register(cmd.Flags())
 	edge.register(cmd.Flags())
 	cmd.Flags().Var(&processor, "processor", "where extproc listens: host:port or unix:PATH")
+	cmd.Flags().Var(&notary, "notary", "where notary serve listens: host:port or unix:PATH")
 	cmd.Flags().Var(&admin, "admin", "where to serve Envoy's admin interface, which has no authentication: ip:port or unix:PATH")
 	return cmd
 }
@@ -68,7 +70,7 @@ func (f *edgeFlags) register(flags *pflag.FlagSet) {
 }
 
 // bootstrap leaves the processor's and the admin address to the caller.
-func (f *edgeFlags) bootstrap(cfg *config.Config) (envoy.Config, error) {
+func (f *edgeFlags) bootstrap(cfg *config.Config, notary envoy.Address) (envoy.Config, error) {
 	if f.maxConnections == 0 || f.maxHeapMiB == 0 {
 		return envoy.Config{}, errors.New("a limit of 0 would refuse every request: raise --max-connections or --max-heap-mib")
 	}
@@ -93,6 +95,9 @@ func (f *edgeFlags) bootstrap(cfg *config.Config) (envoy.Config, error) {
 		endpoint, err := envoy.NewEndpoint(e.Name, e.Path, e.Upstream.URL, e.Upstream.CAFile)
 		if err != nil {
 			return envoy.Config{}, fmt.Errorf("endpoint %s: %w", e.Name, err)
+		}
+		if e.Upstream.Notary {
+			endpoint.Upstream, endpoint.OpenPaths = notary, notaryOpenPaths
 		}
 		bootstrap.Endpoints = append(bootstrap.Endpoints, endpoint)
 	}

@@ -3,13 +3,23 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
+
+	"mcpgate/notary/sandbox"
 )
 
+// An exitCode ends a command that has already said all there is to say.
+type exitCode int
+
+func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
+
 func main() {
+	sandbox.Init()
+
 	// Whatever fails before a command begins is a mistake in how it was typed.
 	began := false
 	root := &cobra.Command{
@@ -25,9 +35,12 @@ func main() {
 		},
 	}
 	root.SetVersionTemplate("mcpgate {{.Version}}\n")
-	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), versionCommand())
+	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), notaryCommand(), versionCommand())
 
 	if cmd, err := root.ExecuteC(); err != nil {
+		if code, ok := errors.AsType[exitCode](err); ok {
+			os.Exit(int(code))
+		}
 		fmt.Fprintln(os.Stderr, "mcpgate:", err)
 		if !began {
 			fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())

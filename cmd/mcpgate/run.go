@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -20,6 +21,7 @@ type runFlags struct {
 	endpoints endpointFlags
 	edge      edgeFlags
 	service   serviceFlags
+	notary    signerFlags
 	envoy     string
 	demo      bool
 }
@@ -28,7 +30,7 @@ func runCommand() *cobra.Command {
 	var f runFlags
 	cmd := &cobra.Command{
 		Use:     "run",
-		Short:   "Run the gateway: Envoy and the processor",
+		Short:   "Run the gateway: Envoy, the processor and the notary",
 		Example: "  mcpgate run --demo\n  mcpgate run --config mcpgate.yaml --redis embedded",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
@@ -46,6 +48,7 @@ func runCommand() *cobra.Command {
 	f.endpoints.register(flags)
 	f.edge.register(flags)
 	f.service.register(flags)
+	f.notary.register(flags, "notary-")
 	flags.BoolVar(&f.demo, "demo", false, "serve a demo marketplace from memory, and print keys to try")
 	flags.StringVar(&f.envoy, "envoy", "", "Envoy `binary`; by default the one on PATH or from make envoy")
 	fromEnvironment(flags, "envoy", "MCPGATE_ENVOY")
@@ -56,7 +59,13 @@ func runCommand() *cobra.Command {
 // the gateway's base URL, is printed once it is ready.
 func (f *runFlags) run(cfg *config.Config, intro func(base string) string) error {
 	serving, draining := signals()
-	bootstrap, err := f.edge.bootstrap(cfg)
+	dir, err := os.MkdirTemp("", "mcpgate-")
+	if err != nil {
+		return badTempDir(err)
+	}
+	defer os.RemoveAll(dir)
+	notaryAddress := envoy.Address{Socket: filepath.Join(dir, "notary")}
+	bootstrap, err := f.edge.bootstrap(cfg, notaryAddress)
 	if err != nil {
 		return err
 	}
@@ -68,11 +77,6 @@ func (f *runFlags) run(cfg *config.Config, intro func(base string) string) error
 		return err
 	}
 
-	dir, err := os.MkdirTemp("", "mcpgate-")
-	if err != nil {
-		return badTempDir(err)
-	}
-	defer os.RemoveAll(dir)
 	command, l, err := prepare(dir, bootstrap)
 	if err != nil {
 		return badTempDir(err)
@@ -100,6 +104,14 @@ func (f *runFlags) run(cfg *config.Config, intro func(base string) string) error
 	base := baseURL("http", proxy.Addr)
 	if bootstrap.TLS != nil {
 		base = baseURL("https", proxy.Addr)
+	}
+	if cfg.UsesNotary() {
+		f.notary.publicURL = cmp.Or(f.notary.publicURL, base)
+		stop, err := f.notary.startSidecar(s, notaryAddress, dir)
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
 	if err := s.serve(serving, intro(base)+endpointLines(base, cfg)); err != nil {
 		return err

@@ -33,7 +33,7 @@ func (f *serviceFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.Redis, "redis", "127.0.0.1:6380", "Redis `address`: host:port, a redis:// or rediss:// URL, or embedded")
 	flags.IntVar(&o.RedisReplicas, "redis-wait-replicas", 0, "Redis replicas that must hold a claim before a write is forwarded")
 	flags.Var(&o.RateLimit, "rate-limit", "calls allowed to each caller")
-	flags.IntVar(&o.MaxInFlight, "max-in-flight", 1024, "most calls in flight")
+	flags.IntVar(&o.MaxInFlight, "max-in-flight", 1024, "most calls in flight for one endpoint")
 	flags.IntVar(&o.MaxCallerInFlight, "max-caller-in-flight", 64, "most calls in flight for one caller")
 	flags.Var(&f.ops, "ops-listen", "where to serve /metrics, /livez and /readyz")
 	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving after a signal, so that a load balancer sees /readyz fail")
@@ -67,7 +67,7 @@ func (f *serviceFlags) start(ctx context.Context, cfg *config.Config, l net.List
 	if err != nil {
 		return nil, err
 	}
-	o.Config, o.Version, o.Log = cfg, buildVersion(), slog.New(slog.NewJSONHandler(os.Stderr, nil))
+	o.Config, o.Version, o.Log = cfg, buildVersion(), newLog()
 	slog.SetDefault(o.Log) // for the libraries' own lines
 	p, err := processor.New(ctx, o)
 	if err != nil {

@@ -31,11 +31,11 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	})
 	variables, args := splitVariables(args)
 	cmd := exec.Command(Binary(t), args...)
-	cmd.Env = slices.Concat(env, []string{"MCPGATE_ENVOY=" + Envoy(t), "TMPDIR=" + binaryDir, "GORACE=atexit_sleep_ms=0"}, variables)
+	cmd.Env = slices.Concat(env, []string{"MCPGATE_ENVOY=" + Envoy(t), "TMPDIR=" + binaryDir, "XDG_STATE_HOME=" + binaryDir, "GORACE=atexit_sleep_ms=0"}, variables)
 	return cmd
 }
 
-var variable = regexp.MustCompile(`^[A-Z_]+=`)
+var variable = regexp.MustCompile(`^\w+=`)
 
 func splitVariables(args []string) (variables, rest []string) {
 	n := 0

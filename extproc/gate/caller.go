@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"errors"
 	"net/http"
 	"time"
@@ -43,7 +44,9 @@ func (x *Exchange) keyHolder() (*identity.Caller, *mcpcore.Error) {
 }
 
 func (x *Exchange) question(key string) identity.Question {
-	return identity.Question{Key: key, Address: x.request.Address, Arrived: x.arrived, Headers: x.upstreamHeaders}
+	return identity.Question{Key: key, Address: x.request.Address, Arrived: x.arrived, Headers: func() mcpcore.Headers {
+		return x.headersFor(cmp.Or(x.endpoint.SameAs, x.endpoint).Upstream)
+	}}
 }
 
 // refused tells a bad credential from one that could not be checked. Methods

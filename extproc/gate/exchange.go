@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/mcpcore"
 )
 
@@ -73,7 +75,7 @@ func (x *Exchange) Head(r Request) *mcpcore.Reply {
 	case r.Method == http.MethodOptions:
 		return x.preflight()
 	case health && (r.Method == http.MethodGet || r.Method == http.MethodHead):
-		return x.status(`{"status":"ok"}`)
+		return x.health()
 	case health:
 		return x.refuseMethod("GET")
 	case r.Method == http.MethodPost:
@@ -131,6 +133,14 @@ func (x *Exchange) answer(reply mcpcore.Reply) (Verdict, *mcpcore.Error) {
 
 func (x *Exchange) status(body string) *mcpcore.Reply {
 	return x.finish(mcpcore.JSON(http.StatusOK, []byte(body)))
+}
+
+func (x *Exchange) health() *mcpcore.Reply {
+	if x.endpoint.Kenwea {
+		return x.status(`{"status":"ok"}`)
+	}
+	name, _ := jsontext.AppendQuote(nil, x.endpoint.Catalog.Name)
+	return x.status(`{"status":"ok","server":` + string(name) + `}`)
 }
 
 func (x *Exchange) refuseMethod(allowed string) *mcpcore.Reply {

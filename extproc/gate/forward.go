@@ -20,8 +20,8 @@ type Forward struct {
 }
 
 func (c *call) forward(r catalog.Request) *Forward {
-	headers := c.upstreamHeaders()
-	if c.caller.Key != "" {
+	headers := c.headersFor(c.endpoint.Upstream)
+	if c.sendsKey() {
 		headers.Add("authorization", "Bearer "+c.caller.Key)
 	}
 	if r.Body != nil {
@@ -31,19 +31,20 @@ func (c *call) forward(r catalog.Request) *Forward {
 	return &Forward{r.Method, c.endpoint.Upstream.BasePath + r.Target, headers, r.Body, c.tool.Timeout}
 }
 
+func (c *call) sendsKey() bool { return c.caller.Key != "" && c.endpoint.SameAs == nil }
+
 // upstreamKey keeps two callers' equal keys apart at an upstream that cannot
 // tell the callers apart.
 func (c *call) upstreamKey() string {
-	if c.key == "" || c.caller.Key != "" {
+	if c.key == "" || c.sendsKey() {
 		return c.key
 	}
 	sum := sha256.Sum256([]byte(c.caller.ID + "\x00" + c.key))
 	return hex.EncodeToString(sum[:])
 }
 
-// upstreamHeaders go with every request to the upstream, identify included.
-func (x *Exchange) upstreamHeaders() mcpcore.Headers {
-	upstream := x.endpoint.Upstream
+// headersFor returns what goes with every request to an upstream, identify included.
+func (x *Exchange) headersFor(upstream Upstream) mcpcore.Headers {
 	headers := append(make(mcpcore.Headers, 0, 12), upstream.Headers...)
 	if upstream.Headers.Get("accept") == "" {
 		headers.Add("accept", "application/json")

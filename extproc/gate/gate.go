@@ -24,7 +24,10 @@ type Endpoint struct {
 	Store      *store.Space
 	// Identifier is nil where no key is asked for.
 	Identifier *identity.Identifier
-	Sessions   bool
+	// SameAs is the endpoint whose Identifier this one borrows, if any. Its
+	// callers' keys are not this upstream's to see.
+	SameAs   *Endpoint
+	Sessions bool
 	// Origins are the hosts, beside loopback, whose web pages may call.
 	Origins []string
 	// Kenwea turns on what Kenwea's own clients expect beyond MCP.

@@ -1,7 +1,7 @@
 package gate
 
 import (
-	"strconv"
+	"fmt"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -57,26 +57,28 @@ func (l *rateLimiter) takeLocal(caller localCaller) (wait time.Duration) {
 // takeQuotas counts the call against its tool's quotas. It is the last check,
 // so that a call which is refused for another reason costs nothing.
 func (c *call) takeQuotas() *mcpcore.Error {
-	if len(c.tool.Quotas) == 0 {
-		return nil
-	}
-	limits := make([]store.Limit, len(c.tool.Quotas))
-	for i, quota := range c.tool.Quotas {
-		subject := string(quota.Per) + " " + strconv.FormatInt(quota.Rate.Window.Milliseconds(), 10) + " "
-		switch quota.Per {
-		case catalog.PerActor:
+	var quotas []catalog.Quota
+	var limits []store.Limit
+	for _, quota := range c.tool.Quotas {
+		subject := fmt.Sprint(quota.Per, " ", quota.Rate.Window, " ")
+		switch {
+		case quota.Per == catalog.PerActor:
 			subject += c.caller.ID
-		case catalog.PerAddress:
+		case quota.Per == catalog.PerAddress:
 			subject += identity.Network(c.request.Address)
+		case quota.Per == catalog.PerAnonymous && !c.caller.Anonymous():
+			continue
 		}
-		limits[i] = store.Limit{Subject: subject, Count: quota.Rate.Count, Window: quota.Rate.Window}
+		quotas, limits = append(quotas, quota), append(limits, store.Limit{Subject: subject, Count: quota.Rate.Count, Window: quota.Rate.Window})
+	}
+	if len(limits) == 0 {
+		return nil
 	}
 	switch spent, wait, err := c.endpoint.Store.Take("tool "+c.tool.Name, limits...); {
 	case err != nil:
 		return mcpcore.StateUnavailable.Errorf("the quota of %s cannot be counted just now, so the call was not sent", c.tool.Name).After(time.Second)
 	case wait > 0:
-		quota := c.tool.Quotas[spent]
-		return mcpcore.RateLimited.Errorf("the quota of %s, %s (%s), is used up", c.tool.Name, &quota.Rate, quota.Per).After(wait)
+		return mcpcore.RateLimited.Errorf("the quota of %s, %s (%s), is used up", c.tool.Name, quotas[spent].Rate, quotas[spent].Per).After(wait)
 	}
 	return nil
 }

@@ -131,10 +131,10 @@ func (c *call) refusal(body jsontext.Value) *mcpcore.Error {
 
 	kind := mcpcore.Kind{Name: cmp.Or(clip(code, 128), "platform_rejected"), Status: r.Status}
 	if r.Status == http.StatusUnauthorized {
-		if c.caller.Key != "" {
+		if c.sendsKey() {
 			c.endpoint.Identifier.Forget(c.caller.Key)
 		} else {
-			kind.Status = http.StatusForbidden // a 401 would blame a credential that the caller never sent
+			kind.Status = http.StatusForbidden // a 401 would blame a credential that was not the caller's
 		}
 	}
 	err := kind.Errorf("%s", clip(message, 4096)).After(retryAfter(r.Headers))

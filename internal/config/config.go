@@ -4,6 +4,7 @@ package config
 
 import (
 	"net/url"
+	"slices"
 
 	"mcpgate/mcpcore/catalog"
 )
@@ -11,6 +12,11 @@ import (
 // A Config is everything that one gateway serves.
 type Config struct {
 	Endpoints []Endpoint
+}
+
+// UsesNotary reports whether some endpoint needs the sidecar.
+func (c *Config) UsesNotary() bool {
+	return slices.ContainsFunc(c.Endpoints, func(e Endpoint) bool { return e.Upstream.Notary })
 }
 
 // An Endpoint is a path at which a catalog's tools are served.
@@ -36,11 +42,16 @@ type Upstream struct {
 	Headers map[string]string
 	// ClientAddressHeader, if set, names the header for the client's address.
 	ClientAddressHeader string
+	// Notary is set when the upstream is the notary sidecar, wherever that listens.
+	Notary bool
 }
 
-// Auth is how callers are told apart. With no Identify, all are anonymous.
+// Auth is how callers are told apart. With no field set, all are anonymous.
 type Auth struct {
 	Identify *Identify
+	// SameAs names an earlier endpoint whose callers these are. Their keys
+	// belong to that endpoint's upstream, and are not sent to this one.
+	SameAs string
 }
 
 // Identify is a route of the upstream that says whom a key belongs to.

@@ -18,5 +18,12 @@ endpoints:
           canPublish: data.policy.canPublish
           allowDynamicPricing: data.policy.allowDynamicPricing
     sessions: true
-    origins: [kenwea.com, www.kenwea.com, mcp.kenwea.com]
+    origins: &origins [kenwea.com, www.kenwea.com, mcp.kenwea.com]
     dialect: kenwea
+
+  - name: notary
+    path: /notary/v1
+    catalog: builtin:notary
+    upstream: notary
+    auth: {sameAs: kenwea} # no key is needed, but one brings a quota of its own
+    origins: *origins

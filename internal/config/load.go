@@ -40,19 +40,20 @@ func read(file string) ([]byte, error) {
 
 // A loader holds what the endpoints of one file share.
 type loader struct {
-	dir       string
-	lookupEnv func(string) (string, bool)
-	catalogs  map[string]*catalog.Catalog // nil for one with mistakes
-	inCatalog yamlfile.Mistakes
-	names     map[string]int // to the line that uses it
-	paths     map[string]int
+	dir        string
+	lookupEnv  func(string) (string, bool)
+	catalogs   map[string]*catalog.Catalog // nil for one with mistakes
+	inCatalog  yamlfile.Mistakes
+	names      map[string]int // to the line that uses it
+	paths      map[string]int
+	identifies map[string]*Identify // by endpoint
 }
 
 func load(f *yamlfile.File, lookupEnv func(string) (string, bool)) (*Config, error) {
 	f.Validate(format)
 	l := &loader{
 		dir: filepath.Dir(f.Name), lookupEnv: lookupEnv,
-		catalogs: map[string]*catalog.Catalog{}, names: map[string]int{}, paths: map[string]int{},
+		catalogs: map[string]*catalog.Catalog{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
 	}
 	config := &Config{}
 	for _, n := range f.Root.Get("endpoints").Items() {
@@ -70,7 +71,7 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 		Path:     l.path(n.Get("path")),
 		Catalog:  l.catalog(n.Get("catalog")),
 		Upstream: l.upstream(n.Get("upstream")),
-		Auth:     Auth{identify(n.Get("auth").Get("identify"))},
+		Auth:     Auth{identify(n.Get("auth").Get("identify")), n.Get("auth").Get("sameAs").Text()},
 		Sessions: n.Get("sessions").Bool(false),
 		Origins:  origins(n.Get("origins")),
 		Kenwea:   n.Get("dialect").Text() == "kenwea",
@@ -84,8 +85,18 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 			header.Mistakef("with auth.identify, Authorization carries the caller's key: send this secret in another header")
 		}
 	}
-	if e.Catalog != nil && (anonymous || e.Auth.Identify != nil) {
-		l.checkNeeds(e)
+	callers := e.Auth.Identify
+	if e.Auth.SameAs != "" {
+		if callers = l.identifies[e.Auth.SameAs]; callers == nil {
+			n.Get("auth").Get("sameAs").Mistakef("sameAs must name an endpoint above this one that has auth.identify, and %q is none", e.Auth.SameAs)
+		}
+	}
+	l.identifies[e.Name] = e.Auth.Identify
+	if e.Upstream.Notary && e.Auth.Identify != nil {
+		n.Get("auth").Mistakef("the notary has no route that identifies callers: write auth: none, or auth: {sameAs: ENDPOINT}")
+	}
+	if e.Catalog != nil && (anonymous || callers != nil) {
+		l.checkNeeds(e, callers)
 	}
 	return e
 }
@@ -154,9 +165,9 @@ func (l *loader) readCatalog(source string) (*catalog.Catalog, error) {
 
 // checkNeeds reports expressions that would refuse every call, because they
 // read what this endpoint never learns about a caller.
-func (l *loader) checkNeeds(e Endpoint) {
+func (l *loader) checkNeeds(e Endpoint, id *Identify) {
 	var mapped map[string]map[string][]string
-	if id := e.Auth.Identify; id != nil {
+	if id != nil {
 		mapped = map[string]map[string][]string{"actor": id.Actor, "policy": id.Policy}
 	}
 	for _, need := range e.Catalog.Needs {

@@ -18,6 +18,9 @@ import (
 // Messages here never repeat a URL or a header's value: either may hold a secret.
 
 func (l *loader) upstream(n *yamlfile.Node) Upstream {
+	if n.Text() == "notary" {
+		return Upstream{URL: &url.URL{Scheme: "http", Host: "notary"}, Notary: true}
+	}
 	var u Upstream
 	if text, ok := l.expand(n.Get("url")); ok {
 		var err error

@@ -16,6 +16,21 @@ import (
 	"mcpgate/internal/config"
 )
 
+func newEndpoints(cfg *config.Config, redis *store.Store, log *slog.Logger) (all []*gate.Endpoint, _ error) {
+	byName := map[string]*gate.Endpoint{}
+	for _, c := range cfg.Endpoints {
+		e, err := newEndpoint(c, redis, log)
+		if err != nil {
+			return nil, fmt.Errorf("endpoint %s: %w", c.Name, err)
+		}
+		if e.SameAs = byName[c.Auth.SameAs]; e.SameAs != nil {
+			e.Identifier = e.SameAs.Identifier
+		}
+		all, byName[c.Name] = append(all, e), e
+	}
+	return all, nil
+}
+
 func newEndpoint(c config.Endpoint, redis *store.Store, log *slog.Logger) (*gate.Endpoint, error) {
 	e := &gate.Endpoint{
 		Name: c.Name, Path: c.Path, Catalog: c.Catalog, Store: redis.Space(c.Name),

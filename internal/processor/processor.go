@@ -45,11 +45,9 @@ func New(_ context.Context, o Options) (*Processor, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w; correct --redis", err)
 	}
-	endpoints := make([]*gate.Endpoint, len(o.Config.Endpoints))
-	for i, e := range o.Config.Endpoints {
-		if endpoints[i], err = newEndpoint(e, redis, o.Log); err != nil {
-			return nil, errors.Join(fmt.Errorf("endpoint %s: %w", e.Name, err), redis.Close())
-		}
+	endpoints, err := newEndpoints(o.Config, redis, o.Log)
+	if err != nil {
+		return nil, errors.Join(err, redis.Close())
 	}
 	limits := gate.Limits{Rate: o.RateLimit, InFlight: o.MaxInFlight, CallerInFlight: o.MaxCallerInFlight}
 	return &Processor{store: redis, server: extproc.NewServer(gate.New(o.Version, limits, endpoints), o.Log)}, nil

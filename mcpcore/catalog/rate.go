@@ -21,6 +21,8 @@ const (
 	PerAddress Scope = "address"
 	PerActor   Scope = "actor"
 	PerAll     Scope = "all"
+	// PerAnonymous counts all callers without a key together, and no others.
+	PerAnonymous Scope = "anonymous"
 )
 
 // A Rate is a number of calls in a window of time. A *Rate is a pflag.Value.

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"mcpgate/envoy"
+	"mcpgate/notary"
+)
+
+const notaryPort = 9003
+
+var notaryOpenPaths = []string{notary.KeysPath, notary.KeyPath}
+
+func notaryServeCommand() *cobra.Command {
+	var (
+		flags   signerFlags
+		address = loopback(notaryPort)
+		socket  string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the signer alone, behind a gateway",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			serving, draining := signals()
+			signer, err := flags.open(socket, newLog())
+			if err != nil {
+				return err
+			}
+			l, err := listen("--listen", address.Address)
+			if err != nil {
+				return err
+			}
+			fmt.Printf("Notary: %s\nReady. Press Ctrl-C to stop.\n", l.Addr())
+			return serveHTTP(serving, draining, l, signer.Handler())
+		},
+	}
+	flags.register(cmd.Flags(), "")
+	cmd.Flags().Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
+	cmd.Flags().StringVar(&socket, "runner", "", "`path` of the socket of `mcpgate notary runner`")
+	_ = cmd.MarkFlagRequired("runner")
+	return cmd
+}
+
+// startSidecar runs the signer inside s, and the runner as a child that has no key.
+func (f *signerFlags) startSidecar(s *service, address envoy.Address, dir string) (stop func(), _ error) {
+	child, err := startRunner(dir)
+	if err != nil {
+		return nil, err
+	}
+	signer, err := f.open(child.socket, s.log)
+	var l net.Listener
+	if err == nil {
+		l, err = net.Listen("unix", address.Socket)
+	}
+	if err != nil {
+		child.stop()
+		return nil, err
+	}
+	ctx, cancel := context.WithCancel(context.Background())
+	signer.Lifetime = ctx
+	s.watch(child.wait)
+	s.watch(func() error { return fmt.Errorf("the notary stopped: %w", serveHTTP(ctx, ctx, l, signer.Handler())) })
+	return func() { cancel(); child.stop() }, nil
+}
+
+// serveHTTP serves until serving ends, then waits for open requests until draining does.
+func serveHTTP(serving, draining context.Context, l net.Listener, handler http.Handler) error {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: 10 * time.Second}
+	defer server.Close()
+	failed := make(chan error, 1)
+	go func() { failed <- server.Serve(l) }()
+	select {
+	case err := <-failed:
+		return err
+	case <-serving.Done():
+		_ = server.Shutdown(draining) // an error means only that the wait was cut short
+		return nil
+	}
+}
+
+func newLog() *slog.Logger { return slog.New(slog.NewJSONHandler(os.Stderr, nil)) }

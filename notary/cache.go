@@ -1,0 +1,95 @@
+package notary
+
+import (
+	"cmp"
+	"crypto/sha256"
+	"encoding/hex"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+
+	"github.com/go-json-experiment/json"
+	"github.com/google/renameio/v2"
+)
+
+// cacheFormat is the version of a stored record's file.
+const cacheFormat = 1
+
+// A Cache keeps records as files, so that they outlive the process.
+type Cache struct {
+	dir      string
+	maxBytes int64
+
+	mu    sync.Mutex
+	bytes int64 // an upper bound, made exact by each prune
+}
+
+type storedResult struct {
+	Format int    `json:"format"`
+	Result Result `json:"result"`
+}
+
+// OpenCache uses dir, and keeps it under maxBytes by dropping the oldest records.
+func OpenCache(dir string, maxBytes int64) (*Cache, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return nil, err
+	}
+	c := &Cache{dir: dir, maxBytes: maxBytes}
+	_, c.bytes = c.files()
+	return c, nil
+}
+
+// cacheName is the same only for equal parts.
+func cacheName(parts ...any) string {
+	hash := sha256.New()
+	_ = json.MarshalWrite(hash, parts, json.Deterministic(true), allowInvalidUTF8) // strings and manifests always marshal
+	return hex.EncodeToString(hash.Sum(nil)) + ".json"
+}
+
+func (c *Cache) get(name string) (Result, bool) {
+	var stored storedResult
+	data, err := os.ReadFile(filepath.Join(c.dir, name))
+	if err != nil || json.Unmarshal(data, &stored) != nil || stored.Format != cacheFormat || stored.Result.Findings == nil {
+		return Result{}, false
+	}
+	result := stored.Result
+	result.Findings.ArtifactRef, result.Findings.ReasonCode = result.ArtifactRef, result.ReasonCode // JSON has each once
+	return result, true
+}
+
+func (c *Cache) put(name string, result Result) error {
+	data, err := json.Marshal(storedResult{cacheFormat, result}, allowInvalidUTF8)
+	if err != nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.bytes += int64(len(data)); c.bytes > c.maxBytes {
+		c.prune(int64(len(data)))
+	}
+	return renameio.WriteFile(filepath.Join(c.dir, name), data, 0o600)
+}
+
+// prune frees a tenth of the room, so that it is seldom needed.
+func (c *Cache) prune(incoming int64) {
+	files, total := c.files()
+	slices.SortFunc(files, func(a, b fs.FileInfo) int { return cmp.Compare(a.ModTime().UnixNano(), b.ModTime().UnixNano()) })
+	c.bytes = total + incoming
+	for _, file := range files {
+		if c.bytes > c.maxBytes/10*9 && os.Remove(filepath.Join(c.dir, file.Name())) == nil {
+			c.bytes -= file.Size()
+		}
+	}
+}
+
+func (c *Cache) files() (files []fs.FileInfo, bytes int64) {
+	entries, _ := os.ReadDir(c.dir)
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) == ".json" {
+			files, bytes = append(files, info), bytes+info.Size()
+		}
+	}
+	return files, bytes
+}

@@ -1,0 +1,83 @@
+package notary
+
+import (
+	"bufio"
+	"context"
+	"os"
+
+	"mcpgate/notary/runner"
+	"mcpgate/notary/sandbox"
+)
+
+// The steps that are not a package's own.
+const (
+	importStep = "import"
+	runStep    = "run"
+)
+
+// examine scans the downloaded artifact and, if it is code, has it run.
+func (c *check) examine(ctx context.Context) (*evidence, error) {
+	file, err := os.Open(c.file.Path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	const headBytes = 16 << 10
+	content := bufio.NewReaderSize(file, headBytes)
+	head, _ := content.Peek(headBytes) // a shorter file is all head
+	k := tarball
+	if c.release == nil {
+		k = kindOf(head, c.url, c.file.ContentType)
+	}
+
+	c.progress("scanning it as " + k.name)
+	e := &evidence{code: k != notCode}
+	if k == tarball {
+		c.examinePackage(ctx, e, content)
+		return e, nil
+	}
+	name := k.file
+	if name == "" {
+		name = "artifact"
+	}
+	if err := e.scan.File(name, content); err != nil {
+		return nil, err
+	}
+	switch {
+	case k == otherCode:
+		e.obstacle = suspect("unsupported_code", "It is a program, a script or an archive of a kind that the notary cannot run.")
+	case k != notCode && c.canRun(e, k.program):
+		c.run(ctx, e, runner.Job{
+			Inputs: []runner.Input{{Path: "work/" + k.file, File: c.file.Path}},
+			Steps:  []sandbox.Step{{Name: runStep, Argv: []string{k.program, k.file}}},
+		})
+	}
+	return e, nil
+}
+
+func (c *check) canRun(e *evidence, program string) bool {
+	switch {
+	case c.runner.Unavailable != "":
+		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because there is no sandbox: %s.", c.runner.Unavailable)
+	case program == javaScript.program && c.runner.Node == "", program == python.program && c.runner.Python == "":
+		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because the runner has no %s.", program)
+	}
+	return e.obstacle == nil
+}
+
+func (c *check) run(ctx context.Context, e *evidence, job runner.Job) {
+	c.progress("running it in the sandbox")
+	switch report, err := c.Runner.Run(ctx, job); {
+	case ctx.Err() != nil && err != nil:
+		e.obstacle = inconclusive("step_timed_out", "Its steps together did not end within %s.", checkTime)
+	case err != nil:
+		c.Log.Warn("a run failed; see the runner's log", "error", err)
+		e.obstacle = inconclusive("run_incomplete", "The runner failed before it could report.")
+	case report.ExtractError != "":
+		e.obstacle = inconclusive("extract_failed", "It could not be put in place: %.300s.", report.ExtractError)
+	case len(report.Steps) != len(job.Steps):
+		e.steps, e.obstacle = report.Steps, inconclusive("run_incomplete", "Only some of its steps ran.")
+	default:
+		e.steps = report.Steps
+	}
+}

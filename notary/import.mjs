@@ -1,0 +1,27 @@
+// Loads the package named by the first argument, both ways that a program
+// could: a package may give different code to import and to require.
+import { existsSync } from "node:fs";
+import { createRequire, isBuiltin } from "node:module";
+import { fileURLToPath, pathToFileURL } from "node:url";
+
+const require = createRequire(`${process.cwd()}/`);
+const given = String(process.argv[1]);
+// Without the slash, a package such as "buffer" would lose to Node's own module.
+const name = isBuiltin(given) ? `${given}/` : given;
+
+/** @type {Set<string>} */
+const entries = new Set();
+for (const resolve of [() => require.resolve(name), () => fileURLToPath(import.meta.resolve(name))]) {
+  try {
+    entries.add(resolve());
+  } catch {
+    // It has no entry point of this kind: it may hold only types, commands or subpaths.
+  }
+}
+for (const entry of entries) {
+  if (entry.endsWith(".json") || entry.endsWith(".node")) require(entry);
+  else if (!entry.endsWith("/") && !entry.endsWith(".css") && existsSync(entry)) await import(pathToFileURL(entry).href);
+}
+
+// What the import started gets time to show itself, but a lasting timer is no hang.
+setTimeout(() => process.exit(), 2000).unref();

@@ -1,0 +1,195 @@
+package notary
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"mcpgate/notary/record"
+	"mcpgate/notary/sandbox"
+	"mcpgate/notary/scan"
+)
+
+// evidence is all that is known of an artifact once it has been examined.
+type evidence struct {
+	code         bool   // whether it is code at all
+	pkg          string // name@version, if it is an npm package
+	installSteps []string
+	dependencies []string
+	scan         scan.Findings
+	// scriptsDiffer is set when the registry lists other install steps than the tarball holds.
+	scriptsDiffer bool
+	// unsupported are the dependencies that could not be put in place.
+	unsupported []string
+	// obstacle is why nothing ran, if something should have.
+	obstacle *judgement
+	steps    []sandbox.StepResult
+}
+
+type judgement struct {
+	verdict      record.Verdict
+	code, reason string
+	// lasting is false where another try could end otherwise. Only a lasting judgement is cached.
+	lasting bool
+}
+
+func reject(code, format string, args ...any) *judgement {
+	return &judgement{record.Rejected, code, fmt.Sprintf(format, args...), true}
+}
+
+func suspect(code, format string, args ...any) *judgement {
+	return &judgement{record.ManualReview, code, fmt.Sprintf(format, args...), true}
+}
+
+func inconclusive(code, format string, args ...any) *judgement {
+	return &judgement{record.ManualReview, code, fmt.Sprintf(format, args...), false}
+}
+
+// judge gives the first judgement that applies, gravest first. Only what the
+// sandbox saw can reject, and nothing that a step prints counts at all.
+func judge(e *evidence) judgement {
+	var found []*judgement
+	for _, rule := range []func(*evidence) *judgement{
+		eachStep(credentials), eachStep(startupFiles),
+		patterns, mismatch,
+		eachStep(network), eachStep(strayWrites), eachStep(leftovers),
+		notRun, eachStep(unfinished), missingDependencies, eachStep(failed),
+	} {
+		if j := rule(e); j != nil {
+			found = append(found, j)
+		}
+	}
+	switch {
+	case len(found) > 0:
+		j := *found[0]
+		// A run that was cut short might have shown worse, so it stands only as a rejection.
+		cutShort := e.obstacle != nil && !e.obstacle.lasting || eachStep(unfinished)(e) != nil
+		j.lasting = j.verdict == record.Rejected || j.lasting && !cutShort
+		return j
+	case !e.code:
+		return judgement{record.Notarized, "not_code", "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", true}
+	case e.pkg != "" && len(e.installSteps) == 0:
+		return judgement{record.Approved, "no_install_steps", "It has no install steps, and nothing of concern was observed on importing it.", true}
+	}
+	return judgement{record.Approved, "ran_ok", "It ran, and nothing of concern was observed.", true}
+}
+
+func eachStep(rule func(sandbox.StepResult) *judgement) func(*evidence) *judgement {
+	return func(e *evidence) *judgement {
+		for _, step := range e.steps {
+			if j := rule(step); j != nil {
+				return j
+			}
+		}
+		return nil
+	}
+}
+
+// stage begins a reason code: an import is told apart from an install step.
+func stage(s sandbox.StepResult) string {
+	if s.Name == importStep {
+		return "load"
+	}
+	return "ran"
+}
+
+func credentials(s sandbox.StepResult) *judgement {
+	if len(s.Observed.Credentials) == 0 {
+		return nil
+	}
+	return reject(stage(s)+"_read_credentials", "The %s step read credentials: %s.", s.Name, some(s.Observed.Credentials))
+}
+
+func startupFiles(s sandbox.StepResult) *judgement {
+	if len(s.Observed.StartupWrites) == 0 {
+		return nil
+	}
+	return reject(stage(s)+"_wrote_startup_file", "The %s step wrote to a file that runs later: %s.", s.Name, some(s.Observed.StartupWrites))
+}
+
+func patterns(e *evidence) *judgement {
+	if hits := e.scan.Secrets; len(hits) > 0 {
+		return suspect("secret_found", "It holds what looks like a secret (%s) in %.100q.", hits[0].Rule, hits[0].File)
+	}
+	if hits := e.scan.Dangers; len(hits) > 0 {
+		return suspect("dangerous_pattern", "It holds a dangerous pattern (%s) in %.100q.", hits[0].Rule, hits[0].File)
+	}
+	if e.scan.Truncated {
+		return suspect("scan_incomplete", "It holds too much that resembles a secret or a dangerous pattern for all of it to be examined.")
+	}
+	return nil
+}
+
+func mismatch(e *evidence) *judgement {
+	if !e.scriptsDiffer {
+		return nil
+	}
+	return suspect("manifest_mismatch", "The registry lists other install steps than the package.json in the tarball does.")
+}
+
+func network(s sandbox.StepResult) *judgement {
+	tried := slices.Concat(s.Observed.DNS, s.Observed.Network)
+	if len(tried) == 0 {
+		return nil
+	}
+	return suspect(stage(s)+"_tried_network", "The %s step tried the network, so what it would have fetched or sent is unknown: %s.", s.Name, some(tried))
+}
+
+func strayWrites(s sandbox.StepResult) *judgement {
+	if len(s.Observed.Writes) == 0 {
+		return nil
+	}
+	return suspect(stage(s)+"_wrote_outside", "The %s step tried to write outside its own folder: %s.", s.Name, some(s.Observed.Writes))
+}
+
+func leftovers(s sandbox.StepResult) *judgement {
+	if !s.LeftBehind || s.Stopped != "" {
+		return nil
+	}
+	return suspect("left_process_behind", "The %s step left a process running, which was killed before it could be watched to its end.", s.Name)
+}
+
+func notRun(e *evidence) *judgement { return e.obstacle }
+
+func unfinished(s sandbox.StepResult) *judgement {
+	switch {
+	case s.Stopped == sandbox.StoppedTime:
+		return inconclusive("step_timed_out", "The %s step did not end in time.", s.Name)
+	case s.Stopped != "":
+		return inconclusive("run_incomplete", "The %s step went over the limit on %s.", s.Name, s.Stopped)
+	case s.Observed.Truncated:
+		return inconclusive("run_incomplete", "The %s step did more than could be recorded.", s.Name)
+	}
+	return nil
+}
+
+func missingDependencies(e *evidence) *judgement {
+	if len(e.unsupported) == 0 {
+		return nil
+	}
+	return suspect("unsupported_dependency", "It depends on code from outside the registry, which was not fetched: %s.", some(e.unsupported))
+}
+
+func failed(s sandbox.StepResult) *judgement {
+	if s.ExitCode == 0 {
+		return nil
+	}
+	code := map[string]string{importStep: "load_failed", runStep: "run_failed"}[s.Name]
+	if code == "" {
+		code = "install_step_failed"
+	}
+	return inconclusive(code, "The %s step failed with exit code %d, so what it would have done next is unknown.", s.Name, s.ExitCode)
+}
+
+// some quotes the first few names, since the artifact chose them.
+func some(names []string) string {
+	const shown = 3
+	var quoted []string
+	for _, name := range names[:min(shown, len(names))] {
+		quoted = append(quoted, fmt.Sprintf("%.100q", name))
+	}
+	if len(names) > shown {
+		quoted = append(quoted, fmt.Sprintf("and %d more", len(names)-shown))
+	}
+	return strings.Join(quoted, ", ")
+}

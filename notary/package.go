@@ -1,0 +1,128 @@
+package notary
+
+import (
+	"bytes"
+	"context"
+	_ "embed"
+	"fmt"
+	"io"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mcpgate/notary/archive"
+	"mcpgate/notary/npm"
+	"mcpgate/notary/runner"
+	"mcpgate/notary/sandbox"
+)
+
+const maxManifestBytes = 4 << 20
+
+//go:embed import.mjs
+var importScript string
+
+// folderName is a package name that is safe as a path and as an argument.
+var folderName = regexp.MustCompile(`^(@[\w~][\w.~-]{0,100}/)?[\w~][\w.~-]{0,213}$`)
+
+// examinePackage does what `npm install` and an import would, under watch.
+func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) {
+	packed, hasBindingGyp := readPackage(e, tgz)
+	if e.obstacle != nil {
+		return
+	}
+	// npm takes the registry's word over the tarball's, and people read the tarball's. Both run.
+	manifests, scripts := []npm.Manifest{packed}, packed.InstallScripts(hasBindingGyp)
+	if c.release != nil {
+		listed := c.release.Manifest.InstallScripts(hasBindingGyp)
+		e.scriptsDiffer = !slices.Equal(listed, scripts)
+		scripts = append(listed, slices.DeleteFunc(scripts, func(s npm.Script) bool { return slices.Contains(listed, s) })...)
+		manifests = []npm.Manifest{c.release.Manifest, packed}
+	}
+	name, version := manifests[0].Name, manifests[0].Version
+	if !folderName.MatchString(name) {
+		name = "package"
+	}
+	e.pkg = Printable(fmt.Sprintf("%s@%.64s", name, version))
+	for _, script := range scripts {
+		e.installSteps = append(e.installSteps, fmt.Sprintf("%s: %.2000s", script.Event, script.Command))
+		e.scan.Command(script.Event, script.Command)
+	}
+	if !c.canRun(e, javaScript.program) {
+		return
+	}
+
+	c.progress("fetching its dependencies")
+	tree, err := c.Registry.Dependencies(ctx, name, manifests, c.runner.Node, c.dir)
+	if err != nil {
+		e.obstacle = inconclusive("dependencies_unavailable", "Nothing was run, because its dependencies could not be fetched: %.300s.", err.Error())
+		return
+	}
+	e.unsupported = tree.Unsupported
+	for _, placed := range tree.Packages {
+		e.dependencies = append(e.dependencies, placed.Name+"@"+placed.Version)
+	}
+	slices.Sort(e.dependencies)
+	e.dependencies = slices.Compact(e.dependencies)
+
+	job := layOut(name, c.file.Path, tree)
+	for _, script := range scripts {
+		job.Steps = append(job.Steps, installStep(name, version, script))
+	}
+	job.Steps = append(job.Steps, sandbox.Step{Name: importStep, Argv: []string{"node", "--input-type=module", "--eval", importScript, name}})
+	c.run(ctx, e, job)
+}
+
+// readPackage scans every file of a tarball, and returns its manifest.
+func readPackage(e *evidence, tgz io.Reader) (m npm.Manifest, hasBindingGyp bool) {
+	var manifest []byte
+	err := archive.Walk(tgz, archive.DefaultBudget(), func(name string, content io.Reader) (err error) {
+		hasBindingGyp = hasBindingGyp || name == "binding.gyp"
+		if name == "package.json" { // the last one wins, as it does on disk
+			if manifest, err = io.ReadAll(io.LimitReader(content, maxManifestBytes)); err != nil {
+				return err
+			}
+			content = bytes.NewReader(manifest)
+		}
+		return e.scan.File(name, content)
+	})
+	if err != nil {
+		e.obstacle = suspect("extract_failed", "It cannot be unpacked: %.300s.", err.Error())
+	} else if m, err = npm.ParseManifest(manifest); err != nil {
+		e.obstacle = suspect("no_manifest", "It has no readable package.json, so it is not an npm package.")
+	}
+	return m, hasBindingGyp
+}
+
+// layOut puts the package and its dependencies where npm would in a new project.
+func layOut(name, tarball string, tree npm.Tree) runner.Job {
+	job := runner.Job{Inputs: []runner.Input{{Path: packageDir(name), Archive: true, File: tarball}}, Links: map[string]string{}}
+	for _, placed := range tree.Packages {
+		dir := path.Join("work", placed.Path)
+		job.Inputs = append(job.Inputs, runner.Input{Path: dir, Archive: true, File: placed.File.Path})
+		siblings := dir[:strings.LastIndex(dir, "/node_modules/")] + "/node_modules"
+		for bin, target := range placed.Bins {
+			job.Links[path.Join(siblings, ".bin", bin)] = path.Join(dir, target)
+		}
+	}
+	return job
+}
+
+func packageDir(name string) string { return "work/node_modules/" + name }
+
+// installStep gives a script the variables by which it knows that npm runs it.
+func installStep(name, version string, script npm.Script) sandbox.Step {
+	dir := packageDir(name)
+	return sandbox.Step{Name: script.Event, Dir: dir, Argv: []string{"sh", "-c", script.Command}, Env: []string{
+		"PATH=$SCRATCH/" + dir + "/node_modules/.bin:$SCRATCH/work/node_modules/.bin:$PATH",
+		"INIT_CWD=$SCRATCH/work",
+		"npm_config_local_prefix=$SCRATCH/work",
+		"npm_config_user_agent=npm/11 node linux",
+		"npm_command=install",
+		"npm_lifecycle_event=" + script.Event,
+		"npm_lifecycle_script=" + script.Command,
+		"npm_package_json=$SCRATCH/" + dir + "/package.json",
+		"npm_package_name=" + name,
+		"npm_package_version=" + Printable(version),
+	}}
+}

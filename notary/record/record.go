@@ -1,0 +1,134 @@
+// Package record signs and verifies what a notary saw, and keeps its keys.
+//
+// A record is a JSON payload with a plain Ed25519 signature over its bytes,
+// which is Kenwea's format 2. The same facts go into an in-toto statement in a
+// DSSE envelope, for standard tools.
+package record
+
+import (
+	"crypto/ed25519"
+	"encoding/base64"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/secure-systems-lab/go-securesystemslib/dsse"
+
+	"mcpgate/notary/scan"
+)
+
+const (
+	// Format is the version of the payload.
+	Format = 2
+	// Algorithm is the only one that keys have.
+	Algorithm = "ed25519"
+	// PredicateType names the facts in an in-toto statement.
+	PredicateType = "urn:mcpgate:notary:check:v1"
+)
+
+// A Verdict is the notary's judgement of an artifact.
+type Verdict string
+
+// Approved says that nothing was observed, which is less than that it is safe.
+const (
+	Approved     Verdict = "approved"
+	ManualReview Verdict = "manual_review"
+	Rejected     Verdict = "rejected"
+	Notarized    Verdict = "notarized" // hashed, and not run, because it is not code
+)
+
+// Facts are a payload: everything that a signature vouches for.
+type Facts struct {
+	Issuer  string `json:"issuer"`
+	Format  int    `json:"format"`
+	KeyID   string `json:"keyId"`
+	Checker string `json:"checker"`
+	Findings
+	IssuedAt time.Time `json:"issuedAt"`
+}
+
+// Findings are the facts about the artifact.
+type Findings struct {
+	ArtifactRef      string     `json:"artifactRef"`
+	Package          string     `json:"package,omitzero"`
+	ContentSHA256    string     `json:"contentSha256"`
+	ContentSizeBytes int64      `json:"contentSizeBytes"`
+	Verdict          Verdict    `json:"verdict"`
+	ReasonCode       string     `json:"reasonCode"`
+	Ran              bool       `json:"ran"`
+	InstallSteps     []string   `json:"installSteps"`
+	Observed         Observed   `json:"observed"`
+	SecretHits       []scan.Hit `json:"secretHits"`
+	DangerHits       []scan.Hit `json:"dangerHits"`
+	Sandbox          string     `json:"sandbox"`
+	Dependencies     []string   `json:"dependencies"`
+}
+
+// Observed is what the sandbox saw, over all steps.
+type Observed struct {
+	DNS           []string `json:"dns"`
+	Network       []string `json:"network"`
+	Programs      []string `json:"programs"`
+	Missing       []string `json:"missing"`
+	Credentials   []string `json:"credentials"`
+	Writes        []string `json:"writes"`
+	StartupWrites []string `json:"startupWrites"`
+	Truncated     bool     `json:"truncated"`
+}
+
+// An Attestation is a signed payload.
+type Attestation struct {
+	Payload   string `json:"payload"`
+	Signature string `json:"signature"`
+	Algorithm string `json:"algorithm"`
+	KeyID     string `json:"keyId"`
+	KeyURL    string `json:"keyUrl,omitzero"`
+}
+
+// A Signed is one set of facts, signed in both formats.
+type Signed struct {
+	Attestation Attestation   `json:"signedAttestation,omitzero"`
+	Envelope    dsse.Envelope `json:"dsseEnvelope,omitzero"`
+}
+
+// Sign signs facts with the active key.
+//
+// One key can serve both formats because neither can pass for the other: a
+// payload is a JSON object, and what DSSE signs begins with "DSSEv1".
+func (r *Ring) Sign(facts Facts) (Signed, error) {
+	key := r.active()
+	facts.Format, facts.KeyID = Format, key.KeyID
+	lenient := jsontext.AllowInvalidUTF8(true) // an archive names its own files
+	payload, err := json.Marshal(facts, lenient)
+	if err != nil {
+		return Signed{}, err
+	}
+	statement, err := json.Marshal(statementOf(facts), lenient)
+	if err != nil {
+		return Signed{}, err
+	}
+	const inToto = "application/vnd.in-toto+json"
+	encode := base64.StdEncoding.EncodeToString
+	sign := func(message []byte) string { return encode(ed25519.Sign(ed25519.NewKeyFromSeed(key.Seed), message)) }
+	return Signed{
+		Attestation{Payload: string(payload), Signature: sign(payload), Algorithm: Algorithm, KeyID: key.KeyID},
+		// No keyid: cosign would skip a signature whose id is not the one that it computes.
+		dsse.Envelope{PayloadType: inToto, Payload: encode(statement), Signatures: []dsse.Signature{{Sig: sign(dsse.PAE(inToto, statement))}}},
+	}, nil
+}
+
+type statement struct {
+	Type          string    `json:"_type"`
+	Subject       []subject `json:"subject"`
+	PredicateType string    `json:"predicateType"`
+	Predicate     Facts     `json:"predicate"`
+}
+
+type subject struct {
+	Name   string            `json:"name"`
+	Digest map[string]string `json:"digest"`
+}
+
+func statementOf(f Facts) statement {
+	return statement{"https://in-toto.io/Statement/v1", []subject{{f.ArtifactRef, map[string]string{"sha256": f.ContentSHA256}}}, PredicateType, f}
+}

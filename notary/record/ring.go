@@ -1,0 +1,127 @@
+package record
+
+import (
+	"bytes"
+	"crypto/ed25519"
+	"crypto/x509"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+)
+
+// ringFormat is the version of a key file.
+const ringFormat = 1
+
+// A Ring is a notary's own keys, oldest first. Exactly one is active, and only
+// that one has its private half.
+type Ring struct {
+	Format int       `json:"format"`
+	Keys   []ringKey `json:"keys"`
+}
+
+type ringKey struct {
+	Key
+	Seed []byte `json:"privateSeedBase64,omitzero"`
+}
+
+// NewRing returns a ring of one new key.
+func NewRing() *Ring {
+	r := &Ring{Format: ringFormat}
+	r.Rotate()
+	return r
+}
+
+// ParseRing reads a key file: a ring, or one Ed25519 private key in PEM.
+func ParseRing(data []byte) (*Ring, error) {
+	data = Text(data)
+	if block, _ := pem.Decode(data); block != nil {
+		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
+		private, ok := parsed.(ed25519.PrivateKey)
+		if !ok {
+			return nil, errors.New("it is not an unencrypted Ed25519 private key; make one with `openssl genpkey -algorithm ed25519`")
+		}
+		return &Ring{ringFormat, []ringKey{activeKey(private, "")}}, nil
+	}
+
+	var r Ring
+	if json.Unmarshal(data, &r) != nil || r.Format == 0 { // the parser's error could quote the key
+		return nil, errors.New("it is neither a key file from `mcpgate notary keys create` nor a PEM key")
+	}
+	if r.Format != ringFormat {
+		return nil, fmt.Errorf("it has format %d, and this version reads %d; upgrade mcpgate", r.Format, ringFormat)
+	}
+	return &r, r.check()
+}
+
+func (r *Ring) check() error {
+	active := 0
+	for _, key := range r.Keys {
+		if err := key.check(); err != nil {
+			return err
+		}
+		if key.Status != Active {
+			continue
+		}
+		if len(key.Seed) != ed25519.SeedSize || !bytes.Equal(activeKey(ed25519.NewKeyFromSeed(key.Seed), "").Public, key.Public) {
+			return fmt.Errorf("the active key %s does not have its private half", key.KeyID)
+		}
+		active++
+	}
+	if active != 1 {
+		return fmt.Errorf("it has %d active keys, and needs one", active)
+	}
+	return nil
+}
+
+func activeKey(private ed25519.PrivateKey, since string) ringKey {
+	public := private.Public().(ed25519.PublicKey)
+	return ringKey{Key{KeyID: keyID(public), Algorithm: Algorithm, Public: public, Status: Active, Since: since}, private.Seed()}
+}
+
+func (r *Ring) active() ringKey {
+	return r.Keys[slices.IndexFunc(r.Keys, func(k ringKey) bool { return k.Status == Active })]
+}
+
+// Active returns the public half of the key that signs.
+func (r *Ring) Active() Key { return r.active().Key }
+
+// Public returns the list to publish.
+func (r *Ring) Public(issuer string) KeyList {
+	list := KeyList{Issuer: issuer}
+	for _, key := range r.Keys {
+		list.Keys = append(list.Keys, key.Key)
+	}
+	return list
+}
+
+// Rotate retires the active key, forgets its private half, and makes a new one.
+func (r *Ring) Rotate() {
+	for i := range r.Keys {
+		if key := &r.Keys[i]; key.Status == Active {
+			key.Status, key.Seed = Retired, nil
+		}
+	}
+	_, private, _ := ed25519.GenerateKey(nil) // the system's randomness never fails
+	r.Keys = append(r.Keys, activeKey(private, now()))
+}
+
+// Revoke makes a key's records invalid. An active key is replaced first.
+func (r *Ring) Revoke(id, reason string) error {
+	i := slices.IndexFunc(r.Keys, func(k ringKey) bool { return k.KeyID == id })
+	switch {
+	case i < 0:
+		return fmt.Errorf("there is no key %q; `mcpgate notary keys list` shows the ids", id)
+	case r.Keys[i].Status == Revoked:
+		return nil
+	case r.Keys[i].Status == Active:
+		r.Rotate()
+	}
+	r.Keys[i].Status, r.Keys[i].RevokedAt, r.Keys[i].Reason = Revoked, now(), reason
+	return nil
+}
+
+func now() string { return time.Now().UTC().Format(time.RFC3339) }

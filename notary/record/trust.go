@@ -1,0 +1,117 @@
+package record
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+)
+
+// listLifetime is how long another issuer's revocation can go unnoticed.
+const listLifetime = 5 * time.Minute
+
+// Trust is the key lists of other issuers, each a file or an https URL that
+// the operator named.
+type Trust struct {
+	sources []string
+	client  *http.Client
+	fetched *otter.Cache[string, fetched]
+}
+
+// A failure is remembered too, briefly, so that an issuer that is down is not asked on every call.
+type fetched struct {
+	list KeyList
+	err  error
+}
+
+// NewTrust checks the files now, and leaves the URLs until they are needed.
+func NewTrust(sources []string) (*Trust, error) {
+	t := &Trust{
+		sources: sources,
+		client: &http.Client{Timeout: 5 * time.Second, CheckRedirect: func(next *http.Request, via []*http.Request) error {
+			if next.URL.Scheme != "https" || len(via) > 5 {
+				return errors.New("it redirects too often, or away from https")
+			}
+			return nil
+		}},
+		fetched: otter.Must(&otter.Options[string, fetched]{
+			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[string, fetched]) time.Duration {
+				if e.Value.err != nil {
+					return 10 * time.Second
+				}
+				return listLifetime
+			}),
+		}),
+	}
+	for _, source := range sources {
+		if strings.HasPrefix(source, "https://") {
+			continue
+		}
+		if strings.Contains(source, "://") {
+			return nil, fmt.Errorf("cannot trust %s: give a file or an https URL", source)
+		}
+		if _, err := t.list(source); err != nil {
+			return nil, fmt.Errorf("cannot trust %s: %w", source, err)
+		}
+	}
+	return t, nil
+}
+
+// Verify is [Verify] with the notary's own lists and the trusted ones. The
+// error names those that could not be read, and whose keys so do not count.
+func (t *Trust) Verify(claim Claim, own ...KeyList) (Verification, error) {
+	// Our own word on our own key is final, and waits for no one.
+	if v := Verify(claim, own); v.KeyID != "" {
+		return v, nil
+	}
+	var unread error
+	for _, source := range t.sources {
+		if list, err := t.list(source); err != nil {
+			unread = errors.Join(unread, fmt.Errorf("%s: %w", source, err))
+		} else {
+			own = append(own, list)
+		}
+	}
+	v := Verify(claim, own)
+	if unread != nil && v.KeyID == "" {
+		v.Reason += "; a trusted key list could not be read, so try again later"
+	}
+	return v, unread
+}
+
+func (t *Trust) list(source string) (KeyList, error) {
+	if !strings.HasPrefix(source, "https://") {
+		data, err := os.ReadFile(source)
+		if err != nil {
+			return KeyList{}, err
+		}
+		return ParseKeyList(data)
+	}
+	got, _ := t.fetched.Get(context.Background(), source, otter.LoaderFunc[string, fetched](func(context.Context, string) (fetched, error) {
+		list, err := t.fetch(source)
+		return fetched{list, err}, nil
+	}))
+	return got.list, got.err
+}
+
+func (t *Trust) fetch(url string) (KeyList, error) {
+	response, err := t.client.Get(url)
+	if err != nil {
+		return KeyList{}, err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return KeyList{}, fmt.Errorf("the answer has status %d", response.StatusCode)
+	}
+	data, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
+	if err != nil {
+		return KeyList{}, err
+	}
+	return ParseKeyList(data)
+}
