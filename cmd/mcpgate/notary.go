@@ -57,10 +57,13 @@ func (f *keyFlags) keyFile() record.KeyFile {
 // read never makes a key: a file that was named and is missing is a mistake.
 func (f *keyFlags) read() (*record.Ring, error) {
 	ring, err := f.keyFile().Read()
-	if errors.Is(err, fs.ErrNotExist) {
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
 		return nil, fmt.Errorf("%w\nMake keys with `mcpgate notary keys create`, or name yours with --%skeys", err, f.prefix)
+	case err != nil:
+		return nil, fmt.Errorf("%w\nCheck --state-dir and --%skeys", err, f.prefix)
 	}
-	return ring, err
+	return ring, nil
 }
 
 // ensure makes the default key file on first use.

@@ -31,7 +31,7 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	})
 	variables, args := splitVariables(args)
 	cmd := exec.Command(Binary(t), args...)
-	cmd.Env = slices.Concat(env, []string{"MCPGATE_ENVOY=" + Envoy(t), "TMPDIR=" + binaryDir, "XDG_STATE_HOME=" + binaryDir, "GORACE=atexit_sleep_ms=0"}, variables)
+	cmd.Env = slices.Concat(env, []string{"MCPGATE_ENVOY=" + Envoy(t), "TMPDIR=" + binaryDir, "XDG_STATE_HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}, variables)
 	return cmd
 }
 
