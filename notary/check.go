@@ -8,8 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
-
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
@@ -125,16 +123,4 @@ func (c *check) download(ctx context.Context) (err error) {
 		return c.Fetch.Download(ctx, c.url, c.dir)
 	})
 	return err
-}
-
-var errBusy = errors.New("the notary is busy, so nothing was run; try again in a minute")
-
-func withSlot[T any](ctx context.Context, c *check, slots *semaphore.Weighted, do func() (T, error)) (zero T, _ error) {
-	waiting, cancel := context.WithTimeout(ctx, c.slotWait)
-	defer cancel()
-	if slots.Acquire(waiting, 1) != nil {
-		return zero, errBusy
-	}
-	defer slots.Release(1)
-	return do()
 }

@@ -14,7 +14,6 @@ import (
 	"strings"
 	"time"
 
-	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
 	"mcpgate/notary/fetch"
@@ -62,14 +61,14 @@ type Notary struct {
 	// may be waiting for the same check, and a retry will find its record.
 	Lifetime context.Context
 
-	runs, downloads *semaphore.Weighted
+	runs, downloads slots
 	slotWait        time.Duration
 	checks          singleflight.Group
 }
 
 // New returns a notary.
 func New(o Options) *Notary {
-	return &Notary{Options: o, Lifetime: context.Background(), runs: semaphore.NewWeighted(runSlots), downloads: semaphore.NewWeighted(downloadSlots), slotWait: 10 * time.Second}
+	return &Notary{Options: o, Lifetime: context.Background(), runs: newSlots("run", runSlots), downloads: newSlots("download", downloadSlots), slotWait: 10 * time.Second}
 }
 
 // A Request names one artifact.
@@ -83,11 +82,12 @@ var ErrRequest = errors.New("give exactly one of artifactRef and package")
 
 // Check judges an artifact. One that cannot be fetched is a result too: an
 // error is the request's fault or the notary's own. progress is told of each stage.
-func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (Result, error) {
+func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (result Result, err error) {
 	r = Request{strings.TrimSpace(r.ArtifactRef), strings.TrimSpace(r.Package)}
 	if (r.ArtifactRef == "") == (r.Package == "") {
 		return Result{}, ErrRequest
 	}
+	defer func(began time.Time) { countCheck(result, err, time.Since(began)) }(time.Now())
 	if _, err := n.Keys.Read(); err != nil { // before any work that could not be signed
 		return Result{}, err
 	}
@@ -104,7 +104,7 @@ func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (R
 		n.Log.Warn("the runner is not answering; check that it runs and shares its socket", "error", err)
 		c.runner.Unavailable = "the runner is not answering"
 	}
-	result, err := c.do(ctx, r)
+	result, err = c.do(ctx, r)
 	if result.Checked {
 		result.Attestation.KeyURL = n.PublicURL + KeyPath
 	}
