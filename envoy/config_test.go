@@ -2,7 +2,6 @@ package envoy_test
 
 import (
 	"net/url"
-	"os"
 	"os/exec"
 	"path/filepath"
 	"testing"
@@ -19,7 +18,8 @@ func TestEnvoyAcceptsTheConfiguration(t *testing.T) {
 	config := envoy.Config{
 		Listen:         envoy.Address{Host: "::", Port: 8083},
 		Processor:      envoy.Address{Host: "localhost", Port: 9002},
-		TLS:            &envoy.TLS{CertFile: cert.CertFile, KeyFile: cert.KeyFile},
+		TLS:            &envoy.TLS{CertFile: cert.CertFile, KeyFile: cert.KeyFile, ClientCAFile: cert.CertFile},
+		ProxyProtocol:  true,
 		Timeout:        time.Minute,
 		MaxConnections: 10,
 		MaxHeapBytes:   1 << 30,
@@ -29,34 +29,31 @@ func TestEnvoyAcceptsTheConfiguration(t *testing.T) {
 	} {
 		config.Endpoints = append(config.Endpoints, endpoint(t, name, "/"+name, upstream, cert.CertFile))
 	}
-	file, err := os.Create(filepath.Join(t.TempDir(), "envoy.yaml"))
-	if err != nil {
+	file := filepath.Join(t.TempDir(), "envoy.yaml")
+	if err := config.WriteFile(file); err != nil {
 		t.Fatal(err)
 	}
-	defer file.Close()
-	if err := config.Render(file); err != nil {
-		t.Fatal(err)
-	}
-	out, err := exec.CommandContext(t.Context(), rig.Envoy(t), "--mode", "validate", "--log-level", "warn", "-c", file.Name()).CombinedOutput()
-	if want := "configuration '" + file.Name() + "' OK\n"; err != nil || string(out) != want {
+	out, err := exec.CommandContext(t.Context(), rig.Envoy(t), "--mode", "validate", "--log-level", "warn", "-c", file).CombinedOutput()
+	if want := "configuration '" + file + "' OK\n"; err != nil || string(out) != want {
 		t.Errorf("Envoy has something to say (%v):\n%s", err, out)
 	}
 }
 
 func TestNewEndpoint(t *testing.T) {
+	const metadata = "/.well-known/oauth-protected-resource"
 	t.Setenv("SSL_CERT_FILE", "/roots.pem")
 	for _, c := range []struct {
 		path, upstream, ca string
 		want               envoy.Endpoint
 	}{
 		{"/mcp", "http://api.test/v2", "/unused.pem", envoy.Endpoint{
-			Paths: []string{"/mcp", "/mcp/", "/mcp/health"}, Upstream: envoy.Address{Host: "api.test", Port: 80}, Authority: "api.test",
+			Paths: []string{"/mcp", "/mcp/", "/mcp/health", metadata + "/mcp"}, Upstream: envoy.Address{Host: "api.test", Port: 80}, Authority: "api.test",
 		}},
 		{"/", "https://api.test", "", envoy.Endpoint{
-			Paths: []string{"/", "/health"}, Upstream: envoy.Address{Host: "api.test", Port: 443}, Authority: "api.test", CAFile: "/roots.pem",
+			Paths: []string{"/", "/health", metadata}, Upstream: envoy.Address{Host: "api.test", Port: 443}, Authority: "api.test", CAFile: "/roots.pem",
 		}},
 		{"/", "https://[::1]:8443", "/own.pem", envoy.Endpoint{
-			Paths: []string{"/", "/health"}, Upstream: envoy.Address{Host: "::1", Port: 8443}, Authority: "[::1]:8443", CAFile: "/own.pem",
+			Paths: []string{"/", "/health", metadata}, Upstream: envoy.Address{Host: "::1", Port: 8443}, Authority: "[::1]:8443", CAFile: "/own.pem",
 		}},
 	} {
 		c.want.Cluster = "upstream_shop"

@@ -28,7 +28,7 @@ func NewEndpoint(name, path string, upstream *url.URL, caFile string) (Endpoint,
 	base := strings.TrimSuffix(path, "/")
 	e := Endpoint{
 		Cluster:   "upstream_" + name,
-		Paths:     slices.Compact([]string{cmp.Or(base, "/"), base + "/", base + "/health"}),
+		Paths:     slices.Compact([]string{cmp.Or(base, "/"), base + "/", base + "/health", "/.well-known/oauth-protected-resource" + base}),
 		Authority: upstream.Host,
 	}
 	port := "80"

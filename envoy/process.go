@@ -27,9 +27,9 @@ type Command struct {
 type Process struct {
 	// Addr is where it listens, with port 0 resolved.
 	Addr netip.AddrPort
+	Admin
 
 	cmd    *exec.Cmd
-	admin  admin
 	exited chan struct{}
 	err    error // set before exited is closed
 }
@@ -37,7 +37,7 @@ type Process struct {
 // Start runs Envoy and returns once it accepts requests. The context bounds
 // only that wait.
 func (c Command) Start(ctx context.Context) (*Process, error) {
-	p := &Process{admin: newAdmin(c.AdminSocket), exited: make(chan struct{})}
+	p := &Process{Admin: NewAdmin(c.AdminSocket), exited: make(chan struct{})}
 	p.cmd = exec.Command(c.Binary,
 		"--config-path", c.ConfigFile,
 		"--concurrency", strconv.Itoa(runtime.GOMAXPROCS(0)),
@@ -93,7 +93,7 @@ func relay(output io.Reader, log *slog.Logger) (last string) {
 func (p *Process) awaitListener(ctx context.Context) error {
 	for {
 		var err error
-		if p.Addr, err = p.admin.listener(ctx); err == nil {
+		if p.Addr, err = p.listener(ctx); err == nil {
 			return nil
 		}
 		select {
@@ -116,45 +116,8 @@ func (p *Process) Wait() error {
 }
 
 // Stop ends Envoy at once. It keeps no state, so nothing is lost but the calls
-// that [Process.Drain] would have waited for.
+// that [Admin.Drain] would have waited for.
 func (p *Process) Stop() {
 	_ = p.cmd.Process.Kill() // It may have ended already.
 	<-p.exited
-}
-
-// Drain asks clients to close their connections, goes on accepting new ones for
-// delay, then closes the listener and waits until no call is in flight.
-func (p *Process) Drain(ctx context.Context, delay time.Duration) error {
-	if err := p.admin.discourageClients(ctx); err != nil {
-		return err
-	}
-	if err := sleep(ctx, delay); err != nil {
-		return err
-	}
-	if err := p.admin.closeListener(ctx); err != nil {
-		return err
-	}
-	// One quiet reading is not enough: a client that has just connected has yet to send its request.
-	for quiet := 0; quiet < 4; quiet++ {
-		if err := sleep(ctx, 25*time.Millisecond); err != nil {
-			return err
-		}
-		busy, err := p.admin.busy(ctx)
-		if err != nil {
-			return err
-		}
-		if busy {
-			quiet = -1
-		}
-	}
-	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

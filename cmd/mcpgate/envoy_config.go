@@ -1,7 +1,6 @@
 package main
 
 import (
-	"crypto/tls"
 	"errors"
 	"fmt"
 	"os"
@@ -20,6 +19,7 @@ func envoyConfigCommand() *cobra.Command {
 		processor = loopback(processorPort)
 		notary    = loopback(notaryPort)
 		admin     addressFlag
+		out       string
 	)
 	cmd := &cobra.Command{
 		Use:     "envoy-config",
@@ -39,7 +39,16 @@ func envoyConfigCommand() *cobra.Command {
 			if cmd.Flags().Changed("admin") {
 				bootstrap.Admin = &admin.Address
 			}
-			return bootstrap.Render(os.Stdout)
+			if out != "" {
+				if err := bootstrap.WriteFile(out); err != nil {
+					return fmt.Errorf("%w\nGive --out a file in a writable folder", err)
+				}
+				return nil
+			}
+			if err = bootstrap.Render(os.Stdout); errors.Is(err, envoy.ErrNeedsFile) {
+				return fmt.Errorf("%w: add --out FILE", err)
+			}
+			return err
 		},
 	}
 	endpoints.register(cmd.Flags())
@@ -47,6 +56,7 @@ func envoyConfigCommand() *cobra.Command {
 	cmd.Flags().Var(&processor, "processor", "where extproc listens: host:port or unix:PATH")
 	cmd.Flags().Var(&notary, "notary", "where notary serve listens: host:port or unix:PATH")
 	cmd.Flags().Var(&admin, "admin", "where to serve Envoy's admin interface, which has no authentication: ip:port or unix:PATH")
+	cmd.Flags().StringVar(&out, "out", "", "write to this `file`, and with TLS to others beside it")
 	return cmd
 }
 
@@ -56,6 +66,7 @@ type edgeFlags struct {
 	tls                         envoy.TLS
 	trustedHops, maxConnections uint
 	maxHeapMiB                  uint32
+	proxyProtocol               bool
 }
 
 func (f *edgeFlags) register(flags *pflag.FlagSet) {
@@ -63,6 +74,8 @@ func (f *edgeFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.listen, "listen", "where agents connect; port 0 picks a free one")
 	flags.StringVar(&f.tls.CertFile, "tls-cert", "", "PEM `file` of the certificate chain; without one, plain HTTP")
 	flags.StringVar(&f.tls.KeyFile, "tls-key", "", "PEM `file` of the private key")
+	flags.StringVar(&f.tls.ClientCAFile, "tls-client-ca", "", "PEM `file` of the authorities that a client's certificate, if it shows one, must chain to")
+	flags.BoolVar(&f.proxyProtocol, "proxy-protocol", false, "take each client's address from a PROXY header, and refuse connections without one")
 	flags.UintVar(&f.trustedHops, "trusted-hops", 0, "proxies in front that append to X-Forwarded-For")
 	flags.UintVar(&f.maxConnections, "max-connections", 10000, "most client connections at once")
 	flags.Uint32Var(&f.maxHeapMiB, "max-heap-mib", 2048, "Envoy's memory budget, near which it refuses new requests")
@@ -77,6 +90,9 @@ func (f *edgeFlags) bootstrap(cfg *config.Config, notary envoy.Address) (envoy.C
 	if (f.tls.CertFile == "") != (f.tls.KeyFile == "") {
 		return envoy.Config{}, errors.New("TLS needs a certificate and its key: give both --tls-cert and --tls-key")
 	}
+	if f.tls.ClientCAFile != "" && f.tls.CertFile == "" {
+		return envoy.Config{}, errors.New("client certificates need TLS: add --tls-cert and --tls-key, or drop --tls-client-ca")
+	}
 	address, err := resolve("--listen", f.listen.Address)
 	if err != nil {
 		return envoy.Config{}, err
@@ -84,6 +100,7 @@ func (f *edgeFlags) bootstrap(cfg *config.Config, notary envoy.Address) (envoy.C
 	bootstrap := envoy.Config{
 		Listen:         address,
 		TrustedHops:    f.trustedHops,
+		ProxyProtocol:  f.proxyProtocol,
 		Timeout:        longestCall(cfg),
 		MaxConnections: f.maxConnections,
 		MaxHeapBytes:   uint64(f.maxHeapMiB) << 20,
@@ -108,8 +125,8 @@ func (f *edgeFlags) bootstrap(cfg *config.Config, notary envoy.Address) (envoy.C
 // makes sense on the host where Envoy is to run.
 func preflight(bootstrap envoy.Config) error {
 	if files := bootstrap.TLS; files != nil {
-		if _, err := tls.LoadX509KeyPair(files.CertFile, files.KeyFile); err != nil {
-			return fmt.Errorf("cannot use the certificate: %w\nGive --tls-cert a PEM certificate chain, and --tls-key its unencrypted PEM key", err)
+		if err := files.Check(); err != nil {
+			return fmt.Errorf("cannot use the certificate: %w\nGive --tls-cert a PEM certificate chain, --tls-key its unencrypted PEM key, and any --tls-client-ca PEM certificates", err)
 		}
 	}
 	l, err := listen("--listen", bootstrap.Listen)

@@ -1,10 +1,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"time"
 
 	"github.com/spf13/cobra"
+
+	"mcpgate/envoy"
 )
 
 const processorPort = 9002
@@ -39,6 +42,14 @@ func extprocCommand() *cobra.Command {
 			if err := s.serve(serving, fmt.Sprintf("Processor:    %s\n", l.Addr())); err != nil {
 				return err
 			}
+			if flags.envoyAdmin != "" {
+				ctx, cancel := context.WithTimeout(draining, flags.drainDelay+longestCall(cfg))
+				defer cancel()
+				if err := envoy.NewAdmin(flags.envoyAdmin).Drain(ctx, flags.drainDelay); err != nil {
+					s.log.Warn("stopping before Envoy's drain is complete", "error", err)
+				}
+				return nil
+			}
 			select {
 			case <-time.After(flags.drainDelay):
 			case <-draining.Done():
@@ -49,5 +60,6 @@ func extprocCommand() *cobra.Command {
 	endpoints.register(cmd.Flags())
 	flags.register(cmd.Flags())
 	cmd.Flags().Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
+	cmd.Flags().StringVar(&flags.envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: serve its metrics, and drain it on a signal")
 	return cmd
 }

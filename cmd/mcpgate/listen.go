@@ -6,6 +6,7 @@ import (
 	"net"
 	"net/netip"
 	"os"
+	"path/filepath"
 	"strconv"
 	"syscall"
 
@@ -57,7 +58,23 @@ func listen(flag string, a envoy.Address) (net.Listener, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nChoose another address with %s", err, flag)
 	}
+	if a.Socket != "" {
+		if err := shareWithGroup(a.Socket); err != nil {
+			l.Close()
+			return nil, fmt.Errorf("%w\nChoose another address with %s", err, flag)
+		}
+	}
 	return l, nil
+}
+
+// shareWithGroup opens a socket to the group of a setgid folder. That is how the
+// containers of a pod, each under its own user, share a volume.
+func shareWithGroup(socket string) error {
+	folder, err := os.Stat(filepath.Dir(socket))
+	if err != nil || folder.Mode()&os.ModeSetgid == 0 {
+		return err
+	}
+	return os.Chmod(socket, 0o660)
 }
 
 // removeIfStale clears the socket that a killed processor leaves behind.

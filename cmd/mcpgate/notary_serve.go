@@ -9,6 +9,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 
 	"mcpgate/envoy"
@@ -24,12 +25,13 @@ func notaryServeCommand() *cobra.Command {
 		flags   signerFlags
 		address = loopback(notaryPort)
 		socket  string
+		ops     addressFlag
 	)
 	cmd := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the signer alone, behind a gateway",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) error {
+		RunE: func(cmd *cobra.Command, _ []string) error {
 			serving, draining := signals()
 			signer, err := flags.open(socket, newLog())
 			if err != nil {
@@ -39,6 +41,13 @@ func notaryServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if cmd.Flags().Changed("ops-listen") {
+				stop, err := serveNotaryOps(ops.Address)
+				if err != nil {
+					return err
+				}
+				defer stop()
+			}
 			fmt.Printf("Notary: %s\nReady. Press Ctrl-C to stop.\n", l.Addr())
 			return serveHTTP(serving, draining, l, signer.Handler())
 		},
@@ -46,8 +55,23 @@ func notaryServeCommand() *cobra.Command {
 	flags.register(cmd.Flags(), "")
 	cmd.Flags().Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
 	cmd.Flags().StringVar(&socket, "runner", "", "`path` of the socket of `mcpgate notary runner`")
+	cmd.Flags().Var(&ops, "ops-listen", "where to serve /metrics and /livez; by default nowhere")
 	_ = cmd.MarkFlagRequired("runner")
 	return cmd
+}
+
+func serveNotaryOps(address envoy.Address) (stop func(), _ error) {
+	l, err := listen("--ops-listen", address)
+	if err != nil {
+		return nil, err
+	}
+	mux := http.NewServeMux()
+	mux.Handle("GET /metrics", promhttp.Handler())
+	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	fmt.Printf("Operations: http://%s (/metrics, /livez)\n", l.Addr())
+	ctx, stop := context.WithCancel(context.Background())
+	go func() { _ = serveHTTP(ctx, ctx, l, mux) }() // a failure shows as a silent /livez
+	return stop, nil
 }
 
 // startSidecar runs the signer inside s, and the runner as a child that has no key.

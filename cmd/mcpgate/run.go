@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"fmt"
@@ -82,6 +81,7 @@ func (f *runFlags) run(cfg *config.Config, intro func(base string) string) error
 		return badTempDir(err)
 	}
 	defer l.Close()
+	f.service.envoyAdmin = command.AdminSocket
 	s, err := f.service.start(draining, cfg, l)
 	if err != nil {
 		return err
@@ -104,6 +104,7 @@ func (f *runFlags) run(cfg *config.Config, intro func(base string) string) error
 	base := baseURL("http", proxy.Addr)
 	if bootstrap.TLS != nil {
 		base = baseURL("https", proxy.Addr)
+		go bootstrap.TLS.Follow(serving, s.log)
 	}
 	if cfg.UsesNotary() {
 		f.notary.publicURL = cmp.Or(f.notary.publicURL, base)
@@ -131,11 +132,10 @@ func prepare(dir string, bootstrap envoy.Config) (envoy.Command, net.Listener, e
 	command := envoy.Command{ConfigFile: filepath.Join(dir, "envoy.yaml"), AdminSocket: filepath.Join(dir, "admin")}
 	bootstrap.Admin = &envoy.Address{Socket: command.AdminSocket}
 	bootstrap.Processor = envoy.Address{Socket: filepath.Join(dir, "extproc")}
-	var yaml bytes.Buffer
-	if err := bootstrap.Render(&yaml); err != nil {
-		return command, nil, err
+	if bootstrap.TLS != nil {
+		bootstrap.TLS.Trigger = dir
 	}
-	if err := os.WriteFile(command.ConfigFile, yaml.Bytes(), 0o600); err != nil {
+	if err := bootstrap.WriteFile(command.ConfigFile); err != nil {
 		return command, nil, err
 	}
 	l, err := net.Listen("unix", bootstrap.Processor.Socket)

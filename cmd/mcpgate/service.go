@@ -24,6 +24,7 @@ type serviceFlags struct {
 	options    processor.Options
 	ops        addressFlag
 	drainDelay time.Duration
+	envoyAdmin string // a Unix socket, or empty
 }
 
 func (f *serviceFlags) register(flags *pflag.FlagSet) {
@@ -77,7 +78,7 @@ func (f *serviceFlags) start(ctx context.Context, cfg *config.Config, l net.List
 	s := &service{
 		Processor: p,
 		log:       o.Log,
-		ops:       &http.Server{Handler: p.Ops(), ReadHeaderTimeout: 10 * time.Second},
+		ops:       &http.Server{Handler: withEnvoyMetrics(p.Ops(), f.envoyAdmin), ReadHeaderTimeout: 10 * time.Second},
 		opsURL:    baseURL("http", opsListener.Addr().(*net.TCPAddr).AddrPort()),
 		failed:    make(chan error, 1),
 	}

@@ -9,6 +9,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"net"
+	"net/url"
 	"os"
 	"path/filepath"
 	"testing"
@@ -23,7 +24,7 @@ type Certificate struct {
 	Roots *x509.CertPool
 }
 
-// NewCertificate makes a certificate for a DNS name or an IP address.
+// NewCertificate makes a certificate for a DNS name, an IP address or a spiffe:// id.
 func NewCertificate(t testing.TB, host string) Certificate {
 	t.Helper()
 	key := must(t, func() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) })
@@ -34,6 +35,8 @@ func NewCertificate(t testing.TB, host string) Certificate {
 	}
 	if ip := net.ParseIP(host); ip != nil {
 		template.IPAddresses = []net.IP{ip}
+	} else if id, err := url.Parse(host); err == nil && id.Scheme == "spiffe" {
+		template.URIs = []*url.URL{id}
 	} else {
 		template.DNSNames = []string{host}
 	}
@@ -46,6 +49,23 @@ func NewCertificate(t testing.TB, host string) Certificate {
 	c.Certificate = must(t, func() (tls.Certificate, error) { return tls.LoadX509KeyPair(c.CertFile, c.KeyFile) })
 	c.Roots.AddCert(c.Leaf)
 	return c
+}
+
+// Served reports whether a new connection to address is shown this certificate.
+func (c Certificate) Served(address string) bool {
+	conn, err := tls.Dial("tcp", address, &tls.Config{InsecureSkipVerify: true}) // it is compared byte for byte
+	if err != nil {
+		return false
+	}
+	defer conn.Close()
+	return conn.ConnectionState().PeerCertificates[0].Equal(c.Leaf)
+}
+
+// Files returns the contents of a Kubernetes TLS Secret.
+func (c Certificate) Files(t testing.TB) map[string]string {
+	t.Helper()
+	read := func(file string) string { return string(must(t, func() ([]byte, error) { return os.ReadFile(file) })) }
+	return map[string]string{"tls.crt": read(c.CertFile), "tls.key": read(c.KeyFile)}
 }
 
 func writePEM(t testing.TB, kind string, der []byte) string {

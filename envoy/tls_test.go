@@ -1,0 +1,109 @@
+package envoy_test
+
+import (
+	"crypto/tls"
+	"log/slog"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"google.golang.org/grpc"
+
+	"mcpgate/e2e/rig"
+	"mcpgate/envoy"
+)
+
+// peerEcho answers each request with the identity that Envoy gave it.
+type peerEcho struct {
+	extprocv3.UnimplementedExternalProcessorServer
+}
+
+func (peerEcho) Process(stream extprocv3.ExternalProcessor_ProcessServer) error {
+	m, err := stream.Recv()
+	if err != nil {
+		return err
+	}
+	peer := m.GetAttributes()["envoy.filters.http.ext_proc"].GetFields()["connection.uri_san_peer_certificate"]
+	return stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ImmediateResponse{
+		ImmediateResponse: &extprocv3.ImmediateResponse{Status: &typev3.HttpStatus{Code: typev3.StatusCode_OK}, Body: []byte(peer.GetStringValue())},
+	}})
+}
+
+func TestOnlyAVerifiedCertificateNamesThePeer(t *testing.T) {
+	const id, refused = "spiffe://example.org/agent", "(refused)"
+	server, known, stranger := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, id), rig.NewCertificate(t, id)
+	authorities := t.TempDir()
+	trust := func(pem string) { rig.Project(t, authorities, map[string]string{"ca.crt": pem}) }
+	trust(known.Files(t)["tls.crt"])
+	url := startEcho(t, envoy.TLS{CertFile: server.CertFile, KeyFile: server.KeyFile, ClientCAFile: filepath.Join(authorities, "ca.crt")})
+
+	peer := func(shown tls.Certificate) string {
+		transport := &http.Transport{DisableKeepAlives: true, TLSClientConfig: &tls.Config{
+			RootCAs:              server.Roots,
+			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &shown, nil },
+		}}
+		r, err := rig.NewClient(url).Over(transport).Try(t.Context(), http.MethodGet, nil)
+		if err != nil {
+			return refused
+		}
+		return r.Body
+	}
+	if got, want := [3]string{peer(known.Certificate), peer(tls.Certificate{}), peer(stranger.Certificate)}, [3]string{id, "", refused}; got != want {
+		t.Fatalf("a known certificate, none and a stranger's gave %q, want %q", got, want)
+	}
+
+	trust(stranger.Files(t)["tls.crt"])
+	rig.Eventually(t, "the new authority has replaced the old", func() bool {
+		return peer(stranger.Certificate) == id && peer(known.Certificate) == refused
+	})
+
+	// Whether Envoy keeps the last authority or has none, it must not accept everyone.
+	trust("")
+	for range 20 {
+		if peer(known.Certificate) == id {
+			t.Fatal("with an empty CA file, an untrusted certificate named the peer")
+		}
+	}
+}
+
+func startEcho(t *testing.T, files envoy.TLS) (url string) {
+	t.Helper()
+	dir, err := os.MkdirTemp("", "envoy") // t.TempDir can be too long for a socket
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { os.RemoveAll(dir) })
+	command := envoy.Command{
+		Binary: rig.Envoy(t), ConfigFile: filepath.Join(dir, "envoy.yaml"), AdminSocket: filepath.Join(dir, "admin"),
+		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
+	}
+	config := envoy.Config{
+		Listen: envoy.Address{Host: "127.0.0.1"}, Admin: &envoy.Address{Socket: command.AdminSocket},
+		Processor: envoy.Address{Socket: filepath.Join(dir, "processor")}, TLS: &files,
+		Endpoints: []envoy.Endpoint{endpoint(t, "echo", "/mcp", "http://127.0.0.1:1", "")},
+		Timeout:   time.Minute, MaxConnections: 10, MaxHeapBytes: 1 << 30,
+	}
+	if err := config.WriteFile(command.ConfigFile); err != nil {
+		t.Fatal(err)
+	}
+	l, err := net.Listen("unix", config.Processor.Socket)
+	if err != nil {
+		t.Fatal(err)
+	}
+	processor := grpc.NewServer()
+	extprocv3.RegisterExternalProcessorServer(processor, peerEcho{})
+	go func() { _ = processor.Serve(l) }()
+	t.Cleanup(processor.Stop)
+
+	proxy, err := command.Start(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(proxy.Stop)
+	return "https://" + proxy.Addr.String() + "/mcp"
+}
