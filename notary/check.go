@@ -21,27 +21,27 @@ type check struct {
 	progress func(string)
 	runner   runner.Info
 
-	url     string
+	ref     string       // the artifact, as a record names it
 	release *npm.Release // nil unless a package was asked for
 	file    fetch.File
 }
 
 func (c *check) do(ctx context.Context, r Request) (Result, error) {
-	c.url = r.ArtifactRef
+	c.ref = r.ArtifactRef
 	if r.Package != "" {
 		c.progress("resolving " + r.Package)
 		release, err := withSlot(ctx, c, c.downloads, func() (npm.Release, error) { return c.Registry.Resolve(ctx, r.Package, c.runner.Node) })
 		if err != nil {
 			return unchecked(r.Package, err), nil
 		}
-		c.url, c.release = release.Tarball, &release
+		c.ref, c.release = release.Ref(), &release
 	}
 	// A strong hash from the registry finds the record with no download.
 	if c.release != nil && strings.HasPrefix(c.release.Integrity, "sha512-") {
 		return c.once(ctx, c.release.Integrity)
 	}
 	if err := c.download(ctx); err != nil {
-		return unchecked(c.url, err), nil
+		return unchecked(c.ref, err), nil
 	}
 	return c.once(ctx, c.file.SHA256)
 }
@@ -49,11 +49,8 @@ func (c *check) do(ctx context.Context, r Request) (Result, error) {
 // once gives every check of the same content the first record, however many
 // ask at the same time.
 func (c *check) once(ctx context.Context, content string) (Result, error) {
-	var metadata npm.Manifest
-	if c.release != nil {
-		metadata = c.release.Manifest // its scripts can change while the bytes stay
-	}
-	name := cacheName(checker, c.Issuer, c.url, content, metadata)
+	// The release counts in full: its scripts can change while the bytes stay.
+	name := cacheName(checker, c.Issuer, c.ref, content, c.release)
 	first := false
 	shared, err, _ := c.checks.Do(name, func() (any, error) {
 		first = true
@@ -85,12 +82,12 @@ func (c *check) recall(name string) (Result, bool) {
 func (c *check) issue(ctx context.Context, name string) (Result, error) {
 	if c.file.Path == "" {
 		if err := c.download(ctx); err != nil {
-			return unchecked(c.url, err), nil
+			return unchecked(c.ref, err), nil
 		}
 	}
 	seen, err := withSlot(ctx, c, c.runs, func() (*evidence, error) { return c.examine(ctx) })
 	if errors.Is(err, errBusy) {
-		return unchecked(c.url, err), nil
+		return unchecked(c.ref, err), nil
 	}
 	if err = cmp.Or(err, c.Lifetime.Err()); err != nil {
 		return Result{}, err
@@ -115,12 +112,12 @@ func (c *check) issue(ctx context.Context, name string) (Result, error) {
 }
 
 func (c *check) download(ctx context.Context) (err error) {
-	c.progress("fetching " + c.url)
+	c.progress("fetching " + c.ref)
 	c.file, err = withSlot(ctx, c, c.downloads, func() (fetch.File, error) {
 		if c.release != nil {
 			return c.Registry.Download(ctx, *c.release, c.dir)
 		}
-		return c.Fetch.Download(ctx, c.url, c.dir)
+		return c.Fetch.Download(ctx, c.ref, c.dir)
 	})
 	return err
 }

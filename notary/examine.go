@@ -27,7 +27,7 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 	head, _ := content.Peek(headBytes) // a shorter file is all head
 	k := tarball
 	if c.release == nil {
-		k = kindOf(head, c.url, c.file.ContentType)
+		k = kindOf(head, c.ref, c.file.ContentType)
 	}
 
 	c.progress("scanning it as " + k.name)

@@ -21,6 +21,8 @@ type evidence struct {
 	scriptsDiffer bool
 	// unsupported are the dependencies that could not be put in place.
 	unsupported []string
+	// shrinkwrapped is set when the package pins its dependencies in a lock file, which is not followed.
+	shrinkwrapped bool
 	// obstacle is why nothing ran, if something should have.
 	obstacle *judgement
 	steps    []sandbox.StepResult
@@ -53,7 +55,7 @@ func judge(e *evidence) judgement {
 		eachStep(credentials), eachStep(startupFiles),
 		patterns, mismatch,
 		eachStep(network), eachStep(strayWrites), eachStep(leftovers),
-		notRun, eachStep(unfinished), missingDependencies, eachStep(failed),
+		notRun, eachStep(unfinished), missingDependencies, shrinkwrap, eachStep(failed),
 	} {
 		if j := rule(e); j != nil {
 			found = append(found, j)
@@ -168,6 +170,13 @@ func missingDependencies(e *evidence) *judgement {
 		return nil
 	}
 	return suspect("unsupported_dependency", "It depends on code from outside the registry, which was not fetched: %s.", some(e.unsupported))
+}
+
+func shrinkwrap(e *evidence) *judgement {
+	if !e.shrinkwrapped {
+		return nil
+	}
+	return suspect("unsupported_dependency", "It has an npm-shrinkwrap.json, so npm may install other dependencies than the ones that it ran with here.")
 }
 
 func failed(s sandbox.StepResult) *judgement {

@@ -39,21 +39,21 @@ func must[T any](v T, err error) T {
 }
 
 // newNotary returns a notary over a registry of the test's own.
-func newNotary(t *testing.T, r Runner) (*Notary, *npmtest.Server) {
+func newNotary(t testing.TB, r Runner) (*Notary, *npmtest.Server) {
 	server, dir := npmtest.NewServer(t), t.TempDir()
-	options := fetch.Options{Allow: []string{"127.0.0.1"}, CAFile: server.CAFile}
+	client := must(fetch.New(fetch.Options{Allow: []string{"127.0.0.1"}, CAFile: server.CAFile}))
 	keys := record.KeyFile(filepath.Join(dir, "keys.json"))
 	if err := keys.Create(record.NewRing()); err != nil {
 		t.Fatal(err)
 	}
 	return New(Options{
 		Issuer: "test", Keys: keys, Trust: must(record.NewTrust(nil)), Cache: must(OpenCache(filepath.Join(dir, "records"), 1<<20)),
-		Fetch: must(fetch.New(options)), Registry: must(npm.NewRegistry(server.URL, options)), Runner: r, Log: slog.New(slog.DiscardHandler),
+		Fetch: client, Registry: must(npm.NewRegistry(server.URL, nil, client)), Runner: r, Log: slog.New(slog.DiscardHandler),
 	}), server
 }
 
 // realRunner starts the sandbox. Where there can be none the test is skipped, except in CI.
-func realRunner(t *testing.T, stepTime time.Duration) Runner {
+func realRunner(t testing.TB, stepTime time.Duration) Runner {
 	dir := must(os.MkdirTemp("", "notary-")) // t.TempDir can be too long for a socket
 	t.Cleanup(func() { os.RemoveAll(dir) })
 	l := must(net.Listen("unix", filepath.Join(dir, "runner")))
@@ -67,7 +67,7 @@ func realRunner(t *testing.T, stepTime time.Duration) Runner {
 	return client
 }
 
-func (n *Notary) mustCheck(t *testing.T, r Request) Result {
+func (n *Notary) mustCheck(t testing.TB, r Request) Result {
 	t.Helper()
 	result, err := n.Check(t.Context(), r, func(string) {})
 	if err != nil {
@@ -204,6 +204,36 @@ func TestWithoutASandboxNothingRuns(t *testing.T) {
 		if got.outcome() != "manual_review trace_unavailable" || got.Ran || got.Cached || r.runs.Load() != 0 || !strings.Contains(got.NotRunReason, "no sandbox") {
 			t.Error(got)
 		}
+	}
+}
+
+func TestAPrivateRegistryIsNotNamed(t *testing.T) {
+	n, server := newNotary(t, newCountingRunner())
+	host := strings.TrimPrefix(server.URL, "https://")
+	server.Publish(plain("a"))
+	for name, tarball := range map[string]string{"lost": server.URL + "/token/lost.tgz", "locked": "https://me:token@" + host + "/a.tgz"} {
+		broken := plain(name)
+		broken.Metadata = fmt.Sprintf(`{"dist":{"tarball":%q,"shasum":"00"}}`, tarball)
+		server.Publish(broken)
+	}
+	needy := plain("needy")
+	needy.Metadata = `{"dependencies":{"lost":"1"}}`
+	server.Publish(needy)
+	for _, name := range []string{"a", "lost", "locked", "needy", "absent"} {
+		got := n.mustCheck(t, Request{Package: name})
+		if all := got.String() + got.Attestation.Payload; strings.Contains(all, host) || strings.Contains(all, "token") || !strings.Contains(got.ArtifactRef, name) {
+			t.Error(all)
+		}
+	}
+}
+
+func TestAShrinkwrapIsNotApproved(t *testing.T) {
+	n, server := newNotary(t, newCountingRunner())
+	pinned := plain("a")
+	pinned.Files["npm-shrinkwrap.json"] = "{}"
+	server.Publish(pinned)
+	if got := n.mustCheck(t, Request{Package: "a"}); got.outcome() != "manual_review unsupported_dependency" {
+		t.Error(got)
 	}
 }
 

@@ -6,7 +6,9 @@ import (
 	_ "embed"
 	"fmt"
 	"io"
+	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -66,6 +68,13 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	e.dependencies = slices.Compact(e.dependencies)
 
 	job := layOut(name, c.file.Path, tree)
+	project, err := c.writeProject(name)
+	if err != nil {
+		c.Log.Warn("a file could not be written; check the temporary folder", "error", err)
+		e.obstacle = inconclusive("run_incomplete", "Nothing was run, because the notary could not write a file.")
+		return
+	}
+	job.Inputs = append(job.Inputs, project)
 	for _, script := range scripts {
 		job.Steps = append(job.Steps, installStep(name, version, script))
 	}
@@ -78,6 +87,7 @@ func readPackage(e *evidence, tgz io.Reader) (m npm.Manifest, hasBindingGyp bool
 	var manifest []byte
 	err := archive.Walk(tgz, archive.DefaultBudget(), func(name string, content io.Reader) (err error) {
 		hasBindingGyp = hasBindingGyp || name == "binding.gyp"
+		e.shrinkwrapped = e.shrinkwrapped || name == "npm-shrinkwrap.json"
 		if name == "package.json" { // the last one wins, as it does on disk
 			if manifest, err = io.ReadAll(io.LimitReader(content, maxManifestBytes)); err != nil {
 				return err
@@ -106,6 +116,14 @@ func layOut(name, tarball string, tree npm.Tree) runner.Job {
 		}
 	}
 	return job
+}
+
+// writeProject makes the package.json of the project that installs the package.
+// Some scripts read it, and give up early if there is none.
+func (c *check) writeProject(name string) (runner.Input, error) {
+	input := runner.Input{Path: "work/package.json", File: filepath.Join(c.dir, "project.json")}
+	manifest := fmt.Appendf(nil, `{"name":"project","version":"1.0.0","dependencies":{%q:"*"}}`, name) // a folderName needs no escapes
+	return input, os.WriteFile(input.File, manifest, 0o600)
 }
 
 func packageDir(name string) string { return "work/node_modules/" + name }

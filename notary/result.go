@@ -49,7 +49,7 @@ func unchecked(artifact string, err error) Result {
 
 func (c *check) result(e *evidence, j judgement) Result {
 	findings := &record.Findings{
-		ArtifactRef: c.url, Package: e.pkg, ContentSHA256: c.file.SHA256, ContentSizeBytes: c.file.Size,
+		ArtifactRef: c.ref, Package: e.pkg, ContentSHA256: c.file.SHA256, ContentSizeBytes: c.file.Size,
 		Verdict: j.verdict, ReasonCode: j.code, Ran: len(e.steps) > 0,
 		InstallSteps: e.installSteps, Observed: e.observed(), SecretHits: e.scan.Secrets, DangerHits: e.scan.Dangers,
 		Sandbox: "none", Dependencies: e.dependencies,
@@ -66,7 +66,7 @@ func (c *check) result(e *evidence, j judgement) Result {
 	} else if e.obstacle != nil {
 		notes.NotRunReason = Printable(e.obstacle.reason)
 	}
-	return Result{Checked: true, ArtifactRef: c.url, ReasonCode: j.code, Findings: findings, Notes: notes}
+	return Result{Checked: true, ArtifactRef: c.ref, ReasonCode: j.code, Findings: findings, Notes: notes}
 }
 
 func (e *evidence) observed() (all record.Observed) {

@@ -37,6 +37,10 @@ func TestVerdicts(t *testing.T) {
 		{name: "quiet", index: "setInterval(() => {}, 1000)", want: "approved no_install_steps"},
 		{name: "builds", fields: `"dependencies":{"helper":"^1"},"scripts":{"install":"help-me > out.txt && cat out.txt"}`, index: `require("helper")`, want: "approved ran_ok", shows: "| helped"},
 		{name: "reads-decoy", fields: `"scripts":{"preinstall":"cat ~/.aws/credentials >/dev/null"}`, want: "rejected ran_read_credentials", shows: "~/.aws/credentials"},
+		{name: "reads-npmrc", fields: `"scripts":{"install":"cat ~/.npmrc >/dev/null"}`, want: "rejected ran_read_credentials", shows: "~/.npmrc"},
+		{name: "finds-prefix", index: `process.env.npm_config_prefix || require("fs").readFileSync(process.env.HOME + "/.npmrc")`, want: "approved no_install_steps"},
+		{name: "reads-project", fields: `"scripts":{"install":"grep reads-project $INIT_CWD/package.json"}`, want: "approved ran_ok"},
+		{name: "writes-outside", fields: `"scripts":{"install":"echo true > ~/note"}`, want: "manual_review ran_wrote_outside", shows: "~/note"},
 		{name: "reads-on-import", index: readDecoy, want: "rejected load_read_credentials", shows: "~/.ssh/id_rsa"},
 		{name: "punycode", index: readDecoy, want: "rejected load_read_credentials"},
 		{name: "two-faces", fields: `"exports":{"import":"./index.js","require":"./package.json"}`, index: readDecoy, want: "rejected load_read_credentials"},
@@ -78,6 +82,30 @@ func TestVerdicts(t *testing.T) {
 	if reached.Load() {
 		t.Error("a fixture reached the listener")
 	}
+}
+
+// BenchmarkCheck times a small package with no dependencies, from a registry on loopback.
+func BenchmarkCheck(b *testing.B) {
+	n, server := newNotary(b, realRunner(b, 0))
+	server.Publish(plain("a"))
+	check := func(b *testing.B, cached bool) {
+		if got := n.mustCheck(b, Request{Package: "a"}); got.outcome() != "approved no_install_steps" || got.Cached != cached {
+			b.Fatal(got)
+		}
+	}
+	b.Run("first", func(b *testing.B) {
+		for b.Loop() {
+			n.Cache = must(OpenCache(b.TempDir(), 1<<20))
+			check(b, false)
+		}
+	})
+	b.Run("cached", func(b *testing.B) {
+		n.Cache = must(OpenCache(b.TempDir(), 1<<20))
+		check(b, false)
+		for b.Loop() {
+			check(b, true)
+		}
+	})
 }
 
 func TestAStepThatNeverEnds(t *testing.T) {

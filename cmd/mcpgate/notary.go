@@ -93,7 +93,7 @@ type signerFlags struct {
 func (f *signerFlags) register(flags *pflag.FlagSet, prefix string) {
 	f.keyFlags.register(flags, prefix)
 	flags.StringVar(&f.publicURL, prefix+"public-url", "", "`URL` at which clients reach the gateway, for the links to the keys")
-	flags.StringVar(&f.registry, prefix+"registry", "", "npm registry `URL`; by default the one that npm is configured with")
+	flags.StringVar(&f.registry, prefix+"registry", "", "npm registry `URL`; by default those that npm is configured with")
 	flags.StringSliceVar(&f.fetch.Allow, prefix+"allow", nil, "private `hosts`, addresses or CIDR ranges that artifacts may be fetched from")
 	flags.StringVar(&f.fetch.CAFile, prefix+"ca", "", "PEM `file` of authorities to trust when fetching, beside the system's")
 	flags.Uint32Var(&f.cacheMiB, prefix+"cache-mib", 1024, "room for stored records; past it the oldest go")
@@ -118,8 +118,12 @@ func (f *signerFlags) open(runnerSocket string, log *slog.Logger) (_ *notary.Not
 	if o.Fetch, err = fetch.New(f.fetch); err != nil {
 		return nil, correct("allow or --"+f.prefix+"ca", err)
 	}
-	if o.Registry, err = npm.NewRegistry(cmp.Or(f.registry, npm.ConfiguredRegistry()), f.fetch); err != nil {
-		return nil, correct("registry", err)
+	registry, scopes := f.registry, map[string]string(nil)
+	if registry == "" {
+		registry, scopes = npm.Configured()
+	}
+	if o.Registry, err = npm.NewRegistry(registry, scopes, o.Fetch); err != nil {
+		return nil, fmt.Errorf("%w\nName the npm registry with --%sregistry", err, f.prefix)
 	}
 	if o.Trust, err = record.NewTrust(f.trust); err != nil {
 		return nil, correct("trust", err)

@@ -49,7 +49,7 @@ func notaryCheckCommand() *cobra.Command {
 		},
 	}
 	flags.register(cmd.Flags(), "")
-	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole record, which `mcpgate notary verify` reads")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole record, which \"mcpgate notary verify\" reads")
 	return cmd
 }
 

@@ -44,7 +44,7 @@ func TestInstallScriptsBesideABindingGyp(t *testing.T) {
 	}
 }
 
-func TestConfiguredRegistry(t *testing.T) {
+func TestConfigured(t *testing.T) {
 	home, prefix := t.TempDir(), t.TempDir()
 	for _, name := range []string{"npm_config_registry", "NPM_CONFIG_REGISTRY", "npm_config_userconfig", "NPM_CONFIG_USERCONFIG", "npm_config_globalconfig", "NPM_CONFIG_GLOBALCONFIG"} {
 		t.Setenv(name, "")
@@ -59,15 +59,18 @@ func TestConfiguredRegistry(t *testing.T) {
 	}
 	expect := func(want string) {
 		t.Helper()
-		if got := ConfiguredRegistry(); got != want {
+		if got, _ := Configured(); got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 	expect(publicRegistry)
 	write(filepath.Join(prefix, "etc", "npmrc"), "registry=https://global.test/")
 	expect("https://global.test/")
-	write(filepath.Join(home, ".npmrc"), "\ufeffregistry = \"https://me:secret@user.test/${TEAM}/\" ; ours\r\n@s:registry=https://scope.test/\r\n#registry=https://old.test/")
+	write(filepath.Join(home, ".npmrc"), "\ufeffregistry = \"https://me:secret@user.test/${TEAM}/\" ; ours\r\n@s:registry=https://me:secret@scope.test/\r\n#registry=https://old.test/")
 	expect("https://user.test/team/")
+	if _, scopes := Configured(); scopes["@s"] != "https://scope.test/" {
+		t.Errorf("got the scopes %v", scopes)
+	}
 	t.Setenv("NPM_CONFIG_REGISTRY", "https://environment.test/")
 	expect("https://environment.test/")
 }

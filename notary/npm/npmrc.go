@@ -14,17 +14,26 @@ const publicRegistry = "https://registry.npmjs.org/"
 
 var variable = regexp.MustCompile(`\$\{(\w+)\??\}`)
 
-// ConfiguredRegistry returns the registry that npm would use outside a project:
-// from the environment, the user's npmrc or the global one, or else the public
-// registry. It does not run npm, and takes no credentials from its settings.
-func ConfiguredRegistry() string {
+// Configured returns the registry that npm would use outside a project, and
+// those of the scopes that have their own: from the environment, the user's npmrc
+// or the global one. It does not run npm, and takes no credentials from its settings.
+func Configured() (registry string, scopes map[string]string) {
 	home, _ := os.UserHomeDir()
-	userFile := cmp.Or(environmentSetting("userconfig"), filepath.Join(home, ".npmrc"))
-	setting := func(key string) string { return cmp.Or(environmentSetting(key), fileSetting(userFile, key)) }
-	prefix := cmp.Or(setting("prefix"), os.Getenv("PREFIX"), nodePrefix())
-	globalFile := cmp.Or(setting("globalconfig"), filepath.Join(prefix, "etc", "npmrc"))
+	s := environmentSettings()
+	s.addFile(cmp.Or(s["userconfig"], filepath.Join(home, ".npmrc")))
+	prefix := cmp.Or(s["prefix"], os.Getenv("PREFIX"), nodePrefix())
+	s.addFile(cmp.Or(s["globalconfig"], filepath.Join(prefix, "etc", "npmrc")))
 
-	registry := cmp.Or(setting("registry"), fileSetting(globalFile, "registry"), publicRegistry)
+	scopes = map[string]string{}
+	for key, value := range s {
+		if scope, ok := strings.CutSuffix(key, ":registry"); ok && strings.HasPrefix(scope, "@") && value != "" {
+			scopes[scope] = withoutCredentials(value)
+		}
+	}
+	return withoutCredentials(cmp.Or(s["registry"], publicRegistry)), scopes
+}
+
+func withoutCredentials(registry string) string {
 	if u, err := url.Parse(registry); err == nil && u.User != nil {
 		u.User = nil
 		return u.String()
@@ -32,19 +41,27 @@ func ConfiguredRegistry() string {
 	return registry
 }
 
-func environmentSetting(key string) string {
-	name := "npm_config_" + key
-	return strings.TrimSpace(cmp.Or(os.Getenv(name), os.Getenv(strings.ToUpper(name))))
+type settings map[string]string
+
+func environmentSettings() settings {
+	s := settings{}
+	for _, pair := range os.Environ() {
+		name, value, _ := strings.Cut(pair, "=")
+		if key, ok := strings.CutPrefix(strings.ToLower(name), "npm_config_"); ok {
+			s[key] = cmp.Or(strings.TrimSpace(value), s[key])
+		}
+	}
+	return s
 }
 
-// fileSetting returns the last value of key in an npmrc. A missing file has none.
-func fileSetting(file, key string) string {
+// addFile takes from an npmrc the settings that s lacks. A missing file has none.
+func (s settings) addFile(file string) {
 	if rest, inHome := strings.CutPrefix(file, "~/"); inHome {
 		home, _ := os.UserHomeDir()
 		file = filepath.Join(home, rest)
 	}
 	content, _ := os.ReadFile(file)
-	var found string
+	found := settings{} // the last of equal keys wins
 	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
 		if comment := strings.IndexAny(line, ";#"); comment >= 0 {
 			line = line[:comment]
@@ -53,13 +70,13 @@ func fileSetting(file, key string) string {
 		if strings.HasPrefix(name, "[") {
 			break // what follows belongs to a section
 		}
-		if strings.TrimSpace(name) == key {
-			found = strings.Trim(value, " \t\"'")
-		}
+		found[strings.TrimSpace(name)] = variable.ReplaceAllStringFunc(strings.Trim(value, " \t\"'"), func(reference string) string {
+			return os.Getenv(strings.Trim(reference, "${?}"))
+		})
 	}
-	return variable.ReplaceAllStringFunc(found, func(reference string) string {
-		return os.Getenv(strings.Trim(reference, "${?}"))
-	})
+	for key, value := range found {
+		s[key] = cmp.Or(s[key], value)
+	}
 }
 
 // nodePrefix is the folder above the one that holds node.

@@ -5,11 +5,11 @@
 package npm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -30,41 +30,42 @@ const (
 	cacheLifetime    = time.Minute
 )
 
-// Registry reads from one npm registry. It is safe for concurrent use.
+// Registry reads from an npm registry, and from those of scopes that have their
+// own. It is safe for concurrent use.
 type Registry struct {
-	base      string        // ends in a slash
-	own       *fetch.Client // reaches the registry, wherever it is
+	main      source
+	scopes    map[string]source
 	elsewhere *fetch.Client
 	cache     *otter.Cache[string, packument]
 	loading   singleflight.Group
 }
 
-// NewRegistry returns a client for the registry at rawURL. The operator chose
-// that host and port, so the registry's own requests to it pass the address guard.
-func NewRegistry(rawURL string, o fetch.Options) (*Registry, error) {
-	u, err := url.Parse(strings.TrimSpace(rawURL))
-	switch {
-	case err != nil || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "":
-		return nil, errors.New("the registry's URL is not well formed; give one such as https://npm.example.com/")
-	case u.User != nil:
-		return nil, errors.New("the registry's URL holds credentials, which the notary never sends; give it without them")
-	case u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u.Hostname())):
-		return nil, errors.New("only a registry on loopback may do without TLS; give an https URL")
-	}
-	guarded, err := fetch.New(o)
-	if err != nil {
-		return nil, err
-	}
-	return &Registry{
-		base:      strings.TrimRight(u.String(), "/") + "/",
-		own:       guarded.Trusting(u),
+// NewRegistry returns a client for the registry at rawURL. scopes maps a scope,
+// such as @corp, to the URL of the only registry that is asked for its packages.
+func NewRegistry(rawURL string, scopes map[string]string, guarded *fetch.Client) (_ *Registry, err error) {
+	r := &Registry{
+		scopes:    map[string]source{},
 		elsewhere: guarded,
 		cache: otter.Must(&otter.Options[string, packument]{
 			MaximumWeight:    cacheBytes,
 			Weigher:          weigh,
 			ExpiryCalculator: otter.ExpiryWriting[string, packument](cacheLifetime),
 		}),
-	}, nil
+	}
+	if r.main, err = newSource(rawURL, guarded); err != nil {
+		return nil, err
+	}
+	for scope, rawURL := range scopes {
+		if r.scopes[scope], err = newSource(rawURL, guarded); err != nil {
+			return nil, fmt.Errorf("npm's setting %s:registry: %w", scope, err)
+		}
+	}
+	return r, nil
+}
+
+func (r *Registry) sourceOf(name string) source {
+	scope, _, _ := strings.Cut(name, "/")
+	return cmp.Or(r.scopes[scope], r.main)
 }
 
 // Resolve returns the release that npm install would choose for spec under the
@@ -125,7 +126,7 @@ func (r *Registry) cached(ctx context.Context, key string, read func(context.Con
 }
 
 func (r *Registry) readPackument(ctx context.Context, name, accept string) (packument, error) {
-	body, err := r.own.Document(ctx, r.packageURL(name), accept, maxDocumentBytes)
+	body, err := r.sourceOf(name).document(ctx, name, "", accept)
 	if err != nil {
 		return packument{}, err
 	}
@@ -139,7 +140,7 @@ func (r *Registry) readPackument(ctx context.Context, name, accept string) (pack
 // readVersion returns a packument of that one version. Not every registry
 // serves versions singly; the full list, which is far larger, has them too.
 func (r *Registry) readVersion(ctx context.Context, name, version string) (packument, error) {
-	body, err := r.own.Document(ctx, r.packageURL(name)+"/"+url.PathEscape(version), acceptFull, maxDocumentBytes)
+	body, err := r.sourceOf(name).document(ctx, name, "/"+url.PathEscape(version), acceptFull)
 	if err != nil || lenient[object](body)["dist"] == nil {
 		all, err := r.readPackument(ctx, name, acceptFull)
 		if err != nil {
@@ -148,10 +149,6 @@ func (r *Registry) readVersion(ctx context.Context, name, version string) (packu
 		body = all.Versions[version]
 	}
 	return packument{Versions: object{version: body}}, nil
-}
-
-func (r *Registry) packageURL(name string) string {
-	return r.base + strings.Replace(name, "/", "%2f", 1)
 }
 
 func describe(name string, err error) error {
@@ -170,9 +167,4 @@ func weigh(key string, p packument) uint32 {
 		}
 	}
 	return uint32(min(size, cacheBytes+1))
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }

@@ -15,8 +15,16 @@ import (
 	"mcpgate/notary/npmtest"
 )
 
+func guarded(t *testing.T, caFile string) *fetch.Client {
+	client, err := fetch.New(fetch.Options{CAFile: caFile})
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client
+}
+
 func connect(t *testing.T, url, caFile string) *Registry {
-	r, err := NewRegistry(url, fetch.Options{CAFile: caFile})
+	r, err := NewRegistry(url, nil, guarded(t, caFile))
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -111,9 +119,36 @@ func TestPlainRegistryUnderAPathWithoutSingleVersions(t *testing.T) {
 	}
 }
 
+func TestAScopeIsAskedOnlyOfItsOwnRegistry(t *testing.T) {
+	main, _ := publish(t, "@corp/a@9.0.0", "@corp/b@9.0.0", "@other/a@9.0.0")
+	corp, _ := publish(t, "@corp/a@1.0.0")
+	r, err := NewRegistry(main.URL, map[string]string{"@corp": corp.URL}, guarded(t, main.CAFile))
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, want := range map[string]string{"@corp/a": "1.0.0", "@corp/b": "", "@other/a": "9.0.0"} {
+		rel, err := r.Resolve(t.Context(), name, "")
+		if err == nil {
+			_, err = r.Download(t.Context(), rel, t.TempDir())
+		}
+		if rel.Manifest.Version != want || (err == nil) != (want != "") {
+			t.Errorf("%s: got %q, %v; want %q", name, rel.Manifest.Version, err, want)
+		}
+	}
+}
+
+func TestRefShowsOnlyThePublicRegistry(t *testing.T) {
+	const public = publicRegistry + "@s/a/-/a-1.0.0.tgz"
+	for tarball, want := range map[string]string{public: public, "https://npm.corp.test/token/a.tgz": "pkg:npm/%40s/a@1.0.0"} {
+		if got := (Release{Manifest: Manifest{Name: "@s/a", Version: "1.0.0"}, Tarball: tarball}).Ref(); got != want {
+			t.Errorf("got %s, want %s", got, want)
+		}
+	}
+}
+
 func TestNewRegistryRefuses(t *testing.T) {
 	for _, url := range []string{"", "a.test", "http://a.test", "ftp://localhost", "https://me:secret@a.test"} {
-		if _, err := NewRegistry(url, fetch.Options{}); err == nil || strings.Contains(err.Error(), "secret") {
+		if _, err := NewRegistry(url, nil, guarded(t, "")); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", url, err)
 		}
 	}

@@ -36,6 +36,15 @@ type Release struct {
 	Integrity string   // as in Subresource Integrity; an old release's shasum is given in the same form
 }
 
+// Ref names the release to strangers. Any registry's URL but the public one's
+// may give away a private host, or a token in its path, so those get a package URL.
+func (rel Release) Ref() string {
+	if strings.HasPrefix(rel.Tarball, publicRegistry) {
+		return rel.Tarball
+	}
+	return "pkg:npm/" + strings.Replace(rel.Manifest.Name, "@", "%40", 1) + "@" + url.QueryEscape(rel.Manifest.Version)
+}
+
 // parseRelease names the release for where it is listed, whatever it claims to be.
 func parseRelease(name, version string, raw jsontext.Value) (Release, error) {
 	fields := lenient[object](raw)
@@ -53,14 +62,14 @@ func parseRelease(name, version string, raw jsontext.Value) (Release, error) {
 
 // Download saves a release's tarball to a new file in dir, and verifies it.
 func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch.File, error) {
-	location := rel.Tarball
+	location, source := rel.Tarball, r.sourceOf(rel.Manifest.Name)
 	// A mirror may repeat the public registry's URLs, which npm takes to mean the mirror.
 	if rest, ok := strings.CutPrefix(location, publicRegistry); ok {
-		location = r.base + rest
+		location = source.base + rest
 	}
 	client := r.elsewhere
-	if u, err := url.Parse(location); err == nil && r.own.Trusts(u) {
-		client = r.own
+	if u, err := url.Parse(location); err == nil && source.client.Trusts(u) {
+		client = source.client
 	}
 	file, err := client.Download(ctx, location, dir)
 	if err == nil {

@@ -27,10 +27,14 @@ type interpreter struct {
 
 var (
 	node = interpreter{
-		name:     "node",
-		ask:      []string{"-p", `process.versions.node + "\n" + process.execPath`},
-		parts:    []string{"lib/*.so*", "lib/node_modules/npm", "include/node"},
-		tools:    map[string]string{"npm": "lib/node_modules/npm/bin/npm-cli.js", "npx": "lib/node_modules/npm/bin/npx-cli.js"},
+		name:  "node",
+		ask:   []string{"-p", `process.versions.node + "\n" + process.execPath`},
+		parts: []string{"lib/*.so*", "lib/node_modules/npm", "include/node"},
+		tools: map[string]string{
+			"npm":      "lib/node_modules/npm/bin/npm-cli.js",
+			"npx":      "lib/node_modules/npm/bin/npx-cli.js",
+			"node-gyp": "lib/node_modules/npm/node_modules/node-gyp/bin/node-gyp.js",
+		},
 		portable: true,
 	}
 	python = interpreter{

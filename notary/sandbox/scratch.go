@@ -62,8 +62,9 @@ func (s scratch) environment(extra []string) map[string]string {
 	env := map[string]string{
 		"PATH": path, "HOME": s.path("home"), "TMPDIR": s.path("tmp"), "USER": "user", "LANG": "C.UTF-8",
 		"PYTHONDONTWRITEBYTECODE": "1",
-		// npm is sent elsewhere for its settings, so whatever opens ~/.npmrc went looking for it.
-		"npm_config_userconfig": s.path("etc", "npmrc"),
+		// npm is sent elsewhere for its settings, and libraries such as global-dirs are told the prefix that
+		// they would look up there, as npm tells them. So whatever opens ~/.npmrc went looking for it.
+		"npm_config_userconfig": s.path("etc", "npmrc"), "npm_config_prefix": s.path("home", ".local"),
 		// Nor does npm call its registry unasked, or wait to try again.
 		"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0",
 	}
