@@ -11,7 +11,10 @@ const name = isBuiltin(given) ? `${given}/` : given;
 
 /** @type {Set<string>} */
 const entries = new Set();
-for (const resolve of [() => require.resolve(name), () => fileURLToPath(import.meta.resolve(name))]) {
+for (const resolve of [
+  () => require.resolve(name),
+  () => fileURLToPath(import.meta.resolve(name)),
+]) {
   try {
     entries.add(resolve());
   } catch {
@@ -20,7 +23,8 @@ for (const resolve of [() => require.resolve(name), () => fileURLToPath(import.m
 }
 for (const entry of entries) {
   if (entry.endsWith(".json") || entry.endsWith(".node")) require(entry);
-  else if (!entry.endsWith("/") && !entry.endsWith(".css") && existsSync(entry)) await import(pathToFileURL(entry).href);
+  else if (!entry.endsWith("/") && !entry.endsWith(".css") && existsSync(entry))
+    await import(pathToFileURL(entry).href);
 }
 
 // What the import started gets time to show itself, but a lasting timer is no hang.

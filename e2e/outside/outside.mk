@@ -2,7 +2,7 @@
 # this clone, by micromamba, pip and npm.
 
 OUTSIDE = e2e/outside
-CONDA_PACKAGES = nodejs=24.16.0 golangci-lint=2.12.2 shellcheck=0.11.0
+CONDA_PACKAGES = nodejs=24.16.0 golangci-lint=2.12.2 shellcheck=0.11.0 cosign=3.0.4 jq=1.8.1
 CONDA = .tools/conda/installed
 NPM = $(OUTSIDE)/node/node_modules/installed
 SDKS = .tools/venv-sdk1/installed .tools/venv-sdk2/installed
@@ -10,10 +10,13 @@ WITH_TOOLS = PATH="$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/venv-lint/bin:$$P
 MYPY = $(WITH_TOOLS) mypy --config-file $(OUTSIDE)/python/pyproject.toml
 SOURCES = git ls-files --cached --others --exclude-standard
 
-.PHONY: outside lint
+.PHONY: outside packages lint
 
-outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance suite and the Inspector against the gateway
+outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance suite, the Inspector, openssl and cosign against the gateway
 	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE)
+
+packages: build $(CONDA) ## Have the notary judge popular npm packages, and print the table for its docs
+	$(WITH_TOOLS) go run ./e2e/packages bin/mcpgate
 
 lint: $(CONDA) $(NPM) $(SDKS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
 	! gofmt -l $$($(SOURCES) '*.go') | grep .

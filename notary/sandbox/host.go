@@ -16,7 +16,7 @@ var systemPaths = []string{
 	"/bin", "/sbin", "/lib", "/lib64",
 	"/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
 	"/usr/local/bin", "/usr/local/lib", "/usr/local/include",
-	"/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/alpine-release", "/etc/ssl/certs", "/etc/ssl/openssl.cnf",
+	"/etc/ld.so.cache", "/etc/localtime", "/etc/os-release", "/etc/alpine-release", "/etc/ssl/certs",
 	"/dev/zero", "/dev/random", "/dev/urandom",
 	"/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/sys/devices/system/cpu",
 }

@@ -62,6 +62,8 @@ func (s scratch) environment(extra []string) map[string]string {
 	env := map[string]string{
 		"PATH": path, "HOME": s.path("home"), "TMPDIR": s.path("tmp"), "USER": "user", "LANG": "C.UTF-8",
 		"PYTHONDONTWRITEBYTECODE": "1",
+		// Node will not start if it is refused OpenSSL's settings, and each build keeps them somewhere else.
+		"OPENSSL_CONF": os.DevNull,
 		// npm is sent elsewhere for its settings, and libraries such as global-dirs are told the prefix that
 		// they would look up there, as npm tells them. So whatever opens ~/.npmrc went looking for it.
 		"npm_config_userconfig": s.path("etc", "npmrc"), "npm_config_prefix": s.path("home", ".local"),
