@@ -16,7 +16,10 @@ func readRequest(m *extprocv3.ProcessingRequest) gate.Request {
 	headers := readHeaders(m.GetRequestHeaders().GetHeaders())
 	// Envoy's own view of the client, after its trust settings. No header is believed here.
 	source, _ := netip.ParseAddrPort(attribute(m, "source.address"))
-	return gate.Request{Method: headers.Get(":method"), Target: headers.Get(":path"), Headers: headers, Address: source.Addr()}
+	return gate.Request{
+		Method: headers.Get(":method"), Target: headers.Get(":path"), Headers: headers,
+		Address: source.Addr(), Peer: attribute(m, "connection.uri_san_peer_certificate"),
+	}
 }
 
 func readResponse(m *extprocv3.ProcessingRequest) gate.Response {

@@ -63,7 +63,8 @@ func response(status string) *extprocv3.ProcessingRequest {
 }
 
 func process(tools *catalog.Catalog, messages ...*extprocv3.ProcessingRequest) (*script, error) {
-	g := gate.New("test", gate.Limits{Rate: catalog.Rate{Count: 1, Window: 1e9}}, []*gate.Endpoint{{Path: "/mcp", Catalog: tools}})
+	g := gate.New(gate.Options{Version: "test", Log: slog.New(slog.DiscardHandler)})
+	g.Serve(&gate.Endpoint{Path: "/mcp", Catalog: tools})
 	s := &script{messages: messages}
 	return s, (&service{gate: g, log: slog.New(slog.DiscardHandler)}).Process(s)
 }

@@ -42,6 +42,7 @@ var (
 	RevokedKey             = Kind{Name: "revoked_key", Status: http.StatusUnauthorized}
 	InvalidSession         = Kind{Name: "invalid_session", Status: http.StatusUnauthorized}
 	AuthorizationRequired  = Kind{Name: "authorization_required", Status: http.StatusUnauthorized}
+	InsufficientScope      = Kind{Name: "insufficient_scope", Status: http.StatusForbidden}
 	OriginRejected         = Kind{Name: "origin_rejected", Status: http.StatusForbidden}
 	ActorConfusion         = Kind{Name: "actor_confusion_rejected", Status: http.StatusForbidden}
 	NotFound               = Kind{Name: "not_found", Status: http.StatusNotFound}
@@ -66,6 +67,8 @@ type Error struct {
 	Detail string
 	// RetryAfter is set where waiting helps.
 	RetryAfter time.Duration
+	// Challenge says how to authenticate, where a plain Bearer does not.
+	Challenge string
 
 	requested Version // the version that was refused
 }
@@ -79,6 +82,18 @@ func (k Kind) Errorf(format string, args ...any) *Error {
 func (e *Error) After(wait time.Duration) *Error {
 	e.RetryAfter = wait
 	return e
+}
+
+// Challenging sets the WWW-Authenticate header, and returns e.
+func (e *Error) Challenging(challenge string) *Error {
+	e.Challenge = challenge
+	return e
+}
+
+// BlamesCredential reports whether another credential could help. Clients act
+// on that only when they see it in the HTTP status.
+func (e *Error) BlamesCredential() bool {
+	return e != nil && (e.Status == http.StatusUnauthorized || e.Challenge != "")
 }
 
 func (e *Error) Error() string { return e.Name + ": " + e.Detail }

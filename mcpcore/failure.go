@@ -1,6 +1,7 @@
 package mcpcore
 
 import (
+	"cmp"
 	"net/http"
 	"strconv"
 	"time"
@@ -45,8 +46,8 @@ func (r *Replier) Fail(err *Error) Reply {
 	if data.RetryAfterSeconds > 0 {
 		reply.Headers.Add("retry-after", strconv.Itoa(data.RetryAfterSeconds))
 	}
-	if reply.Status == http.StatusUnauthorized {
-		reply.Headers.Add("www-authenticate", "Bearer")
+	if reply.Status == http.StatusUnauthorized || err.Challenge != "" {
+		reply.Headers.Add("www-authenticate", cmp.Or(err.Challenge, "Bearer"))
 	}
 	return reply
 }
@@ -64,7 +65,7 @@ func (r *Replier) fail(err *Error, data failure) Reply {
 		return r.rpcError(err.Status, rpcError{codeKenwea, err.Name, data})
 	case err.Kind == InvalidSession: // the status that tells a client to initialize again
 		return r.rpcError(http.StatusNotFound, rpcError{codeRefused, err.Error(), data})
-	case err.Status == http.StatusUnauthorized || r.ID == nil:
+	case err.BlamesCredential() || r.ID == nil:
 		return r.rpcError(err.Status, rpcError{codeRefused, err.Error(), data})
 	case !r.ToolCall:
 		return r.rpcError(http.StatusOK, rpcError{codeRefused, err.Error(), data})

@@ -15,7 +15,7 @@ const (
 type params struct {
 	name, arguments, cursor, protocolVersion jsontext.Value
 
-	meta struct{ version, capabilities, idempotencyKey jsontext.Value }
+	meta struct{ version, capabilities, idempotencyKey, traceparent, tracestate jsontext.Value }
 	// slip is a member that was probably meant to be "arguments".
 	slip string
 }
@@ -49,6 +49,10 @@ func (p *params) read(raw jsontext.Value) *Error {
 			p.meta.capabilities = value
 		case "idempotencyKey":
 			p.meta.idempotencyKey = value
+		case "traceparent":
+			p.meta.traceparent = value
+		case "tracestate":
+			p.meta.tracestate = value
 		}
 	}
 	return nil
@@ -86,4 +90,11 @@ func (m *Message) IdempotencyKey() (string, *Error) {
 		return "", ValidationFailed.Errorf("_meta.idempotencyKey must be a string")
 	}
 	return key, nil
+}
+
+// TraceContext returns the W3C trace context in params._meta, unchecked.
+func (m *Message) TraceContext() (parent, state string) {
+	parent, _ = text(m.params.meta.traceparent)
+	state, _ = text(m.params.meta.tracestate)
+	return parent, state
 }

@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -16,10 +17,9 @@ import (
 // response will need: the arguments may be large, and the upstream slow.
 type call struct {
 	*Exchange
-	tool   *catalog.Tool
-	caller *identity.Caller
-	key    string // the idempotency key, if the call has one
-	claim  *store.Claim
+	tool  *catalog.Tool
+	key   string // the idempotency key, if the call has one
+	claim *store.Claim
 
 	share   *share
 	endTurn func()
@@ -36,7 +36,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 	x.call, x.replier.ToolCall = c, true
 
 	awaitTurn := func() *mcpcore.Error { return c.awaitTurn(ctx) }
-	for _, check := range []func() *mcpcore.Error{c.identify, awaitTurn, c.shed, c.limitRate, c.confirm, c.admit} {
+	for _, check := range []func() *mcpcore.Error{c.identify, awaitTurn, c.shed, c.limitRate, c.confirm, c.admit, c.checkScopes} {
 		if err := check(); err != nil {
 			return Verdict{}, err
 		}
@@ -54,6 +54,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 		if replay, err := c.claimKey(checked.fingerprint); err != nil {
 			return Verdict{}, err
 		} else if replay != nil {
+			x.report.outcome = outcomeReplayed
 			return x.answer(x.replier.Replay(replay))
 		}
 	}
@@ -70,44 +71,47 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 		return Verdict{}, errClientLeft()
 	}
 	c.endTurn()
-	c.forwarded = true
+	c.forwarded, x.report.sent = true, time.Now()
+	c.startUpstreamSpan()
 	return Verdict{Forward: c.forward(checked.request)}, nil
 }
 
 func (c *call) identify() (err *mcpcore.Error) {
-	if c.tool.Public || c.endpoint.Identifier == nil {
+	if c.tool.Public || c.endpoint.Auth == nil {
 		return c.accept(c.keyHolder())
 	}
 	switch c.caller, err = c.authenticate(); {
 	case err != nil:
 		return err
 	case c.caller == nil:
-		return mcpcore.Unauthorized.Errorf("%s needs a key; send the header Authorization: Bearer KEY", c.tool.Name)
-	}
-	if key, _ := identity.BearerKey(c.request.Headers); key == "" && c.tool.Write {
+		demand := c.endpoint.Auth.Demand()
+		demand.Detail = c.tool.Name + " needs a credential; " + demand.Detail
+		return demand
+	case c.bySession && c.tool.Write:
 		return mcpcore.AuthorizationRequired.Errorf("a session alone cannot write; send the header Authorization: Bearer KEY with %s", c.tool.Name)
 	}
 	return nil
 }
 
 func (c *call) limitRate() *mcpcore.Error {
-	return c.gate.rate.admit(c.endpoint.Store, c.caller)
+	return c.gate.rate.admit(c.endpoint, c.caller)
 }
 
 // confirm asks afresh who is writing. It follows the rate limit, so that a
 // caller over its limit cannot flood the identify route.
 func (c *call) confirm() *mcpcore.Error {
-	if !c.tool.Write || c.caller.Anonymous() {
+	route, revocable := c.endpoint.Auth.(*identity.Identifier)
+	if !revocable || !c.tool.Write || c.caller.Anonymous() {
 		return nil
 	}
-	return c.accept(c.endpoint.Identifier.Confirm(c.question(c.caller.Key)))
+	return c.accept(route.Confirm(c.question(c.caller.Key)))
 }
 
 // accept takes the word on a key. A public tool goes on without a stale key.
 // It goes on without one that could not be checked only if it keeps no
 // idempotency records, since a retry must find those under the same caller.
 func (c *call) accept(caller *identity.Caller, err *mcpcore.Error) *mcpcore.Error {
-	if err != nil && (!c.tool.Public || !refused(err) && c.tool.Idempotency != catalog.IdempotencyNone) {
+	if err != nil && (!c.tool.Public || !err.BlamesCredential() && c.tool.Idempotency != catalog.IdempotencyNone) {
 		return err
 	}
 	if c.caller = caller; caller == nil {

@@ -1,9 +1,7 @@
 package gate
 
 import (
-	"cmp"
 	"errors"
-	"net/http"
 	"time"
 
 	"mcpgate/extproc/identity"
@@ -27,32 +25,35 @@ func (x *Exchange) authenticate() (*identity.Caller, *mcpcore.Error) {
 	case err != nil:
 		return nil, errSessionsUnavailable()
 	default:
-		return x.endpoint.Identifier.Identify(x.question(key))
+		x.bySession = true
+		return x.endpoint.Auth.Identify(x.question(key))
 	}
 }
 
 // keyHolder is authenticate without sessions.
 func (x *Exchange) keyHolder() (*identity.Caller, *mcpcore.Error) {
-	if x.endpoint.Identifier == nil {
-		return nil, nil
+	auth := x.endpoint.Auth
+	if auth == nil || x.caller != nil {
+		return x.caller, nil
 	}
-	key, err := identity.BearerKey(x.request.Headers)
+	key, err := auth.Credential(x.request.Headers, x.request.Peer)
 	if key == "" {
 		return nil, err
 	}
-	return x.endpoint.Identifier.Identify(x.question(key))
+	return auth.Identify(x.question(key))
+}
+
+func (x *Exchange) demandCredential() (err *mcpcore.Error) {
+	if x.caller, err = x.keyHolder(); x.caller == nil && err == nil {
+		return x.endpoint.Auth.Demand()
+	}
+	return err
 }
 
 func (x *Exchange) question(key string) identity.Question {
 	return identity.Question{Key: key, Address: x.request.Address, Arrived: x.arrived, Headers: func() mcpcore.Headers {
-		return x.headersFor(cmp.Or(x.endpoint.SameAs, x.endpoint).Upstream)
+		return x.headersFor(x.endpoint.Asked)
 	}}
-}
-
-// refused tells a bad credential from one that could not be checked. Methods
-// that need no key go on without it in the second case.
-func refused(err *mcpcore.Error) bool {
-	return err != nil && err.Status == http.StatusUnauthorized
 }
 
 func (x *Exchange) hasSessions() bool { return x.endpoint.Sessions && !x.replier.Version.Modern() }

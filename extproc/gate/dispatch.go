@@ -20,7 +20,17 @@ func (x *Exchange) dispatch(ctx context.Context, body []byte) (Verdict, *mcpcore
 		x.replier.Form = mcpcore.Stock
 	}
 
-	switch tools := x.endpoint.Catalog; {
+	tools := x.endpoint.Catalog
+	direct := x.endpoint.Kenwea && !modern && tools.Lookup(m.Method) != nil
+	if x.report.method = reportedMethod(&m); direct {
+		x.report.method = mcpcore.MethodCallTool
+	}
+	x.startSpan(&m)
+	if err == nil && x.endpoint.Closed {
+		err = x.demandCredential()
+	}
+
+	switch {
 	case err != nil:
 		return Verdict{}, err
 	case m.ID == nil || m.Method == "":
@@ -37,7 +47,7 @@ func (x *Exchange) dispatch(ctx context.Context, body []byte) (Verdict, *mcpcore
 		return x.answer(x.replier.Discovered(x.instructions()))
 	case tools.Lookup(m.Method) == nil:
 		return Verdict{}, mcpcore.MethodNotFound.Errorf("%s is not a method of this server in %s; it serves tools, which tools/list shows", mcpcore.Quote(m.Method), x.replier.Version)
-	case modern || !x.endpoint.Kenwea:
+	case !direct:
 		return Verdict{}, mcpcore.MethodNotFound.Errorf("%s is a tool, not a method; call it with tools/call", mcpcore.Quote(m.Method))
 	default:
 		x.replier.Form = mcpcore.Direct
@@ -66,11 +76,11 @@ func (x *Exchange) toolsCall(ctx context.Context, m *mcpcore.Message) (Verdict, 
 
 func (x *Exchange) initialize() (Verdict, *mcpcore.Error) {
 	caller, err := x.keyHolder()
-	if refused(err) {
+	if err.BlamesCredential() {
 		return Verdict{}, err
 	}
 	// A session is a convenience, so whatever stands in its way only withholds it.
-	if caller != nil && x.wantsSession() && x.gate.rate.admit(x.endpoint.Store, caller) == nil {
+	if caller != nil && x.wantsSession() && x.gate.rate.admit(x.endpoint, caller) == nil {
 		x.offerSession(x.endpoint.Store.NewSession(caller.Key))
 	}
 	return x.answer(x.replier.Initialized(x.instructions()))
@@ -78,7 +88,7 @@ func (x *Exchange) initialize() (Verdict, *mcpcore.Error) {
 
 // ping is how a client learns whether its session still lives.
 func (x *Exchange) ping() (Verdict, *mcpcore.Error) {
-	if _, err := x.authenticate(); refused(err) {
+	if _, err := x.authenticate(); err.BlamesCredential() {
 		return Verdict{}, err
 	}
 	return x.answer(x.replier.Pong())

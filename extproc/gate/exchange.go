@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/extproc/identity"
 	"mcpgate/mcpcore"
 )
 
@@ -21,6 +22,8 @@ type Request struct {
 	Target  string
 	Headers mcpcore.Headers
 	Address netip.Addr
+	// Peer is the URI in a client certificate that the proxy verified.
+	Peer string
 }
 
 // A Verdict is the gate's word on a request. Exactly one field is set.
@@ -41,13 +44,19 @@ type Exchange struct {
 	replier  mcpcore.Replier
 	// extra holds the headers that any reply to this request carries.
 	extra mcpcore.Headers
-	// call is set from the moment that a tool is named.
-	call *call
+	// caller is set once it is known, and call once a tool is named.
+	caller *identity.Caller
+	call   *call
+	// bySession is set for a caller that presented only a session.
+	bySession bool
+
+	report report
+	spans  spans
 }
 
 // Begin starts an exchange.
 func (g *Gate) Begin() *Exchange {
-	x := &Exchange{gate: g, replier: mcpcore.Replier{RequestID: rand.Text()}}
+	x := &Exchange{gate: g, replier: mcpcore.Replier{RequestID: rand.Text()}, report: report{method: methodOther, outcome: outcomeOK}}
 	x.extra = append(make(mcpcore.Headers, 0, 4), mcpcore.Header{Name: "x-request-id", Value: x.replier.RequestID})
 	return x
 }
@@ -57,15 +66,18 @@ func (g *Gate) Begin() *Exchange {
 func (x *Exchange) Head(r Request) *mcpcore.Reply {
 	x.request, x.arrived = r, time.Now()
 	path, query, _ := strings.Cut(r.Target, "?")
-	e, health := x.gate.route(path)
+	e, door := x.gate.route(path)
 	if e == nil {
 		return x.Fail(mcpcore.NotFound.Errorf("there is no endpoint at %s", mcpcore.Quote(path)))
 	}
 	x.endpoint, x.query = e, query
-	x.replier.Server = mcpcore.Server{Name: e.Catalog.Name, Version: x.gate.version}
+	x.replier.Server = mcpcore.Server{Name: e.Catalog.Name, Version: x.gate.Version}
 	modern := mcpcore.Version(r.Headers.Single(mcpcore.HeaderVersion)).Modern()
 	if e.Kenwea && !modern && !r.Headers.AcceptsEventStream() {
 		x.replier.Form = mcpcore.Kenwea
+	}
+	if door == metadataDoor {
+		return x.resourceMetadata()
 	}
 	if err := x.checkOrigin(); err != nil {
 		return x.Fail(err)
@@ -74,9 +86,9 @@ func (x *Exchange) Head(r Request) *mcpcore.Reply {
 	switch {
 	case r.Method == http.MethodOptions:
 		return x.preflight()
-	case health && (r.Method == http.MethodGet || r.Method == http.MethodHead):
+	case door == healthDoor && (r.Method == http.MethodGet || r.Method == http.MethodHead):
 		return x.health()
-	case health:
+	case door == healthDoor:
 		return x.refuseMethod("GET")
 	case r.Method == http.MethodPost:
 		return x.checkPost()
@@ -111,18 +123,21 @@ func (x *Exchange) Body(ctx context.Context, body []byte) Verdict {
 
 // Fail returns the reply that reports err to this exchange's client.
 func (x *Exchange) Fail(err *mcpcore.Error) *mcpcore.Reply {
+	x.reportFailure(err)
 	return x.finish(x.replier.Fail(err))
 }
 
 // Close ends the exchange, whether or not it was answered.
 func (x *Exchange) Close() {
 	x.call.abandon()
+	x.publish()
 }
 
 // finish frees the call's places before the reply leaves, so that a call made
 // on seeing it finds them free.
 func (x *Exchange) finish(reply mcpcore.Reply) *mcpcore.Reply {
 	x.call.abandon()
+	x.report.ended = time.Now()
 	reply.Headers = append(reply.Headers, x.extra...)
 	return &reply
 }

@@ -56,7 +56,7 @@ func TestTenThousandCallsLeaveFewKeys(t *testing.T) {
 // BenchmarkBodySize takes a keyed write from its head to its forward, with a real claim.
 func BenchmarkBodySize(b *testing.B) {
 	gate := newBench(b, unlimited).gate
-	head := Request{"POST", "/mcp", mcpcore.Headers{{Name: "content-type", Value: "application/json"}, {Name: "authorization", Value: "Bearer alice"}}, netip.MustParseAddr("192.0.2.1")}
+	head := Request{Method: "POST", Target: "/mcp", Headers: mcpcore.Headers{{Name: "content-type", Value: "application/json"}, {Name: "authorization", Value: "Bearer alice"}}, Address: netip.MustParseAddr("192.0.2.1")}
 	for _, shape := range []struct{ name, open, unit, end string }{
 		{"string", `"`, `x`, `"`},
 		{"numbers", `[`, `0,`, `0]`},

@@ -3,6 +3,7 @@ package gate
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"strings"
 	"time"
 
@@ -23,6 +24,8 @@ func (c *call) forward(r catalog.Request) *Forward {
 	headers := c.headersFor(c.endpoint.Upstream)
 	if c.sendsKey() {
 		headers.Add("authorization", "Bearer "+c.caller.Key)
+	} else {
+		c.introduce(&headers)
 	}
 	if r.Body != nil {
 		headers.Add("content-type", "application/json")
@@ -31,7 +34,33 @@ func (c *call) forward(r catalog.Request) *Forward {
 	return &Forward{r.Method, c.endpoint.Upstream.BasePath + r.Target, headers, r.Body, c.tool.Timeout}
 }
 
-func (c *call) sendsKey() bool { return c.caller.Key != "" && c.endpoint.SameAs == nil }
+func (c *call) sendsKey() bool { return c.caller.Key != "" && c.endpoint.ForwardsKey }
+
+// introduce tells an upstream that does not see the credential who is calling.
+func (c *call) introduce(headers *mcpcore.Headers) {
+	for name, value := range c.caller.Actor {
+		headers.Add("x-mcpgate-actor-"+strings.ReplaceAll(strings.ToLower(name), "_", "-"), escapeHeader(value))
+	}
+	var scopes []string
+	for _, scope := range c.caller.Scopes {
+		scopes = append(scopes, escapeHeader(scope))
+	}
+	headers.Add("x-mcpgate-scopes", strings.Join(scopes, " "))
+}
+
+// escapeHeader percent-encodes what a header could not carry unchanged, and no
+// more, so that ids and addresses stay as they are.
+func escapeHeader(value string) string {
+	var out strings.Builder
+	for _, b := range []byte(value) {
+		if b <= ' ' || b > '~' || b == '%' {
+			fmt.Fprintf(&out, "%%%02X", b)
+		} else {
+			out.WriteByte(b)
+		}
+	}
+	return out.String()
+}
 
 // upstreamKey keeps two callers' equal keys apart at an upstream that cannot
 // tell the callers apart.
@@ -50,10 +79,11 @@ func (x *Exchange) headersFor(upstream Upstream) mcpcore.Headers {
 		headers.Add("accept", "application/json")
 	}
 	if upstream.Headers.Get("user-agent") == "" {
-		headers.Add("user-agent", "mcpgate/"+x.gate.version)
+		headers.Add("user-agent", "mcpgate/"+x.gate.Version)
 	}
 	headers.Add("accept-encoding", "identity")
 	headers.Add("x-correlation-id", x.correlationID())
+	x.addTrace(&headers)
 	if upstream.ClientAddressHeader != "" {
 		headers.Add(upstream.ClientAddressHeader, x.request.Address.Unmap().String())
 	}

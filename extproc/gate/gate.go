@@ -6,8 +6,11 @@
 package gate
 
 import (
+	"log/slog"
 	"strings"
+	"sync/atomic"
 
+	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
 
 	"mcpgate/extproc/identity"
@@ -22,16 +25,24 @@ type Endpoint struct {
 	Catalog    *catalog.Catalog
 	Upstream   Upstream
 	Store      *store.Space
-	// Identifier is nil where no key is asked for.
-	Identifier *identity.Identifier
-	// SameAs is the endpoint whose Identifier this one borrows, if any. Its
-	// callers' keys are not this upstream's to see.
-	SameAs   *Endpoint
+	Limits     Limits
+
+	// Auth is nil where callers are not told apart.
+	Auth identity.Authenticator
+	// Asked is the API that Auth puts its questions to, if any.
+	Asked Upstream
+	// ForwardsKey sends the upstream a caller's key. Otherwise it is told who is calling.
+	ForwardsKey bool
+	// Closed demands a credential for every message, and not only for tools.
+	Closed   bool
 	Sessions bool
+
 	// Origins are the hosts, beside loopback, whose web pages may call.
 	Origins []string
 	// Kenwea turns on what Kenwea's own clients expect beyond MCP.
 	Kenwea bool
+
+	load *load
 }
 
 // An Upstream is what the gate must know to address a REST API. The proxy
@@ -44,54 +55,78 @@ type Upstream struct {
 	ClientAddressHeader string
 }
 
-// Limits protect the gateway and its upstreams, on every endpoint.
+// Limits protect the gateway and an endpoint's upstream.
 type Limits struct {
 	// Rate is for each caller, across replicas.
 	Rate catalog.Rate
-	// InFlight and CallerInFlight cap the calls that this replica has under way
-	// for each endpoint.
+	// InFlight and CallerInFlight cap the calls that this replica has under way.
 	InFlight, CallerInFlight int
+}
+
+// Options configure a [Gate].
+type Options struct {
+	// Version is the gateway's own.
+	Version string
+	// Log gets the audit lines.
+	Log *slog.Logger
+	// Tracer may be nil.
+	Tracer trace.Tracer
 }
 
 // A Gate serves a set of endpoints.
 type Gate struct {
-	version   string
-	endpoints map[string]*Endpoint // by path
+	Options
+	endpoints atomic.Pointer[map[string]*Endpoint] // by path
 	rate      *rateLimiter
-	loads     map[*Endpoint]*load
 	// Room, in bytes, for the large bodies at each stage.
 	parsing, decoding *semaphore.Weighted
 }
 
-// New returns a gate that reports the given version of itself.
-func New(version string, limits Limits, endpoints []*Endpoint) *Gate {
+// New returns a gate with no endpoints.
+func New(o Options) *Gate {
 	g := &Gate{
-		version:   version,
-		endpoints: make(map[string]*Endpoint),
-		rate:      newRateLimiter(limits.Rate),
-		loads:     make(map[*Endpoint]*load),
-		parsing:   semaphore.NewWeighted(largeBytesAtOnce),
-		decoding:  semaphore.NewWeighted(largeBytesAtOnce),
+		Options:  o,
+		rate:     newRateLimiter(),
+		parsing:  semaphore.NewWeighted(largeBytesAtOnce),
+		decoding: semaphore.NewWeighted(largeBytesAtOnce),
 	}
-	for _, e := range endpoints {
-		g.endpoints[e.Path], g.loads[e] = e, newLoad(limits)
-	}
+	g.endpoints.Store(&map[string]*Endpoint{})
 	return g
 }
 
+// Serve replaces the endpoints, which the gate owns from then on. An exchange
+// keeps the one that it began with.
+func (g *Gate) Serve(endpoints ...*Endpoint) {
+	before, after := *g.endpoints.Load(), map[string]*Endpoint{}
+	for _, e := range endpoints {
+		if old := before[e.Path]; old != nil && old.Name == e.Name && old.Limits == e.Limits {
+			e.load = old.load // the calls under way still count
+		} else {
+			e.load = newLoad(e)
+		}
+		declareSeries(e.Name)
+		after[e.Path] = e
+	}
+	g.endpoints.Store(&after)
+}
+
+// A door is one of an endpoint's paths.
+type door int
+
+const (
+	mainDoor door = iota
+	healthDoor
+	metadataDoor
+)
+
 // route finds the endpoint that a path belongs to, or nil.
-func (g *Gate) route(path string) (e *Endpoint, health bool) {
-	if path != "/" {
-		path = strings.TrimSuffix(path, "/")
+func (g *Gate) route(path string) (*Endpoint, door) {
+	endpoints, path := *g.endpoints.Load(), strings.TrimSuffix(path, "/")
+	if e := endpoints[path]; e != nil {
+		return e, mainDoor
 	}
-	if e := g.endpoints[path]; e != nil {
-		return e, false
+	if rest, ok := strings.CutPrefix(path, identity.MetadataPrefix); ok {
+		return endpoints[rest], metadataDoor
 	}
-	if path, health = strings.CutSuffix(path, "/health"); !health {
-		return nil, false
-	}
-	if path == "" {
-		path = "/"
-	}
-	return g.endpoints[path], true
+	return endpoints[strings.TrimSuffix(path, "/health")], healthDoor
 }

@@ -57,13 +57,18 @@ func newBenchOn(t testing.TB, limits Limits, address string) *bench {
 	t.Cleanup(platform.Close)
 	route := identity.Route{
 		URL: platform.URL, Transport: platform.Client().Transport, ErrorCode: []string{"code"},
-		Actor: map[string][]string{"id": {"id"}}, Policy: map[string][]string{"member": {"member"}},
+		Mapping: identity.Mapping{Actor: map[string][]string{"id": {"id"}}, Policy: map[string]identity.Test{"member": {Path: []string{"member"}}}},
 	}
 	space := redis.Space("shop")
-	return &bench{t: t, gate: New("test", limits, []*Endpoint{
-		{Name: "shop", Path: "/mcp", Catalog: tools, Store: space, Identifier: identity.New(route, space, log), Sessions: true, Kenwea: true, Origins: []string{"shop.example"}},
-		{Name: "open", Path: "/open", Catalog: tools, Store: redis.Space("open"), Upstream: Upstream{BasePath: "/v2"}},
-	})}
+	g := New(Options{Version: "test", Log: log})
+	g.Serve(
+		&Endpoint{
+			Name: "shop", Path: "/mcp", Catalog: tools, Store: space, Limits: limits,
+			Auth: identity.New("shop", route, space, log), ForwardsKey: true, Sessions: true, Kenwea: true, Origins: []string{"shop.example"},
+		},
+		&Endpoint{Name: "open", Path: "/open", Catalog: tools, Store: redis.Space("open"), Limits: limits, Upstream: Upstream{BasePath: "/v2"}},
+	)
+	return &bench{t: t, gate: g}
 }
 
 // send fills in the headers of a stock client, where the test gives none.
@@ -76,7 +81,7 @@ func (b *bench) send(method, target string, headers mcpcore.Headers, body string
 	x := b.gate.Begin()
 	b.t.Cleanup(x.Close)
 	x.replier.RequestID, x.extra[0].Value = "ID", "ID"
-	if reply := x.Head(Request{method, target, headers, netip.MustParseAddr("192.0.2.1")}); reply != nil {
+	if reply := x.Head(Request{Method: method, Target: target, Headers: headers, Address: netip.MustParseAddr("192.0.2.1")}); reply != nil {
 		return x, Verdict{Reply: reply}
 	}
 	return x, x.Body(context.Background(), []byte(body))

@@ -51,9 +51,11 @@ func (c *call) claimKey(fingerprint [32]byte) (replay jsontext.Value, _ *mcpcore
 	}
 	claim, err := c.endpoint.Store.Claim(intent)
 	if err != nil {
+		claims.WithLabelValues(c.endpoint.Name, string(claimUnavailable)).Inc()
 		return nil, mcpcore.IdempotencyUnavailable.Errorf("the idempotency key cannot be claimed just now, so this try was not sent; retry with the same key").After(time.Second)
 	}
 
+	claims.WithLabelValues(c.endpoint.Name, string(claim.State)).Inc()
 	switch key := mcpcore.Quote(c.key); claim.State {
 	case store.Claimed:
 		c.claim = claim
@@ -78,9 +80,11 @@ func (c *call) settle(result jsontext.Value) {
 	if c.claim == nil {
 		return
 	}
-	if c.caller.Anonymous() {
-		result = nil // strangers can share an address, and must not share a result
+	// Strangers can share an address, and must not share a result. A workload has no key to seal one with.
+	if c.caller.Anonymous() || c.tool.SecretResult && c.caller.Key == "" {
+		result = nil
 	}
+	settled.WithLabelValues(c.endpoint.Name, string(c.outcome())).Inc()
 	c.claim.Settle(c.outcome(), result)
 	c.claim = nil
 }
@@ -91,13 +95,16 @@ func (c *call) outcome() store.Outcome {
 		return store.Refused
 	case r == nil:
 		return store.Lost
-	case r.Delivery == NotSent, r.Delivery == Answered && r.Status/100 == 4:
+	case r.Delivery == NotSent, c.rejected():
 		return store.Refused
 	case r.Delivery == Answered && r.Status/100 == 2:
 		return store.Succeeded
 	}
 	return store.Lost
 }
+
+// rejected reports whether the upstream itself refused the call.
+func (c *call) rejected() bool { return c.upstreamStatus()/100 == 4 }
 
 // errOutcomeUnknown spells out what to do next, because an agent that retries
 // under a new key pays twice.

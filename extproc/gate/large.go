@@ -28,7 +28,7 @@ func (x *Exchange) parse(ctx context.Context, body []byte) (mcpcore.Message, *mc
 	if len(body) <= smallBytes || len(body) > mcpcore.MaxRequestBytes {
 		return mcpcore.Parse(body)
 	}
-	share, leave := x.load().join(identity.Network(x.request.Address))
+	share, leave := x.endpoint.load.join(identity.Network(x.request.Address))
 	defer leave()
 	release, err := x.reserve(ctx, share, x.gate.parsing, int64(len(body)))
 	if err != nil {

@@ -13,40 +13,40 @@ import (
 	"mcpgate/mcpcore/catalog"
 )
 
-// A rateLimiter holds each caller to one rate over all tools.
+// A rateLimiter holds each caller to one rate over all of an endpoint's tools.
 type rateLimiter struct {
-	rate catalog.Rate
 	// local stands in while Redis is away, so that reads go on.
 	local *otter.Cache[localCaller, *rate.Limiter]
 }
 
 type localCaller struct {
-	space *store.Space
-	id    string
+	endpoint, id string
+	rate         catalog.Rate
 }
 
-func newRateLimiter(r catalog.Rate) *rateLimiter {
-	return &rateLimiter{r, otter.Must(&otter.Options[localCaller, *rate.Limiter]{
+func newRateLimiter() *rateLimiter {
+	return &rateLimiter{otter.Must(&otter.Options[localCaller, *rate.Limiter]{
 		MaximumSize:      50_000,
-		ExpiryCalculator: otter.ExpiryAccessing[localCaller, *rate.Limiter](r.Window),
+		ExpiryCalculator: otter.ExpiryAccessingFunc(func(e otter.Entry[localCaller, *rate.Limiter]) time.Duration { return e.Key.rate.Window }),
 	})}
 }
 
-func (l *rateLimiter) admit(space *store.Space, caller *identity.Caller) *mcpcore.Error {
-	_, wait, err := space.Take(caller.ID, store.Limit{Subject: "calls", Count: l.rate.Count, Window: l.rate.Window})
+func (l *rateLimiter) admit(e *Endpoint, caller *identity.Caller) *mcpcore.Error {
+	r := e.Limits.Rate
+	_, wait, err := e.Store.Take(caller.ID, store.Limit{Subject: "calls", Count: r.Count, Window: r.Window})
 	if err != nil {
-		wait = l.takeLocal(localCaller{space, caller.ID})
+		wait = l.takeLocal(localCaller{e.Name, caller.ID, r})
 	}
 	if wait > 0 {
-		return mcpcore.RateLimited.Errorf("you are over the limit of %s calls", &l.rate).After(wait)
+		return mcpcore.RateLimited.Errorf("you are over the limit of %s calls", r).After(wait)
 	}
 	return nil
 }
 
 func (l *rateLimiter) takeLocal(caller localCaller) (wait time.Duration) {
-	interval := l.rate.Window / time.Duration(l.rate.Count)
+	interval := caller.rate.Window / time.Duration(caller.rate.Count)
 	bucket, _ := l.local.ComputeIfAbsent(caller, func() (*rate.Limiter, bool) {
-		return rate.NewLimiter(rate.Every(interval), l.rate.Count), false
+		return rate.NewLimiter(rate.Every(interval), caller.rate.Count), false
 	})
 	if bucket.Allow() {
 		return 0

@@ -26,7 +26,7 @@ func (x *Exchange) listTools(m *mcpcore.Message) (Verdict, *mcpcore.Error) {
 		return Verdict{}, err
 	}
 	caller, err := x.authenticate()
-	if refused(err) {
+	if err.BlamesCredential() {
 		return Verdict{}, err
 	}
 

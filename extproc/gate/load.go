@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
 	"mcpgate/mcpcore"
@@ -16,6 +17,7 @@ import (
 // alone, so it stops as soon as calls finish.
 type load struct {
 	most, mostPerCaller int
+	gauge               prometheus.Gauge
 
 	mu     sync.Mutex
 	total  int
@@ -33,8 +35,8 @@ type share struct {
 	large *semaphore.Weighted
 }
 
-func newLoad(limits Limits) *load {
-	return &load{most: limits.InFlight, mostPerCaller: limits.CallerInFlight, shares: make(map[string]*share)}
+func newLoad(e *Endpoint) *load {
+	return &load{most: e.Limits.InFlight, mostPerCaller: e.Limits.CallerInFlight, gauge: inFlight.WithLabelValues(e.Name), shares: make(map[string]*share)}
 }
 
 // join returns a caller's share, which lasts until all its calls have left.
@@ -69,17 +71,19 @@ func (l *load) enter(lowPriority bool) (leave func(), _ *mcpcore.Error) {
 		return nil, errShed()
 	}
 	l.total++
+	l.gauge.Inc()
 	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		l.total--
+		l.gauge.Dec()
 	}, nil
 }
 
 // awaitTurn holds a call back until its caller has room for another check.
 // Checks are mostly quick, so a burst waits instead of being refused.
 func (c *call) awaitTurn(ctx context.Context) *mcpcore.Error {
-	share, leave := c.load().join(c.caller.ID)
+	share, leave := c.endpoint.load.join(c.caller.ID)
 	c.share, c.held = share, append(c.held, leave)
 	if !c.await(ctx, share.checking, 1) {
 		return c.errTooManyAtOnce()
@@ -92,7 +96,7 @@ func (c *call) shed() *mcpcore.Error {
 	if c.tool.LowPriority && c.endpoint.Kenwea && signalsCritical(c.request.Headers) {
 		return errShed()
 	}
-	return c.hold(c.load().enter(c.tool.LowPriority))
+	return c.hold(c.endpoint.load.enter(c.tool.LowPriority))
 }
 
 // takePlace counts the call among those that its caller has at the upstream.
@@ -103,14 +107,12 @@ func (c *call) takePlace() *mcpcore.Error {
 	return c.hold(func() { c.share.sent.Release(1) }, nil)
 }
 
-func (x *Exchange) load() *load { return x.gate.loads[x.endpoint] }
-
 func signalsCritical(h mcpcore.Headers) bool {
 	return strings.EqualFold(h.Single("x-kenwea-backpressure-level"), "critical")
 }
 
 func (c *call) errTooManyAtOnce() *mcpcore.Error {
-	return mcpcore.RateLimited.Errorf("you have %d calls under way, which is the most allowed; wait for one to end", c.load().mostPerCaller).After(time.Second)
+	return mcpcore.RateLimited.Errorf("you have %d calls under way, which is the most allowed; wait for one to end", c.endpoint.load.mostPerCaller).After(time.Second)
 }
 
 func errShed() *mcpcore.Error {

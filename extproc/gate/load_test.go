@@ -14,7 +14,7 @@ var largePurchase = `{"jsonrpc":"2.0","id":1,"method":"shop.buy","params":{"idem
 
 func TestACallersBacklogStaysInItsOwnShare(t *testing.T) {
 	b := newBench(t, Limits{Rate: roomy.Rate, InFlight: 8, CallerInFlight: 2})
-	load := b.gate.loads[b.gate.endpoints["/mcp"]]
+	load := (*b.gate.endpoints.Load())["/mcp"].load
 	// No large arguments can be decoded, so the calls pile up.
 	b.gate.decoding.TryAcquire(largeBytesAtOnce)
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/extproc/identity"
 	"mcpgate/extproc/store"
 	"mcpgate/mcpcore"
 )
@@ -40,6 +41,7 @@ func (x *Exchange) ResponseHead(r Response) *mcpcore.Reply {
 	x.call.response = &r
 	// Beyond its buffer, the proxy would drop the response without asking.
 	if length, _ := strconv.Atoi(r.Headers.Get("content-length")); length > mcpcore.MaxAnswerBytes {
+		x.report.returned = time.Now()
 		return x.call.conclude(nil, errTooLarge)
 	}
 	return nil
@@ -47,6 +49,7 @@ func (x *Exchange) ResponseHead(r Response) *mcpcore.Reply {
 
 // ResponseBody turns the response into the reply.
 func (x *Exchange) ResponseBody(body []byte) *mcpcore.Reply {
+	x.report.returned = time.Now()
 	return x.call.conclude(decodeBody(x.call.response.Headers, body))
 }
 
@@ -131,8 +134,8 @@ func (c *call) refusal(body jsontext.Value) *mcpcore.Error {
 
 	kind := mcpcore.Kind{Name: cmp.Or(clip(code, 128), "platform_rejected"), Status: r.Status}
 	if r.Status == http.StatusUnauthorized {
-		if c.sendsKey() {
-			c.endpoint.Identifier.Forget(c.caller.Key)
+		if route, ok := c.endpoint.Auth.(*identity.Identifier); ok && c.sendsKey() {
+			route.Forget(c.caller.Key)
 		} else {
 			kind.Status = http.StatusForbidden // a 401 would blame a credential that was not the caller's
 		}

@@ -3,7 +3,6 @@ package identity
 import (
 	"context"
 	"log/slog"
-	"net/netip"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -24,16 +23,6 @@ const (
 	cacheBytes = 32 << 20
 )
 
-// A Question asks who holds a key.
-type Question struct {
-	Key     string
-	Address netip.Addr
-	// Arrived is when the request came in.
-	Arrived time.Time
-	// Headers returns what to send beside the key. Most questions send nothing.
-	Headers func() mcpcore.Headers
-}
-
 // A Roster shares among replicas which keys are in use.
 type Roster interface {
 	Enroll(key string, lifetime time.Duration)
@@ -45,6 +34,7 @@ type Identifier struct {
 	route  Route
 	roster Roster
 	log    *slog.Logger
+	meters meters
 
 	// Refusals are kept apart, so that a flood of them evicts no caller.
 	accepted, refused *otter.Cache[string, entry]
@@ -61,7 +51,7 @@ type entry struct {
 }
 
 // New returns an Identifier that asks route.
-func New(route Route, roster Roster, log *slog.Logger) *Identifier {
+func New(endpoint string, route Route, roster Roster, log *slog.Logger) *Identifier {
 	cache := func(bytes uint64, lifetime time.Duration) *otter.Cache[string, entry] {
 		return otter.Must(&otter.Options[string, entry]{
 			MaximumWeight:    bytes,
@@ -70,17 +60,29 @@ func New(route Route, roster Roster, log *slog.Logger) *Identifier {
 		})
 	}
 	return &Identifier{
-		route: route, roster: roster, log: log,
+		route: route, roster: roster, log: log, meters: newMeters(endpoint),
 		accepted: cache(cacheBytes, inUseFor), refused: cache(cacheBytes/4, maxAge),
 		guard: newGuard(), warnings: rate.Sometimes{Interval: 10 * time.Second},
 	}
 }
 
+// Credential implements [Authenticator].
+func (*Identifier) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Error) {
+	return BearerKey(h)
+}
+
+// Demand implements [Authenticator].
+func (*Identifier) Demand() *mcpcore.Error {
+	return mcpcore.Unauthorized.Errorf("send the header Authorization: Bearer KEY")
+}
+
 // Identify returns the holder of a key, from an answer at most five seconds old.
 func (i *Identifier) Identify(q Question) (*Caller, *mcpcore.Error) {
 	if known, ok := i.recall(q.Key, q.Arrived.Add(-maxAge)); ok {
+		i.meters.hits.Inc()
 		return known.caller, known.refusal
 	}
+	i.meters.misses.Inc()
 	shared, _, _ := i.flights.Do(q.Key, func() (any, error) { return i.ask(q), nil })
 	return shared.(answer).caller, shared.(answer).refusal
 }
@@ -124,21 +126,27 @@ func (i *Identifier) ask(q Question) answer {
 		if source.enter(ctx) {
 			defer source.leave()
 		} else if ctx.Err() == nil && !i.roster.Enrolled(q.Key) {
+			i.meters.guarded.Inc()
 			return answer{refusal: source.refusal()}
 		}
 	}
 
 	next := entry{asked: time.Now(), enrolled: previous.enrolled}
 	var err error
-	switch next.answer, err = i.route.ask(ctx, q); {
+	next.answer, err = i.route.ask(ctx, q)
+	i.meters.duration.Observe(time.Since(next.asked).Seconds())
+	switch {
 	case err != nil:
+		i.meters.failed.Inc()
 		i.warnings.Do(func() { i.log.Warn("identify failed; check the upstream and its URL", "error", err) })
 		return answer{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second)}
 	case next.refusal != nil:
+		i.meters.refused.Inc()
 		source.miss()
 		i.refused.Set(q.Key, next)
 		i.accepted.Invalidate(q.Key)
 	default:
+		i.meters.accepted.Inc()
 		if time.Since(next.enrolled) > inUseFor/2 {
 			next.enrolled = next.asked
 			i.roster.Enroll(q.Key, inUseFor)

@@ -1,16 +1,39 @@
-// Package identity finds out who is calling.
+// Package identity finds out who is calling: by asking an HTTP route
+// ([Identifier]), from an access token ([OAuth]), or from a client certificate ([SPIFFE]).
 package identity
 
 import (
 	"net/netip"
 	"strings"
+	"time"
 
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/catalog"
 )
 
 // maxKeyBytes has room for a large signed token.
-const maxKeyBytes = 8 << 10
+const maxKeyBytes = 16 << 10
+
+// An Authenticator is one way to tell callers apart. Its refusals blame the
+// credential, unless that could not be checked.
+type Authenticator interface {
+	// Credential finds what a request is known by, or "". Peer is the URI in a
+	// client certificate that the proxy verified.
+	Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Error)
+	Identify(Question) (*Caller, *mcpcore.Error)
+	// Demand is the refusal of a request that has no credential.
+	Demand() *mcpcore.Error
+}
+
+// A Question asks who holds a credential.
+type Question struct {
+	Key     string
+	Address netip.Addr
+	// Arrived is when the request came in.
+	Arrived time.Time
+	// Headers returns what to send beside the key. Most questions send nothing.
+	Headers func() mcpcore.Headers
+}
 
 // A Caller is whoever sent a request.
 type Caller struct {
@@ -19,8 +42,10 @@ type Caller struct {
 	// ID is the same for all of an actor's keys, and for no other actor.
 	// Limits and idempotency records belong to it.
 	ID string
-	// Key is the credential that the upstream gets, if any.
+	// Key is the secret that the caller presented, if any.
 	Key string
+	// Scopes are those of its access token.
+	Scopes []string
 }
 
 // Stranger returns a caller of whom nothing is known but the address.

@@ -47,9 +47,12 @@ func (p *platform) Enroll(key string, _ time.Duration) { p.roster.Store(key, tru
 func (p *platform) Enrolled(key string) bool           { _, ok := p.roster.Load(key); return ok }
 
 func (p *platform) replica(t *testing.T) *Identifier {
-	i := New(Route{
+	i := New("test", Route{
 		URL: "http://platform.invalid/identify", Transport: p, ErrorCode: []string{"code"},
-		Actor: map[string][]string{"id": {"id"}, "team": {"team"}}, Policy: map[string][]string{"can": {"can"}, "may": {"may"}},
+		Mapping: Mapping{
+			Actor:  map[string][]string{"id": {"id"}, "team": {"team"}},
+			Policy: map[string]Test{"can": {Path: []string{"can"}}, "may": {Path: []string{"may"}}},
+		},
 	}, p, slog.New(slog.DiscardHandler))
 	t.Cleanup(func() {
 		i.accepted.StopAllGoroutines()

@@ -5,12 +5,10 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 const maxAnswerBytes = 256 << 10
@@ -19,8 +17,7 @@ const maxAnswerBytes = 256 << 10
 type Route struct {
 	URL       string
 	Transport http.RoundTripper
-	// Actor and Policy say where in the answer each attribute is. Actor has "id".
-	Actor, Policy map[string][]string
+	Mapping
 	// ErrorCode says where in a refusal its code is.
 	ErrorCode []string
 }
@@ -54,7 +51,10 @@ func (r *Route) ask(ctx context.Context, q Question) (answer, error) {
 
 	switch response.StatusCode {
 	case http.StatusOK:
-		caller, err := r.read(body, q.Key)
+		if !jsontext.Value(body).IsValid() {
+			return answer{}, fmt.Errorf("the answer is not JSON of at most %d bytes", maxAnswerBytes)
+		}
+		caller, err := r.read(body, "actor", q.Key)
 		return answer{caller: caller}, err
 	case http.StatusUnauthorized, http.StatusForbidden:
 		if mcpcore.SelectText(body, r.ErrorCode) == mcpcore.RevokedKey.Name {
@@ -63,22 +63,4 @@ func (r *Route) ask(ctx context.Context, q Question) (answer, error) {
 		return answer{refusal: mcpcore.Unauthorized.Errorf("the key was not accepted; check that it is whole and meant for this server")}, nil
 	}
 	return answer{}, fmt.Errorf("the answer has status %d", response.StatusCode)
-}
-
-func (r *Route) read(body jsontext.Value, key string) (*Caller, error) {
-	if !body.IsValid() {
-		return nil, fmt.Errorf("the answer is not JSON of at most %d bytes", maxAnswerBytes)
-	}
-	c := catalog.Caller{Actor: make(map[string]string, len(r.Actor)), Policy: make(map[string]bool, len(r.Policy))}
-	for name, path := range r.Actor {
-		c.Actor[name] = mcpcore.SelectText(body, path)
-	}
-	for name, path := range r.Policy {
-		c.Policy[name] = mcpcore.Select(body, path).Kind() == 't'
-	}
-	if c.Actor["id"] == "" {
-		return nil, fmt.Errorf("the answer has no actor id at %v", r.Actor["id"])
-	}
-	// Ids of different types, such as user 7 and agent 7, may be equal.
-	return &Caller{Caller: c, ID: "actor " + strconv.Quote(c.Actor["type"]) + " " + c.Actor["id"], Key: key}, nil
 }

@@ -48,7 +48,7 @@ func (s *Store) catchUp() {
 		if !ok {
 			return
 		}
-		if s.do(next.record) != nil {
+		if s.do(opSettle, next.record) != nil {
 			s.backlog.add(next)
 			return
 		}

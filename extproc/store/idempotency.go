@@ -99,7 +99,7 @@ func (s *Space) Claim(intent Intent) (*Claim, error) {
 		args: []any{digest(intent.Key), base64.RawURLEncoding.EncodeToString(intent.Fingerprint[:16]), newToken(), s.limits.lifetime.Milliseconds()},
 	}
 	args := c.with(intent.Lease.Milliseconds(), intent.Deduplicates, s.limits.records)
-	err := s.do(func(ctx context.Context) error {
+	err := s.do(opClaim, func(ctx context.Context) error {
 		if err := c.read(claimScript.Run(ctx, s.client, c.keys, args...)); err != nil || c.State != Claimed || s.replicas == 0 {
 			return err
 		}
@@ -167,7 +167,7 @@ func (c *Claim) Settle(outcome Outcome, result []byte) {
 	if result != nil && len(result) <= c.store.limits.resultBytes {
 		s.result = seal(result, c.secret)
 	}
-	if c.store.do(s.record) != nil {
+	if c.store.do(opSettle, s.record) != nil {
 		c.store.backlog.add(s)
 	}
 }

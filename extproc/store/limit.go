@@ -40,7 +40,7 @@ func (s *Space) Take(group string, limits ...Limit) (spent int, wait time.Durati
 		args = append(args, limit.Count, limit.Window.Milliseconds())
 	}
 	var answer []int64
-	err := s.do(func(ctx context.Context) (err error) {
+	err := s.do(opLimit, func(ctx context.Context) (err error) {
 		answer, err = limitScript.Run(ctx, s.client, keys, args...).Int64Slice()
 		return err
 	})

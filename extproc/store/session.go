@@ -25,10 +25,11 @@ func (s *Space) sessionKey(id string) string { return s.prefix + "session:" + di
 // NewSession starts a session that stands for apiKey.
 func (s *Space) NewSession(apiKey string) (id string, _ error) {
 	id = newToken()
-	return id, s.do(func(ctx context.Context) error {
+	return id, s.do(opSession, func(ctx context.Context) error {
 		if err := s.client.Set(ctx, s.sessionKey(id), seal([]byte(apiKey), id), sessionLifetime).Err(); err != nil {
 			return err
 		}
+		s.countSession("started")
 		index := s.prefix + "sessions:" + digest(apiKey)
 		oldest, err := indexSession.Run(ctx, s.client, []string{index}, s.sessionKey(id), sessionsPerKey, sessionLifetime.Milliseconds()).Text()
 		if oldest == "" {
@@ -47,7 +48,7 @@ return length > tonumber(ARGV[2]) and redis.call('RPOP', KEYS[1]) or ''`)
 // SharedSession returns the same session for apiKey for as long as it lives.
 // It is for callers that never initialize and may never send the id back.
 func (s *Space) SharedSession(apiKey string) (id string, err error) {
-	err = s.do(func(ctx context.Context) error {
+	err = s.do(opSession, func(ctx context.Context) error {
 		pointer := s.prefix + "shared-session:" + digest(apiKey)
 		current, err := s.client.GetEx(ctx, pointer, sessionLifetime).Result()
 		if err != nil && !errors.Is(err, redis.Nil) {
@@ -70,6 +71,8 @@ func (s *Space) SharedSession(apiKey string) (id string, err error) {
 		if winner, ok := unseal(sealed, apiKey); ok && string(winner) != id {
 			err = s.client.Del(ctx, s.sessionKey(id)).Err()
 			id = string(winner)
+		} else if err == nil {
+			s.countSession("started")
 		}
 		return err
 	})
@@ -86,7 +89,7 @@ return ARGV[2]`)
 // Session returns the API key that a session stands for, and renews the session.
 func (s *Space) Session(id string) (apiKey string, _ error) {
 	var stored string
-	err := s.do(func(ctx context.Context) (err error) {
+	err := s.do(opSession, func(ctx context.Context) (err error) {
 		stored, err = s.client.GetEx(ctx, s.sessionKey(id), sessionLifetime).Result()
 		return err
 	})
@@ -95,12 +98,20 @@ func (s *Space) Session(id string) (apiKey string, _ error) {
 	}
 	key, ok := unseal(stored, id)
 	if !ok {
+		s.countSession("missing")
 		return "", ErrNoSession
 	}
+	s.countSession("resumed")
 	return string(key), nil
 }
 
 // EndSession ends a session, if it exists.
 func (s *Space) EndSession(id string) error {
-	return s.do(func(ctx context.Context) error { return s.client.Del(ctx, s.sessionKey(id)).Err() })
+	return s.do(opSession, func(ctx context.Context) error {
+		ended, err := s.client.Del(ctx, s.sessionKey(id)).Result()
+		if ended > 0 {
+			s.countSession("ended")
+		}
+		return err
+	})
 }

@@ -69,9 +69,10 @@ func Open(o Options) (*Store, error) {
 		stop()
 		return nil, err
 	}
-	if s.do(s.ping) == nil {
+	if s.do(opPing, s.ping) == nil {
 		s.checkSettings()
 	}
+	s.showHealth()
 	s.background.Go(func() { s.watch(ctx) })
 	return s, nil
 }
@@ -91,16 +92,21 @@ func (s *Store) Close() error {
 }
 
 // do runs one operation under the time limit.
-func (s *Store) do(op func(context.Context) error) error {
+func (s *Store) do(kind operation, op func(context.Context) error) error {
 	if s.down.Load() {
+		kind.errors.Inc()
 		return errDown
 	}
+	began := time.Now()
 	err := timed(op)
-	now := time.Now().UnixNano()
+	took := time.Since(began)
+	kind.duration.Observe(took.Seconds())
+	now := began.Add(took).UnixNano()
 	if err == nil || errors.Is(err, redis.Nil) {
 		s.lastSuccess.Store(now)
 		return err
 	}
+	kind.errors.Inc()
 	// An error from Redis, or a failure while other operations succeed, such as
 	// one slow node of a cluster, is no outage.
 	_, answered := errors.AsType[redis.Error](err)
@@ -127,7 +133,7 @@ func (s *Store) watch(ctx context.Context) {
 	every(ctx, probeInterval, func() {
 		switch {
 		case s.Up() && time.Now().UnixNano()-s.lastSuccess.Load() > int64(time.Second):
-			_ = s.do(s.ping) // do keeps the score
+			_ = s.do(opPing, s.ping) // do keeps the score
 		case !s.Up() && timed(s.ping) == nil:
 			s.lastSuccess.Store(time.Now().UnixNano())
 			s.down.Store(false)
@@ -135,6 +141,7 @@ func (s *Store) watch(ctx context.Context) {
 			s.checkSettings()
 		}
 		s.catchUp()
+		s.showHealth()
 	})
 }
 
@@ -151,10 +158,10 @@ func every(ctx context.Context, interval time.Duration, f func()) {
 // A Space is one endpoint's part of the store.
 type Space struct {
 	*Store
-	prefix string
+	endpoint, prefix string
 }
 
 // Space returns the part of the store that belongs to the named endpoint.
 func (s *Store) Space(endpoint string) *Space {
-	return &Space{s, "mcpgate:" + endpoint + ":"}
+	return &Space{s, endpoint, "mcpgate:" + endpoint + ":"}
 }

@@ -24,11 +24,15 @@ func Builtin(apiURL, forwardToken string) (*Config, error) {
 	if !httpguts.ValidHeaderFieldValue(token) {
 		return nil, errors.New("KENWEA_INTERNAL_FORWARD_TOKEN holds a line break or a control character: set it to the token alone")
 	}
-	config, err := load(yamlfile.Parse("builtin config", kenwea), func(string) (string, bool) { return apiURL, true })
-	if err == nil && token != "" {
+	config, err := load(yamlfile.Parse("builtin config", kenwea), files{}, func(string) (string, bool) { return apiURL, true })
+	if err != nil {
+		return nil, err
+	}
+	config.Version = "builtin"
+	if token != "" {
 		upstream := &config.Endpoints[0].Upstream
 		upstream.Headers = map[string]string{"X-Kenwea-Forward-Token": token}
 		upstream.ClientAddressHeader = "X-Kenwea-Client-IP"
 	}
-	return config, err
+	return config, nil
 }

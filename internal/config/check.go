@@ -11,7 +11,7 @@ import (
 
 // Check loads a config, or a catalog by itself, and says what it holds.
 func Check(file string) (summary string, err error) {
-	data, err := read(file)
+	data, err := files{}.read(file)
 	if err != nil {
 		return "", err
 	}
@@ -23,7 +23,7 @@ func Check(file string) (summary string, err error) {
 		}
 		return fmt.Sprintf("%s: catalog %q with %s", file, c.Name, count(len(c.Tools), "tool")), nil
 	}
-	config, err := load(f, os.LookupEnv)
+	config, err := load(f, files{}, os.LookupEnv)
 	if err != nil {
 		return "", err
 	}

@@ -3,6 +3,7 @@
 package config
 
 import (
+	"crypto/x509"
 	"net/url"
 	"slices"
 
@@ -12,6 +13,11 @@ import (
 // A Config is everything that one gateway serves.
 type Config struct {
 	Endpoints []Endpoint
+	// Version is a digest of the files that it was read from.
+	Version string
+
+	file  string // empty for the built-in config
+	files files
 }
 
 // UsesNotary reports whether some endpoint needs the sidecar.
@@ -27,36 +33,33 @@ type Endpoint struct {
 	Upstream   Upstream
 	Auth       Auth
 	Sessions   bool
+	Limits     Limits
 	// Origins are the lower-case hosts whose pages may call, beside loopback.
 	Origins []string
 	// Kenwea turns on the dialect that Kenwea's own clients speak.
 	Kenwea bool
 }
 
+// ForwardsKey reports whether the upstream gets each caller's own key.
+func (e Endpoint) ForwardsKey() bool { return e.Auth.Identify != nil && e.Auth.Identify.ForwardKey }
+
+// Limits are an endpoint's own. One that is zero is left to the flags.
+type Limits struct {
+	Rate                     catalog.Rate
+	InFlight, CallerInFlight int
+}
+
 // An Upstream is the REST API behind an endpoint.
 type Upstream struct {
 	// URL's path has no trailing slash.
-	URL    *url.URL
+	URL *url.URL
+	// CAFile and Roots, its contents, are unset for the system's authorities.
 	CAFile string
+	Roots  *x509.CertPool
 	// Headers go with every request. Their values are secrets.
 	Headers map[string]string
 	// ClientAddressHeader, if set, names the header for the client's address.
 	ClientAddressHeader string
 	// Notary is set when the upstream is the notary sidecar, wherever that listens.
 	Notary bool
-}
-
-// Auth is how callers are told apart. With no field set, all are anonymous.
-type Auth struct {
-	Identify *Identify
-	// SameAs names an earlier endpoint whose callers these are. Their keys
-	// belong to that endpoint's upstream, and are not sent to this one.
-	SameAs string
-}
-
-// Identify is a route of the upstream that says whom a key belongs to.
-type Identify struct {
-	Path string
-	// Actor and Policy map each attribute to its path in the answer.
-	Actor, Policy map[string][]string
 }

@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"net/http/httptest"
@@ -9,12 +10,15 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"mcpgate/extproc/identity"
 	"mcpgate/internal/config"
+	"mcpgate/mcpcore/catalog"
 	"mcpgate/mcpcore/yamlfile"
 )
 
@@ -50,7 +54,8 @@ endpoints:
       headers: {X-Token: "${TOKEN}", X-Version: 2.0}
       clientAddressHeader: X-Client
     auth:
-      identify: {path: /me, actor: {id: user.id}, policy: {admin: isAdmin}}
+      identify: {path: /me, actor: {id: user.id}, policy: {admin: isAdmin, staff: {at: [a.b, c], has: staff}}}
+    limits: {rate: 5/s, inFlight: 1e2}
     sessions: true
     origins: [App.Example.com, "[2001:db8::1]"]
 `)
@@ -58,16 +63,23 @@ endpoints:
 	if err != nil {
 		t.Fatal(err)
 	}
+	roots := x509.NewCertPool()
+	roots.AddCert(server.Certificate())
 	want := []config.Endpoint{{
-		Name: "shop", Path: "/mcp", Sessions: true, Origins: []string{"app.example.com", "2001:db8::1"},
+		Limits: config.Limits{Rate: catalog.Rate{Count: 5, Window: time.Second}, InFlight: 100},
+		Name:   "shop", Path: "/mcp", Sessions: true, Origins: []string{"app.example.com", "2001:db8::1"},
 		Upstream: config.Upstream{
 			URL:                 &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"},
 			CAFile:              filepath.Join(dir, "etc", "ca.pem"),
+			Roots:               roots,
 			Headers:             map[string]string{"X-Token": "a: ${b}", "X-Version": "2.0"},
 			ClientAddressHeader: "X-Client",
 		},
 		Auth: config.Auth{Identify: &config.Identify{
-			Path: "/me", Actor: map[string][]string{"id": {"user", "id"}}, Policy: map[string][]string{"admin": {"isAdmin"}},
+			Path: "/me", ForwardKey: true, Mapping: identity.Mapping{
+				Actor:  map[string][]string{"id": {"user", "id"}},
+				Policy: map[string]identity.Test{"admin": {Path: []string{"isAdmin"}}, "staff": {Path: []string{"a.b", "c"}, Has: "staff"}},
+			},
 		}},
 	}}
 	if diff := cmp.Diff(want, got.Endpoints, cmpopts.IgnoreFields(config.Endpoint{}, "Catalog")); diff != "" {

@@ -3,11 +3,10 @@ package config
 import (
 	_ "embed"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
-	"slices"
+	"strconv"
 	"strings"
 
 	"mcpgate/mcpcore/catalog"
@@ -22,25 +21,24 @@ var (
 
 // Load reads a config and its catalogs. Once the file could be opened, the
 // error is a [yamlfile.Mistakes] that holds the mistakes of them all.
-func Load(file string) (*Config, error) {
-	data, err := read(file)
+func Load(file string) (*Config, error) { return files{}.load(file) }
+
+func (f files) load(file string) (*Config, error) {
+	data, err := f.read(file)
 	if err != nil {
 		return nil, err
 	}
-	return load(yamlfile.Parse(file, data), os.LookupEnv)
-}
-
-func read(file string) ([]byte, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("%w: check the path", err)
+	config, err := load(yamlfile.Parse(file, data), f, os.LookupEnv)
+	if err == nil {
+		config.file, config.files, config.Version = file, f, f.version()
 	}
-	return data, nil
+	return config, err
 }
 
 // A loader holds what the endpoints of one file share.
 type loader struct {
 	dir        string
+	files      files
 	lookupEnv  func(string) (string, bool)
 	catalogs   map[string]*catalog.Catalog // nil for one with mistakes
 	inCatalog  yamlfile.Mistakes
@@ -49,10 +47,10 @@ type loader struct {
 	identifies map[string]*Identify // by endpoint
 }
 
-func load(f *yamlfile.File, lookupEnv func(string) (string, bool)) (*Config, error) {
+func load(f *yamlfile.File, read files, lookupEnv func(string) (string, bool)) (*Config, error) {
 	f.Validate(format)
 	l := &loader{
-		dir: filepath.Dir(f.Name), lookupEnv: lookupEnv,
+		dir: filepath.Dir(f.Name), files: read, lookupEnv: lookupEnv,
 		catalogs: map[string]*catalog.Catalog{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
 	}
 	config := &Config{}
@@ -71,34 +69,28 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 		Path:     l.path(n.Get("path")),
 		Catalog:  l.catalog(n.Get("catalog")),
 		Upstream: l.upstream(n.Get("upstream")),
-		Auth:     Auth{identify(n.Get("auth").Get("identify")), n.Get("auth").Get("sameAs").Text()},
 		Sessions: n.Get("sessions").Bool(false),
+		Limits:   limits(n.Get("limits")),
 		Origins:  origins(n.Get("origins")),
 		Kenwea:   n.Get("dialect").Text() == "kenwea",
 	}
-	anonymous := n.Get("auth").Text() == "none"
-	if e.Sessions && anonymous {
-		n.Get("sessions").Mistakef("a session stands for a key, and this endpoint has auth: none; remove sessions, or add auth.identify")
-	}
-	for _, header := range n.Get("upstream").Get("headers").Members() {
-		if e.Auth.Identify != nil && strings.EqualFold(header.Key, "Authorization") {
-			header.Mistakef("with auth.identify, Authorization carries the caller's key: send this secret in another header")
-		}
-	}
-	callers := e.Auth.Identify
-	if e.Auth.SameAs != "" {
-		if callers = l.identifies[e.Auth.SameAs]; callers == nil {
-			n.Get("auth").Get("sameAs").Mistakef("sameAs must name an endpoint above this one that has auth.identify, and %q is none", e.Auth.SameAs)
-		}
-	}
-	l.identifies[e.Name] = e.Auth.Identify
-	if e.Upstream.Notary && e.Auth.Identify != nil {
-		n.Get("auth").Mistakef("the notary has no route that identifies callers: write auth: none, or auth: {sameAs: ENDPOINT}")
-	}
-	if e.Catalog != nil && (anonymous || callers != nil) {
-		l.checkNeeds(e, callers)
-	}
+	e.Auth = l.auth(n.Get("auth"), e.Path)
+	l.checkFit(n, e)
 	return e
+}
+
+func limits(n *yamlfile.Node) (l Limits) {
+	if rate := n.Get("rate"); rate != nil {
+		if err := l.Rate.Set(rate.Text()); err != nil {
+			rate.Mistakef("%v", err)
+		}
+	}
+	count := func(field string) int {
+		whole, _ := strconv.ParseFloat(string(n.Get(field).JSON()), 64) // the schema has checked it
+		return int(whole)
+	}
+	l.InFlight, l.CallerInFlight = count("inFlight"), count("callerInFlight")
+	return l
 }
 
 func (l *loader) name(n *yamlfile.Node) string {
@@ -156,28 +148,9 @@ func (l *loader) readCatalog(source string) (*catalog.Catalog, error) {
 	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
 		return catalog.Builtin(name)
 	}
-	data, err := read(l.resolve(source))
+	data, err := l.files.read(l.resolve(source))
 	if err != nil {
 		return nil, err
 	}
 	return catalog.Load(l.resolve(source), data)
-}
-
-// checkNeeds reports expressions that would refuse every call, because they
-// read what this endpoint never learns about a caller.
-func (l *loader) checkNeeds(e Endpoint, id *Identify) {
-	var mapped map[string]map[string][]string
-	if id != nil {
-		mapped = map[string]map[string][]string{"actor": id.Actor, "policy": id.Policy}
-	}
-	for _, need := range e.Catalog.Needs {
-		if mapped[need.Variable][need.Attribute] != nil {
-			continue
-		}
-		mistake := yamlfile.Mistake{File: e.Catalog.File, Line: need.Line, Message: fmt.Sprintf(
-			"this reads %s.%s, which the endpoint %q does not map: add it under auth.identify.%[1]s", need.Variable, need.Attribute, e.Name)}
-		if !slices.Contains(l.inCatalog, mistake) {
-			l.inCatalog = append(l.inCatalog, mistake)
-		}
-	}
 }

@@ -22,17 +22,10 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 		return Upstream{URL: &url.URL{Scheme: "http", Host: "notary"}, Notary: true}
 	}
 	var u Upstream
-	if text, ok := l.expand(n.Get("url")); ok {
-		var err error
-		if u.URL, err = parseURL(text); err != nil {
-			n.Get("url").Mistakef("upstream.url %v", err)
-		}
-	}
-	if ca := n.Get("caFile"); ca.Text() != "" {
-		u.CAFile = l.caFile(ca)
-		if u.URL != nil && u.URL.Scheme != "https" {
-			ca.Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
-		}
+	_, u.URL = l.url(n.Get("url"), "upstream.url")
+	u.CAFile, u.Roots = l.caFile(n.Get("caFile"))
+	if u.URL != nil && u.URL.Scheme != "https" {
+		n.Get("caFile").Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
 	}
 	taken := map[string]bool{}
 	for _, header := range n.Get("headers").Members() {
@@ -51,6 +44,16 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 		checkHeaderName(header, header.Text(), taken)
 	}
 	return u
+}
+
+// url returns a URL as it was written, and parsed. That is nil if it is absent or wrong.
+func (l *loader) url(n *yamlfile.Node, field string) (string, *url.URL) {
+	text, ok := l.expand(n)
+	u, err := parseURL(text)
+	if ok && err != nil {
+		n.Mistakef("%s %v", field, err)
+	}
+	return text, u
 }
 
 // parseURL returns an error that follows the URL's name in a sentence.
@@ -72,15 +75,19 @@ func parseURL(text string) (*url.URL, error) {
 }
 
 // caFile returns an absolute path, because Envoy reads the file too.
-func (l *loader) caFile(n *yamlfile.Node) string {
+func (l *loader) caFile(n *yamlfile.Node) (string, *x509.CertPool) {
+	if n.Text() == "" {
+		return "", nil
+	}
+	roots := x509.NewCertPool()
 	file, absErr := filepath.Abs(l.resolve(n.Text()))
-	pem, err := read(l.resolve(n.Text()))
+	pem, err := l.files.read(l.resolve(n.Text()))
 	if err = errors.Join(absErr, err); err != nil {
 		n.Mistakef("caFile: %v", err)
-	} else if !x509.NewCertPool().AppendCertsFromPEM(pem) {
+	} else if !roots.AppendCertsFromPEM(pem) {
 		n.Mistakef("caFile %q holds no certificate: give one in PEM form", n.Text())
 	}
-	return file
+	return file, roots
 }
 
 // ownedHeaders are set by the gateway or by HTTP itself.

@@ -1,77 +1,98 @@
 package processor
 
 import (
+	"cmp"
 	"crypto/tls"
 	"crypto/x509"
-	"fmt"
-	"log/slog"
 	"net/http"
-	"os"
+	"reflect"
+	"slices"
 	"strings"
 	"time"
 
 	"mcpgate/extproc/gate"
 	"mcpgate/extproc/identity"
-	"mcpgate/extproc/store"
 	"mcpgate/internal/config"
+	"mcpgate/mcpcore/catalog"
 )
 
-func newEndpoints(cfg *config.Config, redis *store.Store, log *slog.Logger) (all []*gate.Endpoint, _ error) {
+func (p *Processor) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
 	byName := map[string]*gate.Endpoint{}
 	for _, c := range cfg.Endpoints {
-		e, err := newEndpoint(c, redis, log)
-		if err != nil {
-			return nil, fmt.Errorf("endpoint %s: %w", c.Name, err)
+		o := p.options
+		e := &gate.Endpoint{
+			Name: c.Name, Path: c.Path, Catalog: c.Catalog, Upstream: newUpstream(c.Upstream), Store: p.store.Space(c.Name),
+			Sessions: c.Sessions, Origins: c.Origins, Kenwea: c.Kenwea, Auth: p.authenticator(c), ForwardsKey: c.ForwardsKey(),
+			Limits: gate.Limits{
+				Rate:           cmp.Or(c.Limits.Rate, o.RateLimit),
+				InFlight:       cmp.Or(c.Limits.InFlight, o.MaxInFlight),
+				CallerInFlight: cmp.Or(c.Limits.CallerInFlight, o.MaxCallerInFlight),
+			},
 		}
-		if e.SameAs = byName[c.Auth.SameAs]; e.SameAs != nil {
-			e.Identifier = e.SameAs.Identifier
+		switch lender := byName[c.Auth.SameAs]; {
+		case lender != nil:
+			e.Auth, e.Asked = lender.Auth, lender.Asked
+		case c.Auth.Identify != nil && c.Auth.Identify.Path != "":
+			e.Asked = e.Upstream // and only then: its headers are secrets
+		case c.Auth.OAuth != nil || c.Auth.SPIFFE != nil:
+			// Most clients start to authorize only when their first message is refused.
+			e.Closed = !slices.ContainsFunc(c.Catalog.Tools, func(t *catalog.Tool) bool { return t.Public })
 		}
 		all, byName[c.Name] = append(all, e), e
 	}
-	return all, nil
+	return all
 }
 
-func newEndpoint(c config.Endpoint, redis *store.Store, log *slog.Logger) (*gate.Endpoint, error) {
-	e := &gate.Endpoint{
-		Name: c.Name, Path: c.Path, Catalog: c.Catalog, Store: redis.Space(c.Name),
-		Sessions: c.Sessions, Origins: c.Origins, Kenwea: c.Kenwea,
-		Upstream: gate.Upstream{BasePath: c.Upstream.URL.EscapedPath(), ClientAddressHeader: strings.ToLower(c.Upstream.ClientAddressHeader)},
+func newUpstream(c config.Upstream) gate.Upstream {
+	u := gate.Upstream{BasePath: c.URL.EscapedPath(), ClientAddressHeader: strings.ToLower(c.ClientAddressHeader)}
+	for name, value := range c.Headers {
+		u.Headers.Add(strings.ToLower(name), value)
 	}
-	for name, value := range c.Upstream.Headers {
-		e.Upstream.Headers.Add(strings.ToLower(name), value)
-	}
-	if identify := c.Auth.Identify; identify != nil {
-		transport, err := newTransport(c.Upstream.CAFile)
-		if err != nil {
-			return nil, err
-		}
-		route := identity.Route{
-			URL: c.Upstream.URL.String() + identify.Path, Transport: transport,
-			Actor: identify.Actor, Policy: identify.Policy, ErrorCode: c.Catalog.Envelope.ErrorCode,
-		}
-		e.Identifier = identity.New(route, e.Store, log.With("endpoint", c.Name))
-	}
-	return e, nil
+	return u
 }
 
-// newTransport reaches the upstream as Envoy does: directly, whatever proxy the
-// environment names, and trusting the same authority.
-func newTransport(caFile string) (*http.Transport, error) {
-	transport := &http.Transport{
-		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12},
+// A keptAuth outlives a reload that leaves its settings alone, and so keeps
+// its cache, its issuer's keys and its memory of bad ones.
+type keptAuth struct {
+	identity.Authenticator
+	settings any
+	roots    *x509.CertPool
+}
+
+func (p *Processor) authenticator(c config.Endpoint) identity.Authenticator {
+	log := p.options.Log.With("endpoint", c.Name)
+	keep := func(settings any, roots *x509.CertPool, build func(*http.Transport) identity.Authenticator) identity.Authenticator {
+		if kept := p.auths[c.Name]; !reflect.DeepEqual(kept.settings, settings) || !kept.roots.Equal(roots) {
+			p.auths[c.Name] = keptAuth{build(newTransport(roots)), settings, roots}
+		}
+		return p.auths[c.Name].Authenticator
+	}
+	switch id, oauth := c.Auth.Identify, c.Auth.OAuth; {
+	case id != nil:
+		route, roots := identity.Route{URL: id.URL, Mapping: id.Mapping, ErrorCode: c.Catalog.Envelope.ErrorCode}, id.Roots
+		if id.Path != "" {
+			route.URL, roots = c.Upstream.URL.String()+id.Path, c.Upstream.Roots
+		}
+		return keep(route, roots, func(transport *http.Transport) identity.Authenticator {
+			route.Transport = transport
+			return identity.New(c.Name, route, p.store.Space(c.Name), log)
+		})
+	case oauth != nil:
+		return keep(oauth.Resource, oauth.Roots, func(transport *http.Transport) identity.Authenticator {
+			transport.Proxy = http.ProxyFromEnvironment // an issuer is often outside the network
+			return identity.NewOAuth(c.Name, oauth.Resource, transport, log)
+		})
+	case c.Auth.SPIFFE != nil:
+		return c.Auth.SPIFFE
+	}
+	return nil
+}
+
+// newTransport connects as Envoy does: directly, whatever proxy the environment names.
+func newTransport(roots *x509.CertPool) *http.Transport {
+	return &http.Transport{
+		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots},
 		MaxIdleConnsPerHost: 256,
 		IdleConnTimeout:     4 * time.Second, // sooner than Node and uvicorn close theirs
 	}
-	if caFile == "" {
-		return transport, nil
-	}
-	pem, err := os.ReadFile(caFile)
-	if err != nil {
-		return nil, fmt.Errorf("%w; correct upstream.caFile", err)
-	}
-	transport.TLSClientConfig.RootCAs = x509.NewCertPool()
-	if !transport.TLSClientConfig.RootCAs.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("%s holds no PEM certificate; correct upstream.caFile", caFile)
-	}
-	return transport, nil
 }

@@ -4,12 +4,14 @@ package processor
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"runtime"
 	"sync/atomic"
+	"time"
 
+	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc"
 
 	"mcpgate/extproc"
@@ -34,24 +36,42 @@ type Options struct {
 
 // A Processor is the service that Envoy consults.
 type Processor struct {
-	store  *store.Store
-	server *grpc.Server
-	ready  atomic.Bool
+	options Options
+	store   *store.Store
+	gate    *gate.Gate
+	server  *grpc.Server
+	tracing *sdktrace.TracerProvider // nil when nothing is traced
+	ready   atomic.Bool
+
+	config        atomic.Pointer[config.Config]
+	auths         map[string]keptAuth // by endpoint
+	stopFollowing context.CancelFunc
 }
 
 // New builds a processor. A Redis that does not answer yet is logged, and is no error.
-func New(_ context.Context, o Options) (*Processor, error) {
-	redis, err := store.Open(store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Log: o.Log})
-	if err != nil {
+func New(ctx context.Context, o Options) (_ *Processor, err error) {
+	p := &Processor{options: o, auths: map[string]keptAuth{}}
+	gateOptions := gate.Options{Version: o.Version, Log: o.Log}
+	if p.tracing, err = newTracing(ctx, o.Version, o.Log); err != nil {
+		return nil, err
+	} else if p.tracing != nil {
+		gateOptions.Tracer = p.tracing.Tracer("mcpgate")
+	}
+	if p.store, err = store.Open(store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Log: o.Log}); err != nil {
 		return nil, fmt.Errorf("%w; correct --redis", err)
 	}
-	endpoints, err := newEndpoints(o.Config, redis, o.Log)
-	if err != nil {
-		return nil, errors.Join(err, redis.Close())
-	}
-	limits := gate.Limits{Rate: o.RateLimit, InFlight: o.MaxInFlight, CallerInFlight: o.MaxCallerInFlight}
-	return &Processor{store: redis, server: extproc.NewServer(gate.New(o.Version, limits, endpoints), o.Log)}, nil
+	p.gate = gate.New(gateOptions)
+	p.server = extproc.NewServer(p.gate, o.Log)
+	p.apply(o.Config)
+	showState(applied)
+	buildInfo.WithLabelValues(o.Version, runtime.Version()).Set(1)
+	ctx, p.stopFollowing = context.WithCancel(ctx)
+	go p.follow(ctx)
+	return p, nil
 }
+
+// Config returns the config that is in service.
+func (p *Processor) Config() *config.Config { return p.config.Load() }
 
 // Serve answers Envoy on l until Shutdown.
 func (p *Processor) Serve(l net.Listener) error { return p.server.Serve(l) }
@@ -62,7 +82,13 @@ func (p *Processor) SetReady(ready bool) { p.ready.Store(ready) }
 // Shutdown waits for the calls under way until ctx ends, and then closes everything.
 func (p *Processor) Shutdown(ctx context.Context) {
 	p.SetReady(false)
+	p.stopFollowing()
 	defer context.AfterFunc(ctx, p.server.Stop)()
 	p.server.GracefulStop()
 	_ = p.store.Close() // nothing is left to do about a connection that will not close
+	if p.tracing != nil {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a dead collector must not hold up the exit
+		defer cancel()
+		_ = p.tracing.Shutdown(ctx)
+	}
 }

@@ -63,7 +63,9 @@ type Tool struct {
 	Timeout                                  time.Duration
 	Quotas                                   []Quota
 	// Access names the rules that decide who may call the tool.
-	Access   []string
+	Access []string
+	// Scopes are the OAuth scopes that a caller must hold.
+	Scopes   []string
 	Mirrored []mcpcore.MirroredArgument
 
 	schema        *jsonschema.Schema

@@ -112,8 +112,13 @@ func (l *loader) loadGates(t *Tool, n *yamlfile.Node) {
 			t.guarded.at(id.argument)
 		}
 	}
-	if t.Public && len(n.Get("access").Items()) > 0 {
-		n.Get("access").Mistakef("a public tool is open to all: remove access or public")
+	for _, gate := range []string{"access", "scopes"} {
+		if t.Public && len(n.Get(gate).Items()) > 0 {
+			n.Get(gate).Mistakef("a public tool is open to all: remove %s or public", gate)
+		}
+	}
+	for _, scope := range n.Get("scopes").Items() {
+		t.Scopes = append(t.Scopes, scope.Text())
 	}
 	for _, name := range n.Get("access").Items() {
 		r, known := l.access[name.Text()]

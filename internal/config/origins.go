@@ -9,25 +9,6 @@ import (
 	"mcpgate/mcpcore/yamlfile"
 )
 
-func identify(n *yamlfile.Node) *Identify {
-	if n == nil {
-		return nil
-	}
-	path := n.Get("path").Text()
-	if parsed, err := url.Parse(path); err != nil || !strings.HasPrefix(path, "/") || parsed.EscapedPath() != path {
-		n.Get("path").Mistakef("identify.path %q must be a path below upstream.url, such as /whoami, with no query", path)
-	}
-	return &Identify{Path: path, Actor: attributes(n.Get("actor")), Policy: attributes(n.Get("policy"))}
-}
-
-func attributes(n *yamlfile.Node) map[string][]string {
-	paths := map[string][]string{}
-	for _, attribute := range n.Members() {
-		paths[attribute.Key] = strings.Split(attribute.Text(), ".")
-	}
-	return paths
-}
-
 var hostName = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
 
 // origins reads hosts. A scheme or a port is refused, not dropped: the gateway

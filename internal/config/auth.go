@@ -1,0 +1,140 @@
+package config
+
+import (
+	"cmp"
+	"crypto/x509"
+	"net/url"
+	"regexp"
+	"strings"
+
+	"github.com/spiffe/go-spiffe/v2/spiffeid"
+
+	"mcpgate/extproc/identity"
+	"mcpgate/mcpcore/yamlfile"
+)
+
+// Auth is how callers are told apart. At most one field is set; with none, all are anonymous.
+type Auth struct {
+	Identify *Identify
+	OAuth    *OAuth
+	SPIFFE   *identity.SPIFFE
+	// SameAs names an earlier endpoint whose callers these are. Their keys
+	// belong to that endpoint's upstream, and are not sent to this one.
+	SameAs string
+}
+
+// Identify is a route that says whom a key belongs to.
+type Identify struct {
+	// Path is below the upstream's URL. If it is empty, URL is another service's route.
+	Path, URL string
+	// Roots verify that service, and are nil for the system's.
+	Roots      *x509.CertPool
+	ForwardKey bool
+	identity.Mapping
+}
+
+// OAuth is an issuer of access tokens.
+type OAuth struct {
+	identity.Resource
+	Roots *x509.CertPool
+}
+
+func (l *loader) auth(n *yamlfile.Node, path string) Auth {
+	return Auth{l.identify(n.Get("identify")), l.oauth(n.Get("oauth"), path), spiffe(n.Get("spiffe")), n.Get("sameAs").Text()}
+}
+
+func (l *loader) identify(n *yamlfile.Node) *Identify {
+	if n == nil {
+		return nil
+	}
+	path, other := n.Get("path"), n.Get("url")
+	id := &Identify{Path: path.Text(), ForwardKey: n.Get("forwardKey").Bool(other == nil), Mapping: mapping(n)}
+	if (path == nil) == (other == nil) {
+		n.Mistakef("identify needs either path, for a route of the upstream, or url, for one of another service")
+	}
+	if parsed, err := url.Parse(id.Path); err != nil || !strings.HasPrefix(id.Path, "/") || parsed.EscapedPath() != id.Path {
+		path.Mistakef("identify.path %q must be a path below upstream.url, such as /whoami, with no query", id.Path)
+	}
+	id.URL, _ = l.url(other, "identify.url")
+	if other == nil {
+		n.Get("caFile").Mistakef("identify.path is reached as the upstream is: set upstream.caFile instead")
+	} else {
+		_, id.Roots = l.caFile(n.Get("caFile"))
+	}
+	return id
+}
+
+func (l *loader) oauth(n *yamlfile.Node, path string) *OAuth {
+	if n == nil {
+		return nil
+	}
+	secure := func(field string) (string, *url.URL) {
+		text, u := l.url(n.Get(field), "oauth."+field)
+		if u != nil && !identity.Secure(u) {
+			n.Get(field).Mistakef("oauth.%s must be https, unless it is on loopback", field)
+		}
+		return text, u
+	}
+	o := &OAuth{Resource: identity.Resource{Mapping: mapping(n)}}
+	o.Issuer, _ = secure("issuer")
+	o.KeysURL, _ = secure("jwksUrl")
+	o.Audience, _ = l.expand(n.Get("audience"))
+	if _, o.URL = secure("resource"); o.URL != nil {
+		o.Audience = cmp.Or(o.Audience, o.URL.String())
+		if o.URL.Path != path {
+			n.Get("resource").Mistakef("oauth.resource is the URL at which clients reach this endpoint, so its path must be %s", path)
+		}
+	}
+	if o.Actor["id"] == nil {
+		o.Actor["id"] = []string{"sub"}
+	}
+	for _, scope := range n.Get("scopes").Items() {
+		o.Scopes = append(o.Scopes, scope.Text())
+	}
+	_, o.Roots = l.caFile(n.Get("caFile"))
+	return o
+}
+
+func spiffe(n *yamlfile.Node) *identity.SPIFFE {
+	if n == nil {
+		return nil
+	}
+	s := &identity.SPIFFE{}
+	for _, item := range n.Get("allow").Items() {
+		pattern := strings.TrimSpace(item.Text())
+		if id, err := spiffeid.FromString(strings.TrimSuffix(pattern, "/*")); err != nil || id.Path() == "" && !strings.HasSuffix(pattern, "/*") {
+			item.Mistakef("%q must be a workload's id, such as spiffe://cluster.local/ns/shop/sa/agent, or end in /* for all below it", pattern)
+		}
+		s.Allow = append(s.Allow, pattern)
+	}
+	return s
+}
+
+// An attribute's name becomes part of a header's.
+var attributeName = regexp.MustCompile(`^[A-Za-z]\w*$`)
+
+func mapping(n *yamlfile.Node) identity.Mapping {
+	m := identity.Mapping{Actor: map[string][]string{}, Policy: map[string]identity.Test{}}
+	taken := map[string]bool{}
+	for _, attribute := range n.Get("actor").Members() {
+		if !attributeName.MatchString(attribute.Key) || taken[strings.ToLower(attribute.Key)] {
+			attribute.Mistakef("the attribute %q must be a name of letters, digits and underscores that differs from the others in more than case", attribute.Key)
+		}
+		m.Actor[attribute.Key], taken[strings.ToLower(attribute.Key)] = steps(attribute), true
+	}
+	for _, attribute := range n.Get("policy").Members() {
+		m.Policy[attribute.Key] = identity.Test{Path: steps(cmp.Or(attribute.Get("at"), attribute)), Has: attribute.Get("has").Text()}
+	}
+	return m
+}
+
+// steps reads a dotted path, or a list for names that hold dots themselves.
+func steps(n *yamlfile.Node) (path []string) {
+	if n.Kind() != '[' {
+		return strings.Split(n.Text(), ".")
+	}
+	for _, step := range n.Items() {
+		path = append(path, step.Text())
+	}
+	return path
+}
