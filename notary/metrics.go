@@ -6,6 +6,8 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
+
+	"mcpgate/notary/record"
 )
 
 var (
@@ -24,6 +26,15 @@ var (
 		Name: "mcpgate_notary_slots", Help: "How many runs and downloads can be under way.",
 	}, []string{"kind"})
 )
+
+// declareFaults starts the series of the notary's own faults at zero.
+// Prometheus sees no increase in one that is born at 1.
+func declareFaults() {
+	checksDone.WithLabelValues("none", "notary_failed", "false")
+	checksDone.WithLabelValues("none", "runner_busy", "false")
+	checksDone.WithLabelValues(string(record.ManualReview), "trace_unavailable", "false")
+	checksDone.WithLabelValues(string(record.ManualReview), "run_incomplete", "false")
+}
 
 func countCheck(result Result, err error, took time.Duration) {
 	verdict, reason, cached := "none", result.ReasonCode, strconv.FormatBool(result.Cached)

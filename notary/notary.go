@@ -68,6 +68,7 @@ type Notary struct {
 
 // New returns a notary.
 func New(o Options) *Notary {
+	declareFaults()
 	return &Notary{Options: o, Lifetime: context.Background(), runs: newSlots("run", runSlots), downloads: newSlots("download", downloadSlots), slotWait: 10 * time.Second}
 }
 

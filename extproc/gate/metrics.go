@@ -18,6 +18,9 @@ var (
 	inFlight = promauto.NewGaugeVec(prometheus.GaugeOpts{
 		Name: "mcpgate_calls_in_flight", Help: "Tool calls under way.",
 	}, []string{"endpoint"})
+	inFlightLimit = promauto.NewGaugeVec(prometheus.GaugeOpts{
+		Name: "mcpgate_calls_in_flight_limit", Help: "How many tool calls can be under way.",
+	}, []string{"endpoint"})
 	gatewayTime = promauto.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "mcpgate_gateway_duration_seconds", Help: "A tool call's time in the gateway, identify and Redis included, and the upstream not.",
 		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10},
