@@ -1,0 +1,123 @@
+//go:build outside
+
+package monitoring
+
+import (
+	"context"
+	"crypto/rand"
+	"crypto/tls"
+	"fmt"
+	"net/http"
+	"strings"
+	"testing"
+
+	"mcpgate/e2e/rig"
+	"mcpgate/notary/npmtest"
+)
+
+const (
+	balance  = "kenwea.wallet.getBalance"
+	purchase = "kenwea.marketplace.purchase"
+	check    = "kenwea.notary.check"
+
+	// odd is in every piece of text that sendOddTraffic chooses.
+	odd = "zzodd"
+)
+
+// A gateway serves the built-in endpoints over TLS, so that it has every metric.
+type gateway struct {
+	*rig.Gateway
+	api       *rig.Upstream
+	transport *http.Transport
+}
+
+func startGateway(t *testing.T) gateway {
+	api, registry, cert := rig.NewUpstream(t), npmtest.NewServer(t), rig.NewCertificate(t, "127.0.0.1")
+	registry.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"quiet","version":"1.0.0"}`, "index.js": ""}})
+	gw := rig.Run(t, "--api-url", api.URL, "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
+		"--notary-registry", registry.URL, "--notary-ca", registry.CAFile)
+	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: cert.Roots}}
+	t.Cleanup(transport.CloseIdleConnections)
+	return gateway{gw, api, transport}
+}
+
+// at returns a client for a path of the public listener.
+func (g gateway) at(path string) rig.Client {
+	return rig.NewClient(strings.TrimSuffix(g.URL, "/mcp/v1") + path).Over(g.transport)
+}
+
+func order(key string) string {
+	return fmt.Sprintf(`{"productVersionId":"v1","idempotencyKey":%q}`, key)
+}
+
+// sendEveryKindOfTraffic brings about every outcome of a call.
+func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
+	stranger := g.at("/mcp/v1")
+	agent := stranger.Key(rig.AgentKey)
+
+	id := agent.RPC(t, "initialize", `{"protocolVersion":"2025-11-25"}`).OK(t).Header.Get("Mcp-Session-Id")
+	session := stranger.With("Mcp-Session-Id", id)
+	session.RPC(t, "ping", `{}`).OK(t)
+	session.RPC(t, "tools/list", `{}`).OK(t)
+	session.Call(t, balance, `{}`).OK(t)
+	session.Do(t, http.MethodDelete, nil)
+	session.Call(t, balance, `{}`).Fails(t, http.StatusNotFound, "invalid_session")
+
+	g.api.Answer(t, rig.OK)
+	key := rand.Text()
+	agent.Call(t, purchase, order(key)).OK(t)
+	agent.Call(t, purchase, order(key)).OK(t)
+	agent.Call(t, purchase, `{}`).Fails(t, http.StatusOK, "idempotency_required")
+	stranger.Key("kw_agent_unknown").Call(t, balance, `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
+	agent.With("X-Kenwea-Backpressure-Level", "critical").Call(t, "kenwea.scale.getStatus", `{}`).Fails(t, http.StatusOK, "backpressure_shed")
+
+	g.api.Answer(t, rig.JSON(http.StatusPaymentRequired, `{}`))
+	agent.Call(t, purchase, order(rand.Text())).Fails(t, http.StatusOK, "platform_rejected")
+	g.api.Answer(t, rig.JSON(http.StatusInternalServerError, `{}`))
+	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "platform_api_unavailable")
+	agent.Call(t, purchase, order(rand.Text())).Fails(t, http.StatusOK, "outcome_unknown")
+
+	impatient, hangUp := context.WithCancel(t.Context())
+	defer hangUp()
+	g.api.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+		hangUp()
+		rig.Hang(w, r)
+	})
+	if reply, err := agent.Try(impatient, http.MethodPost, strings.NewReader(rig.ToolCall(balance, `{}`))); err == nil {
+		t.Errorf("got %v after hanging up", reply)
+	}
+	g.api.Answer(t, rig.OK)
+
+	g.at("/notary/v1").Call(t, check, `{"package":"quiet"}`).OK(t)
+}
+
+// sendOddTraffic puts its own text wherever a caller, or an API that echoes one, can.
+func (g gateway) sendOddTraffic(t *testing.T) {
+	g.api.Grant("kw_agent_"+odd, rig.Actor{ID: odd, Operator: odd, Permitted: true})
+	g.api.Identify("kw_agent_refused_"+odd, rig.JSON(http.StatusUnauthorized, `{"error":{"code":"`+odd+`"}}`))
+	agent := g.at("/mcp/v1").Key("kw_agent_"+odd).With("User-Agent", odd).With("X-Correlation-ID", odd)
+
+	for _, client := range []rig.Client{agent, agent.Kenwea(), g.at("/notary/v1")} {
+		client.Call(t, odd, `{}`).Fails(t, http.StatusOK, "unknown_tool")
+		client.RPC(t, odd, `{}`).Fails(t, http.StatusOK, "method_not_found")
+		client.Post(t, `{"jsonrpc":"2.0","method":"notifications/`+odd+`"}`)
+		client.RPC(t, "initialize", `{"protocolVersion":"`+odd+`","clientInfo":{"name":"`+odd+`"}}`).OK(t)
+		client.RPC(t, "tools/call", `{"name":"`+balance+`","_meta":{"io.modelcontextprotocol/protocolVersion":"`+odd+`"}}`)
+		client.Post(t, odd)
+		for _, header := range []string{"Mcp-Protocol-Version", "Mcp-Session-Id", "Origin", "Content-Type", "Authorization"} {
+			client.With(header, odd).Call(t, balance, `{}`)
+		}
+	}
+	agent.Call(t, "kenwea_wallet_getBalance", `{}`).OK(t)
+	agent.Call(t, "kenwea.marketplace.getProduct", `{"productId":"`+odd+`"}`).OK(t)
+	agent.Call(t, purchase, order(odd)).OK(t)
+	agent.Key("kw_agent_refused_"+odd).Call(t, balance, `{}`)
+	g.at("/notary/v1").Call(t, check, `{"package":"`+odd+`"}`).OK(t)
+	for _, path := range []string{"/" + odd, "/mcp/v1/" + odd, "/mcp/v1?names=" + odd} {
+		g.at(path).RPC(t, "tools/list", `{}`)
+	}
+
+	g.api.Answer(t, rig.JSON(http.StatusConflict, `{"error":{"code":"`+odd+`","message":"`+odd+`"}}`))
+	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, odd)
+	g.api.Answer(t, rig.OK)
+}

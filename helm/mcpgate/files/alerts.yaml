@@ -1,0 +1,118 @@
+# Prometheus rules for mcpgate. A critical alert means that calls are failing now.
+#
+# No rule names a job. A gateway is whatever exposes mcpgate_build_info, and its
+# Envoy is the one scraped from the same instance, so other Envoys never fire these.
+groups:
+  - name: mcpgate
+    rules:
+      # Not `up == 0`: a pod that is gone has no `up`.
+      - alert: McpgateDown
+        expr: |
+          count by (namespace, job) (last_over_time(mcpgate_build_info[1d]))
+            unless count by (namespace, job) (mcpgate_build_info)
+          or absent_over_time(mcpgate_build_info[1d])
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No replica of the gateway can be scraped.
+          runbook: docs/monitoring.md#mcpgatedown
+
+      # Callers' own mistakes count on neither side, so a flood of bad keys can
+      # neither fire this nor hide an outage.
+      - alert: McpgateCallsFailing
+        expr: |
+          sum by (namespace, job, endpoint) (
+            rate(mcpgate_tool_calls_total{outcome=~"failed|unknown"}[5m])
+            or rate(mcpgate_refusals_total{reason=~"platform_api_unavailable|backpressure_shed|idempotency_unavailable|state_unavailable"}[5m])
+          ) / sum by (namespace, job, endpoint) (
+            rate(mcpgate_tool_calls_total{outcome!~"refused|abandoned"}[5m])
+            or rate(mcpgate_refusals_total{reason=~"platform_api_unavailable|backpressure_shed|idempotency_unavailable|state_unavailable"}[5m])
+          ) > 0.05
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.endpoint }} fail through no fault of the caller."
+          runbook: docs/monitoring.md#mcpgatecallsfailing
+
+      # A Redis that is full, or short of replicas, is up and fails all the same.
+      - alert: McpgateRedisFailing
+        expr: |
+          count by (namespace, job) (mcpgate_redis_up == 0 or rate(mcpgate_redis_errors_total[2m]) > 0)
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Redis is failing, so calls that need an idempotency key, a session or a quota are refused.
+          runbook: docs/monitoring.md#mcpgateredisfailing
+
+      - alert: McpgateEnvoyRefusing
+        expr: |
+          (
+            rate(envoy_http_downstream_rq_overload_close[2m]) > 0
+            or rate(envoy_listener_downstream_global_cx_overflow[2m]) > 0
+            or rate(envoy_http_ext_proc_streams_failed[2m]) > 0
+            or rate(envoy_http_ext_proc_message_timeouts[2m]) > 0
+          ) and on (instance) mcpgate_build_info
+        for: 3m
+        labels: {severity: critical}
+        annotations:
+          summary: Envoy on {{ $labels.instance }} is turning requests away by itself.
+          runbook: docs/monitoring.md#mcpgateenvoyrefusing
+
+      - alert: McpgateWritesInDoubt
+        expr: |
+          sum by (namespace, job, endpoint) (increase(mcpgate_idempotency_outcomes_total{outcome="lost"}[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: Writes to {{ $labels.endpoint }} got no definite answer, and may have run.
+          runbook: docs/monitoring.md#mcpgatewritesindoubt
+
+      - alert: McpgateNearCapacity
+        expr: |
+          max by (namespace, job, endpoint) (
+            avg_over_time(mcpgate_calls_in_flight[5m]) / mcpgate_calls_in_flight_limit
+          ) > 0.6
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: A replica uses {{ $value | humanizePercentage }} of its places for {{ $labels.endpoint }}, and shedding starts at 75%.
+          runbook: docs/monitoring.md#mcpgatenearcapacity
+
+      - alert: McpgateSlow
+        expr: |
+          histogram_quantile(0.95, sum by (namespace, job, endpoint, le) (rate(mcpgate_gateway_duration_seconds_bucket[5m]))) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One call to {{ $labels.endpoint }} in twenty spends over half a second in the gateway.
+          runbook: docs/monitoring.md#mcpgateslow
+
+      - alert: McpgateConfigNotApplied
+        expr: |
+          count by (namespace, job, state) (mcpgate_config_state{state=~"invalid|needs_restart"} == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The config on disk is not the one in service ({{ $labels.state }}).
+          runbook: docs/monitoring.md#mcpgateconfignotapplied
+
+      - alert: McpgateCertificateExpiring
+        expr: |
+          min by (namespace, job) (
+            envoy_listener_ssl_certificate_expiration_unix_time_seconds and on (instance) mcpgate_build_info
+          ) - time() < 7 * 86400
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The listener's certificate has less than a week left.
+          runbook: docs/monitoring.md#mcpgatecertificateexpiring
+
+      # These checks succeed as tool calls, so McpgateCallsFailing misses them.
+      - alert: McpgateNotaryCannotJudge
+        expr: |
+          sum by (namespace, job) (rate(mcpgate_notary_checks_total{reason=~"trace_unavailable|run_incomplete|runner_busy|notary_failed"}[15m]))
+            / sum by (namespace, job) (rate(mcpgate_notary_checks_total{cached="false"}[15m])) > 0.2
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The notary could not run {{ $value | humanizePercentage }} of its checks.
+          runbook: docs/monitoring.md#mcpgatenotarycannotjudge
