@@ -4,6 +4,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -27,10 +28,13 @@ func (c *call) forward(r catalog.Request) *Forward {
 	} else {
 		c.introduce(&headers)
 	}
-	if r.Body != nil {
-		headers.Add("content-type", "application/json")
-	}
+	headers.Add("content-type", r.ContentType)
 	headers.Add("idempotency-key", c.upstreamKey())
+	for _, filled := range r.Headers { // an argument never joins a header of the endpoint's
+		if !slices.ContainsFunc(headers, func(h mcpcore.Header) bool { return catalog.SameHeader(h.Name, filled.Name) }) {
+			headers = append(headers, filled)
+		}
+	}
 	return &Forward{r.Method, c.endpoint.Upstream.BasePath + r.Target, headers, r.Body, c.tool.Timeout}
 }
 

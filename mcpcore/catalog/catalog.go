@@ -67,6 +67,8 @@ type Tool struct {
 	// Scopes are the OAuth scopes that a caller must hold.
 	Scopes   []string
 	Mirrored []mcpcore.MirroredArgument
+	// Headers names the request headers that arguments fill, in lower case.
+	Headers []string
 
 	schema        *jsonschema.Schema
 	shape         shape

@@ -83,7 +83,7 @@ func (l *loader) loadAction(t *Tool, n *yamlfile.Node) {
 		t.loadRoute(n)
 	default:
 		t.answer = l.expression(answer)
-		for _, field := range []string{"query", "body"} {
+		for _, field := range []string{"query", "headers", "body", "bodyArgument", "contentType", "rename", "styles"} {
 			n.Get(field).Mistakef("a tool with an answer sends no request: remove %s", field)
 		}
 		if n.Get("write").Bool(false) {

@@ -1,9 +1,6 @@
 package catalog
 
 import (
-	"maps"
-	"net/url"
-	"strconv"
 	"strings"
 
 	"mcpgate/mcpcore"
@@ -16,59 +13,72 @@ const maxTargetBytes = 8 << 10
 type Request struct {
 	// Target is the escaped path and query, without the upstream's base path.
 	Method, Target string
-	// Body is JSON, or nil for none.
-	Body []byte
+	// Headers are those that arguments fill.
+	Headers mcpcore.Headers
+	// ContentType is empty if there is no body.
+	ContentType string
+	Body        []byte
 }
 
 // Request builds the upstream request of a tool that is not local, from
 // arguments that passed [Tool.Check].
 func (t *Tool) Request(a *Arguments) (Request, *mcpcore.Error) {
 	r := t.route
-	target, err := r.fillPath(a.values)
+	target, err := r.target(a.values)
 	if err != nil {
 		return Request{}, err
 	}
-	if target, err = r.appendQuery(target, a.values); err != nil {
+	request := Request{Method: r.method, Target: target}
+	if request.Headers, err = r.fillHeaders(a.values); err != nil {
 		return Request{}, err
 	}
-	if len(target) > maxTargetBytes {
-		return Request{}, targetTooLong()
+	if r.body != nil {
+		request.ContentType, request.Body, err = r.body.fill(a.values, t.shape)
 	}
-	request := Request{Method: r.method, Target: string(target)}
-	if r.hasBody {
-		body := maps.Clone(a.values)
-		for _, name := range r.notInBody {
-			delete(body, name)
-		}
-		request.Body = encode(body)
-	}
-	return request, nil
+	return request, err
 }
 
-func targetTooLong() *mcpcore.Error {
-	return mcpcore.ValidationFailed.Errorf("the arguments that go in the URL make it longer than %d bytes: send shorter or fewer values", maxTargetBytes)
-}
-
-func (r *route) fillPath(values object) ([]byte, *mcpcore.Error) {
-	var path []byte
+func (r *route) target(values object) (string, *mcpcore.Error) {
+	var target []byte
 	for _, part := range r.path {
-		path = append(path, part.literal...)
-		if part.argument == "" {
-			continue
+		text, err := part.fill(values)
+		if err != nil {
+			return "", err
 		}
-		text, ok := scalarText(values[part.argument])
-		if !ok {
-			return nil, mcpcore.ValidationFailed.Errorf("%s goes in the path, so it must be a string, a number or a boolean", part.argument)
-		}
-		if text == "" {
-			return nil, mcpcore.ValidationFailed.Errorf("%s must not be empty", part.argument)
-		}
-		if hasDotSegment(text) || hasDotSegment(part.before+text+part.after) {
-			return nil, mcpcore.ValidationFailed.Errorf(`%s goes in the path, so it cannot be or hold the segment "." or "..", as %s does`, part.argument, mcpcore.Quote(text))
-		}
-		path = append(path, escape(text)...)
+		target = append(append(target, part.literal...), text...)
 	}
-	return path, nil
+	query := form{place: "the query", limit: maxTargetBytes, text: []byte(r.fixedQuery)}
+	if err := query.addAll(r.query, values); err != nil {
+		return "", err
+	}
+	if len(query.text) > 0 {
+		target = append(append(target, '?'), query.text...)
+	}
+	if len(target) > maxTargetBytes {
+		return "", mcpcore.ValidationFailed.Errorf("the arguments that go in the URL make it longer than %d bytes: send shorter or fewer values", maxTargetBytes)
+	}
+	return string(target), nil
+}
+
+func (p pathPart) fill(values object) (string, *mcpcore.Error) {
+	if p.argument == "" {
+		return "", nil
+	}
+	text, err := p.text(values[p.argument], "the path")
+	switch {
+	case err != nil:
+		return "", err
+	case text == "":
+		return "", mcpcore.ValidationFailed.Errorf("%s must not be empty", p.argument)
+	case hasDotSegment(text) || hasDotSegment(p.before+text+p.after):
+		return "", mcpcore.ValidationFailed.Errorf(`%s goes in the path, so it cannot be or hold the segment "." or "..", as %s does`, p.argument, mcpcore.Quote(text))
+	case !p.spans:
+		return p.escape(text), nil
+	case strings.Contains("/"+text+"/", "//"):
+		return "", mcpcore.ValidationFailed.Errorf("%s must not start or end with a slash, or hold two in a row", p.argument)
+	default:
+		return strings.ReplaceAll(p.escape(text), "%2F", "/"), nil
+	}
 }
 
 // hasDotSegment reads text as the laxest server would: slashes and backslashes
@@ -81,43 +91,3 @@ func hasDotSegment(text string) bool {
 	}
 	return false
 }
-
-func (r *route) appendQuery(target []byte, values object) ([]byte, *mcpcore.Error) {
-	separator := "?"
-	if r.fixedQuery != "" {
-		target, separator = append(target, "?"+r.fixedQuery...), "&"
-	}
-	for _, name := range r.query {
-		items, repeated := values[name].([]any)
-		if !repeated && values[name] != nil {
-			items = []any{values[name]}
-		}
-		for _, item := range items {
-			text, ok := scalarText(item)
-			if !ok {
-				return nil, mcpcore.ValidationFailed.Errorf("%s goes in the query, so it must be a string, a number, a boolean or an array of those", name)
-			}
-			if target, separator = append(target, separator+escape(name)+"="+escape(text)...), "&"; len(target) > maxTargetBytes {
-				return nil, targetTooLong()
-			}
-		}
-	}
-	return target, nil
-}
-
-func scalarText(value any) (string, bool) {
-	switch value := value.(type) {
-	case string:
-		return value, true
-	case number:
-		return string(value), true
-	case bool:
-		return strconv.FormatBool(value), true
-	default:
-		return "", false
-	}
-}
-
-// escape leaves only unreserved characters. url.PathEscape would keep ":",
-// which in /things/{id}:cancel selects another operation.
-func escape(text string) string { return strings.ReplaceAll(url.QueryEscape(text), "+", "%20") }

@@ -120,6 +120,12 @@ func (s shape) mayBe(jsonType string) bool {
 	})
 }
 
+// flat reports whether a value is a scalar or an array of them, as far as is declared.
+func (s shape) flat() bool {
+	item := s.item(s.prefix())
+	return !s.mayBe("object") && !item.mayBe("object") && !item.mayBe("array")
+}
+
 // refusesNull reports whether a member is declared and cannot be null.
 func (s shape) refusesNull(name string) bool {
 	refused, allowed := false, false
