@@ -35,7 +35,7 @@ func main() {
 		},
 	}
 	root.SetVersionTemplate("mcpgate {{.Version}}\n")
-	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), notaryCommand(), versionCommand())
+	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), importCommand(), notaryCommand(), versionCommand())
 
 	if cmd, err := root.ExecuteC(); err != nil {
 		if code, ok := errors.AsType[exitCode](err); ok {

@@ -1,0 +1,186 @@
+package openapi
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+)
+
+// One operation's schemas may be this deep, and have this many parts.
+const (
+	maxDepth = 100
+	maxParts = 50_000
+)
+
+// A converter reads the schemas of one operation.
+type converter struct {
+	spec  *Spec
+	notes []string
+	forms map[string]*form // by the identity of their parts
+	depth int
+	parts int
+}
+
+func newConverter(s *Spec) *converter { return &converter{spec: s, forms: map[string]*form{}} }
+
+func (c *converter) notef(format string, args ...any) {
+	if note := fmt.Sprintf(format, args...); !slices.Contains(c.notes, note) {
+		c.notes = append(c.notes, note)
+	}
+}
+
+// parts are the schemas that all apply to one value. Where they disagree, the
+// first counts.
+type parts []*node
+
+func (p parts) each(keyword string) (values []*node) {
+	for _, part := range p {
+		if value := part.Get(keyword); value != nil {
+			values = append(values, value)
+		}
+	}
+	return values
+}
+
+func (p parts) get(keyword string) *node { return cmp.Or(p.each(keyword)...) }
+
+// gather adds schemas, and what they include by $ref and allOf.
+func (c *converter) gather(all parts, schemas ...*node) (_ parts, err error) {
+	for _, n := range schemas {
+		if n.Kind() != '{' || slices.Contains(all, n) {
+			continue
+		}
+		if c.parts++; c.parts > maxParts || len(all) > 10*maxDepth {
+			return nil, fmt.Errorf("its schemas are too large: they have over %d parts, or %d for one value", maxParts, 10*maxDepth)
+		}
+		included := n.Get("allOf").Items()
+		if ref := n.Get("$ref"); ref.Kind() == '"' {
+			target, err := c.spec.lookup(ref.Text())
+			if err != nil {
+				return nil, err
+			}
+			included = slices.Concat([]*node{target}, included)
+		}
+		if all, err = c.gather(append(all, n), included...); err != nil {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// convert merges the schemas of a value, which notes call by the label.
+func (c *converter) convert(label string, schemas ...*node) (*schema, error) {
+	all, err := c.gather(nil, schemas...)
+	if err != nil {
+		return nil, err
+	}
+	s := &schema{description: cmp.Or(scalar(all.get("description")), scalar(all.get("title"))), nullable: all.nullable()}
+	// A part that only refers or describes makes no new form, so cycles end.
+	var identity []byte
+	for _, part := range all {
+		if slices.ContainsFunc(part.Members(), func(m *node) bool { return constrains(m.Key) }) {
+			identity = fmt.Appendf(identity, "%p", part)
+		}
+	}
+	if s.form = c.forms[string(identity)]; s.form != nil {
+		return s, nil
+	}
+	if c.depth++; c.depth > maxDepth {
+		return nil, fmt.Errorf("its schemas nest more than %d deep", maxDepth)
+	}
+	defer func() { c.depth-- }()
+
+	s.form = &form{name: label}
+	if ref := all.get("$ref").Text(); ref != "" {
+		s.name = path.Base(ref)
+	}
+	c.forms[string(identity)] = s.form
+	c.readKeywords(s.form, all, label)
+	return s, cmp.Or(c.readMembers(s.form, all, label), c.readItems(s.form, all, label), c.readChoices(s.form, all, label))
+}
+
+func (c *converter) readMembers(f *form, all parts, label string) error {
+	var names []string
+	declared := map[string][]*node{}
+	for _, properties := range all.each("properties") {
+		for _, p := range properties.Members() {
+			if declared[p.Key] == nil {
+				names = append(names, p.Key)
+			}
+			declared[p.Key] = append(declared[p.Key], p)
+		}
+	}
+	for _, list := range all.each("required") {
+		for _, name := range list.Items() {
+			f.require(scalar(name))
+		}
+	}
+	for _, name := range names {
+		own, err := c.gather(nil, declared[name]...)
+		if err != nil {
+			return err
+		}
+		// These are not for a request, even if they are required.
+		if own.get("readOnly").Bool(false) || declared[name][0].Kind() == 'f' {
+			f.required = slices.DeleteFunc(f.required, func(other string) bool { return other == name })
+			continue
+		}
+		if declared[name][0].Get("required").Bool(false) { // as JSON Schema's draft 3 had it
+			f.require(name)
+		}
+		member, err := c.convert(name, declared[name]...)
+		if err != nil {
+			return err
+		}
+		f.properties = append(f.properties, property{name, member})
+	}
+
+	others := all.get("additionalProperties")
+	f.open = others.Kind() == '{' || others.Kind() == 't' || all.get("patternProperties") != nil
+	f.closed = !f.open && others != nil && len(all.each("anyOf"))+len(all.each("oneOf")) == 0
+	if others.Kind() != '{' || all.get("patternProperties") != nil {
+		return nil
+	}
+	var err error
+	f.others, err = c.convert(label, others)
+	return err
+}
+
+func (f *form) require(name string) {
+	if !slices.Contains(f.required, name) {
+		f.required = append(f.required, name)
+	}
+}
+
+func (c *converter) readItems(f *form, all parts, label string) (err error) {
+	if all.get("items").Kind() == '[' {
+		c.notef("the tuple in %q is left to the API to check", label)
+	} else if f.is("array") && all.get("prefixItems") == nil {
+		f.items, err = c.convert(label, all.each("items")...)
+	}
+	return err
+}
+
+// readChoices reads oneOf as anyOf. Its branches often overlap, and a value
+// that fits two would be refused here although the API takes it.
+func (c *converter) readChoices(f *form, all parts, label string) error {
+	for _, list := range slices.Concat(all.each("oneOf"), all.each("anyOf")) {
+		var choice []*schema
+		for _, item := range list.Items() {
+			branch, err := c.convert(label, item)
+			if err != nil {
+				return err
+			}
+			choice = append(choice, branch)
+		}
+		// A parent that lists its heirs, which include it, would be checked without end.
+		if slices.ContainsFunc(choice, func(s *schema) bool { return !s.all(func(g *form) bool { return g != f }, map[*form]bool{}) }) {
+			continue
+		}
+		if len(choice) > 0 {
+			f.choices = append(f.choices, choice)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,78 @@
+package openapi
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+	"strings"
+)
+
+// An operation is one method of one path.
+type operation struct {
+	method, path string
+	id           string // its operationId, if any
+	name         string // its tool's
+	tags         []string
+	source, item *node // the operation, and the path item that holds it
+	// broken says why the specification gives no way to call it.
+	broken error
+}
+
+func (o *operation) route() string { return strings.TrimSpace(o.method + " " + o.path) }
+
+var methods = []string{"get", "head", "post", "put", "patch", "delete", "options", "trace", "query"}
+
+func (s *Spec) listOperations() (all []*operation) {
+	for _, path := range s.root.Get("paths").Members() {
+		if strings.HasPrefix(path.Key, "x-") {
+			continue
+		}
+		item, err := s.resolve(path)
+		if err != nil {
+			all = append(all, &operation{path: path.Key, broken: err})
+		}
+		for _, member := range slices.Concat(item.Members(), item.Get("additionalOperations").Members()) {
+			if !slices.Contains(methods, strings.ToLower(member.Key)) && item.Get(member.Key) != nil {
+				continue
+			}
+			o := &operation{method: strings.ToUpper(member.Key), path: path.Key, item: item}
+			if o.source, o.broken = s.resolve(member); o.broken == nil && o.source.Kind() != '{' {
+				o.broken = errors.New("the operation is not an object")
+			}
+			o.id = scalar(o.source.Get("operationId"))
+			for _, tag := range o.source.Get("tags").Items() {
+				o.tags = append(o.tags, scalar(tag))
+			}
+			all = append(all, o)
+		}
+	}
+	return all
+}
+
+func (o *operation) description() string {
+	summary := cmp.Or(scalar(o.source.Get("summary")), scalar(o.item.Get("summary")))
+	text := cmp.Or(scalar(o.source.Get("description")), scalar(o.item.Get("description")))
+	if !strings.HasPrefix(text, summary) {
+		text = summary + "\n\n" + text
+	}
+	text = cmp.Or(strings.TrimSpace(text), "Calls "+o.route()+".")
+	if o.source.Get("deprecated").Bool(false) {
+		text = "Deprecated. " + text
+	}
+	return prose(text, maxDescription)
+}
+
+// parameters are the operation's own, and those of its path that it does not replace.
+func (s *Spec) parameters(o *operation) (all []*node, _ error) {
+	for _, written := range slices.Concat(o.item.Get("parameters").Items(), o.source.Get("parameters").Items()) {
+		p, err := s.resolve(written)
+		if err != nil {
+			return nil, err
+		}
+		all = append(slices.DeleteFunc(all, func(earlier *node) bool {
+			name, other := scalar(p.Get("name")), scalar(earlier.Get("name"))
+			return placeOf(p) == placeOf(earlier) && (name == other || placeOf(p) == inHeader && strings.EqualFold(name, other))
+		}), p)
+	}
+	return all, nil
+}

@@ -1,0 +1,90 @@
+package openapi
+
+import (
+	"fmt"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+// BaseURL completes an upstream with the specification's base path. An upstream
+// with a path of its own stands, unless that is only the start of the base path.
+func (s *Spec) BaseURL(upstream url.URL) *url.URL {
+	servers := serverURLs(s.root.Get("servers"))
+	if s.swagger {
+		servers = []url.URL{{Path: scalar(s.root.Get("basePath"))}}
+	}
+	path := trimSlashes(upstream.Path)
+	var base string
+	if len(servers) > 0 {
+		named := slices.IndexFunc(servers, func(u url.URL) bool { return strings.EqualFold(u.Host, upstream.Host) })
+		base = trimSlashes(servers[max(named, 0)].Path)
+	}
+	if strings.HasPrefix(base+"/", path+"/") {
+		path, upstream.RawPath = base, ""
+	}
+	upstream.Path, upstream.RawPath = path, strings.TrimRight(upstream.RawPath, "/")
+	return &upstream
+}
+
+func trimSlashes(path string) string {
+	return strings.TrimSuffix("/"+strings.Trim(strings.TrimPrefix(path, "."), "/"), "/")
+}
+
+// serverURL splits by hand, because url.Parse refuses a host that still holds a {variable}.
+var serverURL = regexp.MustCompile(`^(?:(?:[^/]*:)?//([^/]*)|([^/.][^/]*[.:][^/]*[^/\d][^/]*|\{[^/]*))?([^?#]*)`)
+
+func serverURLs(servers *node) (all []url.URL) {
+	for _, server := range servers.Items() {
+		text := scalar(server.Get("url"))
+		for _, variable := range server.Get("variables").Members() {
+			text = strings.ReplaceAll(text, "{"+variable.Key+"}", scalar(variable.Get("default")))
+		}
+		parts := serverURL.FindStringSubmatch(text)
+		path, err := url.PathUnescape(parts[3])
+		if err != nil {
+			path = parts[3]
+		}
+		all = append(all, url.URL{Host: parts[1] + parts[2], Path: trimSlashes(path)})
+	}
+	return all
+}
+
+// checkServer refuses an operation that is not served where the others are.
+func (s *Spec) checkServer(o *operation) error {
+	own, usual := serverURLs(o.source.Get("servers")), serverURLs(s.root.Get("servers"))
+	if len(own) == 0 {
+		own = serverURLs(o.item.Get("servers"))
+	}
+	if len(own) == 0 || slices.ContainsFunc(own, func(u url.URL) bool { return slices.Contains(usual, u) || len(usual) == 0 && u.Path == "" }) {
+		return nil
+	}
+	return fmt.Errorf("it has a server of its own, %s%s, and an endpoint has one upstream", own[0].Host, own[0].Path)
+}
+
+var whoami = regexp.MustCompile(`(?i)^(/api)?(/v\d+)?(/auth|/users?)?/(user|me|whoami|myself|userinfo)/?$`)
+
+// IdentifyPath finds a route that is named as if it says who is calling, and
+// that needs a credential. It returns "" if there is none.
+func (s *Spec) IdentifyPath() string {
+	for _, o := range s.operations {
+		security := o.source.Get("security")
+		if security == nil {
+			security = s.root.Get("security")
+		}
+		open := len(security.Items()) == 0 || slices.ContainsFunc(security.Items(), func(way *node) bool { return len(way.Members()) == 0 })
+		if o.method == "GET" && !open && whoami.MatchString(o.path) {
+			return o.path
+		}
+	}
+	return ""
+}
+
+// isCredential reports whether a security scheme names a parameter as its key.
+func (s *Spec) isCredential(in place, name string) bool {
+	schemes := slices.Concat(s.root.Get("securityDefinitions").Members(), s.root.Get("components").Get("securitySchemes").Members())
+	return slices.ContainsFunc(schemes, func(scheme *node) bool {
+		return placeOf(scheme) == in && strings.EqualFold(scalar(scheme.Get("name")), name)
+	})
+}

@@ -1,0 +1,45 @@
+package openapi
+
+import (
+	"strings"
+	"unicode"
+)
+
+// Descriptions are cut to these many characters. Every one is in a model's
+// context on every turn, and some hosts refuse a tool's beyond 1,024.
+const (
+	maxDescription         = 1024
+	maxArgumentDescription = 512
+)
+
+// prose tidies a description, and cuts it at a paragraph, a sentence or a word.
+func prose(text string, most int) string {
+	var lines []string
+	for line := range strings.Lines(strings.TrimSpace(text)) {
+		lines = append(lines, strings.TrimRight(strings.Map(printable, line), " "))
+	}
+	text = strings.Join(lines, "\n")
+	letters := []rune(text)
+	if len(letters) <= most {
+		return text
+	}
+	text = string(letters[:most-2])
+	for _, end := range []string{"\n\n", ". ", " "} {
+		if i := strings.LastIndex(text, end); i > len(text)/2 {
+			return strings.TrimSpace(text[:i+1]) + " …"
+		}
+	}
+	return text + " …"
+}
+
+// oneLine makes a specification's text safe for a terminal and for a comment.
+func oneLine(text string) string {
+	return strings.Join(strings.Fields(strings.Map(printable, text)), " ")
+}
+
+func printable(r rune) rune {
+	if unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r) {
+		return r
+	}
+	return ' '
+}
