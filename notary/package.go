@@ -38,7 +38,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	if c.release != nil {
 		listed := c.release.Manifest.InstallScripts(hasBindingGyp)
 		e.scriptsDiffer = !slices.Equal(listed, scripts)
-		scripts = append(listed, slices.DeleteFunc(scripts, func(s npm.Script) bool { return slices.Contains(listed, s) })...)
+		scripts = slices.Concat(listed, slices.DeleteFunc(scripts, func(s npm.Script) bool { return slices.Contains(listed, s) }))
 		manifests = []npm.Manifest{c.release.Manifest, packed}
 	}
 	name, version := manifests[0].Name, manifests[0].Version

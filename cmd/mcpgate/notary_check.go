@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -54,6 +55,9 @@ func notaryCheckCommand() *cobra.Command {
 }
 
 func checkHere(flags *signerFlags, artifact string) (notary.Result, error) {
+	if strings.TrimSpace(artifact) == "" { // as when a script's variable is unset
+		return notary.Result{}, errors.New("the argument is empty; give a package such as esbuild, or an https URL")
+	}
 	interrupted, _ := signals()
 	dir, err := os.MkdirTemp("", "mcpgate-")
 	if err != nil {

@@ -48,7 +48,7 @@ func notaryKeysCommand() *cobra.Command {
 		ring := record.NewRing()
 		if from != "" {
 			if ring, err = record.KeyFile(from).Read(); err != nil {
-				return err
+				return fmt.Errorf("%w\nCorrect --from", err)
 			}
 		}
 		if err = keys.keyFile().Create(ring); errors.Is(err, fs.ErrExist) {

@@ -110,7 +110,7 @@ func printVerification(v record.Verification) {
 	if !v.Valid {
 		fmt.Println("INVALID:", notary.Printable(v.Reason))
 		if v.KeyID == "" {
-			fmt.Println("If another issuer signed it, give --trust their key list.")
+			fmt.Println("Get an unchanged copy or, if another issuer signed it, give --trust their key list.")
 		}
 		return
 	}

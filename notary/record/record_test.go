@@ -51,7 +51,8 @@ func TestEveryChangedByteFails(t *testing.T) {
 			t.Errorf("signature byte %d does not count", i)
 		}
 	}
-	for hash, want := range map[string]bool{"ABC123": true, " sha256:abc123\n": true, "abc124": false} {
+	const pasted = " sha256:abc123\n"
+	for hash, want := range map[string]bool{"ABC123": true, pasted: true, "abc124": false} {
 		good.ContentSHA256 = hash
 		if got := *Verify(good, lists).MatchesContentSHA256; got != want {
 			t.Errorf("%q matches: %v", hash, got)
