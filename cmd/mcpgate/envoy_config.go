@@ -109,6 +109,9 @@ func (f *edgeFlags) bootstrap(cfg *config.Config, notary envoy.Address) (envoy.C
 		bootstrap.TLS = &f.tls
 	}
 	for _, e := range cfg.Endpoints {
+		if e.Auth.SPIFFE != nil && f.tls.ClientCAFile == "" {
+			return envoy.Config{}, fmt.Errorf("endpoint %s knows its callers by their certificates: give --tls-client-ca the trust bundle, along with --tls-cert and --tls-key", e.Name)
+		}
 		endpoint, err := envoy.NewEndpoint(e.Name, e.Path, e.Upstream.URL, e.Upstream.CAFile)
 		if err != nil {
 			return envoy.Config{}, fmt.Errorf("endpoint %s: %w", e.Name, err)

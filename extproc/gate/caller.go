@@ -2,11 +2,13 @@ package gate
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"mcpgate/extproc/identity"
 	"mcpgate/extproc/store"
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/catalog"
 )
 
 // authenticate returns the caller that the request's key stands for or, if it
@@ -43,8 +45,12 @@ func (x *Exchange) keyHolder() (*identity.Caller, *mcpcore.Error) {
 	return auth.Identify(x.question(key))
 }
 
+// demandCredential lets a message through without one only if some tool is
+// public, and never with a bad one: a caller whose token has just expired would
+// retry as a stranger, and miss its idempotency record.
 func (x *Exchange) demandCredential() (err *mcpcore.Error) {
-	if x.caller, err = x.keyHolder(); x.caller == nil && err == nil {
+	public := func(t *catalog.Tool) bool { return t.Public }
+	if x.caller, err = x.keyHolder(); x.caller == nil && err == nil && !slices.ContainsFunc(x.endpoint.Catalog.Tools, public) {
 		return x.endpoint.Auth.Demand()
 	}
 	return err

@@ -24,7 +24,7 @@ func (x *Exchange) resourceMetadata() *mcpcore.Reply {
 	for _, tool := range e.Catalog.Tools {
 		scopes = append(scopes, tool.Scopes...)
 	}
-	return x.status(string(oauth.Metadata(e.Catalog.Name, scopes)))
+	return x.status(string(oauth.Metadata(e.Catalog.Name, x.query, scopes)))
 }
 
 // checkScopes is apart from the access rules, which hide a tool. One that only

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -53,31 +54,38 @@ func newKeySet(issuer, url string, transport http.RoundTripper, log *slog.Logger
 	return s
 }
 
-func (s *keySet) verify(signed *jose.JSONWebSignature) error {
-	header, known := signed.Signatures[0].Header, s.known.Load()
-	if len(known.matching(header)) == 0 || time.Since(known.tried) > keysFreshFor {
-		shared, _, _ := s.flights.Do("", func() (any, error) { return s.refresh(), nil })
-		known = shared.(*knownKeys)
+func (s *keySet) verify(token *jose.JSONWebSignature) error {
+	refresh := func() <-chan singleflight.Result {
+		return s.flights.DoChan("", func() (any, error) { return s.refresh(), nil })
 	}
-	candidates := known.matching(header)
-	for _, key := range candidates {
-		if _, err := signed.Verify(key); err == nil {
-			return nil
-		}
+	switch known := s.known.Load(); {
+	case time.Since(known.tried) <= keysFreshFor && known.signed(token):
+		return nil
+	case known.failing() && time.Since(known.fetched) <= keysKeptFor && known.signed(token):
+		refresh() // nobody waits a second time for an issuer that is down
+		return nil
 	}
-	if len(candidates) == 0 && known.tried.After(known.fetched) {
+	// Even a known key id may by now name another key.
+	switch known := (<-refresh()).Val.(*knownKeys); {
+	case known.signed(token):
+		return nil
+	case known.failing():
 		return errNoKeys
 	}
 	return errors.New("its signature is not by a current key of the issuer")
 }
 
-func (k *knownKeys) matching(h jose.Header) (keys []jose.JSONWebKey) {
-	for _, key := range k.keys {
-		if (h.KeyID == "" || key.KeyID == h.KeyID) && (key.Algorithm == "" || key.Algorithm == h.Algorithm) {
-			keys = append(keys, key)
+func (k *knownKeys) failing() bool { return k.tried.After(k.fetched) }
+
+func (k *knownKeys) signed(token *jose.JSONWebSignature) bool {
+	h := token.Signatures[0].Header
+	return slices.ContainsFunc(k.keys, func(key jose.JSONWebKey) bool {
+		if h.KeyID != "" && key.KeyID != h.KeyID || key.Algorithm != "" && key.Algorithm != h.Algorithm {
+			return false
 		}
-	}
-	return keys
+		_, err := token.Verify(key)
+		return err == nil
+	})
 }
 
 // refresh waits for its turn instead of refusing, so that the first token
@@ -143,6 +151,9 @@ func (s *keySet) discover(ctx context.Context) (keysURL string, _ error) {
 	}
 	if metadata.Issuer != s.issuer {
 		return "", fmt.Errorf("the issuer calls itself %q, and the config says %q", metadata.Issuer, s.issuer)
+	}
+	if metadata.KeysURL == "" {
+		return "", errors.New("the issuer's metadata has no jwks_uri: set auth.oauth.jwksUrl")
 	}
 	return metadata.KeysURL, nil
 }

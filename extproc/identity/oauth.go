@@ -21,6 +21,10 @@ import (
 // MetadataPrefix goes before an endpoint's path to make that of its RFC 9728 metadata.
 const MetadataPrefix = "/.well-known/oauth-protected-resource"
 
+// PortableQuery is the one query that an endpoint's URL is given with. It does
+// not make another resource, but a strict client names the resource with it.
+const PortableQuery = "names=portable"
+
 // earlyLeeway forgives an issuer whose clock is ahead. Expiry has no leeway.
 const earlyLeeway = time.Minute
 
@@ -52,6 +56,9 @@ type OAuth struct {
 func NewOAuth(endpoint string, r Resource, transport http.RoundTripper, log *slog.Logger) *OAuth {
 	return &OAuth{r, newKeySet(r.Issuer, r.KeysURL, transport, log), newMeters(endpoint)}
 }
+
+// With serves r by the keys that o has fetched. It must have the same Issuer and KeysURL.
+func (o *OAuth) With(r Resource) *OAuth { return &OAuth{r, o.keys, o.meters} }
 
 // Credential implements [Authenticator].
 func (o *OAuth) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Error) {
@@ -88,26 +95,32 @@ func (o *OAuth) Identify(q Question) (*Caller, *mcpcore.Error) {
 }
 
 // Authorize refuses a caller that lacks one of the scopes. The challenge names
-// those that it has too, or the client's next token would lose them.
+// those that it has too, or a client older than 2026-07-28 would lose them.
 func (o *OAuth) Authorize(c *Caller, scopes []string) *mcpcore.Error {
 	for _, scope := range scopes {
 		if !slices.Contains(c.Scopes, scope) {
+			held := slices.DeleteFunc(slices.Clone(c.Scopes), func(s string) bool { return s == "offline_access" }) // MCP leaves that to the client
 			return mcpcore.InsufficientScope.Errorf("the token lacks the scope %s; authorize again and ask for it", scope).
-				Challenging(o.challenge("insufficient_scope", union(c.Scopes, scopes)))
+				Challenging(o.challenge("insufficient_scope", union(held, scopes)))
 		}
 	}
 	return nil
 }
 
 // Metadata is the RFC 9728 document of a server whose tools need these scopes.
-func (o *OAuth) Metadata(name string, scopes []string) jsontext.Value {
+// Query is that of the document's own URL, which the resource must repeat.
+func (o *OAuth) Metadata(name, query string, scopes []string) jsontext.Value {
+	resource := *o.URL
+	if query == PortableQuery {
+		resource.RawQuery = query
+	}
 	document, _ := json.Marshal(struct {
 		Resource string   `json:"resource"`
 		Name     string   `json:"resource_name"`
 		Servers  []string `json:"authorization_servers"`
 		Methods  []string `json:"bearer_methods_supported"`
 		Scopes   []string `json:"scopes_supported,omitempty"`
-	}{o.URL.String(), name, []string{o.Issuer}, []string{"header"}, union(o.Scopes, scopes)})
+	}{resource.String(), name, []string{o.Issuer}, []string{"header"}, union(o.Scopes, scopes)})
 	return document
 }
 
@@ -145,7 +158,7 @@ func (o *OAuth) verify(token string) (*Caller, error) {
 		return nil, errors.New("its claims are malformed")
 	case claims.Issuer != o.Issuer:
 		return nil, fmt.Errorf("its issuer is %s, not %q", mcpcore.Quote(claims.Issuer), o.Issuer)
-	case !claims.Audience.Contains(o.Audience):
+	case !claims.Audience.Contains(o.Audience) && !claims.Audience.Contains(o.Audience+"?"+PortableQuery):
 		return nil, fmt.Errorf("its audience does not include %q", o.Audience)
 	case claims.Expiry == nil:
 		return nil, errors.New("it has no expiry")

@@ -30,6 +30,8 @@ type Identify struct {
 	// Roots verify that service, and are nil for the system's.
 	Roots      *x509.CertPool
 	ForwardKey bool
+	// Headers go with each question, unless the upstream's do. Their values are secrets.
+	Headers map[string]string
 	identity.Mapping
 }
 
@@ -55,11 +57,21 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 	if parsed, err := url.Parse(id.Path); err != nil || !strings.HasPrefix(id.Path, "/") || parsed.EscapedPath() != id.Path {
 		path.Mistakef("identify.path %q must be a path below upstream.url, such as /whoami, with no query", id.Path)
 	}
-	id.URL, _ = l.url(other, "identify.url")
-	if other == nil {
-		n.Get("caFile").Mistakef("identify.path is reached as the upstream is: set upstream.caFile instead")
-	} else {
-		_, id.Roots = l.caFile(n.Get("caFile"))
+	var service *url.URL
+	id.URL, service = l.url(other, "identify.url")
+	switch ca := n.Get("caFile"); {
+	case other == nil:
+		ca.Mistakef("identify.path is reached as the upstream is: set upstream.caFile instead")
+	case service != nil && service.Scheme != "https":
+		ca.Mistakef("caFile has no effect on an http URL: use https, or remove caFile")
+	default:
+		_, id.Roots = l.caFile(ca)
+	}
+	headers, taken := n.Get("headers"), map[string]bool{}
+	if id.Headers = l.headers(headers, taken); taken["authorization"] {
+		headers.Mistakef("Authorization carries the caller's key to identify: send this secret in another header")
+	} else if path != nil && id.ForwardKey {
+		headers.Mistakef("this route gets upstream.headers, as every call does: move these there")
 	}
 	return id
 }

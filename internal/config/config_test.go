@@ -105,6 +105,7 @@ func TestMistakes(t *testing.T) {
 	write(t, "shop.yaml", shop)
 	write(t, "broken.yaml", shop+"timeout: soon\n")
 	write(t, "roles.yaml", shop+"access: {staff: {require: actor.role == 'staff' && policy.active}}\n")
+	write(t, "scoped.yaml", shop+"  - {name: buy, description: Buy., route: POST /orders, scopes: [buy]}\n")
 	for _, file := range archive.Files {
 		t.Run(file.Name, func(t *testing.T) {
 			_, want, _ := strings.Cut(string(file.Data), "#! ")

@@ -28,22 +28,28 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 		n.Get("caFile").Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
 	}
 	taken := map[string]bool{}
-	for _, header := range n.Get("headers").Members() {
-		checkHeaderName(header, header.Key, taken)
-		value, ok := l.expand(header)
-		if ok && (value == "" || !httpguts.ValidHeaderFieldValue(value)) {
-			header.Mistakef("the value of %s must be one line of text, and not empty", header.Key)
-		}
-		if u.Headers == nil {
-			u.Headers = map[string]string{}
-		}
-		u.Headers[header.Key] = value
-	}
+	u.Headers = l.headers(n.Get("headers"), taken)
 	if header := n.Get("clientAddressHeader"); header != nil {
 		u.ClientAddressHeader = header.Text()
 		checkHeaderName(header, header.Text(), taken)
 	}
 	return u
+}
+
+// headers adds each name to taken, in lower case.
+func (l *loader) headers(n *yamlfile.Node, taken map[string]bool) (headers map[string]string) {
+	for _, header := range n.Members() {
+		checkHeaderName(header, header.Key, taken)
+		value, ok := l.expand(header)
+		if ok && (value == "" || !httpguts.ValidHeaderFieldValue(value)) {
+			header.Mistakef("the value of %s must be one line of text, and not empty", header.Key)
+		}
+		if headers == nil {
+			headers = map[string]string{}
+		}
+		headers[header.Key] = value
+	}
+	return headers
 }
 
 // url returns a URL as it was written, and parsed. That is nil if it is absent or wrong.
@@ -115,7 +121,7 @@ var (
 	variableName = regexp.MustCompile(`^\$\{(\w+)\}$`)
 )
 
-// expand fills in each ${VAR} of a scalar, and trims the result: a secret read
+// expand fills in each ${VAR} of a scalar, and trims each: a value read
 // from a file often ends in a newline.
 func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
 	if n.Kind() != '"' {
@@ -134,7 +140,7 @@ func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
 			n.Mistakef("the environment variable %s is not set: set it, or write the value here", name[1])
 			ok = false
 		}
-		return value
+		return strings.TrimSpace(value)
 	})
 	return strings.TrimSpace(text), ok
 }

@@ -6,14 +6,12 @@ import (
 	"crypto/x509"
 	"net/http"
 	"reflect"
-	"slices"
 	"strings"
 	"time"
 
 	"mcpgate/extproc/gate"
 	"mcpgate/extproc/identity"
 	"mcpgate/internal/config"
-	"mcpgate/mcpcore/catalog"
 )
 
 func (p *Processor) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
@@ -29,14 +27,17 @@ func (p *Processor) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
 				CallerInFlight: cmp.Or(c.Limits.CallerInFlight, o.MaxCallerInFlight),
 			},
 		}
-		switch lender := byName[c.Auth.SameAs]; {
+		switch lender, id := byName[c.Auth.SameAs], c.Auth.Identify; {
 		case lender != nil:
 			e.Auth, e.Asked = lender.Auth, lender.Asked
-		case c.Auth.Identify != nil && c.Auth.Identify.Path != "":
-			e.Asked = e.Upstream // and only then: its headers are secrets
+		case id != nil && id.Path != "" && id.ForwardKey:
+			e.Asked = e.Upstream
+		case id != nil:
+			// The upstream's headers are secrets from another service. The upstream
+			// itself could take them for the caller's, and so accept any key.
+			e.Asked = newUpstream(config.Upstream{URL: c.Upstream.URL, Headers: id.Headers})
 		case c.Auth.OAuth != nil || c.Auth.SPIFFE != nil:
-			// Most clients start to authorize only when their first message is refused.
-			e.Closed = !slices.ContainsFunc(c.Catalog.Tools, func(t *catalog.Tool) bool { return t.Public })
+			e.Closed = true // most clients start to authorize only when their first message is refused
 		}
 		all, byName[c.Name] = append(all, e), e
 	}
@@ -78,10 +79,11 @@ func (p *Processor) authenticator(c config.Endpoint) identity.Authenticator {
 			return identity.New(c.Name, route, p.store.Space(c.Name), log)
 		})
 	case oauth != nil:
-		return keep(oauth.Resource, oauth.Roots, func(transport *http.Transport) identity.Authenticator {
+		kept := keep([2]string{oauth.Issuer, oauth.KeysURL}, oauth.Roots, func(transport *http.Transport) identity.Authenticator {
 			transport.Proxy = http.ProxyFromEnvironment // an issuer is often outside the network
 			return identity.NewOAuth(c.Name, oauth.Resource, transport, log)
 		})
+		return kept.(*identity.OAuth).With(oauth.Resource)
 	case c.Auth.SPIFFE != nil:
 		return c.Auth.SPIFFE
 	}
