@@ -98,7 +98,7 @@ func (o importOptions) check() (*url.URL, error) {
 		return nil, errors.New("--upstream must not hold a user, a password, a ? or a #: remove them, and put credentials in the config's upstream.headers")
 	case o.out == "":
 		return nil, errors.New("name the folder to write to, such as --out gateway")
-	case o.name != "" && o.name != endpointName(o.name):
+	case strings.Trim(nameWord.ReplaceAllString(o.name, ""), "-") != "":
 		return nil, fmt.Errorf("--name must be lower-case letters, digits and hyphens: try %s", endpointName(o.name))
 	}
 	return u, o.auth.check()
@@ -107,8 +107,8 @@ func (o importOptions) check() (*url.URL, error) {
 var nameWord = regexp.MustCompile(`[a-z0-9]+`)
 
 func endpointName(title string) string {
-	name := strings.Join(nameWord.FindAllString(strings.ToLower(title), -1), "-")
-	return cmp.Or(strings.TrimRight(name[:min(len(name), 40)], "-"), "api")
+	words := nameWord.FindAllString(strings.ReplaceAll(strings.ToLower(title), "'s", ""), 3)
+	return cmp.Or(strings.Join(words, "-"), "api")
 }
 
 func printRemarks(heading string, remarks []openapi.Remark) {

@@ -57,6 +57,12 @@ func outcome(tool *catalog.Tool, arguments string, c catalog.Caller) string {
 	if err != nil {
 		return fmt.Sprint(err.Status, " ", err)
 	}
+	for _, header := range request.Headers {
+		request.Target += fmt.Sprintf(" [%s: %s]", header.Name, header.Value)
+	}
+	if request.ContentType != "" && request.ContentType != "application/json" {
+		request.Target += " [" + request.ContentType + "]"
+	}
 	return strings.TrimSpace(fmt.Sprintf("%s %s %s%s", request.Method, request.Target, request.Body, answer))
 }
 

@@ -31,6 +31,7 @@ type Catalog struct {
 	Needs []Need
 
 	spellings map[string]*Tool
+	dotted    bool // some name is not portable
 }
 
 // An Envelope says where things are in the upstream's answers. A path that the

@@ -55,6 +55,10 @@ func (c *Catalog) render(t *Tool) (err error) {
 	if t.listed, err = json.Marshal(d); err != nil {
 		return err
 	}
+	if !c.dotted {
+		t.portable = t.listed
+		return nil
+	}
 	d.Name = portableName(t.Name)
 	t.portable, err = json.Marshal(d)
 	t.portable = description.ReplaceAllFunc(t.portable, func(member []byte) []byte {

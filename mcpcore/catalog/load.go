@@ -137,6 +137,7 @@ func (l *loader) register(t *Tool, n *yamlfile.Node) {
 		n.Mistakef("the name %q is already used on line %d, counting dots as underscores: rename one", name, first.Line)
 	default:
 		l.names[portable] = n
+		l.catalog.dotted = l.catalog.dotted || name != portable
 		l.catalog.spellings[name], l.catalog.spellings[portable] = t, t
 	}
 }

@@ -55,7 +55,7 @@ func (o *operation) description() string {
 	if !strings.HasPrefix(text, summary) {
 		text = summary + "\n\n" + text
 	}
-	text = cmp.Or(strings.TrimSpace(text), "Calls "+o.route()+".")
+	text = cmp.Or(prose(text, maxDescription), "Calls "+o.route()+".")
 	if o.source.Get("deprecated").Bool(false) {
 		text = "Deprecated. " + text
 	}

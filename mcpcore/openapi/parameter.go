@@ -42,8 +42,10 @@ func (t *tool) readParameters(parameters []*node) (err error) {
 			t.notef("left out %s, which is a credential: set it in the endpoint's upstream.headers", a.label())
 		case t.spec.isCredential(a.place, a.wire):
 			t.notef("left out %s, which is a credential: the gateway sends those in headers", a.label())
-		case a.wire == "" || a.place != inQuery && a.place != inHeader:
-			err = t.lacks(a.required, a.label(), "which is not a named part of the path, query, headers or body")
+		case a.wire == "":
+			err = t.lacks(a.required, "a parameter", "which has no name")
+		case a.place != inQuery && a.place != inHeader:
+			err = t.lacks(a.required, a.label(), "which is not in the path, the query, a header or the body")
 		default:
 			err = t.addParameter(p, a)
 		}

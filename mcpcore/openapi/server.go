@@ -32,8 +32,9 @@ func trimSlashes(path string) string {
 	return strings.TrimSuffix("/"+strings.Trim(strings.TrimPrefix(path, "."), "/"), "/")
 }
 
-// serverURL splits by hand, because url.Parse refuses a host that still holds a {variable}.
-var serverURL = regexp.MustCompile(`^(?:(?:[^/]*:)?//([^/]*)|([^/.][^/]*[.:][^/]*[^/\d][^/]*|\{[^/]*))?([^?#]*)`)
+// serverURL finds a host and a path where url.Parse would not: the host may
+// lack its scheme, or still hold a {variable}.
+var serverURL = regexp.MustCompile(`^(?:(?:[^/]*:)?//([^/]*)|([^/]+(?:\.[a-z]|:\d)[^/]*|\{[^/]*))?([^?#]*)`)
 
 func serverURLs(servers *node) (all []url.URL) {
 	for _, server := range servers.Items() {

@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"regexp"
 	"strings"
 	"unicode"
 )
@@ -12,13 +13,16 @@ const (
 	maxArgumentDescription = 512
 )
 
+// link matches one in Markdown. Its address is long, and of no use in choosing a tool.
+var link = regexp.MustCompile(`\[([^][\n]+)\]\((?:https?:|[/#])[^()\s]*\)`)
+
 // prose tidies a description, and cuts it at a paragraph, a sentence or a word.
 func prose(text string, most int) string {
 	var lines []string
-	for line := range strings.Lines(strings.TrimSpace(text)) {
+	for line := range strings.Lines(link.ReplaceAllString(text, "$1")) {
 		lines = append(lines, strings.TrimRight(strings.Map(printable, line), " "))
 	}
-	text = strings.Join(lines, "\n")
+	text = strings.TrimSpace(strings.Join(lines, "\n"))
 	letters := []rune(text)
 	if len(letters) <= most {
 		return text

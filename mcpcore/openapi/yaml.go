@@ -66,8 +66,9 @@ func width(n *yaml.Node) int {
 
 func text(s string) *yaml.Node {
 	n := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: s}
-	// The encoder leaves these plain, and they would come back as a number and a merge.
-	if _, err := strconv.ParseFloat(s, 64); errors.Is(err, strconv.ErrRange) || s == "<<" {
+	// As the encoder writes these, they would come back as a number, a merge, or with other blanks.
+	if _, err := strconv.ParseFloat(s, 64); errors.Is(err, strconv.ErrRange) || s == "<<" || s != strings.TrimSpace(s) ||
+		strings.ContainsAny(s, "\t\u2028\u2029") {
 		n.Style = yaml.DoubleQuotedStyle
 	}
 	return n

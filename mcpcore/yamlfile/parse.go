@@ -6,9 +6,12 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/goccy/go-yaml"
 	"github.com/goccy/go-yaml/ast"
+	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
+	"github.com/goccy/go-yaml/token"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
@@ -16,13 +19,18 @@ import (
 // maxExpandedBytes stops a few nested aliases from filling memory.
 const maxExpandedBytes = 32 << 20
 
+// maxNesting stops a run of brackets, whose square the parser takes in memory.
+const maxNesting = 1000
+
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
 
 // Parse reads one YAML document, resolving its aliases and merges. It is
 // UTF-8, or UTF-16 with a byte order mark. The name is only for messages.
 func Parse(name string, data []byte) *File {
 	f := &File{Name: name}
-	if document := f.document(data); document != nil {
+	if text := f.decode(data); jsontext.Value(text).IsValid() {
+		f.Root = f.readJSON([]byte(text))
+	} else if document := f.document(text); document != nil {
 		b := builder{file: f, anchors: map[string]*Node{}}
 		if root := b.build(document); !b.failed {
 			f.Root = root
@@ -31,19 +39,31 @@ func Parse(name string, data []byte) *File {
 	return f
 }
 
-func (f *File) document(data []byte) ast.Node {
+// decode returns a file's text, or "" if it is not text.
+func (f *File) decode(data []byte) string {
 	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
 	line := 1
 	for text := range bytes.Lines(data) {
 		if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 			f.mistakef(line, "this is not UTF-8 text: save the file as UTF-8")
-			return nil
+			return ""
 		}
 		line++
 	}
 	// The parser drops a tag at the very end of a file, so end the last line.
-	text := strings.TrimSuffix(lineEnds.Replace(string(data)), "\n") + "\n"
-	parsed, err := parser.ParseBytes([]byte(text), 0, parser.AllowDuplicateMapKey())
+	return strings.TrimSuffix(lineEnds.Replace(string(data)), "\n") + "\n"
+}
+
+func (f *File) document(text string) ast.Node {
+	if text == "" {
+		return nil
+	}
+	tokens := lexer.Tokenize(text)
+	if line := tooDeep(tokens); line > 0 {
+		f.mistakef(line, "this nests more than %d deep: flatten it", maxNesting)
+		return nil
+	}
+	parsed, err := parser.Parse(tokens, 0, parser.AllowDuplicateMapKey())
 	if err != nil {
 		line, reason := 1, err.Error()
 		if syntax := yaml.Error(nil); errors.As(err, &syntax) && syntax.GetToken() != nil {
@@ -67,6 +87,28 @@ func (f *File) document(data []byte) ast.Node {
 		f.mistakef(1, "the file is empty")
 	}
 	return body
+}
+
+// tooDeep returns the line, if any, on which nesting passes maxNesting. It counts
+// brackets and "- - -", the two ways to nest without a longer line each time.
+func tooDeep(tokens token.Tokens) int {
+	brackets, dashes := 0, 0
+	for _, t := range tokens {
+		switch t.Type {
+		case token.SequenceStartType, token.MappingStartType:
+			brackets++
+		case token.SequenceEndType, token.MappingEndType:
+			brackets--
+		case token.SequenceEntryType, token.MappingKeyType:
+			if dashes++; t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
+				dashes = 1
+			}
+		}
+		if brackets+dashes > maxNesting {
+			return t.Position.Line
+		}
+	}
+	return 0
 }
 
 func lineOf(node ast.Node) int { return node.GetToken().Position.Line }

@@ -32,12 +32,17 @@ func scalar(source ast.Node) (jsontext.Kind, string) {
 	if word.Type == token.SingleQuoteType || word.Type == token.DoubleQuoteType || !decimal.MatchString(word.Value) {
 		return '"', word.Value
 	}
-	plain, ok := mcpcore.PlainNumber(strings.TrimPrefix(word.Value, "+"))
+	return number(word.Value)
+}
+
+// number reads a decimal. One too long to write out stays text.
+func number(text string) (jsontext.Kind, string) {
+	plain, ok := mcpcore.PlainNumber(strings.TrimPrefix(text, "+"))
 	switch {
 	case !ok:
-		return '"', word.Value
-	case jsontext.Value(word.Value).IsValid():
-		return '0', word.Value
+		return '"', text
+	case jsontext.Value(text).IsValid():
+		return '0', text
 	default: // +1, .5 and 5. are not JSON
 		return '0', plain
 	}

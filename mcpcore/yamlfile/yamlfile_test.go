@@ -34,6 +34,22 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestJSONReadsAsYAMLDoes(t *testing.T) {
+	const text = "\n{\"a\": [1.50, 1e999999,\n  true, null, {}],\n\n \"b\":\n  {\"c\": \"x\\ny\", \"d\": [\n[]]}}"
+	var lines func(n *yamlfile.Node) string
+	lines = func(n *yamlfile.Node) string {
+		out := fmt.Sprintf("%d %s %s\n", n.Line, n.Key, n.JSON())
+		for _, child := range append(n.Members(), n.Items()...) {
+			out += lines(child)
+		}
+		return out
+	}
+	asJSON, asYAML := yamlfile.Parse("f", []byte(text)), yamlfile.Parse("f", []byte(text+"\n# not JSON"))
+	if diff := cmp.Diff(lines(asYAML.Root), lines(asJSON.Root)); diff != "" {
+		t.Error(diff)
+	}
+}
+
 func TestFilesAsEditorsSaveThem(t *testing.T) {
 	const clean = "# café\ntext: |\n  é\n  b\nlast: 1\n"
 	crlf := strings.ReplaceAll(clean, "\n", "\r\n")
@@ -53,17 +69,20 @@ func TestUnreadableFiles(t *testing.T) {
 		bomb = fmt.Appendf(bomb, "a%d: &a%[1]d [*a%d, *a%[2]d]\n", i, i-1)
 	}
 	for name, test := range map[string]struct{ yaml, want string }{
-		"empty":          {"# nothing\n", "f:1: the file is empty"},
-		"Latin-1":        {"a: 1\nb: caf\xe9", "f:2: this is not UTF-8"},
-		"indentation":    {"a:\n  b: 1\n c: 2", "f:3: this is not valid YAML"},
-		"colon in text":  {"a: 1\nb: note: this", "f:2: this is not valid YAML"},
-		"two documents":  {"a: 1\n---\nb: 2", "f:3: a second YAML document"},
-		"duplicate key":  {"a: 1\nb: 2\na: 3", `f:3: "a" is already set on line 1`},
-		"unknown anchor": {"a: 1\nb: *x", "f:2: *x has no anchor"},
-		"cycle":          {"a: &x [*x]", "f:1: *x has no anchor"},
-		"negation":       {"a: !policy.banned", "quote it"},
-		"merged scalar":  {"a: &x 1\nb:\n  <<: *x", "f:3: << merges only mappings"},
-		"alias bomb":     {string(bomb), "expands to more than 32 MiB"},
+		"empty":                {"# nothing\n", "f:1: the file is empty"},
+		"Latin-1":              {"a: 1\nb: caf\xe9", "f:2: this is not UTF-8"},
+		"indentation":          {"a:\n  b: 1\n c: 2", "f:3: this is not valid YAML"},
+		"colon in text":        {"a: 1\nb: note: this", "f:2: this is not valid YAML"},
+		"two documents":        {"a: 1\n---\nb: 2", "f:3: a second YAML document"},
+		"duplicate key":        {"a: 1\nb: 2\na: 3", `f:3: "a" is already set on line 1`},
+		"unknown anchor":       {"a: 1\nb: *x", "f:2: *x has no anchor"},
+		"cycle":                {"a: &x [*x]", "f:1: *x has no anchor"},
+		"negation":             {"a: !policy.banned", "quote it"},
+		"merged scalar":        {"a: &x 1\nb:\n  <<: *x", "f:3: << merges only mappings"},
+		"brackets":             {strings.Repeat("[", 100_000), "f:1: this nests more than 1000 deep"},
+		"dashes":               {"a:\n" + strings.Repeat("- ", 2000) + "x", "f:2: this nests more than 1000 deep"},
+		"JSON's duplicate key": {"{\"a\": 1,\n\"a\": 2}", `f:2: "a" is already set on line 1`},
+		"alias bomb":           {string(bomb), "expands to more than 32 MiB"},
 	} {
 		if err := yamlfile.Parse("f", []byte(test.yaml)).Err(); err == nil || !strings.Contains(err.Error(), test.want) {
 			t.Errorf("%s: got %v, want %q", name, err, test.want)

@@ -1,0 +1,27 @@
+# The importer against APIs that other people wrote. Their tools are pinned, and
+# installed inside this clone.
+
+IMPORTING = .tools/importing
+GITEA = gitea=1.25.5
+GITHUB_SPEC = @octokit/openapi@24.0.0
+
+.PHONY: gitea github
+
+outside: gitea
+
+gitea: .tools/envoy $(NPM) $(IMPORTING)/gitea/installed ## Import a real Gitea's API, and use it through Envoy
+	go test -tags outside -count=1 $(TESTFLAGS) ./e2e/importing -run Gitea
+
+github: .tools/envoy $(NPM) $(IMPORTING)/github.json ## Import GitHub's API, and measure that and a catalog of 2,000 tools
+	go test -tags outside ./e2e/importing -run '^$$' -bench 'ImportGitHub|Load' -benchtime 5x
+	go test -tags outside ./e2e/importing -run '^$$' -bench Call -benchtime 2000x -count 3
+
+$(IMPORTING)/gitea/installed: e2e/importing/importing.mk $(CONDA)
+	rm -rf $(@D)
+	micromamba create --quiet --yes --prefix "$(CURDIR)/$(@D)" --override-channels --channel conda-forge $(GITEA)
+	touch $@
+
+$(IMPORTING)/github.json: e2e/importing/importing.mk $(CONDA)
+	mkdir -p $(@D)
+	cd $(@D) && archive=$$($(WITH_TOOLS) npm pack --silent $(GITHUB_SPEC)) && \
+		tar -xzOf "$$archive" package/generated/api.github.com.json >github.part && rm "$$archive" && mv github.part $(@F)

@@ -1,0 +1,172 @@
+// Package importing takes specifications through `mcpgate import`, and calls
+// the resulting tools through a real Envoy. What needs Gitea runs with
+// `make gitea`, and the measurements with `make github`.
+package importing
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcpgate/e2e/rig"
+)
+
+func TestMain(m *testing.M) { rig.Main(m) }
+
+// imported returns the path of the config. A spec that starts with "openapi:" is the text itself.
+func imported(t testing.TB, spec, upstream string, flags ...string) string {
+	t.Helper()
+	dir := t.TempDir()
+	cmd := rig.Command(t, append([]string{"import", "--upstream", upstream, "--out", dir}, flags...)...)
+	if strings.HasPrefix(spec, "openapi:") {
+		spec, cmd.Stdin = "-", strings.NewReader(spec)
+	}
+	cmd.Args = append(cmd.Args, spec)
+	if out, err := cmd.CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	return filepath.Join(dir, "mcpgate.yaml")
+}
+
+func read(t testing.TB, file string) string {
+	t.Helper()
+	data, err := os.ReadFile(file)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return string(data)
+}
+
+func write(t testing.TB, file, text string) {
+	t.Helper()
+	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
+		t.Fatal(err)
+	}
+}
+
+type bearer string
+
+func (key bearer) RoundTrip(r *http.Request) (*http.Response, error) {
+	r = r.Clone(r.Context())
+	r.Header.Set("Authorization", "Bearer "+string(key))
+	return http.DefaultTransport.RoundTrip(r)
+}
+
+// connect uses the official Go SDK.
+func connect(t *testing.T, url, key string) *mcp.ClientSession {
+	t.Helper()
+	transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: bearer(key)}}
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "import-check", Version: "1"}, nil).Connect(t.Context(), transport, nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = session.Close() })
+	return session
+}
+
+type arguments = map[string]any
+
+func call(t *testing.T, session *mcp.ClientSession, tool string, args arguments) (text string, failed bool) {
+	t.Helper()
+	result, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: tool, Arguments: args})
+	if err != nil {
+		t.Fatalf("%s: %v", tool, err)
+	}
+	return result.Content[0].(*mcp.TextContent).Text, result.IsError
+}
+
+func mustCall(t *testing.T, session *mcp.ClientSession, tool string, args arguments) string {
+	t.Helper()
+	text, failed := call(t, session, tool, args)
+	if failed {
+		t.Fatalf("%s: %s", tool, text)
+	}
+	return text
+}
+
+const files = `openapi: 3.0.3
+servers: [{url: /v1}]
+paths:
+  /files/{name+}:
+    post:
+      operationId: move
+      parameters:
+        - {name: tags, in: query, explode: false, schema: {type: array}}
+        - {name: If-Match, in: header}
+        - {name: X-Tenant, in: header}
+      requestBody: {content: {application/x-www-form-urlencoded: {schema: {properties: {name: {type: string}}}}}}
+`
+
+func TestWhatTheAPIReceives(t *testing.T) {
+	t.Parallel()
+	api := rig.NewUpstream(t)
+	config := imported(t, files, api.URL, "--auth", "none")
+	write(t, config, strings.Replace(read(t, config), "      url:", "      headers: {X_Tenant: ours}\n      url:", 1))
+	session := connect(t, rig.Run(t, "--config", config).URL, "")
+
+	mustCall(t, session, "move", arguments{"name": "a/b c", "tags": []int{1, 2}, "If-Match": `"7"`, "X-Tenant": "theirs", "body_name": "d&e"})
+	got := api.One(t)
+	if diff := cmp.Diff(
+		[]string{"/v1/files/a/b%20c?tags=1,2", `"7"`, "ours", "", "application/x-www-form-urlencoded", "name=d%26e"},
+		[]string{got.URI, got.Header.Get("If-Match"), got.Header.Get("X_Tenant"), got.Header.Get("X-Tenant"), got.Header.Get("Content-Type"), got.Body},
+	); diff != "" {
+		t.Error(diff)
+	}
+	if text, failed := call(t, session, "move", arguments{"name": "a", "If-Match": "7\r\nX-Admin: 1"}); !failed || !strings.Contains(text, "line break") {
+		t.Errorf("a header with a line break: %s", text)
+	}
+	api.None(t)
+}
+
+func TestOnlyTheNamedURLIsFetched(t *testing.T) {
+	t.Parallel()
+	var requests atomic.Int32
+	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		requests.Add(1)
+		fmt.Fprintf(w, "openapi: 3.0.3\npaths: {/a: {get: {}, put: {requestBody: {$ref: 'http://%s/body'}}}, /b: {$ref: path.yaml}}", r.Host)
+	}))
+	defer host.Close()
+	catalog := read(t, filepath.Join(filepath.Dir(imported(t, host.URL, host.URL)), "catalog.yaml"))
+	if requests.Load() != 1 || strings.Count(catalog, "is not fetched") != 2 {
+		t.Errorf("%d requests gave\n%s", requests.Load(), catalog)
+	}
+}
+
+// manyOperations is a specification of op1 to opN.
+func manyOperations(n int) string {
+	spec := []byte("openapi: 3.0.3\npaths:\n")
+	for i := range n {
+		spec = fmt.Appendf(spec, "  /things%d/{id}: {get: {operationId: op%[1]d, parameters: [{name: q%[1]d, in: query}]}}\n", i+1)
+	}
+	return string(spec)
+}
+
+func TestALargeCatalogListsInPages(t *testing.T) {
+	t.Parallel()
+	session := connect(t, rig.Run(t, "--config", imported(t, manyOperations(2000), rig.NewUpstream(t).URL, "--auth", "none")).URL, "")
+	pages, tools := 0, 0
+	for cursor := ""; pages == 0 || cursor != ""; pages++ {
+		page, err := session.ListTools(t.Context(), &mcp.ListToolsParams{Cursor: cursor})
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, tool := range page.Tools {
+			if tools++; tool.Name != fmt.Sprint("op", tools) {
+				t.Fatalf("tool %d is %s", tools, tool.Name)
+			}
+		}
+		cursor = page.NextCursor
+	}
+	if pages < 2 || tools != 2000 {
+		t.Errorf("%d tools in %d pages", tools, pages)
+	}
+	mustCall(t, session, "op2000", arguments{"id": "x"})
+}
