@@ -22,12 +22,13 @@ const patience = 30 * time.Second
 
 var self = mcpcore.Server{Name: "mcpgate", Version: "1"}
 
-// A Conn is a conversation in one version. Its errors are a [*Fault] or a [*Refusal].
+// A Conn is a conversation in one version. A request that fails gives a [*Fault] or a [*Refusal].
 type Conn struct {
 	Client *Client
 	Session
-	// Server is what the server calls itself.
-	Server mcpcore.Server
+	// Server and Instructions are what the server says of itself.
+	Server       mcpcore.Server
+	Instructions string
 }
 
 // A Refusal is a response that is not a result.
@@ -77,6 +78,7 @@ func (c *Client) Connect(ctx context.Context, version mcpcore.Version) (*Conn, e
 	}
 	server := Member(r.Body, info...)
 	conn.Server = mcpcore.Server{Name: Text(server, "name"), Version: Text(server, "version")}
+	conn.Instructions = Text(r.Body, "result", "instructions")
 	if version.Modern() {
 		return conn, nil
 	}

@@ -5,14 +5,12 @@ import (
 	"bytes"
 	"cmp"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"mime"
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
-	"strconv"
 	"strings"
 	"sync/atomic"
 
@@ -20,15 +18,6 @@ import (
 
 	"mcpgate/mcpcore"
 )
-
-// A Response is what came back for one HTTP request.
-type Response struct {
-	Status int
-	Header http.Header
-	TLS    *tls.ConnectionState
-	// Body is the whole body or, of an event stream, the event that answers.
-	Body jsontext.Value
-}
 
 // Post sends one message, once. The messages that a stream carries before its
 // answer go to aside, which may be nil. An error is a [*Fault].
@@ -38,7 +27,23 @@ func (c *Client) Post(ctx context.Context, message jsontext.Value, headers mcpco
 
 // Health asks the health route that a gateway has below each endpoint.
 func (c *Client) Health(ctx context.Context) (*Response, error) {
-	return c.WithoutKey().do(ctx, http.MethodGet, c.url.JoinPath("health"), nil, nil, nil)
+	return c.get(ctx, c.url.JoinPath("health"))
+}
+
+// Issuer returns the OAuth issuer that the endpoint's metadata names, or "" if it has none.
+func (c *Client) Issuer(ctx context.Context) (string, error) {
+	u := url.URL{Scheme: c.url.Scheme, Host: c.url.Host, Path: "/.well-known/oauth-protected-resource" + strings.TrimSuffix(c.url.Path, "/")}
+	r, err := c.get(ctx, &u)
+	if err != nil {
+		return "", err
+	}
+	return c.Printable(Text(first(Member(r.Body, "authorization_servers")))), nil
+}
+
+func (c *Client) get(ctx context.Context, u *url.URL) (*Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	return c.WithoutKey().do(ctx, http.MethodGet, u, nil, nil, nil)
 }
 
 func (c *Client) do(ctx context.Context, method string, u *url.URL, body []byte, headers mcpcore.Headers, aside func(jsontext.Value)) (*Response, error) {
@@ -105,51 +110,3 @@ func readEvents(stream io.Reader, aside func(jsontext.Value)) (jsontext.Value, e
 	}
 	return nil, cmp.Or(lines.Err(), errors.New("the event stream ended before the answer"))
 }
-
-// Answers reports whether the body is a JSON-RPC result or error, whatever its id.
-func (r *Response) Answers() bool { return answers(r.Body) }
-
-func answers(m jsontext.Value) bool {
-	return m.IsValid(mcpcore.Lenient...) && (Member(m, "result") != nil || Member(m, "error", "code").Kind() == '0')
-}
-
-// Failure returns the error in a response, in either of the gateway's forms, or
-// nil for a success. Name is empty unless the server gives one.
-func (c *Client) Failure(r *Response) *mcpcore.Error {
-	e := &mcpcore.Error{Kind: mcpcore.Kind{Status: r.Status}, Challenge: r.Header.Get("WWW-Authenticate")}
-	var data jsontext.Value
-	switch {
-	case !r.Answers():
-		e.Detail = c.Printable(explain(r))
-		return e
-	case Member(r.Body, "result") == nil:
-		data, e.Detail = Member(r.Body, "error", "data"), Text(r.Body, "error", "message")
-	case Member(r.Body, "result", "isError").Kind() == 't':
-		e.Detail = Text(bytes.TrimPrefix(Member(r.Body, "result", "content"), []byte("[")), "text")
-		data = jsontext.Value(e.Detail)
-	default:
-		return nil
-	}
-	e.Name, e.Detail = c.Printable(Text(data, "error")), c.Printable(cmp.Or(Text(data, "detail"), e.Detail))
-	return e
-}
-
-// explain describes a response that is not MCP.
-func explain(r *Response) string {
-	status := strings.TrimSpace("HTTP " + strconv.Itoa(r.Status) + " " + http.StatusText(r.Status))
-	switch {
-	case r.Header.Get("Location") != "":
-		return status + ": the server redirects to " + r.Header.Get("Location") + ", and redirects are not followed; if you trust that URL, use it instead"
-	case strings.HasPrefix(r.Header.Get("Content-Type"), "text/html"):
-		return status + " with a web page, where MCP was expected"
-	case len(r.Body) == 0:
-		return status + " with no body, where MCP was expected"
-	}
-	return status + ", where MCP was expected: " + string(r.Body)
-}
-
-// Member returns the part of a JSON value that a path of names leads to, or nil.
-func Member(v jsontext.Value, path ...string) jsontext.Value { return mcpcore.Select(v, path) }
-
-// Text is [Member] for a string or a number. Anything else is "".
-func Text(v jsontext.Value, path ...string) string { return mcpcore.SelectText(v, path) }
