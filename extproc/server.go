@@ -53,7 +53,7 @@ func (s *service) Process(envoy extprocv3.ExternalProcessor_ProcessServer) (err 
 	defer st.exchange.Close()
 
 	for st.phase != finished {
-		message, err := envoy.Recv()
+		message, err := st.receive(envoy)
 		if err != nil {
 			return status.Error(codes.Canceled, "the request ended before its reply")
 		}

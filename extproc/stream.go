@@ -2,6 +2,7 @@ package extproc
 
 import (
 	"context"
+	"time"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -25,12 +26,16 @@ const (
 type stream struct {
 	exchange *gate.Exchange
 	phase    phase
+	// deadline is when the tool's time limit ends, once the call is forwarded.
+	deadline time.Time
 	// responseHeaders are the upstream's, none of which may reach the client.
 	responseHeaders mcpcore.Headers
 }
 
 func (s *stream) handle(ctx context.Context, m *extprocv3.ProcessingRequest) *extprocv3.ProcessingResponse {
 	switch {
+	case m == nil:
+		return s.overdue()
 	case m.GetRequestHeaders() != nil && s.phase == opened:
 		return s.requestHeaders(ctx, m)
 	case m.GetRequestBody() != nil && s.phase == awaitingBody:
@@ -61,7 +66,8 @@ func (s *stream) requestHeaders(ctx context.Context, m *extprocv3.ProcessingRequ
 	if name := steeringHeader(request.Headers); name != "" {
 		return s.refuse(mcpcore.InvalidRequest.Errorf("the header %s would steer the proxy; leave it out", mcpcore.Quote(name)))
 	}
-	if m.GetRequestHeaders().GetEndOfStream() {
+	// Envoy Gateway sends no trailers, and would forward an empty request that has some.
+	if m.GetRequestHeaders().GetEndOfStream() || request.Headers.Get("content-length") == "0" {
 		return s.requestBody(ctx, nil) // which the gate can only refuse
 	}
 	s.phase = awaitingBody
@@ -73,7 +79,7 @@ func (s *stream) requestBody(ctx context.Context, body []byte) *extprocv3.Proces
 	if verdict.Reply != nil {
 		return s.answer(verdict.Reply)
 	}
-	s.phase = forwarded
+	s.phase, s.deadline = forwarded, time.Now().Add(verdict.Forward.Timeout)
 	return replaceRequest(verdict.Forward)
 }
 
