@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [outside]
+  build-tags: [egctl, kubernetes, outside]
 
 linters:
   default: standard

@@ -30,7 +30,8 @@ var envoyPID = regexp.MustCompile(`"msg":"envoy started".*"pid":(\d+)`)
 
 // Run starts `mcpgate run` on free ports with an embedded Redis. Later flags
 // win, so args can change that; they may begin with NAME=value.
-func Run(t testing.TB, args ...string) *Gateway {
+// The chart's checks replace it, to put the same tests to a pod.
+var Run = func(t testing.TB, args ...string) *Gateway {
 	t.Helper()
 	variables, flags := splitVariables(args)
 	defaults := []string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0"}

@@ -3,6 +3,7 @@ package rig
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -15,7 +16,7 @@ import (
 // patience bounds every wait. It is long because it is only ever spent on a failure.
 const patience = time.Minute
 
-// A Process is a running mcpgate command.
+// A Process is a running program.
 type Process struct {
 	cmd            *exec.Cmd
 	stdout, stderr transcript
@@ -45,11 +46,20 @@ func splitVariables(args []string) (variables, rest []string) {
 	return args[:n], args[n:]
 }
 
-// Start runs a [Command] and waits until it is ready. It is stopped when the
-// test ends, and fails the test if it reported a data race.
+// Start runs a [Command] and waits until it is ready.
 func Start(t testing.TB, args ...string) *Process {
 	t.Helper()
-	p := &Process{cmd: Command(t, args...), exited: make(chan struct{})}
+	p := Launch(t, Command(t, args...))
+	p.Await(t, "mcpgate is ready", func() bool { return strings.Contains(p.Stdout(), "Ready.") })
+	return p
+}
+
+// Launch starts any program. It is stopped when the test ends, and fails the
+// test if it reported a data race.
+func Launch(t testing.TB, cmd *exec.Cmd) *Process {
+	t.Helper()
+	p := &Process{cmd: cmd, exited: make(chan struct{})}
+	name := filepath.Base(cmd.Path)
 	p.cmd.Stdout, p.cmd.Stderr = &p.stdout, &p.stderr
 	if err := p.cmd.Start(); err != nil {
 		t.Fatal(err)
@@ -65,20 +75,33 @@ func Start(t testing.TB, args ...string) *Process {
 		p.Wait(t)
 		log := p.Log()
 		if _, report, raced := strings.Cut(log, "DATA RACE"); raced {
-			t.Errorf("mcpgate reported a race:%s", report)
+			t.Errorf("%s reported a race:%s", name, report)
 		} else if t.Failed() {
-			t.Logf("the end of mcpgate's log:\n%s", log[max(0, len(log)-4096):])
+			t.Logf("the end of %s's log:\n%s", name, log[max(0, len(log)-4096):])
 		}
-	})
-	Eventually(t, "mcpgate is ready", func() bool {
-		select {
-		case <-p.exited:
-			t.Fatalf("mcpgate ended before it was ready: %v", p.cmd.ProcessState)
-		default:
-		}
-		return strings.Contains(p.Stdout(), "Ready.")
 	})
 	return p
+}
+
+// Await is [Eventually], but gives up as soon as the process ends.
+func (p *Process) Await(t testing.TB, what string, holds func() bool) {
+	t.Helper()
+	Eventually(t, what, func() bool {
+		if p.Ended() {
+			t.Fatalf("%v before %s", p.cmd.ProcessState, what)
+		}
+		return holds()
+	})
+}
+
+// Ended reports whether the process has exited.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
 }
 
 // PID returns the process id.
@@ -108,7 +131,7 @@ func (p *Process) Wait(t testing.TB) int {
 	select {
 	case <-p.exited:
 	case <-time.After(patience):
-		t.Error("mcpgate did not stop")
+		t.Errorf("%s did not stop", p.cmd.Path)
 		p.Signal(syscall.SIGKILL)
 		<-p.exited
 	}

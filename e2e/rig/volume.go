@@ -13,9 +13,9 @@ import (
 func Project(t testing.TB, dir string, files map[string]string) {
 	t.Helper()
 	version := must(t, func() (string, error) { return os.MkdirTemp(dir, "..version") })
-	var errs []error
+	errs := []error{os.Chmod(version, 0o755)}
 	for name, text := range files {
-		errs = append(errs, os.WriteFile(filepath.Join(version, name), []byte(text), 0o600))
+		errs = append(errs, os.WriteFile(filepath.Join(version, name), []byte(text), 0o644))
 		if err := os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)); !errors.Is(err, fs.ErrExist) {
 			errs = append(errs, err)
 		}

@@ -1,0 +1,30 @@
+# One image for every command. `mcpgate run` uses its Envoy, and the notary's
+# runner its Node and Python.
+
+FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26-bookworm AS build
+WORKDIR /src
+COPY go.mod go.sum ./
+RUN go mod download
+COPY . .
+ARG TARGETARCH
+ARG VERSION=dev
+RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -X main.version=$VERSION" -o /mcpgate ./cmd/mcpgate
+
+FROM docker.io/envoyproxy/envoy:distroless-v1.40.2 AS envoy
+
+FROM docker.io/library/node:24-bookworm-slim
+RUN apt-get update \
+ && apt-get install --yes --no-install-recommends ca-certificates python3 \
+ && rm -rf /var/lib/apt/lists/* \
+ && useradd --uid 65532 --create-home --home-dir /var/lib/mcpgate mcpgate \
+ && chmod 755 /var/lib/mcpgate
+COPY --from=envoy /usr/local/bin/envoy /usr/local/bin/
+COPY --from=build /mcpgate /usr/local/bin/
+COPY LICENSE /usr/share/doc/mcpgate/
+COPY envoy/NOTICE /usr/share/doc/envoy/
+
+USER 65532
+ENV KENWEA_MCP_ADDR=:8083 MCPGATE_STATE_DIR=/var/lib/mcpgate
+EXPOSE 8083
+ENTRYPOINT ["mcpgate"]
+CMD ["run"]

@@ -1,0 +1,209 @@
+//go:build kubernetes
+
+package chart
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"net"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+
+	"mcpgate/e2e/rig"
+)
+
+// A Cluster is what a pod finds around it.
+type Cluster struct {
+	// Data holds the Secrets and ConfigMaps that the chart does not make, by name.
+	Data map[string]map[string]string
+	// Services maps a host:port in the cluster to one on loopback.
+	Services map[string]string
+}
+
+// A Pod is the chart's, with each container a process. Its ports are on
+// loopback and its volumes are folders. Under root, each container has its own user.
+type Pod struct {
+	Containers map[string]*rig.Process
+	// Ports holds the address of each named port, and Volumes the folder of each volume.
+	Ports, Volumes map[string]string
+
+	cluster  Cluster
+	root     string
+	group    uint32
+	sidecars []*rig.Process
+}
+
+// Start does as the kubelet would: it fills the volumes, starts the containers
+// in order, and returns once every probe passes.
+func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
+	t.Helper()
+	spec := One[Workload](t, objects, "Deployment").Spec.Template.Spec
+	p := &Pod{
+		Containers: map[string]*rig.Process{}, Ports: map[string]string{}, Volumes: map[string]string{},
+		cluster: c, root: sharedFolder(t), group: spec.SecurityContext.RunAsGroup,
+	}
+	data := map[string]map[string]string{}
+	maps.Copy(data, c.Data)
+	for _, configMap := range All[struct {
+		Metadata struct{ Name string }
+		Data     map[string]string
+	}](t, objects, "ConfigMap") {
+		data[configMap.Metadata.Name] = configMap.Data
+	}
+	for _, volume := range spec.Volumes {
+		p.fill(t, volume, data, spec.SecurityContext.FSGroup)
+	}
+
+	containers := slices.Concat(spec.InitContainers, spec.Containers)
+	var local []string // pairs of a text in the cluster, and what stands for it here
+	for name, address := range c.Services {
+		local = append(local, name, address)
+	}
+	for _, container := range containers {
+		for _, port := range container.Ports {
+			p.Ports[port.Name] = FreeAddress(t)
+			local = append(local, fmt.Sprint("=:", port.ContainerPort), "="+p.Ports[port.Name])
+		}
+		for _, mount := range container.VolumeMounts {
+			local = append(local, mount.MountPath, p.Volumes[mount.Name])
+		}
+	}
+	for i, container := range containers {
+		process := rig.Launch(t, p.command(t, container, strings.NewReplacer(local...)))
+		p.Containers[container.Name] = process
+		switch {
+		case container.RestartPolicy == "Always":
+			p.sidecars = append(p.sidecars, process)
+			p.await(t, container, container.StartupProbe)
+		case i < len(spec.InitContainers) && process.Wait(t) != 0:
+			t.Fatalf("the init container %s failed", container.Name)
+		}
+	}
+	for _, container := range containers {
+		p.await(t, container, container.ReadinessProbe)
+		p.await(t, container, container.LivenessProbe)
+	}
+	return p
+}
+
+// Stop signals the processor and, once that has ended, the sidecars from last
+// to first. It fails the test unless all end well.
+func (p *Pod) Stop(t testing.TB) {
+	order := append(slices.Clone(p.sidecars), p.Containers["processor"])
+	for _, process := range slices.Backward(order) {
+		process.Signal(syscall.SIGTERM)
+		if code := process.Wait(t); code != 0 {
+			t.Errorf("a container ended with %d:\n%s", code, process.Log())
+		}
+	}
+}
+
+func (p *Pod) fill(t testing.TB, volume Volume, data map[string]map[string]string, group uint32) {
+	dir := filepath.Join(p.root, volume.Name)
+	p.Volumes[volume.Name] = dir
+	err := os.Mkdir(dir, 0o755)
+	if os.Geteuid() == 0 {
+		err = errors.Join(err, os.Chown(dir, 0, int(group)))
+	}
+	if len(volume.sources()) == 0 {
+		err = errors.Join(err, os.Chmod(dir, 0o777|os.ModeSetgid))
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	files := map[string]string{}
+	for _, source := range volume.sources() {
+		if _, exists := data[source]; !exists {
+			t.Fatalf("the volume %s needs %s, which does not exist", volume.Name, source)
+		}
+		maps.Copy(files, data[source])
+		rig.Project(t, dir, files)
+	}
+}
+
+func (p *Pod) command(t testing.TB, c Container, local *strings.Replacer) *exec.Cmd {
+	program := rig.Binary(t)
+	if slices.Equal(c.Command, []string{"/usr/local/bin/envoy"}) {
+		program = rig.Envoy(t)
+	}
+	cmd := exec.Command(p.reachable(t, program))
+	cmd.Dir, cmd.Env = "/", []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+	for _, arg := range c.Args {
+		cmd.Args = append(cmd.Args, local.Replace(arg))
+	}
+	for _, variable := range c.Env {
+		if from := variable.ValueFrom; from != nil {
+			variable.Value = p.cluster.Data[from.SecretKeyRef.Name][from.SecretKeyRef.Key]
+		}
+		cmd.Env = append(cmd.Env, variable.Name+"="+local.Replace(variable.Value))
+	}
+	if os.Geteuid() == 0 {
+		cmd.SysProcAttr = &syscall.SysProcAttr{Credential: &syscall.Credential{Uid: c.SecurityContext.RunAsUser, Gid: p.group}}
+	}
+	p.checkMounts(t, c, cmd)
+	return cmd
+}
+
+// checkMounts stands in for a mount namespace: whatever a container is told to open must be in its own volumes.
+func (p *Pod) checkMounts(t testing.TB, c Container, cmd *exec.Cmd) {
+	if c.Name == "envoy-config" {
+		return // it passes paths on to Envoy
+	}
+	told := slices.Concat(cmd.Args, cmd.Env)
+	if c.Name == "envoy" {
+		files, _ := filepath.Glob(filepath.Join(p.Volumes["envoy"], "*.yaml"))
+		for _, file := range files {
+			text, _ := os.ReadFile(file) // Envoy will say if it cannot
+			told = append(told, string(text))
+		}
+	}
+	unmounted := maps.Clone(p.Volumes)
+	for _, mount := range c.VolumeMounts {
+		delete(unmounted, mount.Name)
+	}
+	for name, dir := range unmounted {
+		if strings.Contains(strings.Join(told, " "), dir+"/") {
+			t.Errorf("the container %s uses the volume %s, and does not mount it", c.Name, name)
+		}
+	}
+}
+
+// reachable puts a program where the containers' users can run it.
+func (p *Pod) reachable(t testing.TB, program string) string {
+	path := filepath.Join(p.root, "bin-"+filepath.Base(program))
+	program, _ = filepath.EvalSymlinks(program) // a failure shows in the copy
+	if err := os.Link(program, path); err != nil && !errors.Is(err, os.ErrExist) {
+		Output(t, exec.Command("cp", "-n", program, path))
+	}
+	return path
+}
+
+func (p *Pod) await(t testing.TB, c Container, probe *Probe) {
+	t.Helper()
+	if probe == nil {
+		return
+	}
+	p.Containers[c.Name].Await(t, "a probe of "+c.Name+" passes", func() bool {
+		if get := probe.HTTPGet; get != nil {
+			r, _ := rig.NewClient("http://"+p.Ports[get.Port]+get.Path).Try(t.Context(), http.MethodGet, nil)
+			return r.Status == http.StatusOK
+		}
+		return Listening(p.Ports[probe.TCPSocket.Port])
+	})
+}
+
+// Listening reports whether address takes connections.
+func Listening(address string) bool {
+	conn, err := net.Dial("tcp", address)
+	if err == nil {
+		conn.Close()
+	}
+	return err == nil
+}

@@ -1,0 +1,64 @@
+//go:build kubernetes
+
+package chart
+
+// A Workload is what the tests read of a Deployment or a StatefulSet.
+type Workload struct {
+	Spec struct {
+		Template struct {
+			Spec struct {
+				InitContainers, Containers []Container
+				Volumes                    []Volume
+				SecurityContext            struct{ RunAsGroup, FSGroup uint32 }
+			}
+		}
+	}
+}
+
+// A Container is one of a pod's.
+type Container struct {
+	Name, RestartPolicy string
+	Command, Args       []string
+	Env                 []struct {
+		Name, Value string
+		ValueFrom   *struct{ SecretKeyRef struct{ Name, Key string } }
+	}
+	Ports []struct {
+		Name          string
+		ContainerPort int
+	}
+	VolumeMounts                                []struct{ Name, MountPath string }
+	StartupProbe, ReadinessProbe, LivenessProbe *Probe
+	SecurityContext                             struct{ RunAsUser uint32 }
+}
+
+// A Probe asks a named port over HTTP, or only connects.
+type Probe struct {
+	HTTPGet   *struct{ Path, Port string }
+	TCPSocket *struct{ Port string }
+}
+
+// A Volume is an emptyDir, unless a source is set.
+type Volume struct {
+	Name      string
+	Secret    *struct{ SecretName string }
+	ConfigMap *struct{ Name string }
+	Projected *struct {
+		Sources []struct{ ConfigMap struct{ Name string } }
+	}
+}
+
+// sources names the Secrets and ConfigMaps that fill the volume.
+func (v Volume) sources() (names []string) {
+	switch {
+	case v.Secret != nil:
+		return []string{v.Secret.SecretName}
+	case v.ConfigMap != nil:
+		return []string{v.ConfigMap.Name}
+	case v.Projected != nil:
+		for _, source := range v.Projected.Sources {
+			names = append(names, source.ConfigMap.Name)
+		}
+	}
+	return names
+}

@@ -1,0 +1,121 @@
+//go:build kubernetes
+
+package kubernetes
+
+import (
+	"fmt"
+	"regexp"
+	"strings"
+	"testing"
+
+	routev3 "github.com/envoyproxy/go-control-plane/envoy/config/route/v3"
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/buffer/v3" // for protojson
+	_ "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/encoding/protojson"
+	"google.golang.org/protobuf/proto"
+
+	"mcpgate/e2e/kubernetes/chart"
+)
+
+type patch struct {
+	ApplyTo string
+	Match   struct {
+		RouteConfiguration struct {
+			Vhost struct{ Route struct{ Name string } }
+		}
+	}
+	Patch struct{ Value jsontext.Value }
+}
+
+func patches(t *testing.T, objects chart.Objects) []patch {
+	return chart.One[struct {
+		Spec struct{ ConfigPatches []patch }
+	}](t, objects, "EnvoyFilter").Spec.ConfigPatches
+}
+
+type istioRoute struct {
+	Name           string
+	Match          []struct{ URI struct{ Exact string } }
+	DirectResponse struct{ Status int }
+	Route          []struct {
+		Destination struct {
+			Host string
+			Port struct{ Number int }
+		}
+	}
+}
+
+func istioRoutes(t *testing.T, objects chart.Objects) []istioRoute {
+	return chart.One[struct{ Spec struct{ HTTP []istioRoute } }](t, objects, "VirtualService").Spec.HTTP
+}
+
+func TestIstio(t *testing.T) {
+	t.Parallel()
+	s := startShared(t, "istio")
+	s.carries(t, s.startPatched(t))
+}
+
+// Envoy Gateway cannot set these two fields, and the processor makes up for
+// them. This shows it without egctl, which is too slow to build for every run.
+func TestWithoutMutationRulesOrTrailers(t *testing.T) {
+	t.Parallel()
+	s := startShared(t, "istio")
+	fields := regexp.MustCompile(`(?m)^ *(mutation_rules|request_trailer_mode):.*\n`)
+	for i, object := range s.objects {
+		s.objects[i] = fields.ReplaceAllString(object, "")
+	}
+	s.carries(t, s.startPatched(t))
+}
+
+// startPatched stands in for istiod: it makes a gateway's routes, clusters and filters, and applies the patches.
+func (s shared) startPatched(t *testing.T) (base string) {
+	var filters, routes, clusters []string
+	for _, p := range patches(t, s.objects) {
+		if p.ApplyTo == "HTTP_FILTER" {
+			filters = append(filters, string(p.Patch.Value))
+		}
+	}
+	for _, r := range istioRoutes(t, s.objects) {
+		action := fmt.Sprintf(`"direct_response":{"status":%d}`, r.DirectResponse.Status)
+		for _, to := range r.Route {
+			action = fmt.Sprintf(`"route":{"cluster":"outbound|%d||%s"}`, to.Destination.Port.Number, to.Destination.Host)
+		}
+		for _, match := range r.Match {
+			route := parseRoute(t, fmt.Sprintf(`{"match":{"path":%q},%s}`, match.URI.Exact, action))
+			for _, p := range patches(t, s.objects) {
+				if p.Match.RouteConfiguration.Vhost.Route.Name == r.Name {
+					proto.Merge(route, parseRoute(t, string(p.Patch.Value)))
+				}
+			}
+			routes = append(routes, protojson.MarshalOptions{}.Format(route))
+		}
+	}
+	const api = "outbound|8080||api.agents.svc.cluster.local"
+	for name, address := range map[string]string{
+		"outbound|9002||mcpgate.agents.svc.cluster.local": s.pod.Ports["grpc"],
+		"outbound|9003||mcpgate.agents.svc.cluster.local": s.pod.Ports["notary"],
+		api: s.up.Listener.Addr().String(),
+	} {
+		protocol := map[bool]string{true: "http2", false: "http"}[address == s.pod.Ports["grpc"]]
+		clusters = append(clusters, fmt.Sprintf(`{name: %q, load_assignment: %s, typed_extension_protocol_options: {
+			envoy.extensions.upstreams.http.v3.HttpProtocolOptions: {"@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions,
+			explicit_http_config: {%s_protocol_options: {}}}}}`, name, endpoint(address), protocol))
+	}
+	chains := fmt.Sprintf(`[{filters: [{name: http, typed_config: {
+		"@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager,
+		stat_prefix: gateway, use_remote_address: true, http2_protocol_options: {initial_stream_window_size: 65536},
+		http_filters: [%s, {name: router, typed_config: {"@type": type.googleapis.com/envoy.extensions.filters.http.router.v3.Router}}],
+		route_config: {virtual_hosts: [{name: mcp, domains: [mcp.example.com], routes: [%s, {match: {path: /other}, route: {cluster: %q}}]}]}}}]}]`,
+		strings.Join(filters, ","), strings.Join(routes, ","), api)
+	oneLine := strings.NewReplacer("\n", " ", "\t", "")
+	return s.startEnvoy(t, oneLine.Replace(chains), oneLine.Replace("["+strings.Join(clusters, ",")+"]"))
+}
+
+func parseRoute(t *testing.T, text string) *routev3.Route {
+	route := new(routev3.Route)
+	if err := protojson.Unmarshal([]byte(text), route); err != nil {
+		t.Fatal(err)
+	}
+	return route
+}

@@ -1,0 +1,107 @@
+//go:build kubernetes
+
+package kubernetes
+
+import (
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/go-cmp/cmp"
+
+	"mcpgate/e2e/kubernetes/chart"
+	"mcpgate/e2e/rig"
+)
+
+func TestLint(t *testing.T) {
+	t.Parallel()
+	for _, flags := range variants {
+		chart.Output(t, chart.Tool(t, "helm", append([]string{"lint", "--strict", chart.Path("helm/mcpgate")}, flags...)...))
+	}
+}
+
+func TestMistakesSayWhatToDo(t *testing.T) {
+	t.Parallel()
+	own := func(mode, old, wrong string) []string {
+		return example(mode, shop(t, strings.Replace(shopConfig, old, wrong, 1), shopCatalog)...)
+	}
+	set := func(mode, values string) []string { return example(mode, "--set="+values) }
+	for want, flags := range map[string][]string{
+		"set image.repository":                 nil,
+		"'replicaCount' not allowed":           set("standalone", "replicaCount=3"),
+		"'standalone', 'envoyGateway'":         set("standalone", "mode=envoy-gateway"),
+		"--set-file config=mcpgate.yaml":       set("standalone", "apiURL="),
+		"remove apiURL, or remove config":      example("standalone", "--set-file=config="+file(t, shopConfig)),
+		"--set-file config=FILE":               set("standalone", "apiURL=,config=mcpgate.yaml"),
+		"needs a name, a path":                 own("standalone", "path:", "paths:"),
+		"--set-file catalogs.store.yaml=":      own("standalone", "shop.yaml", "tools/store.yaml"),
+		"reads ${API}: add it to extraEnv":     own("standalone", "http://api:8080", "${API}"),
+		"set tls.clientCA to the trust":        own("standalone", "auth: none", "auth: {spiffe: {}}"),
+		"save it as UTF-8":                     own("standalone", "endpoints", "\xff\xfee\x00n\x00"),
+		"set exactly one of redis.url":         set("standalone", "redis.url=redis:6379"),
+		"put the URL in a Secret":              set("istio", "redis.url=redis://:hunter2@redis"),
+		"set redis.bundled.enabled in its":     set("istio", "redis.url=embedded"),
+		"set redis.waitReplicas to 0":          set("standalone", "redis.waitReplicas=1"),
+		"set notary.keysSecret":                set("standalone", "notary.keysSecret="),
+		"minReplicas is above maxReplicas":     set("standalone", "autoscaling.minReplicas=11"),
+		"or tls.offloaded":                     set("istio", "mode=standalone,standalone.service.type=LoadBalancer"),
+		"client certificates need TLS":         set("istio", "mode=standalone,tls.clientCA.secretName=ca"),
+		"keep secretName or configMapName":     set("standalone", "tls.clientCA.secretName=a,tls.clientCA.configMapName=b"),
+		"set hostnames":                        example("istio", "--set-json=hostnames=[]"),
+		"set config too":                       set("istio", "apiURL=,existingConfigMap=own"),
+		"the Gateway ends TLS":                 set("istio", "tls.secretName=tls"),
+		"set istio.gateway.name":               set("istio", "istio.gateway.name="),
+		"set its gatewayTopology":              set("istio", "clientAddress.trustedHops=1"),
+		"set istio.destinations.kenwea":        set("istio", "apiURL=https://api.platform.svc"),
+		"set envoyGateway.backendRefs.kenwea":  set("envoy-gateway", "apiURL=http://example.com"),
+		"set envoyGateway.clientTrafficPolicy": set("envoy-gateway", "envoyGateway.clientTrafficPolicy=false"),
+		"write it out":                         append(own("istio", "api:8080", "${API}"), "--set=extraEnv[0].name=API"),
+	} {
+		if out, err := chart.Helm(t, "template", flags...).CombinedOutput(); err == nil || !strings.Contains(string(out), want) {
+			t.Errorf("want a failure that says %q, got %v: %.400s", want, err, out)
+		}
+	}
+}
+
+func TestOnlyEndpointsRollThePods(t *testing.T) {
+	t.Parallel()
+	template := func(config, catalog string, flags ...string) any {
+		objects := chart.Render(t, example("standalone", append(shop(t, config, catalog), flags...)...)...)
+		if files := chart.All[struct{ Data map[string]string }](t, objects, "ConfigMap"); !slices.ContainsFunc(files, func(f struct{ Data map[string]string }) bool {
+			return f.Data["mcpgate.yaml"] == config && f.Data["shop.yaml"] == catalog
+		}) {
+			t.Errorf("no ConfigMap holds the files as they were given: %.300q", files)
+		}
+		return chart.One[struct{ Spec struct{ Template any } }](t, objects, "Deployment")
+	}
+	first := template(shopConfig, shopCatalog)
+	asWindowsSaves := "\ufeff" + strings.ReplaceAll(shopConfig, "\n", "\r\n")
+	if diff := cmp.Diff(first, template(asWindowsSaves, shopCatalog+"instructions: Use {{ .this }}.\n")); diff != "" {
+		t.Errorf("the pods would roll for a catalog:\n%s", diff)
+	}
+	if cmp.Equal(first, template(strings.Replace(shopConfig, "/shop/", "/store", 1), shopCatalog)) {
+		t.Error("the pods would not roll for a new path")
+	}
+	if cmp.Equal(first, template(shopConfig, shopCatalog, "--set-file=catalogs.ca.pem="+rig.NewCertificate(t, "api").CertFile)) {
+		t.Error("the pods would not roll for a new CA file")
+	}
+}
+
+func TestOnlyTheSignerMountsTheKeys(t *testing.T) {
+	t.Parallel()
+	for name, flags := range variants {
+		pod := chart.One[chart.Workload](t, chart.Render(t, flags...), "Deployment").Spec.Template.Spec
+		mounts := map[string][]string{}
+		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
+			for _, mount := range container.VolumeMounts {
+				mounts[mount.Name] = append(mounts[mount.Name], container.Name)
+			}
+			if container.Name == "runner" && (len(container.VolumeMounts) != 2 || container.Env != nil) {
+				t.Errorf("%s: the runner has more than its socket and its scratch folder: %+v", name, container)
+			}
+		}
+		if !slices.Equal(mounts["keys"], []string{"signer"}) || !slices.Equal(mounts["runner"], []string{"runner", "signer"}) {
+			t.Errorf("%s: the volumes' users are %v", name, mounts)
+		}
+	}
+}

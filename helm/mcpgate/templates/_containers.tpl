@@ -1,0 +1,197 @@
+{{/* The Restricted level, for a container. Takes the user id. */}}
+{{- define "mcpgate.restricted" -}}
+securityContext:
+  runAsUser: {{ . }}
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities: {drop: [ALL]}
+{{- end -}}
+
+{{- define "mcpgate.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (toString .Values.image.tag) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+terminationMessagePolicy: FallbackToLogsOnError
+{{- end -}}
+
+{{/* What envoy-config and extproc share, so that they see the same endpoints. */}}
+{{- define "mcpgate.configEnv" -}}
+{{- if .Values.apiURL -}}
+- {name: KENWEA_API_BASE_URL, value: {{ quote .Values.apiURL }}}
+{{- else -}}
+- {name: MCPGATE_CONFIG, value: /etc/mcpgate/config/mcpgate.yaml}
+{{- end }}
+{{- with .Values.extraEnv }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- end -}}
+
+{{- define "mcpgate.configMounts" -}}
+- {name: config, mountPath: /etc/mcpgate/config, readOnly: true}
+{{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 0 }}{{ end }}
+{{- if eq .Values.mode "standalone" }}
+- {name: envoy, mountPath: /run/mcpgate/envoy}
+{{- end }}
+{{- end -}}
+
+{{- define "mcpgate.processor" -}}
+{{- $v := .Values -}}
+- name: processor
+  {{- include "mcpgate.image" . | nindent 2 }}
+  args:
+    - extproc
+    {{- if eq $v.mode "standalone" }}
+    - --listen=unix:/run/mcpgate/envoy/processor
+    - --envoy-admin=/run/mcpgate/envoy/admin
+    {{- else }}
+    - --listen=:9002
+    {{- end }}
+    - --ops-listen=:9464
+    - --drain-delay={{ int $v.processor.drainDelaySeconds }}s
+    - --rate-limit={{ $v.processor.rateLimit }}
+    - --max-in-flight={{ int $v.processor.maxInFlight }}
+    - --max-caller-in-flight={{ int $v.processor.maxCallerInFlight }}
+    - --redis-wait-replicas={{ int $v.redis.waitReplicas }}
+    {{- with $v.processor.extraArgs }}{{ toYaml . | nindent 4 }}{{ end }}
+  env:
+    - name: KENWEA_REDIS_ADDR
+      {{- if $v.redis.urlSecret.name }}
+      valueFrom: {secretKeyRef: {{ toJson $v.redis.urlSecret }}}
+      {{- else }}
+      value: {{ $v.redis.url | default (printf "%s-redis:6379" (include "mcpgate.name" .)) | quote }}
+      {{- end }}
+    {{- include "mcpgate.configEnv" . | nindent 4 }}
+  {{- with $v.extraEnvFrom }}
+  envFrom: {{ toJson . }}
+  {{- end }}
+  ports:
+    - {name: ops, containerPort: 9464}
+    {{- if ne $v.mode "standalone" }}
+    - {name: grpc, containerPort: 9002}
+    {{- end }}
+  readinessProbe: {httpGet: {path: /readyz, port: ops}, periodSeconds: 2, timeoutSeconds: 5}
+  livenessProbe: {httpGet: {path: /livez, port: ops}, timeoutSeconds: 5, failureThreshold: 6}
+  resources: {{ toJson $v.processor.resources }}
+  {{- include "mcpgate.restricted" 65532 | nindent 2 }}
+  volumeMounts:
+    {{- include "mcpgate.configMounts" . | nindent 4 }}
+{{- end -}}
+
+{{- define "mcpgate.envoy" -}}
+{{- $v := .Values -}}
+{{- $envoy := $v.standalone.envoy -}}
+{{- $tls := include "mcpgate.tlsSecret" . -}}
+{{- $clientCA := or $v.tls.clientCA.secretName $v.tls.clientCA.configMapName -}}
+# The code that configures Envoy for `mcpgate run` does so here too.
+- name: envoy-config
+  {{- include "mcpgate.image" . | nindent 2 }}
+  args:
+    - envoy-config
+    - --out=/run/mcpgate/envoy/envoy.yaml
+    - --listen={{ $envoy.ipv6 | ternary "[::]" "" }}:8083
+    - --processor=unix:/run/mcpgate/envoy/processor
+    - --admin=unix:/run/mcpgate/envoy/admin
+    - --notary=unix:/run/mcpgate/signer/socket
+    - --trusted-hops={{ int $v.clientAddress.trustedHops }}
+    - --proxy-protocol={{ $v.clientAddress.proxyProtocol }}
+    - --max-connections={{ int $envoy.maxConnections }}
+    - --max-heap-mib={{ int $envoy.maxHeapMiB }}
+    {{- if $tls }}
+    - --tls-cert=/etc/mcpgate/tls/tls.crt
+    - --tls-key=/etc/mcpgate/tls/tls.key
+    {{- end }}
+    {{- if $clientCA }}
+    - --tls-client-ca=/etc/mcpgate/client-ca/ca.crt
+    {{- end }}
+  env:
+    {{- include "mcpgate.configEnv" . | nindent 4 }}
+  {{- with $v.extraEnvFrom }}
+  envFrom: {{ toJson . }}
+  {{- end }}
+  resources: {{ toJson $v.processor.resources }}
+  {{- include "mcpgate.restricted" 65532 | nindent 2 }}
+  volumeMounts:
+    {{- include "mcpgate.configMounts" . | nindent 4 }}
+- name: envoy
+  restartPolicy: Always
+  image: {{ quote $envoy.image }}
+  terminationMessagePolicy: FallbackToLogsOnError
+  command: [/usr/local/bin/envoy]
+  args:
+    - --config-path
+    - /run/mcpgate/envoy/envoy.yaml
+    - --concurrency
+    - {{ int $envoy.concurrency | quote }}
+    - --disable-hot-restart
+    - --drain-strategy
+    - immediate
+    - --log-level
+    - warn
+  ports:
+    - {name: mcp, containerPort: 8083}
+  readinessProbe: {tcpSocket: {port: mcp}, periodSeconds: 2, timeoutSeconds: 5}
+  # Also brings back an Envoy that was drained by a processor which then restarted alone.
+  livenessProbe: {tcpSocket: {port: mcp}, timeoutSeconds: 5}
+  resources: {{ toJson $envoy.resources }}
+  {{- include "mcpgate.restricted" 65532 | nindent 2 }}
+  volumeMounts:
+    {{- include "mcpgate.configMounts" . | nindent 4 }}
+    {{- if include "mcpgate.notary" . }}
+    - {name: signer, mountPath: /run/mcpgate/signer}
+    {{- end }}
+    {{- if $tls }}
+    - {name: tls, mountPath: /etc/mcpgate/tls, readOnly: true}
+    {{- end }}
+    {{- if $clientCA }}
+    - {name: client-ca, mountPath: /etc/mcpgate/client-ca, readOnly: true}
+    {{- end }}
+{{- end -}}
+
+{{- define "mcpgate.notaryContainers" -}}
+{{- $notary := .Values.notary -}}
+{{- $standalone := eq .Values.mode "standalone" -}}
+{{- $publicURL := $notary.publicURL -}}
+{{- range .Values.hostnames -}}
+  {{- if not (or $publicURL (hasPrefix "*" .)) }}{{ $publicURL = print "https://" . }}{{ end -}}
+{{- end -}}
+# It runs strangers' code, so it has a user of its own, no environment and no secret.
+- name: runner
+  restartPolicy: Always
+  {{- include "mcpgate.image" . | nindent 2 }}
+  args: [notary, runner, --listen=/run/mcpgate/runner/socket, --dir=/var/lib/mcpgate/scratch]
+  resources: {{ toJson $notary.runner.resources }}
+  {{- include "mcpgate.restricted" 60900 | nindent 2 }}
+  volumeMounts:
+    - {name: runner, mountPath: /run/mcpgate/runner}
+    - {name: scratch, mountPath: /var/lib/mcpgate/scratch}
+- name: signer
+  restartPolicy: Always
+  {{- include "mcpgate.image" . | nindent 2 }}
+  args:
+    - notary
+    - serve
+    - --listen={{ $standalone | ternary "unix:/run/mcpgate/signer/socket" ":9003" }}
+    - --ops-listen=:9465
+    - --runner=/run/mcpgate/runner/socket
+    - --keys=/etc/mcpgate/keys/keys.json
+    - --state-dir=/var/lib/mcpgate/records
+    - {{ print "--issuer=" $notary.issuer | quote }}
+    - {{ print "--public-url=" $publicURL | quote }}
+    {{- with $notary.signer.extraArgs }}{{ toYaml . | nindent 4 }}{{ end }}
+  env:
+    - {name: TMPDIR, value: /var/lib/mcpgate/records}
+  ports:
+    - {name: notary-ops, containerPort: 9465}
+    {{- if not $standalone }}
+    - {name: notary, containerPort: 9003}
+    {{- end }}
+  startupProbe: {httpGet: {path: /livez, port: notary-ops}, periodSeconds: 1, failureThreshold: 60}
+  livenessProbe: {httpGet: {path: /livez, port: notary-ops}, timeoutSeconds: 5, failureThreshold: 6}
+  resources: {{ toJson $notary.signer.resources }}
+  {{- include "mcpgate.restricted" 65532 | nindent 2 }}
+  volumeMounts:
+    - {name: keys, mountPath: /etc/mcpgate/keys, readOnly: true}
+    - {name: records, mountPath: /var/lib/mcpgate/records}
+    - {name: runner, mountPath: /run/mcpgate/runner}
+    {{- if $standalone }}
+    - {name: signer, mountPath: /run/mcpgate/signer}
+    {{- end }}
+    {{- with $notary.signer.extraVolumeMounts }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end -}}

@@ -1,0 +1,78 @@
+{{/* What the chart needs to know of mcpgate's config. Each result is JSON. */}}
+
+{{/* The chart's own files, by name. */}}
+{{- define "mcpgate.files" -}}
+{{- $files := dict -}}
+{{- range $name, $text := .Values.catalogs -}}
+  {{- if kindIs "map" $text -}}
+    {{- /* Helm splits catalogs.shop.yaml at each dot. */ -}}
+    {{- range $extension, $text := $text }}{{ $_ := set $files (print $name "." $extension) $text }}{{ end -}}
+  {{- else }}{{ $_ := set $files $name $text }}{{ end -}}
+{{- end -}}
+{{- with .Values.config }}{{ $_ := set $files "mcpgate.yaml" (kindIs "string" . | ternary . (toYaml .)) }}{{ end -}}
+{{- range $name, $text := $files -}}
+  {{- if contains "\x00" $text }}{{ fail (printf "%s is not UTF-8 text, which a ConfigMap needs: save it as UTF-8" $name) }}{{ end -}}
+{{- end -}}
+{{- toJson $files -}}
+{{- end -}}
+
+{{/* The endpoints as the config has them. None, if only existingConfigMap knows. */}}
+{{- define "mcpgate.endpoints" -}}
+{{- if .Values.config -}}
+  {{- $config := get (include "mcpgate.files" . | fromJson) "mcpgate.yaml" | fromYaml -}}
+  {{- if not (and $config.endpoints (kindIs "slice" $config.endpoints)) -}}
+    {{- fail (printf "config has no list of endpoints (%s): give the file with --set-file config=FILE, and test it with `mcpgate check FILE`" ($config.Error | default "it is missing")) -}}
+  {{- end -}}
+  {{- range $config.endpoints -}}
+    {{- if not (and (kindIs "map" .) .name .path .catalog .upstream) -}}
+      {{- fail "each endpoint of config needs a name, a path, a catalog and an upstream: test it with `mcpgate check FILE`" -}}
+    {{- end -}}
+  {{- end -}}
+  {{- toJson $config.endpoints -}}
+{{- else if .Values.apiURL -}}
+  {{- list
+    (dict "name" "kenwea" "path" "/mcp/v1" "catalog" "builtin:kenwea" "upstream" (dict "url" .Values.apiURL))
+    (dict "name" "notary" "path" "/notary/v1" "catalog" "builtin:notary" "upstream" "notary") | toJson -}}
+{{- else }}[]{{ end -}}
+{{- end -}}
+
+{{/* Empty unless the notary runs. */}}
+{{- define "mcpgate.notary" -}}
+{{- range include "mcpgate.endpoints" . | fromJsonArray -}}
+  {{- if kindIs "string" .upstream }}true{{ end -}}
+{{- else }}{{ .Values.notary.keysSecret }}{{ end -}}
+{{- end -}}
+
+{{/*
+A route for each endpoint: name, paths, host and authority (as the upstream
+expects them), and service, if the upstream is a plain HTTP Service.
+*/}}
+{{- define "mcpgate.routes" -}}
+{{- $routes := list -}}
+{{- range include "mcpgate.endpoints" . | fromJsonArray -}}
+  {{- $path := regexReplaceAll "/+$" (trim .path) "" -}}
+  {{- $route := dict "name" (toString .name) "paths" (list $path (print $path "/") (print $path "/health") (print "/.well-known/oauth-protected-resource" $path)) -}}
+  {{- $text := printf "http://%s:9003" (include "mcpgate.name" $) -}}
+  {{- if kindIs "map" .upstream }}{{ $text = toString .upstream.url | trim }}{{ end -}}
+  {{- if not (regexMatch "^(?i)https?://[^/$]+(/|$)" $text) -}}
+    {{- fail (printf "mode %s routes to the upstream of endpoint %s, so its URL must be known here: write it out, as http://SERVICE.NAMESPACE.svc:PORT" $.Values.mode $route.name) -}}
+  {{- end -}}
+  {{- $url := regexFind "^[^/]+//[^/]+" $text | lower | urlParse -}}
+  {{- $route = merge $route (dict "host" $url.hostname "authority" $url.host) -}}
+  {{- if and (eq $url.scheme "http") (regexMatch `^[a-z][a-z0-9-]*(\.[a-z0-9-]+\.svc(\..*)?)?$` $url.hostname) (ne $url.hostname "localhost") -}}
+    {{- $labels := append (splitList "." $url.hostname) $.Release.Namespace -}}
+    {{- $port := regexFind `:\d+$` $url.host | trimPrefix ":" | default "80" | atoi -}}
+    {{- $_ := set $route "service" (dict "name" (index $labels 0) "namespace" (index $labels 1) "port" $port) -}}
+  {{- end -}}
+  {{- $routes = append $routes $route -}}
+{{- end -}}
+{{- toJson $routes -}}
+{{- end -}}
+
+{{/* The notary's public keys, which anyone may GET past the processor. */}}
+{{- define "mcpgate.openPaths" -}}
+["/.well-known/kenwea-attestation-keys.json", "/.well-known/kenwea-attestation-key"]
+{{- end -}}
+
+{{/* Above the longest time limit that a catalog may set. The processor applies each tool's own. */}}
+{{- define "mcpgate.longestCallSeconds" }}660{{ end -}}

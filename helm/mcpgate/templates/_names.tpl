@@ -1,0 +1,50 @@
+{{/* Short enough for a suffix, and for the label that a StatefulSet makes of its name. */}}
+{{- define "mcpgate.name" -}}
+{{- $name := contains "mcpgate" .Release.Name | ternary .Release.Name (print .Release.Name "-mcpgate") | replace "." "-" -}}
+{{- gt (len $name) 45 | ternary (print (trunc 38 $name) "-" (sha256sum $name | trunc 6)) $name -}}
+{{- end -}}
+
+{{/* For what lives in a namespace that other releases share. */}}
+{{- define "mcpgate.sharedName" -}}
+{{ include "mcpgate.name" . }}.{{ .Release.Namespace }}
+{{- end -}}
+
+{{- define "mcpgate.labels" -}}
+app.kubernetes.io/name: mcpgate
+app.kubernetes.io/instance: {{ quote .Release.Name }}
+{{- end -}}
+
+{{- define "mcpgate.gatewayLabels" -}}
+{{ include "mcpgate.labels" . }}
+app.kubernetes.io/component: gateway
+{{- end -}}
+
+{{- define "mcpgate.redisLabels" -}}
+{{ include "mcpgate.labels" . }}
+app.kubernetes.io/component: redis
+{{- end -}}
+
+{{/* Takes a dict of root, and any of name, suffix, namespace and labels. */}}
+{{- define "mcpgate.metadata" -}}
+metadata:
+  name: {{ .name | default (include "mcpgate.name" .root) }}{{ with .suffix }}-{{ . }}{{ end }}
+  namespace: {{ .namespace | default .root.Release.Namespace | quote }}
+  labels:
+    {{- include "mcpgate.labels" .root | nindent 4 }}
+    app.kubernetes.io/managed-by: {{ .root.Release.Service }}
+    {{- with .labels }}{{ toYaml . | nindent 4 }}{{ end }}
+{{- end -}}
+
+{{/* The Secret of Envoy's certificate, or nothing for plain HTTP. */}}
+{{- define "mcpgate.tlsSecret" -}}
+{{- if .Values.tls.secretName }}{{ .Values.tls.secretName }}
+{{- else if .Values.tls.issuerRef }}{{ include "mcpgate.name" . }}-tls{{ end -}}
+{{- end -}}
+
+{{- define "mcpgate.servicePort" -}}
+{{ .Values.standalone.service.port | default (empty (include "mcpgate.tlsSecret" .) | ternary 80 443) }}
+{{- end -}}
+
+{{- define "mcpgate.istioProxyLabels" -}}
+{{ .Values.istio.proxyLabels | default (dict "istio" "ingressgateway") | toJson }}
+{{- end -}}

@@ -1,0 +1,127 @@
+{{- define "mcpgate.routeParent" -}}
+{{- $gateway := .Values.envoyGateway.gateway -}}
+parentRefs:
+  - name: {{ quote $gateway.name }}
+    namespace: {{ $gateway.namespace | default .Release.Namespace | quote }}
+    {{- with $gateway.sectionName }}
+    sectionName: {{ quote . }}
+    {{- end }}
+hostnames: {{ toJson .Values.hostnames }}
+{{- end -}}
+
+{{- if eq .Values.mode "envoyGateway" }}
+{{- $v := .Values }}
+{{- $name := include "mcpgate.name" . }}
+{{- $ca := $v.tls.clientCA }}
+{{- $targets := list }}
+{{- range include "mcpgate.routes" . | fromJsonArray }}
+{{- $backend := get $v.envoyGateway.backendRefs .name | default .service }}
+{{- if not $backend }}
+{{- fail (printf "the upstream of endpoint %s is not like http://SERVICE.NAMESPACE.svc:PORT: set envoyGateway.backendRefs.%[1]s to a Service or Backend that reaches it, with TLS if it is https" .name) }}
+{{- end }}
+{{- $targets = append $targets (dict "group" "gateway.networking.k8s.io" "kind" "HTTPRoute" "name" (print $name "-" .name)) }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+{{ include "mcpgate.metadata" (dict "root" $ "suffix" .name) }}
+spec:
+  {{- include "mcpgate.routeParent" $ | nindent 2 }}
+  rules:
+    - matches:
+        {{- range .paths }}
+        - path: {type: Exact, value: {{ quote . }}}
+        {{- end }}
+      {{- if not (regexMatch `^[\d.]+$|:` .host) }}
+      filters:
+        - {type: URLRewrite, urlRewrite: {hostname: {{ quote .host }}}}
+      {{- end }}
+      backendRefs: [{{ toJson $backend }}]
+      timeouts: {request: {{ include "mcpgate.longestCallSeconds" $ }}s}
+{{- end }}
+{{- if include "mcpgate.notary" . }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+{{ include "mcpgate.metadata" (dict "root" . "name" (print $name ".keys")) }}
+spec:
+  {{- include "mcpgate.routeParent" . | nindent 2 }}
+  rules:
+    - matches:
+        {{- range include "mcpgate.openPaths" . | fromJsonArray }}
+        - {method: GET, path: {type: Exact, value: {{ . }}}}
+        - {method: HEAD, path: {type: Exact, value: {{ . }}}}
+        {{- end }}
+      filters:
+        - {type: RequestHeaderModifier, requestHeaderModifier: {remove: [authorization, cookie]}}
+      backendRefs: [{name: {{ $name }}, port: 9003}]
+{{- end }}
+{{- /* Out of reach: the processor sheds load, and can say why. */}}
+{{- $breakers := dict "maxConnections" 1000000 "maxPendingRequests" 1000000 "maxParallelRequests" 1000000 "maxParallelRetries" 0 }}
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: EnvoyExtensionPolicy
+{{ include "mcpgate.metadata" (dict "root" .) }}
+spec:
+  targetRefs: {{ toJson $targets }}
+  extProc:
+    - backendRefs: [{name: {{ $name }}, port: 9002}]
+      backendSettings:
+        circuitBreaker: {{ toJson $breakers }}
+      failOpen: false
+      messageTimeout: 10s
+      processingMode:
+        request:
+          body: Buffered
+          attributes: [source.address{{ if or $ca.secretName $ca.configMapName }}, connection.uri_san_peer_certificate{{ end }}]
+        response:
+          body: Buffered
+          attributes: [response.code_details]
+---
+# It replaces any policy of the Gateway for these routes, and with it any retries.
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: BackendTrafficPolicy
+{{ include "mcpgate.metadata" (dict "root" .) }}
+spec:
+  targetRefs: {{ toJson $targets }}
+  # A stream has one buffer limit for both directions, so this is the size of the largest reply.
+  # It also gives every request a length, by which the processor knows one that has no body.
+  requestBuffer: {limit: 50Mi}
+  circuitBreaker: {{ toJson $breakers }}
+  timeout:
+    tcp: {connectTimeout: 5s}
+    http: {connectionIdleTimeout: 4s, maxConnectionDuration: 300s}
+{{- if $v.envoyGateway.clientTrafficPolicy }}
+{{- $gateway := $v.envoyGateway.gateway }}
+---
+apiVersion: gateway.envoyproxy.io/v1alpha1
+kind: ClientTrafficPolicy
+{{ include "mcpgate.metadata" (dict "root" . "name" (include "mcpgate.sharedName" .) "namespace" $gateway.namespace) }}
+spec:
+  targetRefs:
+    - group: gateway.networking.k8s.io
+      kind: Gateway
+      name: {{ quote $gateway.name }}
+      {{- with $gateway.sectionName }}
+      sectionName: {{ quote . }}
+      {{- end }}
+  timeout:
+    http: {requestHeadersReceivedTimeout: 10s, requestReceivedTimeout: 30s}
+  headers:
+    earlyRequestHeaders:
+      removeOnMatch: [{type: Prefix, value: x-envoy-}]
+  {{- with $v.clientAddress.trustedHops }}
+  clientIPDetection:
+    xForwardedFor: {numTrustedHops: {{ int . }}}
+  {{- end }}
+  {{- if $v.clientAddress.proxyProtocol }}
+  proxyProtocol: {optional: false}
+  {{- end }}
+  {{- if or $ca.secretName $ca.configMapName }}
+  tls:
+    clientValidation:
+      mode: VerifyIfGiven
+      caCertificateRefs:
+        - {kind: {{ empty $ca.secretName | ternary "ConfigMap" "Secret" }}, name: {{ or $ca.secretName $ca.configMapName | quote }}}
+  {{- end }}
+{{- end }}
+{{- end }}

@@ -1,0 +1,111 @@
+{{- if eq .Values.mode "istio" }}
+{{- $istio := .Values.istio }}
+{{- $id := include "mcpgate.sharedName" . }}
+{{- $service := printf "%s.%s.svc.%s" (include "mcpgate.name" .) .Release.Namespace $istio.clusterDomain }}
+{{- $routes := include "mcpgate.routes" . | fromJsonArray }}
+{{- $buffers := dict "request_buffer" 1048576 "reply_buffer" 52428800 }}
+apiVersion: networking.istio.io/v1
+kind: VirtualService
+{{ include "mcpgate.metadata" (dict "root" .) }}
+spec:
+  gateways: [{{ printf "%s/%s" ($istio.gateway.namespace | default .Release.Namespace) $istio.gateway.name | quote }}]
+  hosts: {{ toJson .Values.hostnames }}
+  http:
+    {{- range $routes }}
+    - name: {{ $id }}.{{ .name }}
+      match:
+        {{- range .paths }}
+        - uri: {exact: {{ quote . }}}
+        {{- end }}
+      # The patch that turns on the processor also sets the upstream. Should it not apply, nothing passes unchecked.
+      directResponse:
+        status: 503
+        body: {string: "The EnvoyFilter of mcpgate does not apply to this gateway. Check istio.proxyNamespace and istio.proxyLabels.\n"}
+    {{- end }}
+    {{- if include "mcpgate.notary" . }}
+    - name: {{ $id }}..keys
+      match:
+        {{- range include "mcpgate.openPaths" . | fromJsonArray }}
+        - {method: {regex: GET|HEAD}, uri: {exact: {{ . }}}}
+        {{- end }}
+      headers: {request: {remove: [authorization, cookie]}}
+      retries: {attempts: 0}
+      route:
+        - destination: {host: {{ $service }}, port: {number: 9003}}
+    {{- end }}
+---
+apiVersion: networking.istio.io/v1alpha3
+kind: EnvoyFilter
+{{ include "mcpgate.metadata" (dict "root" . "name" $id "namespace" $istio.proxyNamespace) }}
+spec:
+  workloadSelector:
+    labels: {{ include "mcpgate.istioProxyLabels" . }}
+  configPatches:
+    {{- /* The first holds a request until it is whole. The second raises the stream's one limit for the reply. */}}
+    {{- range list "request_buffer" "reply_buffer" }}
+    - applyTo: HTTP_FILTER
+      match: {{ include "mcpgate.istioRouter" . }}
+      patch:
+        operation: INSERT_BEFORE
+        value:
+          name: {{ $id }}.{{ . }}
+          disabled: true
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
+            max_request_bytes: {{ get $buffers . }}
+    {{- end }}
+    - applyTo: HTTP_FILTER
+      match: {{ include "mcpgate.istioRouter" . }}
+      patch:
+        operation: INSERT_BEFORE
+        value:
+          name: {{ $id }}.processor
+          disabled: true
+          typed_config:
+            "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExternalProcessor
+            grpc_service:
+              envoy_grpc: {cluster_name: "outbound|9002||{{ $service }}", authority: mcpgate}
+            failure_mode_allow: false
+            message_timeout: 10s
+            processing_mode:
+              request_header_mode: SEND
+              request_body_mode: BUFFERED
+              request_trailer_mode: SEND
+              response_header_mode: SEND
+              response_body_mode: BUFFERED
+            request_attributes: [source.address{{ if $istio.verifiesClientCertificates }}, connection.uri_san_peer_certificate{{ end }}]
+            response_attributes: [response.code_details]
+            mutation_rules: {allow_all_routing: true, allow_envoy: true, disallow_is_error: true}
+    {{- range $routes }}
+    {{- $destination := get $istio.destinations .name }}
+    {{- if and .service (not $destination) }}
+    {{- $destination = dict "host" (printf "%s.%s.svc.%s" .service.name .service.namespace $istio.clusterDomain) "port" .service.port }}
+    {{- else if not $destination }}
+    {{- fail (printf "the upstream of endpoint %s is not like http://SERVICE.NAMESPACE.svc:PORT: set istio.destinations.%[1]s to the host and port by which the mesh knows it, with a DestinationRule for TLS if it is https" .name) }}
+    {{- end }}
+    - applyTo: HTTP_ROUTE
+      match:
+        context: GATEWAY
+        routeConfiguration: {vhost: {route: {name: {{ $id }}.{{ .name }}}}}
+      patch:
+        operation: MERGE
+        value:
+          route:
+            cluster: "outbound|{{ int $destination.port }}||{{ $destination.host }}"
+            host_rewrite_literal: {{ quote .authority }}
+            timeout: {{ include "mcpgate.longestCallSeconds" $ }}s
+          typed_per_filter_config:
+            {{- range $buffer, $bytes := $buffers }}
+            {{ $id }}.{{ $buffer }}:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.BufferPerRoute
+              buffer: {max_request_bytes: {{ $bytes }}}
+            {{- end }}
+            {{ $id }}.processor:
+              "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
+              overrides: {}
+    {{- end }}
+{{- end }}
+
+{{- define "mcpgate.istioRouter" -}}
+{context: GATEWAY, listener: {filterChain: {filter: {name: envoy.filters.network.http_connection_manager, subFilter: {name: envoy.filters.http.router}}}}}
+{{- end }}

@@ -1,0 +1,173 @@
+# docs/kubernetes.md explains these, with an example of each mode.
+
+# Whose Envoy serves the calls: standalone (one in each pod), envoyGateway or istio.
+mode: standalone
+
+# Required: the image that you built from the Dockerfile.
+image:
+  repository: ""
+  tag: ""
+  pullPolicy: IfNotPresent
+imagePullSecrets: []
+
+# The names that agents connect to. Routes and cert-manager need them.
+hostnames: []
+
+# Your endpoints, as YAML here or with --set-file config=mcpgate.yaml. A change rolls the pods.
+config: ""
+# The text of each file that the config names, as with --set-file catalogs.shop.yaml=shop.yaml.
+# A change is reloaded in place.
+catalogs: {}
+# A ConfigMap whose files join those two. In standalone mode it may hold the config, as mcpgate.yaml.
+existingConfigMap: ""
+# With no config, the built-in Kenwea and notary endpoints are served for this Platform API.
+apiURL: ""
+
+# For the processor: secrets that the config reads as ${NAME}, and OTEL_* variables.
+extraEnv: []
+extraEnvFrom: []
+# For the processor and Envoy, such as the CA file of an upstream or of Redis.
+extraVolumes: []
+extraVolumeMounts: []
+
+# Required: one of url, urlSecret and bundled.
+redis:
+  url: ""
+  urlSecret: {name: "", key: url}
+  waitReplicas: 0
+  # One persistent server with no password, for trials.
+  bundled:
+    enabled: false
+    image: docker.io/library/redis:7.4
+    storage: 1Gi
+    storageClassName: ""
+    maxMemory: 200mb
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+      limits: {memory: 512Mi}
+
+# Quotas of anonymous callers count by address, so it must be the caller's own.
+clientAddress:
+  # HTTP proxies in front that append to X-Forwarded-For.
+  trustedHops: 0
+  # The load balancer begins each connection with a PROXY header.
+  proxyProtocol: false
+
+tls:
+  # Standalone: a kubernetes.io/tls Secret, or an issuer from which cert-manager gets one.
+  secretName: ""
+  issuerRef: {}
+  # Standalone: the load balancer ends TLS, so the Service may be public without it.
+  offloaded: false
+  # Verify the certificates that clients show against ca.crt of one of these.
+  clientCA: {secretName: "", configMapName: ""}
+
+processor:
+  rateLimit: 1200/m
+  maxInFlight: 1024
+  maxCallerInFlight: 64
+  # How long a stopping pod takes new calls, so that load balancers have noticed.
+  drainDelaySeconds: 10
+  extraArgs: []
+  resources:
+    requests: {cpu: 500m, memory: 256Mi}
+    limits: {memory: 1Gi}
+
+# It runs if an endpoint has `upstream: notary`.
+notary:
+  # Required then: a Secret with keys.json, from `mcpgate notary keys create`.
+  keysSecret: ""
+  issuer: mcpgate
+  # By default https:// and the first of hostnames.
+  publicURL: ""
+  signer:
+    extraArgs: []
+    extraVolumeMounts: []
+    resources:
+      requests: {cpu: 50m, memory: 128Mi}
+      limits: {memory: 1Gi}
+  # Four jobs at once, each with up to 1 GiB of memory and 1.25 GiB of files.
+  runner:
+    scratchSize: 6Gi
+    resources:
+      requests: {cpu: 100m, memory: 256Mi}
+      limits: {cpu: "2", memory: 5Gi}
+
+standalone:
+  service:
+    type: ClusterIP
+    # By default 443 with TLS, and 80 without.
+    port: 0
+    annotations: {}
+    # Cluster would replace each caller's address with a node's.
+    externalTrafficPolicy: Local
+  envoy:
+    image: docker.io/envoyproxy/envoy:distroless-v1.40.2
+    concurrency: 2
+    # Listen on IPv6 as well.
+    ipv6: false
+    maxConnections: 10000
+    # Keep it below the memory limit, so that Envoy sheds requests before it is killed.
+    maxHeapMiB: 768
+    resources:
+      requests: {cpu: 250m, memory: 128Mi}
+      limits: {memory: 1Gi}
+
+envoyGateway:
+  # Required: the Gateway to attach to. Its namespace is the release's by default.
+  gateway: {name: "", namespace: "", sectionName: ""}
+  # Where that Gateway's Envoy pods run.
+  proxyNamespace: envoy-gateway-system
+  # By endpoint name, for an upstream whose URL is not that of a plain HTTP Service.
+  backendRefs: {}
+  # Also write the Gateway's ClientTrafficPolicy, which applies to all its routes.
+  # clientAddress and tls.clientCA need it.
+  clientTrafficPolicy: false
+
+istio:
+  # Required: the Istio Gateway to attach to. Its namespace is the release's by default.
+  gateway: {name: "", namespace: ""}
+  # That Gateway's pods. The EnvoyFilter goes in their namespace.
+  proxyNamespace: istio-system
+  proxyLabels: {}  # by default istio: ingressgateway
+  clusterDomain: cluster.local
+  # {host, port} by endpoint name, for an upstream whose URL is not that of a plain HTTP Service.
+  destinations: {}
+  # The Gateway verifies client certificates (MUTUAL or OPTIONAL_MUTUAL), so their names can be believed.
+  verifiesClientCertificates: false
+
+replicas: 2
+autoscaling:
+  enabled: false
+  minReplicas: 2
+  maxReplicas: 10
+  # Of the processor's CPU request.
+  targetCPUPercent: 70
+podDisruptionBudget:
+  enabled: true
+  maxUnavailable: 1
+
+networkPolicy:
+  enabled: true
+  # Who may reach the pods' Envoy or, in the other modes, the processor and the notary.
+  # By default anyone in standalone mode, and otherwise the Gateway's pods.
+  from: []
+  # Who may read the metrics.
+  metricsFrom:
+    - namespaceSelector:
+        matchLabels: {kubernetes.io/metadata.name: monitoring}
+
+# The first two need the Prometheus Operator, and the third Grafana's sidecar.
+monitoring:
+  podMonitor: {enabled: false, interval: 30s, labels: {}}
+  rules: {enabled: false, labels: {}}
+  dashboard:
+    enabled: false
+    labels: {grafana_dashboard: "1"}
+
+podLabels: {}
+podAnnotations: {}
+nodeSelector: {}
+tolerations: []
+affinity: {}
+priorityClassName: ""
