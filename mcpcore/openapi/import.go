@@ -17,7 +17,8 @@ type Result struct {
 	// Operations counts all of the specification's: those that became Tools,
 	// those that were Filtered out, and those that could not be expressed.
 	Operations, Tools, Filtered int
-	// Skipped are the selected operations that did not become tools.
+	// Skipped are the selected operations that did not become tools, and whatever
+	// else may have been one.
 	Skipped []Remark
 	// Notes say where a tool differs from its operation.
 	Notes []Remark
@@ -63,6 +64,9 @@ func (s *Spec) Import(name string, filter Filter) (*Result, error) {
 	}
 	for _, hook := range s.root.Get("webhooks").Members() {
 		r.Skipped = append(r.Skipped, Remark{"webhook " + hook.Key, "the API sends this request, and does not serve it"})
+	}
+	for _, key := range s.repeated { // one may be a whole path
+		r.Skipped = append(r.Skipped, Remark{fmt.Sprint("line ", key.Line), key.Message})
 	}
 	if len(r.Skipped) > 0 {
 		out = append(out, "\n# Not imported:\n"...)

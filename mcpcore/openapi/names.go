@@ -7,12 +7,17 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"golang.org/x/text/unicode/norm"
 )
 
 // maxName is the longest name of a tool or an argument that every host takes.
 const maxName = 64
 
-var unportable = regexp.MustCompile(`_*[^\w-]+_*`)
+var (
+	unportable = regexp.MustCompile(`_*[^\w-]+_*`)
+	accent     = regexp.MustCompile(`\p{Mn}`)
+)
 
 // portable spells a name in the characters that every host takes. It is empty
 // if none is left.
@@ -20,6 +25,7 @@ func portable(name string) string {
 	if !unportable.MatchString(name) {
 		return name
 	}
+	name = accent.ReplaceAllString(norm.NFKD.String(name), "")
 	return strings.Trim(unportable.ReplaceAllString(name, "_"), "_")
 }
 
@@ -76,6 +82,10 @@ func nameArguments(all []*argument) {
 		claim(a, portable(a.wire))
 	}
 	for _, a := range ranked {
+		if portable(a.wire) == "" { // it is in another script, and now only a description can say what it means
+			claim(a, marked(string(a.place), a.wire))
+			a.schema = &schema{a.schema.form, strings.TrimSuffix(a.wire+": "+a.schema.description, ": "), a.schema.nullable}
+		}
 		qualified := string(a.place) + "_" + portable(a.wire)
 		claim(a, qualified)
 		claim(a, marked(qualified, a.wire))

@@ -24,6 +24,8 @@ type Spec struct {
 	// swagger is set for version 2.0.
 	swagger    bool
 	operations []*operation
+	// repeated are the keys that an object has twice. The first counts.
+	repeated yamlfile.Mistakes
 }
 
 // Parse reads a specification in JSON or YAML. The name is only for messages.
@@ -32,7 +34,7 @@ func Parse(name string, data []byte) (*Spec, error) {
 	if f.Root == nil {
 		return nil, f.Err()
 	}
-	s := &Spec{root: f.Root, swagger: strings.HasPrefix(scalar(f.Root.Get("swagger")), "2")}
+	s := &Spec{root: f.Root, repeated: f.Mistakes(), swagger: strings.HasPrefix(scalar(f.Root.Get("swagger")), "2")}
 	if !s.swagger && !strings.HasPrefix(scalar(f.Root.Get("openapi")), "3") {
 		return nil, fmt.Errorf("%s has no field openapi: 3.x or swagger: 2.0: give the specification itself, not a page about it", name)
 	}
