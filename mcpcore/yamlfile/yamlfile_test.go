@@ -36,11 +36,11 @@ func TestParse(t *testing.T) {
 
 func TestJSONReadsAsYAMLDoes(t *testing.T) {
 	const text = "\n{\"a\": [1.50, 1e999999,\n  true, null, {}],\n\n \"b\":\n  {\"c\": \"x\\ny\", \"d\": [\n[]]}}"
-	var lines func(n *yamlfile.Node) string
-	lines = func(n *yamlfile.Node) string {
-		out := fmt.Sprintf("%d %s %s\n", n.Line, n.Key, n.JSON())
+	var lines func(n *yamlfile.Node) []string
+	lines = func(n *yamlfile.Node) []string {
+		out := []string{fmt.Sprintf("%d %s %s", n.Line, n.Key, n.JSON())}
 		for _, child := range append(n.Members(), n.Items()...) {
-			out += lines(child)
+			out = append(out, lines(child)...)
 		}
 		return out
 	}
