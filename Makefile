@@ -47,5 +47,6 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 -include e2e/outside/outside.mk
+-include e2e/connect/connect.mk
 -include e2e/importing/importing.mk
 -include e2e/kubernetes/kubernetes.mk

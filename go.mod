@@ -3,6 +3,7 @@ module mcpgate
 go 1.26.0
 
 require (
+	al.essio.dev/pkg/shellescape v1.6.1
 	cel.dev/cel-go v0.33.5
 	code.dny.dev/ssrf v0.3.0
 	deps.dev/util/semver v0.0.0-20260727054525-2946ae4a6141

@@ -14,7 +14,7 @@ func doctorCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "doctor [URL]",
 		Short:   "Find out why an agent cannot use an endpoint",
-		Long:    "Check the connection, TLS, health, both eras of MCP, the key and the tool list, and call one read-only tool." + connectHelp,
+		Long:    "Check the connection, TLS, health, both eras of MCP, the key and the tool list, and call a read-only tool." + connectHelp,
 		Example: "  mcpgate doctor http://127.0.0.1:8083/mcp/v1",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {

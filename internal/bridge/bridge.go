@@ -97,6 +97,9 @@ func (b *bridge) start(c *call) {
 		b.calls.CompareAndDelete(string(c.id), c)
 		if ctx.Err() == nil {
 			b.write(answer)
+		} else {
+			c.unsure = true // even of a success, since the agent will not hear of it
+			c.keepKey()
 		}
 	})
 	if c.method == mcpcore.MethodInitialize {

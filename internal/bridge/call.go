@@ -12,7 +12,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// pauses come between tries. Together they outlast a gateway's restart, and not a host's patience.
+// pauses come between tries. They are short, since a host soon gives up on a call.
 var pauses = []time.Duration{250 * time.Millisecond, time.Second, 3 * time.Second}
 
 // A call is one request of the host's, over all its tries.

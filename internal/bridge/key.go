@@ -25,6 +25,8 @@ type keyedWrite struct {
 }
 
 // toolCall opens a message just far enough to reach the key.
+//
+//nolint:staticcheck // It does not know the embed option yet.
 type toolCall struct {
 	Rest   jsontext.Value `json:",embed"`
 	Params struct {
@@ -61,7 +63,7 @@ func (c *call) giveKey() bool {
 	return true
 }
 
-// keepKey remembers the key of a write that did not succeed, if any try of it may have run.
+// keepKey remembers the key of a write that may have run without the agent knowing.
 func (c *call) keepKey() {
 	if w := c.keyed; w != nil && (c.unsure || w.inherited) {
 		c.unsettled.Store(w.fingerprint, w.key)

@@ -15,6 +15,7 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 	"unicode"
 )
@@ -34,6 +35,8 @@ type Client struct {
 	url  *url.URL
 	key  string
 	http *http.Client
+	// heard is set by the first response, which shows that the URL has the right scheme.
+	heard atomic.Bool
 }
 
 // New checks the URL and the options. It does not connect.
@@ -53,7 +56,7 @@ func New(endpoint string, o Options) (*Client, error) {
 		return nil, err
 	}
 	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{u, key, &http.Client{Transport: transport, CheckRedirect: stay}}, nil
+	return &Client{url: u, key: key, http: &http.Client{Transport: transport, CheckRedirect: stay}}, nil
 }
 
 func (o Options) tls() (*tls.Config, error) {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -80,6 +81,11 @@ func (c *Client) Connect(ctx context.Context, version mcpcore.Version) (*Conn, e
 	conn.Server = mcpcore.Server{Name: Text(server, "name"), Version: Text(server, "version")}
 	conn.Instructions = Text(r.Body, "result", "instructions")
 	if version.Modern() {
+		// A server may answer server/discover only to say that it is of the older era.
+		var supported []mcpcore.Version
+		if json.Unmarshal(Member(r.Body, "result", "supportedVersions"), &supported) != nil || !slices.Contains(supported, version) {
+			return nil, &Refusal{mcpcore.UnsupportedVersion.Errorf("the server does not speak %s", version)}
+		}
 		return conn, nil
 	}
 	conn.Session = SessionOf(r)

@@ -51,7 +51,7 @@ func (c *Client) fault(err error, connected bool) *Fault {
 		return &Fault{Problem: host + " did not answer in time", Fix: "check the URL's host and port, any firewall between, and the gateway's load", Sent: connected}
 	case !connected:
 		return &Fault{Problem: host + " cannot be reached (" + cause + ")", Fix: "check the URL, the network and any HTTPS_PROXY"}
-	case c.url.Scheme == "http":
+	case c.url.Scheme == "http" && !c.heard.Load():
 		return &Fault{Problem: "the connection broke (" + cause + ")", Fix: "if that port speaks TLS, write https:// in the URL; otherwise see the gateway's log", Sent: true}
 	}
 	return &Fault{Problem: "the connection broke (" + cause + ")", Fix: "see the log of the gateway, and of any proxy before it", Sent: true}

@@ -73,6 +73,7 @@ func (c *Client) do(ctx context.Context, method string, u *url.URL, body []byte,
 		return nil, c.fault(err, connected.Load())
 	}
 	defer resp.Body.Close()
+	c.heard.Store(true)
 	r := &Response{Status: resp.StatusCode, Header: resp.Header, TLS: resp.TLS}
 	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
 		r.Body, err = readEvents(resp.Body, aside)

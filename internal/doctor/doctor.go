@@ -2,6 +2,7 @@
 package doctor
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -52,7 +53,7 @@ type exam struct {
 	denied *mcpcore.Error
 }
 
-// Examine checks an endpoint. It calls at most one tool, which is marked read-only.
+// Examine checks an endpoint. The only tools that it calls are marked read-only.
 // keyErr is what was wrong with a key that c could not be given.
 func Examine(ctx context.Context, c *client.Client, keyErr error) Report {
 	e := &exam{client: c}
@@ -123,7 +124,7 @@ func (e *exam) tools(ctx context.Context) {
 	case len(tools) == 0:
 		e.Tools = fail("no tool is listed", "ask the operator to give this caller access, or to add tools to the catalog")
 	default:
-		e.Tools, e.Call = listed(tools), e.call(ctx, probe(tools))
+		e.Tools, e.Call = listed(tools), e.call(ctx, probes(tools))
 	}
 }
 
@@ -136,38 +137,37 @@ func listed(tools []jsontext.Value) Finding {
 	return pass("%d listed", len(tools))
 }
 
-// probe chooses a tool that is harmless to call, and if it can, one that reaches the API.
-func probe(tools []jsontext.Value) (name string) {
+// probes returns the tools that are harmless to call, those that reach the API first.
+func probes(tools []jsontext.Value) []string {
+	var reaching, local []string
 	for _, tool := range tools {
-		required := string(client.Member(tool, "inputSchema", "required"))
-		if client.Member(tool, "annotations", "readOnlyHint").Kind() != 't' || strings.Contains(required, `"`) {
-			continue
+		switch name, hints := client.Text(tool, "name"), client.Member(tool, "annotations"); {
+		case client.Member(hints, "readOnlyHint").Kind() != 't', bytes.ContainsRune(client.Member(tool, "inputSchema", "required"), '"'):
+		case client.Member(hints, "openWorldHint").Kind() == 'f':
+			local = append(local, name)
+		default:
+			reaching = append(reaching, name)
 		}
-		if client.Member(tool, "annotations", "openWorldHint").Kind() != 'f' {
-			return client.Text(tool, "name")
-		}
-		name = cmp.Or(name, client.Text(tool, "name"))
 	}
-	return name
+	return append(reaching, local...)
 }
 
 // call is the only step that notices an API that is down: a gateway connects and lists without it.
-func (e *exam) call(ctx context.Context, tool string) Finding {
-	if tool == "" {
-		return skip("no read-only tool can be called without arguments")
+func (e *exam) call(ctx context.Context, tools []string) Finding {
+	for _, tool := range tools {
+		err, name := e.conn.Call(ctx, tool), e.client.Printable(tool)
+		switch failure := refusal(err); {
+		case err == nil:
+			return pass("%s answered", name)
+		case !e.conn.Client.HasKey() && failure.BlamesCredential():
+			return skip(name + " needs a key that is accepted")
+		case e.denies(err):
+			return skip(name + " refused the key")
+		case failure == nil || failure.Name != mcpcore.ValidationFailed.Name: // a rule may want arguments that the schema does not
+			return diagnose(err)
+		}
 	}
-	err, name := e.conn.Call(ctx, tool), e.client.Printable(tool)
-	switch failure := refusal(err); {
-	case err == nil:
-		return pass("%s answered", name)
-	case !e.conn.Client.HasKey() && failure.BlamesCredential():
-		return skip(name + " needs a key that is accepted")
-	case e.denies(err):
-		return skip(name + " refused the key")
-	case failure != nil && failure.Name == mcpcore.ValidationFailed.Name:
-		return skip(name + " needs arguments after all")
-	}
-	return diagnose(err)
+	return skip("no read-only tool can be called without arguments")
 }
 
 func (e *exam) key(ctx context.Context) Finding {

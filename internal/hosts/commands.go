@@ -1,9 +1,6 @@
 package hosts
 
-import (
-	"regexp"
-	"strings"
-)
+import "al.essio.dev/pkg/shellescape"
 
 // These hosts have a command that adds a server, which spares merging a file by hand.
 
@@ -12,7 +9,7 @@ func claudeCode(c Connection, url string) Setup {
 	if c.KeyVariable != "" {
 		words = append(words, "--header", "Authorization: Bearer ${"+c.KeyVariable+"}")
 	}
-	return Setup{command(words), c.advise("Run this command. With --scope project, it writes .mcp.json for a team to share.", "type /mcp in Claude Code")}
+	return Setup{shellescape.QuoteCommand(words), c.advise("Run this command. With --scope project, it writes .mcp.json for a team to share.", "type /mcp in Claude Code")}
 }
 
 func codex(c Connection, url string) Setup {
@@ -20,17 +17,5 @@ func codex(c Connection, url string) Setup {
 	if c.KeyVariable != "" {
 		words = append(words, "--bearer-token-env-var", c.KeyVariable)
 	}
-	return Setup{command(words), c.advise("Run this command. It writes ~/.codex/config.toml.", "run `codex mcp login "+c.Name+"`")}
-}
-
-var plainWord = regexp.MustCompile(`^[\w./:-]+$`)
-
-// command quotes words for a POSIX shell.
-func command(words []string) string {
-	for i, word := range words {
-		if !plainWord.MatchString(word) {
-			words[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(words, " ")
+	return Setup{shellescape.QuoteCommand(words), c.advise("Run this command. It writes ~/.codex/config.toml.", "run `codex mcp login "+c.Name+"`")}
 }

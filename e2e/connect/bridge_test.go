@@ -1,0 +1,189 @@
+package connect
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcpgate/e2e/rig"
+	"mcpgate/internal/client"
+)
+
+var eras = []string{"2026-07-28", "2025-11-25"}
+
+// A host is the official SDK, with the bridge as its child.
+type host struct{ *mcp.ClientSession }
+
+func startHost(t *testing.T, url, version string) host {
+	t.Helper()
+	cmd := rig.Command(t, "KENWEA_MCP_URL="+url, "KENWEA_API_KEY="+rig.AgentKey, "bridge")
+	cmd.Stderr = t.Output()
+	session, err := mcp.NewClient(&mcp.Implementation{Name: "host", Version: "1"}, nil).
+		Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: version})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() {
+		if err := session.Close(); err != nil {
+			t.Errorf("the bridge did not end cleanly: %v", err)
+		}
+	})
+	if got := session.InitializeResult().ProtocolVersion; got != version {
+		t.Fatalf("connected in %s", got)
+	}
+	return host{session}
+}
+
+// call returns the text of a result, or of whatever went wrong.
+func (h host) call(ctx context.Context, tool, arguments string) string {
+	result, err := h.CallTool(ctx, &mcp.CallToolParams{Name: tool, Arguments: jsontext.Value(arguments)})
+	if err != nil {
+		return err.Error()
+	}
+	return result.Content[0].(*mcp.TextContent).Text
+}
+
+const ok = `{"ok":true}`
+
+func TestBridge(t *testing.T) {
+	t.Parallel()
+	api := rig.NewUpstream(t)
+	gw := rig.Run(t, "--config", shopConfig(t, api))
+	for _, era := range eras {
+		t.Run(era, func(t *testing.T) { testHost(t, startHost(t, gw.URL+"?names=portable", era), api) })
+		t.Run(era+" over a lossy hop", func(t *testing.T) { testLosses(t, gw.URL, era, api) })
+	}
+	t.Run("lines", func(t *testing.T) { testLines(t, gw.URL, api) })
+}
+
+func testHost(t *testing.T, h host, api *rig.Upstream) {
+	t.Run("mirrored arguments, with no list before", func(t *testing.T) {
+		for _, region := range []string{"eu", " Zürich\n", "", "a,a", "=?base64?ZXU=?="} {
+			contains(t, h.call(t.Context(), "shop_search", fmt.Sprintf(`{"region":%q,"page":2e1}`, region)), ok)
+			api.One(t)
+		}
+	})
+
+	t.Run("list", func(t *testing.T) {
+		if list, err := h.ListTools(t.Context(), nil); err != nil || len(list.Tools) != 3 || list.Tools[0].Name != "shop_search" {
+			t.Errorf("got %v, %v", list, err)
+		}
+	})
+
+	t.Run("keys", func(t *testing.T) {
+		sent := func() string { return api.One(t).Header.Get("Idempotency-Key") }
+		seen := map[string]bool{"": true}
+		for _, tool := range []string{"shop_order", "shop_order", "shop.order", "shop.buy"} {
+			contains(t, h.call(t.Context(), tool, `{}`), ok)
+			key := sent()
+			if seen[key] {
+				t.Errorf("%s was sent with the key %q", tool, key)
+			}
+			seen[key] = true
+		}
+
+		own := "own-" + h.InitializeResult().ProtocolVersion
+		for range 2 {
+			contains(t, h.call(t.Context(), "shop_order", `{"idempotencyKey":"`+own+`"}`), ok)
+			contains(t, h.call(t.Context(), "shop_order", `{"_meta":{"idempotencyKey":"`+own+`"}}`), ok)
+			if _, err := h.CallTool(t.Context(), &mcp.CallToolParams{Name: "shop_order", Meta: mcp.Meta{"idempotencyKey": own}}); err != nil {
+				t.Error(err)
+			}
+		}
+		if key := sent(); key != own {
+			t.Errorf("the caller's key became %q", key)
+		}
+	})
+
+	t.Run("calls overlap", func(t *testing.T) {
+		held, arrived, release := rig.Hold(rig.OK)
+		api.Answer(t, held)
+		var calls sync.WaitGroup
+		for range 5 {
+			calls.Go(func() { contains(t, h.call(t.Context(), "shop_search", `{}`), ok) })
+		}
+		for range 5 {
+			<-arrived
+		}
+		close(release)
+		calls.Wait()
+		api.Take()
+	})
+
+	t.Run("a cancelled write is hung up on, and its repeat is not a second one", func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		hungUp := make(chan struct{}, 2)
+		api.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+			cancel()
+			rig.Hang(w, r)
+			hungUp <- struct{}{}
+		})
+		contains(t, h.call(ctx, "shop_order", `{"a":1,"b":2}`), "canceled")
+		<-hungUp
+		key := api.One(t).Header.Get("Idempotency-Key")
+		api.Answer(t, rig.OK)
+		contains(t, h.call(t.Context(), "shop_order", `{"b":2,"a":1}`), "outcome_unknown", key)
+		api.None(t)
+	})
+}
+
+// testLines pipes what no SDK would write, and ends the input at once.
+func testLines(t *testing.T, url string, api *rig.Upstream) {
+	const digits = `{"n":12345678901234567890123,"x":1.0}`
+	api.Answer(t, rig.JSON(http.StatusOK, `{"data":`+digits+`}`))
+	request := func(id, tool, arguments string) string {
+		return fmt.Sprintf(`{"jsonrpc":"2.0","method":"tools/call","params":{"name":%q,"arguments":%s},"id":%s}`, tool, arguments, id)
+	}
+	padded := func(n int) string { return `{"text":"` + strings.Repeat("x", n) + `"}` }
+	stdout, stderr, code := run(t, "\ufeff"+strings.Join([]string{
+		`{"jsonrpc":"2.0","id":0,"method":"initialize","params":{"protocolVersion":"2025-06-18"}}`,
+		client.Initialized,
+		"",
+		request("9007199254740993", "shop.order", digits),
+		request(`"large"`, "shop.note", padded(900_000)),
+		request(`"too large"`, "shop.note", padded(8_000_000)),
+		`{"id":"broken","method":`,
+		`[]`,
+	}, "\r\n"), "KENWEA_AGENT_KEY= Bearer "+rig.AgentKey+"\r", "bridge", url+"/")
+
+	answers := map[string]string{}
+	for line := range strings.Lines(stdout) {
+		answers[client.Text([]byte(line), "id")] += line
+	}
+	for id, want := range map[string]string{
+		"0": `"2025-06-18"`, "9007199254740993": `"structuredContent":` + digits, "large": "structuredContent",
+		"too large": "request_too_large", "broken": "parse_error", "": "batches",
+	} {
+		contains(t, answers[id], want)
+	}
+	if strings.Count(stdout, "\n") != 6 || stderr != "" || code != 0 {
+		t.Errorf("exit code %d after:\n%s%s", code, stdout, stderr)
+	}
+	contains(t, fmt.Sprint(api.Take()), digits)
+
+	stdout, stderr, _ = run(t, rig.Message("tools/list", "{}"), "KENWEA_API_KEY=${KEY}", "bridge", url)
+	contains(t, stdout, "shop.search")
+	contains(t, stderr, "going on without a key")
+
+	stdout, _, _ = run(t, rig.Message("tools/list", "{}"), "bridge", url+"x")
+	contains(t, stdout, `"id":1,`, "not_found")
+}
+
+func TestBridgeWithoutTheProcessor(t *testing.T) {
+	t.Parallel()
+	api := rig.NewUpstream(t)
+	gw := rig.RunSplitConfig(t, shopConfig(t, api))
+	h := startHost(t, gw.URL, eras[0])
+	contains(t, h.call(t.Context(), "shop.search", `{}`), ok)
+
+	gw.Signal(os.Kill)
+	gw.Wait(t)
+	contains(t, h.call(t.Context(), "shop.order", `{}`), "outcome_unknown", "retry with the idempotencyKey")
+}

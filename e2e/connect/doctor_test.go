@@ -1,0 +1,120 @@
+package connect
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+
+	"mcpgate/e2e/rig"
+)
+
+// examine runs the doctor, and checks that exactly the steps in failed do fail, each with a fix.
+func examine(t *testing.T, key string, args []string, failed string, says ...string) {
+	t.Helper()
+	report, stderr, code := run(t, "", append([]string{"KENWEA_API_KEY=" + key, "doctor"}, args...)...)
+	var steps []string
+	for _, match := range failure.FindAllStringSubmatch(report, -1) {
+		steps = append(steps, match[1])
+	}
+	if strings.Join(steps, ", ") != failed || code != min(len(steps), 1) || stderr != "" || key != "" && strings.Contains(report, key) {
+		t.Errorf("exit code %d, want failures in %q:\n%s%s", code, failed, report, stderr)
+	}
+	contains(t, report, says...)
+}
+
+var failure = regexp.MustCompile(`(?m)^FAIL  (\w+(?: era)?) .*\n +fix:  \S`)
+
+func TestDoctor(t *testing.T) {
+	t.Parallel()
+	api, cert := rig.NewUpstream(t), rig.NewCertificate(t, "127.0.0.1")
+	api.Revoke("kw_agent_gone")
+	gw := rig.Run(t, "--config", shopConfig(t, api), "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile)
+	closed := httptest.NewServer(nil)
+	closed.Close()
+	site := httptest.NewServer(rig.Body(http.StatusOK, "text/html", "<h1>Hello</h1>"))
+	defer site.Close()
+	at := func(from, to string) []string {
+		return []string{strings.Replace(gw.URL, from, to, 1), "--ca-file", cert.CertFile}
+	}
+	good := at("", "")
+
+	for name, c := range map[string]struct {
+		key          string
+		args         []string
+		failed, says string
+	}{
+		"healthy":               {rig.AgentKey, good, "", "ok    key         accepted\nok    tools       3 listed"},
+		"no key":                {"", good, "", "KENWEA_API_KEY is not set"},
+		"refused connection":    {"", []string{closed.URL}, "connection", "start the gateway"},
+		"wrong path":            {"", at("/mcp/v1", "/mcp"), "health, 2026 era, 2025 era", "/mcp/v1"},
+		"a web site":            {"", []string{site.URL}, "health, 2026 era, 2025 era", "web page"},
+		"http to a TLS port":    {"", at("https", "http"), "tls", "write https://"},
+		"https to a plain port": {"", []string{strings.Replace(site.URL, "http", "https", 1)}, "tls", "write http://"},
+		"untrusted":             {"", []string{gw.URL}, "tls", "--ca-file"},
+		"wrong name":            {"", at("127.0.0.1", "localhost"), "tls", "another name"},
+		"bad key":               {"kw_agent_typo", good, "key", "the whole key"},
+		"revoked key":           {"kw_agent_gone", good, "key", "get a new key"},
+		"unexpanded key":        {"${MY_KEY}", good, "key", "nothing expanded"},
+		"OAuth":                 {"", at("/mcp/v1", "/oauth"), "key", "--auth oauth"},
+		"bad token":             {"not.a.token", at("/mcp/v1", "/oauth"), "key", "fresh access token"},
+	} {
+		t.Run(name, func(t *testing.T) { examine(t, c.key, c.args, c.failed, c.says) })
+	}
+	for _, request := range api.Take() {
+		if request.Method != http.MethodGet {
+			t.Errorf("the doctor wrote: %v", request)
+		}
+	}
+
+	t.Run("manifest", func(t *testing.T) {
+		keyed, stderr, _ := run(t, "", append([]string{"manifest", "--name=com.example/shop"}, good...)...)
+		contains(t, keyed, `"description": "A shop for tests"`, `"Bearer {api_key}"`)
+		contains(t, stderr, "public https://")
+		oauth, _, code := run(t, "", append([]string{"manifest", "--name=a/b", "--description=d", "--version=1"}, at("/mcp/v1", "/oauth")...)...)
+		if code != 0 || strings.Contains(oauth, "headers") {
+			t.Errorf("exit code %d after:\n%s", code, oauth)
+		}
+	})
+
+	t.Run("API down", func(t *testing.T) {
+		api.Close()
+		examine(t, rig.RestrictedKey, good, "call", "skip  key", "start the API")
+	})
+}
+
+func TestDoctorWithoutTheProcessor(t *testing.T) {
+	t.Parallel()
+	gw := rig.RunSplit(t, rig.NewUpstream(t).URL)
+	gw.Signal(os.Kill)
+	gw.Wait(t)
+	examine(t, "", []string{gw.URL}, "health, 2026 era, 2025 era", "start the processor")
+}
+
+// The proxy stands in for a network: the name in the URL is never looked up.
+func TestDoctorKeepsTheKeyOffPlainHTTP(t *testing.T) {
+	t.Parallel()
+	proxy := rig.NewUpstream(t)
+	report, _, _ := run(t, "", "HTTP_PROXY="+proxy.URL, "NO_PROXY=none", "KENWEA_API_KEY="+rig.AgentKey, "doctor", "http://gateway.invalid/mcp")
+	contains(t, report, "FAIL  tls         the key would cross the network unencrypted")
+	if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, rig.AgentKey) {
+		t.Errorf("the proxy saw %s", seen)
+	}
+}
+
+func TestDoctorWithAClientCertificate(t *testing.T) {
+	t.Parallel()
+	edge, agent := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, "spiffe://example.org/agent")
+	config := shopConfig(t, rig.NewUpstream(t))
+	text, _ := os.ReadFile(config)
+	text = regexp.MustCompile(`auth: \{identify.*\n.*`).ReplaceAll(text, []byte("auth: {spiffe: {allow: [spiffe://example.org/agent]}}"))
+	if err := os.WriteFile(config, text, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	gw := rig.Run(t, "--config", config, "--tls-cert", edge.CertFile, "--tls-key", edge.KeyFile, "--tls-client-ca", agent.CertFile)
+	examine(t, "", []string{gw.URL, "--ca-file", edge.CertFile}, "key", "--tls-cert")
+	examine(t, "", []string{gw.URL, "--ca-file", edge.CertFile, "--tls-cert", agent.CertFile, "--tls-key", agent.KeyFile}, "", "shop.search answered")
+}

@@ -1,0 +1,81 @@
+//go:build outside
+
+package connect
+
+import (
+	"os"
+	"os/exec"
+	"path/filepath"
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"mcpgate/e2e/rig"
+	"mcpgate/internal/client"
+)
+
+func TestPythonSnippet(t *testing.T) {
+	t.Parallel()
+	runSnippet(t, "Python", "venv-sdk2")
+}
+
+func TestFrameworkSnippets(t *testing.T) {
+	t.Run("LangChain", func(t *testing.T) { runSnippet(t, "LangChain", "connect-langchain") })
+	t.Run("CrewAI", func(t *testing.T) { runSnippet(t, "CrewAI", "connect-crewai") })
+}
+
+// runSnippet runs the Python under a heading of the page, as it stands.
+func runSnippet(t *testing.T, heading, venv string) {
+	page, err := os.ReadFile("../../docs/connecting.md")
+	snippet := regexp.MustCompile("(?s)\n### " + heading + "\n.*?```python\n(.*?)```").FindSubmatch(page)
+	if snippet == nil {
+		t.Fatalf("no snippet under %s: %v", heading, err)
+	}
+	gw := rig.Run(t, "--demo")
+	python, _ := filepath.Abs(filepath.Join("../../.tools", venv, "bin/python"))
+	cmd := exec.CommandContext(t.Context(), python, "-c", string(snippet[1]))
+	cmd.Dir, cmd.Stderr = t.TempDir(), t.Output()
+	cmd.Env = []string{
+		"HOME=" + cmd.Dir, "KENWEA_MCP_URL=" + gw.URL, "KENWEA_API_KEY=" + gw.Printed("Agent key"),
+		"CREWAI_DISABLE_TELEMETRY=true", "CREWAI_DISABLE_VERSION_CHECK=true", "CREWAI_TRACING_ENABLED=false", "OTEL_SDK_DISABLED=true", "LANGSMITH_TRACING=false",
+	}
+	out, err := cmd.Output()
+	if err != nil {
+		t.Fatalf("%v; connect.mk installs what this needs", err)
+	}
+	contains(t, string(out), "balanceCents") // Only a caller with a key has a wallet.
+}
+
+// TestManifestSchema takes the schema from the registry's own module.
+func TestManifestSchema(t *testing.T) {
+	t.Parallel()
+	download := exec.CommandContext(t.Context(), "go", "mod", "download", "-json", "github.com/modelcontextprotocol/registry@v1.7.0")
+	download.Dir = t.TempDir()
+	module, err := download.Output()
+	if err != nil {
+		t.Fatalf("%v: %s", err, module)
+	}
+	schema, err := jsonschema.NewCompiler().Compile(filepath.Join(client.Text(module, "Dir"), "internal/validators/schemas/2025-12-11.json"))
+	if err != nil {
+		t.Fatal(err)
+	}
+
+	gw := rig.Run(t, "--demo")
+	for _, args := range [][]string{
+		{gw.URL},
+		{gw.URL, "--auth=oauth", "--title=Shop", "--version=1.2.3", "--description=" + strings.Repeat("é", 100)},
+		{strings.Replace(gw.URL, "/mcp/", "/notary/", 1), "--auth=none"},
+	} {
+		stdout, stderr, _ := run(t, "", append([]string{"manifest", "--name=com.example/shop"}, args...)...)
+		manifest, err := jsonschema.UnmarshalJSON(strings.NewReader(stdout))
+		if err == nil {
+			err = schema.Validate(manifest)
+		}
+		if err != nil {
+			t.Errorf("%v: %v\n%s", args, err, stderr)
+		}
+		contains(t, stdout, "/2025-12-11/")
+	}
+}

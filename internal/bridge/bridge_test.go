@@ -1,0 +1,184 @@
+package bridge
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"log"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+	"golang.org/x/text/encoding/unicode"
+
+	"mcpgate/internal/client"
+)
+
+// These tests cover what mcpgate itself never does. e2e/connect has the rest.
+
+const secret = "kw_agent_secret"
+
+func TestMain(m *testing.M) {
+	pauses = make([]time.Duration, len(pauses))
+	m.Run()
+}
+
+func bridgeTo(t *testing.T, url string, in io.Reader, out io.Writer) {
+	c, err := client.New(url, client.Options{Key: secret})
+	if err == nil {
+		err = Run(c, in, out, log.New(t.Output(), "", 0))
+	}
+	if err != nil {
+		t.Error(err)
+	}
+}
+
+// The official server answers in event streams, asks questions back, and insists on its sessions.
+func TestOfficialServer(t *testing.T) {
+	server := mcp.NewServer(&mcp.Implementation{Name: "server", Version: "1"}, nil)
+	var runs atomic.Int32
+	server.AddTool(&mcp.Tool{Name: "work", InputSchema: map[string]string{"type": "object"}}, func(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
+		runs.Add(1)
+		return &mcp.CallToolResult{}, r.Session.Ping(ctx, nil)
+	})
+	web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, nil))
+	defer web.Close()
+
+	stdin, toBridge, _ := os.Pipe()
+	fromBridge, stdout, _ := os.Pipe()
+	ended := make(chan struct{})
+	go func() {
+		bridgeTo(t, web.URL, stdin, stdout)
+		stdin.Close()
+		stdout.Close()
+		close(ended)
+	}()
+	host, err := mcp.NewClient(&mcp.Implementation{Name: "host", Version: "1"}, nil).
+		Connect(t.Context(), &mcp.IOTransport{Reader: fromBridge, Writer: toBridge}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for range 3 {
+		for session := range server.Sessions() {
+			session.Close() // as if it had expired
+		}
+		if _, err := host.CallTool(t.Context(), &mcp.CallToolParams{Name: "work"}); err != nil {
+			t.Error(err)
+		}
+	}
+	host.Close()
+	<-ended
+	if left := slices.Collect(server.Sessions()); runs.Load() != 3 || len(left) != 0 {
+		t.Errorf("the tool ran %d times, and %d sessions are left", runs.Load(), len(left))
+	}
+}
+
+const (
+	tools = `{"jsonrpc":"2.0","id":1,"result":{"tools":[
+		{"name":"read","annotations":{"readOnlyHint":true}},
+		{"name":"keyed","inputSchema":{"properties":{"idempotencyKey":{}}}},
+		{"name":"write","annotations":{"idempotentHint":true}}]}}`
+	id      = "12345678901234567890"
+	success = `{"jsonrpc":"2.0","id":` + id + `,"result":{}}`
+)
+
+func request(tool string) string {
+	return `{"jsonrpc":"2.0","id":` + id + `,"method":"tools/call","params":{"name":"` + tool + `"}}`
+}
+
+func reply(status int, body string, headers ...string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		for pair := range slices.Chunk(headers, 2) {
+			w.Header().Set(pair[0], pair[1])
+		}
+		w.WriteHeader(status)
+		fmt.Fprint(w, body)
+	}
+}
+
+func refusal(name string) http.HandlerFunc {
+	return reply(200, `{"id":`+id+`,"result":{"isError":true,"content":[{"text":"{\"error\":\"`+name+`\",\"detail\":\"because\"}"}]}}`)
+}
+
+func TestTries(t *testing.T) {
+	type tries = []http.HandlerFunc
+	fine, down := reply(200, success), reply(502, "<h1>Bad Gateway</h1>")
+	shed := reply(503, `{"error":{"code":-32000,"data":{"error":"backpressure_shed","detail":"not read"}}}`)
+	stream := func(body string) http.HandlerFunc { return reply(200, body, "Content-Type", "text/event-stream") }
+	for name, c := range map[string]struct {
+		tool  string
+		tries tries
+		want  string
+	}{
+		"lines are joined":             {"read", tries{reply(200, "\ufeff{\r\n\"id\":"+id+",\n\"result\":{\"n\":1.0}}\n")}, `{"n":1.0}`},
+		"a rounded id":                 {"read", tries{reply(200, `{"id":12345678901234567000,"result":{}}`)}, success},
+		"an error with a null id":      {"write", tries{reply(400, `{"id":null,"error":{"code":-32022,"data":{"supported":[]}}}`)}, `"supported"`},
+		"an event of several lines":    {"read", tries{stream(": hi\r\nid: 1\r\ndata:\r\n\r\ndata: {\"id\":1,\r\ndata:\"result\":{}}\r\n\r\n")}, success},
+		"a stream that ends early":     {"write", tries{stream("data: {\n")}, "outcome_unknown"},
+		"no answer at all":             {"write", tries{reply(202, "")}, "outcome_unknown"},
+		"a read outlasts a proxy":      {"read", tries{down, down, fine}, success},
+		"a read gives up":              {"read", tries{down, down, down, down}, "bad_response"},
+		"a write is not repeated":      {"write", tries{down}, "outcome_unknown"},
+		"nor is an unlisted tool":      {"other", tries{down}, "outcome_unknown"},
+		"unless it was never read":     {"write", tries{shed, fine}, success},
+		"a refusal is the agent's":     {"keyed", tries{refusal("rate_limited")}, "rate_limited"},
+		"but must not hide a lost try": {"keyed", tries{down, refusal("rate_limited")}, "retry with the idempotencyKey"},
+		"a try under way is awaited":   {"keyed", tries{down, refusal("idempotency_in_progress"), fine}, success},
+		"a lost try that succeeded":    {"keyed", tries{down, refusal("already_done")}, "already_done"},
+		"a redirect":                   {"read", tries{reply(307, "", "Location", "/elsewhere")}, "redirects to /elsewhere"},
+		"an echo of the key":           {"read", tries{reply(403, "who is "+secret+"?")}, "who is [the key]?"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var keys []string
+			web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				if client.Text(body, "method") == "tools/list" {
+					fmt.Fprint(w, tools)
+					return
+				}
+				keys = append(keys, client.Text(body, "params", "arguments", keyArgument))
+				c.tries[min(len(keys), len(c.tries))-1](w, r)
+			}))
+			var out strings.Builder
+			bridgeTo(t, web.URL, strings.NewReader(request(c.tool)), &out)
+			web.Close()
+
+			if got := out.String(); !strings.Contains(got, c.want) || strings.Count(got, "\n") != 1 || client.Text([]byte(got), "id") != id {
+				t.Errorf("want one answer with %s, got:\n%s", c.want, got)
+			}
+			if len(keys) != len(c.tries) || len(slices.Compact(keys)) != 1 || (keys[0] != "") != (c.tool == "keyed") {
+				t.Errorf("the tries had the keys %q", keys)
+			}
+		})
+	}
+}
+
+func TestServerDownAndInputInUTF16(t *testing.T) {
+	web := httptest.NewServer(nil)
+	web.Close()
+	in, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(request("write") + "\r\n")
+	var out strings.Builder
+	bridgeTo(t, web.URL, strings.NewReader(in), &out)
+	if got := out.String(); !strings.Contains(got, unreachable) || client.Text([]byte(got), "id") != id {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestSubscriptionDoesNotOutliveTheInput(t *testing.T) {
+	web := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		_, _ = io.Copy(io.Discard, r.Body) // Until then, net/http does not notice a hang-up.
+		<-r.Context().Done()
+	}))
+	defer web.Close()
+	var out strings.Builder
+	bridgeTo(t, web.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"subscriptions/listen"}`), &out)
+	if out.Len() > 0 {
+		t.Errorf("got %s", &out)
+	}
+}
