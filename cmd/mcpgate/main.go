@@ -37,6 +37,7 @@ func main() {
 	root.SetVersionTemplate("mcpgate {{.Version}}\n")
 	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), importCommand(), notaryCommand(), versionCommand())
 	root.AddCommand(bridgeCommand(), initCommand(), doctorCommand(), manifestCommand())
+	root.AddCommand(diffCommand(), reviewCommand())
 
 	if cmd, err := root.ExecuteC(); err != nil {
 		if code, ok := errors.AsType[exitCode](err); ok {

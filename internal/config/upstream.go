@@ -55,6 +55,9 @@ func (l *loader) headers(n *yamlfile.Node, taken map[string]bool) (headers map[s
 // url returns a URL as it was written, and parsed. That is nil if it is absent or wrong.
 func (l *loader) url(n *yamlfile.Node, field string) (string, *url.URL) {
 	text, ok := l.expand(n)
+	if l.outlining() && reference.MatchString(text) {
+		return text, nil
+	}
 	u, err := parseURL(text)
 	if ok && err != nil {
 		n.Mistakef("%s %v", field, err)
@@ -82,7 +85,7 @@ func parseURL(text string) (*url.URL, error) {
 
 // caFile returns an absolute path, because Envoy reads the file too.
 func (l *loader) caFile(n *yamlfile.Node) (string, *x509.CertPool) {
-	if n.Text() == "" {
+	if n.Text() == "" || l.outlining() {
 		return "", nil
 	}
 	roots := x509.NewCertPool()
@@ -134,6 +137,9 @@ func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
 			n.Mistakef("%s: write a variable as ${NAME}, with no default", n.Key)
 			ok = false
 			return ""
+		}
+		if l.outlining() {
+			return written
 		}
 		value, set := l.lookupEnv(name[1])
 		if !set {

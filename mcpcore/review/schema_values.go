@@ -1,0 +1,154 @@
+package review
+
+import (
+	"maps"
+	"slices"
+	"strings"
+)
+
+// kinds is a set of JSON types, with numbers split in two.
+type kinds uint8
+
+const (
+	null kinds = 1 << iota
+	boolean
+	object
+	array
+	text
+	integer
+	fraction
+
+	number   = integer | fraction
+	anything = fraction<<1 - 1
+)
+
+var typeNames = map[string]kinds{"null": null, "boolean": boolean, "object": object, "array": array, "string": text, "integer": integer, "number": number}
+
+func (k kinds) String() string {
+	switch k {
+	case 0:
+		return "nothing"
+	case anything:
+		return "any type"
+	}
+	var names []string
+	for _, name := range slices.Sorted(maps.Keys(typeNames)) {
+		if k&typeNames[name] != 0 && (name != "integer" || k&fraction == 0) && (name != "number" || k&fraction != 0) {
+			names = append(names, name)
+		}
+	}
+	return strings.Join(names, " or ")
+}
+
+func kindOf(value any) kinds {
+	switch value := value.(type) {
+	case bool:
+		return boolean
+	case Object:
+		return object
+	case []any:
+		return array
+	case string:
+		return text
+	case Number:
+		if strings.Contains(string(value), ".") {
+			return fraction
+		}
+		return integer
+	}
+	return null
+}
+
+// A domain is what type, enum and const leave possible.
+type domain struct {
+	kinds  kinds
+	values map[string]bool // by their text; nil if they are not listed
+}
+
+// domainOf reports false if one of the keywords is malformed.
+func domainOf(keywords Object) (d domain, ok bool) {
+	names, isList := keywords["type"].([]any)
+	if keywords["type"] == nil {
+		d.kinds = anything
+	} else if !isList {
+		names = []any{keywords["type"]}
+	}
+	for _, name := range names {
+		name, _ := name.(string)
+		if typeNames[name] == 0 {
+			return d, false
+		}
+		d.kinds |= typeNames[name]
+	}
+	listed, isList := keywords["enum"].([]any)
+	only, fixed := keywords["const"]
+	if !isList && (keywords["enum"] != nil || !fixed) {
+		return d, keywords["enum"] == nil
+	} else if !isList {
+		listed = []any{only}
+	}
+	possible := domain{values: map[string]bool{}}
+	for _, value := range listed {
+		if kind := kindOf(value); kind&d.kinds != 0 && (!fixed || Encode(value) == Encode(only)) {
+			possible.kinds, possible.values[Encode(value)] = possible.kinds|kind, true
+		}
+	}
+	return possible, true
+}
+
+// exceeds reports whether d holds something that other does not.
+func (d domain) exceeds(other domain) bool {
+	if d.kinds&^other.kinds != 0 || d.kinds != 0 && d.values == nil && other.values != nil {
+		return true
+	}
+	return other.values != nil && len(Keys(d.values, other.values)) > len(other.values)
+}
+
+func (d domain) String() string {
+	if len(d.values) == 0 {
+		return d.kinds.String()
+	}
+	return strings.Join(Keys(d.values, nil), ", ")
+}
+
+// compareValues judges which types and values pass, and then the keywords of
+// each type that both sides accept. The others are moot.
+func (s *sides) compareValues() {
+	before, oldOK := domainOf(s.was)
+	after, nowOK := domainOf(s.is)
+	shared := anything
+	if oldOK && nowOK {
+		s.judged["type"], s.judged["enum"], s.judged["const"] = true, true, true
+		if before.exceeds(after) {
+			s.report(s.place, Narrowed, "accepts %s, and accepted %s", after, before)
+		}
+		if after.exceeds(before) {
+			s.report(s.place, Widened, "accepts %s, and accepted only %s", after, before)
+		}
+		shared = before.kinds & after.kinds
+	}
+	for _, group := range []struct {
+		kinds   kinds
+		compare func()
+	}{
+		{number, func() { s.compareNumbers(shared&fraction == 0) }},
+		{text, s.compareStrings},
+		{array, s.compareArrays},
+		{object, s.compareObjects},
+	} {
+		if shared&group.kinds != 0 {
+			group.compare()
+			continue
+		}
+		for keyword := range strings.FieldsSeq(keywordsFor[group.kinds]) {
+			s.take(keyword)
+		}
+	}
+}
+
+var keywordsFor = map[kinds]string{
+	number: "minimum maximum exclusiveMinimum exclusiveMaximum multipleOf",
+	text:   "minLength maxLength pattern",
+	array:  "minItems maxItems uniqueItems items prefixItems",
+	object: "minProperties maxProperties required properties additionalProperties patternProperties propertyNames",
+}
