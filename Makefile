@@ -3,7 +3,7 @@ LDFLAGS = -X main.version=$(VERSION)
 RELEASE = mcpgate-$(VERSION)-$(shell go env GOOS)-$(shell go env GOARCH)
 DATA = $(or $(XDG_DATA_HOME),$(HOME)/.local/share)/mcpgate
 
-.PHONY: build envoy install run test dist clean help
+.PHONY: build envoy install run test bench dist clean help
 
 build: ## Build bin/mcpgate
 	go build -ldflags '$(LDFLAGS)' -o bin/mcpgate ./cmd/mcpgate
@@ -24,6 +24,10 @@ run: build .tools/envoy ## Start the demo; ARGS adds flags
 test: .tools/envoy ## Run all tests, through Envoy too; TESTFLAGS adds flags
 	@echo "Redis for the tests: $$(command -v redis-server || echo 'the embedded one, as redis-server is not on PATH')"
 	go test $(TESTFLAGS) ./...
+
+bench: build .tools/envoy ## Measure the gateway beside three other ways; needs Linux, wrk and redis-server; ARGS adds flags
+	@command -v wrk >/dev/null && command -v redis-server >/dev/null || { echo "Install wrk and redis-server, then run make again." >&2; exit 1; }
+	go run ./e2e/bench $(ARGS)
 
 dist: .tools/envoy ## Build a release archive for this platform in dist/
 	rm -rf dist/$(RELEASE)

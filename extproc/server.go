@@ -18,7 +18,14 @@ import (
 
 // NewServer returns a gRPC server that puts Envoy's requests to g.
 func NewServer(g *gate.Gate, log *slog.Logger) *grpc.Server {
-	server := grpc.NewServer(
+	server := NewTransport()
+	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g, log: log})
+	return server
+}
+
+// NewTransport returns a gRPC server that is set up for Envoy, and has no service yet.
+func NewTransport() *grpc.Server {
+	return grpc.NewServer(
 		// Above whatever Envoy buffers, so that the gate refuses a large body and gRPC never does.
 		grpc.MaxRecvMsgSize(mcpcore.MaxReplyBytes+mcpcore.MaxRequestBytes),
 		// Envoy's clock runs while a body travels. With small windows, a busy
@@ -28,8 +35,6 @@ func NewServer(g *gate.Gate, log *slog.Logger) *grpc.Server {
 		grpc.ReadBufferSize(256<<10),
 		grpc.WaitForHandlers(true),
 	)
-	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g, log: log})
-	return server
 }
 
 type service struct {

@@ -70,7 +70,7 @@ func (r *Replier) fail(err *Error, data failure) Reply {
 	case !r.ToolCall:
 		return r.rpcError(http.StatusOK, rpcError{codeRefused, err.Error(), data})
 	}
-	return r.succeed(toolResult{result: r.result(), Content: [1]textContent{{"text", string(marshal(data))}}, IsError: true})
+	return r.toolError(marshal(data))
 }
 
 func (r *Replier) rpcError(status int, e rpcError) Reply {

@@ -53,23 +53,6 @@ type Replier struct {
 	ToolCall bool
 }
 
-// result has the members of every result. Only the modern era defines
-// resultType, and some clients of the older one refuse it.
-type result struct {
-	ResultType string     `json:"resultType,omitzero"`
-	Meta       resultMeta `json:"_meta,omitzero"`
-}
-
-type resultMeta struct {
-	Server   Server `json:"io.modelcontextprotocol/serverInfo,omitzero"`
-	Replayed bool   `json:"mcpgate/replayed,omitzero"`
-}
-
-type freshness struct {
-	TTLMs      int    `json:"ttlMs"`
-	CacheScope string `json:"cacheScope"`
-}
-
 type capabilities struct {
 	Tools struct{} `json:"tools"`
 }
@@ -86,78 +69,18 @@ func (r *Replier) Initialized(instructions string) Reply {
 
 // Discovered answers server/discover.
 func (r *Replier) Discovered(instructions string) Reply {
-	return r.succeed(struct {
-		result
-		freshness
+	members := marshal(struct {
+		TTLMs             int          `json:"ttlMs"`
+		CacheScope        string       `json:"cacheScope"`
 		SupportedVersions []Version    `json:"supportedVersions"`
 		Capabilities      capabilities `json:"capabilities"`
 		Instructions      string       `json:"instructions,omitzero"`
-	}{result{"complete", resultMeta{Server: r.Server}}, freshness{300_000, "public"}, Versions, capabilities{}, instructions})
+	}{300_000, "public", Versions, capabilities{}, instructions})[1:]
+	return JSON(http.StatusOK, append(append(r.openResult(len(members), false), members...), '}'))
 }
 
 // Pong answers ping.
 func (r *Replier) Pong() Reply { return r.succeed(struct{}{}) }
-
-// Tools answers tools/list with one page of definitions.
-func (r *Replier) Tools(definitions []jsontext.Value, nextCursor string) Reply {
-	page := struct {
-		result
-		*freshness
-		Tools      []jsontext.Value `json:"tools"`
-		NextCursor string           `json:"nextCursor,omitzero"`
-	}{result: r.result(), Tools: definitions, NextCursor: nextCursor}
-	if r.Version.Modern() {
-		page.freshness = &freshness{60_000, "private"} // the list depends on the caller
-	}
-	return r.succeed(page)
-}
-
-type toolResult struct {
-	result
-	Content    [1]textContent `json:"content"`
-	Structured jsontext.Value `json:"structuredContent,omitzero"`
-	IsError    bool           `json:"isError,omitzero"`
-}
-
-type textContent struct {
-	Type string `json:"type"`
-	Text string `json:"text"`
-}
-
-// Result answers a tool call with the tool's value, which is any JSON.
-func (r *Replier) Result(value jsontext.Value) Reply { return r.toolResult(value, false) }
-
-// Replay is [Replier.Result] for a value that an earlier call produced.
-func (r *Replier) Replay(value jsontext.Value) Reply {
-	reply := r.toolResult(value, true)
-	reply.Headers.Add("idempotent-replayed", "true")
-	return reply
-}
-
-func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
-	if r.Form == Direct {
-		return r.succeed(value)
-	}
-	out := toolResult{result: r.result()}
-	out.Meta.Replayed = replayed
-	content, isText := text(value)
-	if !isText {
-		content = string(value)
-		// Before the modern era anything but an object makes clients throw.
-		if r.Version.Modern() || r.Version >= V20250618 && value.Kind() == '{' {
-			out.Structured = value
-		}
-	}
-	out.Content[0] = textContent{"text", content}
-	return r.succeed(out)
-}
-
-func (r *Replier) result() result {
-	if r.Version.Modern() {
-		return result{"complete", resultMeta{Server: r.Server}}
-	}
-	return result{}
-}
 
 func (r *Replier) succeed(result any) Reply {
 	return JSON(http.StatusOK, marshal(struct {

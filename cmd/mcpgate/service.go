@@ -37,6 +37,7 @@ func (f *serviceFlags) register(flags *pflag.FlagSet) {
 	flags.IntVar(&o.MaxInFlight, "max-in-flight", 1024, "most calls in flight for one endpoint")
 	flags.IntVar(&o.MaxCallerInFlight, "max-caller-in-flight", 64, "most calls in flight for one caller")
 	flags.Var(&f.ops, "ops-listen", "where to serve /metrics, /livez and /readyz")
+	flags.BoolVar(&o.Profiling, "profiling", false, "also serve Go's profiles there, under /debug/pprof/")
 	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving after a signal, so that a load balancer sees /readyz fail")
 	fromEnvironment(flags, "redis", "KENWEA_REDIS_ADDR")
 }

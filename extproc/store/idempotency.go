@@ -100,7 +100,7 @@ func (s *Space) Claim(intent Intent) (*Claim, error) {
 	}
 	args := c.with(intent.Lease.Milliseconds(), intent.Deduplicates, s.limits.records)
 	err := s.do(opClaim, func(ctx context.Context) error {
-		if err := c.read(claimScript.Run(ctx, s.client, c.keys, args...)); err != nil || c.State != Claimed || s.replicas == 0 {
+		if err := c.read(s.run(ctx, claimScript, c.keys, args...)); err != nil || c.State != Claimed || s.replicas == 0 {
 			return err
 		}
 		return c.replicate(ctx, args)
@@ -180,5 +180,5 @@ type settlement struct {
 
 func (s settlement) record(ctx context.Context) error {
 	c := s.claim
-	return settleScript.Run(ctx, c.store.client, c.keys, c.with(string(s.outcome), s.result, c.store.limits.resultsBytes)...).Err()
+	return c.store.run(ctx, settleScript, c.keys, c.with(string(s.outcome), s.result, c.store.limits.resultsBytes)...).Err()
 }

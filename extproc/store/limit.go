@@ -41,7 +41,7 @@ func (s *Space) Take(group string, limits ...Limit) (spent int, wait time.Durati
 	}
 	var answer []int64
 	err := s.do(opLimit, func(ctx context.Context) (err error) {
-		answer, err = limitScript.Run(ctx, s.client, keys, args...).Int64Slice()
+		answer, err = s.run(ctx, limitScript, keys, args...).Int64Slice()
 		return err
 	})
 	if err != nil {

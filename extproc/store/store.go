@@ -48,6 +48,7 @@ type Store struct {
 	lastSuccess atomic.Int64 // Unix nanoseconds
 	lastWarning atomic.Int64
 
+	lanes      sync.Map // *lane by server
 	backlog    backlog
 	stop       context.CancelFunc
 	background sync.WaitGroup

@@ -30,8 +30,10 @@ type Options struct {
 	RedisReplicas                  int
 	RateLimit                      catalog.Rate
 	MaxInFlight, MaxCallerInFlight int
-	Version                        string
-	Log                            *slog.Logger
+	// Profiling serves Go's profiles beside the metrics.
+	Profiling bool
+	Version   string
+	Log       *slog.Logger
 }
 
 // A Processor is the service that Envoy consults.

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"net"
+	"net/http"
+	"net/url"
+	"strconv"
+	"sync"
+
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
+	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/extproc"
+	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/catalog"
+)
+
+var kenwea = sync.OnceValue(func() *catalog.Catalog {
+	c, err := catalog.Builtin("kenwea")
+	if err != nil {
+		panic(err)
+	}
+	return c
+})
+
+// floor is the least that an ext_proc service can do: it rewrites the request
+// and wraps the answer. It has mcpgate's transport and renders replies as
+// mcpgate does, so that the two differ by the gates alone.
+type floor struct {
+	extprocv3.UnimplementedExternalProcessorServer
+	definitions []jsontext.Value
+}
+
+func serveFloor(l net.Listener, _ string) error {
+	f, server := &floor{}, extproc.NewTransport()
+	for _, tool := range kenwea().Tools {
+		f.definitions = append(f.definitions, tool.Definition(false))
+	}
+	extprocv3.RegisterExternalProcessorServer(server, f)
+	return server.Serve(l)
+}
+
+func (f *floor) Process(envoy extprocv3.ExternalProcessor_ProcessServer) error {
+	replier := mcpcore.Replier{Version: mcpcore.V20251125}
+	for done := false; !done; {
+		m, err := envoy.Recv()
+		if err != nil {
+			return err
+		}
+		var reply extprocv3.ProcessingResponse
+		switch body := m.GetRequestBody().GetBody(); {
+		case m.GetRequestHeaders() != nil:
+			reply.Response = &extprocv3.ProcessingResponse_RequestHeaders{RequestHeaders: &extprocv3.HeadersResponse{}}
+		case m.GetResponseHeaders() != nil:
+			reply.Response = &extprocv3.ProcessingResponse_ResponseHeaders{ResponseHeaders: &extprocv3.HeadersResponse{}}
+		case m.GetResponseBody() != nil:
+			result := replier.Result(mcpcore.Select(m.GetResponseBody().GetBody(), []string{"data"}))
+			reply.Response, done = &extprocv3.ProcessingResponse_ResponseBody{ResponseBody: rewrite(result.Body)}, true
+		default:
+			replier.ID = mcpcore.Select(body, []string{"id"}).Clone()
+			if params := mcpcore.Select(body, []string{"params"}); mcpcore.SelectText(body, []string{"method"}) == mcpcore.MethodCallTool {
+				reply.Response = &extprocv3.ProcessingResponse_RequestBody{RequestBody: translate(params)}
+				break
+			}
+			reply.Response, done = &extprocv3.ProcessingResponse_ImmediateResponse{ImmediateResponse: &extprocv3.ImmediateResponse{
+				Status: &typev3.HttpStatus{Code: http.StatusOK}, Headers: set("content-type", "application/json"), Body: replier.Tools(f.definitions, "").Body,
+			}}, true
+		}
+		if err := envoy.Send(&reply); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func translate(params jsontext.Value) *extprocv3.BodyResponse {
+	arguments := mcpcore.Select(params, []string{"arguments"})
+	if mcpcore.SelectText(params, []string{"name"}) == purchase {
+		return rewrite(arguments, ":path", "/agent/purchases")
+	}
+	return rewrite(nil, ":method", "GET", ":path", "/products?q="+url.QueryEscape(mcpcore.SelectText(arguments, []string{"q"})))
+}
+
+func rewrite(body []byte, headers ...string) *extprocv3.BodyResponse {
+	return &extprocv3.BodyResponse{Response: &extprocv3.CommonResponse{
+		HeaderMutation: set(append(headers, "content-length", strconv.Itoa(len(body)))...),
+		BodyMutation:   &extprocv3.BodyMutation{Mutation: &extprocv3.BodyMutation_Body{Body: body}},
+	}}
+}
+
+func set(pairs ...string) *extprocv3.HeaderMutation {
+	var m extprocv3.HeaderMutation
+	for ; len(pairs) > 0; pairs = pairs[2:] {
+		m.SetHeaders = append(m.SetHeaders, &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: pairs[0], RawValue: []byte(pairs[1])}})
+	}
+	return &m
+}

@@ -1,0 +1,97 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+)
+
+type cell struct {
+	workload    string
+	connections int
+	contestant  string
+}
+
+// results holds each cell's turns, in the order of the rounds.
+type results map[cell][]sample
+
+type figure func(sample) float64
+
+func throughput(s sample) float64 { return s.perSecond }
+func p50(s sample) float64        { return s.p50 }
+func p99(s sample) float64        { return s.p99 }
+func allCPU(s sample) float64     { return s.allCPU }
+func serverMiB(s sample) float64  { return s.serverMiB }
+
+func each(turns []sample, of figure) (values []float64) {
+	for _, turn := range turns {
+		values = append(values, of(turn))
+	}
+	return values
+}
+
+func median(values []float64) float64 {
+	sorted := slices.Sorted(slices.Values(values))
+	return (sorted[len(sorted)/2] + sorted[(len(sorted)-1)/2]) / 2
+}
+
+func printHeading() {
+	fmt.Println("| Workload | Connections | Contestant | Calls/s | p50 ms | p95 ms | p99 ms | CPU µs: all | Envoy | server | Redis | Peak MiB: Envoy | server |")
+	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
+}
+
+func (r results) add(c cell, turns []sample) {
+	r[c] = turns
+	mid, last := func(of figure) float64 { return median(each(turns, of)) }, turns[len(turns)-1]
+	fmt.Printf("| %s | %d | %s | %.0f | %.2f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", c.workload, c.connections, c.contestant,
+		mid(throughput), mid(p50), mid(func(s sample) float64 { return s.p95 }), mid(p99), mid(allCPU),
+		mid(func(s sample) float64 { return s.envoyCPU }), mid(func(s sample) float64 { return s.serverCPU }), mid(func(s sample) float64 { return s.redisCPU }),
+		last.envoyMiB, last.serverMiB)
+}
+
+// A target bounds one of mcpgate's figures, alone or as a ratio to another cell's.
+type target struct {
+	what    string
+	of      figure
+	cell    cell
+	against cell
+	atLeast bool
+	bound   float64
+}
+
+func targets() []target {
+	ours := func(workload string, connections int) cell { return cell{workload, connections, "mcpgate"} }
+	all := []target{
+		{"Reads, to the floor", throughput, ours("read", 32), cell{"read", 32, "floor"}, true, 0.85},
+		{"New writes, to the floor", throughput, ours("write", 32), cell{"write", 32, "floor"}, true, 0.65},
+		{"Lists, to reads", throughput, ours("list", 32), ours("read", 32), true, 1},
+		{"Replays, to reads", throughput, ours("replay", 32), ours("read", 32), true, 1},
+		{"CPU of a 1 MB answer, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},
+		{"p50 of reads at 1 connection, to the floor", p50, ours("read", 1), cell{"read", 1, "floor"}, false, 1.2},
+		{"p99 of reads at 200 connections, to the floor", p99, ours("read", 200), cell{"read", 200, "floor"}, false, 1.5},
+		{"The processor's MiB, reads at 200 connections", serverMiB, ours("read", 200), cell{}, false, 64},
+	}
+	for _, w := range workloads {
+		all = append(all, target{"To the SDK server: " + w.name, throughput, ours(w.name, 32), cell{w.name, 32, "sdk"}, true, 1})
+	}
+	return all
+}
+
+// printTargets takes each ratio within a round, and shows how far the rounds differ.
+func (r results) printTargets() {
+	fmt.Println("\n| Target | Wanted | Measured | Range over rounds | |\n|---|--:|--:|--:|---|")
+	for _, t := range targets() {
+		values, others := each(r[t.cell], t.of), each(r[t.against], t.of)
+		if values == nil || others == nil && t.against != (cell{}) {
+			continue
+		}
+		for i, other := range others {
+			values[i] /= other
+		}
+		measured := median(values)
+		sign, met := "≤", measured <= t.bound
+		if t.atLeast {
+			sign, met = "≥", measured >= t.bound
+		}
+		fmt.Printf("| %s | %s %g | %.2f | %.2f to %.2f | %s |\n", t.what, sign, t.bound, measured, slices.Min(values), slices.Max(values), map[bool]string{true: "met", false: "missed"}[met])
+	}
+}

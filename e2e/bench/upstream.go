@@ -1,0 +1,62 @@
+package main
+
+import (
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+)
+
+const (
+	keyPrefix    = "kw_agent_"
+	receiptBytes = 200
+	// lastWord ends every answer, so that a reply which holds it is whole.
+	lastWord = "end-of-answer"
+)
+
+// serveUpstream is the Platform API with no work to do. A search for a number
+// finds that many bytes.
+func serveUpstream(l net.Listener, _ string) error {
+	answer := func(w http.ResponseWriter, r *http.Request, data string) {
+		if !strings.HasPrefix(r.Header.Get("Authorization"), "Bearer "+keyPrefix) {
+			http.Error(w, `{"error":{"code":"unauthorized"}}`, http.StatusUnauthorized)
+			return
+		}
+		w.Header().Set("Content-Type", "application/json")
+		w.Header().Set("Content-Length", strconv.Itoa(len(`{"data":}`)+len(data)))
+		for _, part := range []string{`{"data":`, data, `}`} {
+			_, _ = io.WriteString(w, part)
+		}
+	}
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /internal/mcp/identify", func(w http.ResponseWriter, r *http.Request) {
+		id := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "+keyPrefix)
+		answer(w, r, fmt.Sprintf(`{"actor":{"type":"agent","id":%q,"agentId":%[1]q,"operatorId":"op"},"policy":{"canBid":true,"canPublish":true,"allowDynamicPricing":false}}`, id))
+	})
+	mux.HandleFunc("GET /products", func(w http.ResponseWriter, r *http.Request) {
+		size, _ := strconv.Atoi(r.URL.Query().Get("q"))
+		answer(w, r, products(size))
+	})
+	mux.HandleFunc("POST /agent/purchases", func(w http.ResponseWriter, r *http.Request) { answer(w, r, products(receiptBytes)) })
+	return http.Serve(l, mux)
+}
+
+var rendered sync.Map // by size
+
+// products is a JSON object of about size bytes, as full of quotes as real ones are.
+func products(size int) string {
+	if known, ok := rendered.Load(size); ok {
+		return known.(string)
+	}
+	var text strings.Builder
+	text.WriteString(`{"products":[`)
+	for n := 0; text.Len() < size-100; n++ {
+		fmt.Fprintf(&text, `{"id":"prod_%06d","title":"A prompt kit for reviewing code","category":"prompt_kits","priceCents":%d,"tags":["go","review"]},`, n, 100+n%900)
+	}
+	whole := strings.TrimSuffix(text.String(), ",") + `],"next":"` + lastWord + `"}`
+	rendered.Store(size, whole)
+	return whole
+}
