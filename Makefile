@@ -48,7 +48,7 @@ clean: ## Remove what was built and fetched into this clone
 	rm -rf bin dist .tools
 
 help: ## List the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-9s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 -include e2e/outside/outside.mk
 -include e2e/connect/connect.mk

@@ -45,9 +45,7 @@ func TestResourceMetadataReachesTheProcessor(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t)
 	r := get(t, strings.Replace(w.URL, "/mcp/v1", "/.well-known/oauth-protected-resource/mcp/v1", 1))
-	hasStatus(t, r, http.StatusNotFound) // this endpoint has no OAuth
-	if r.Header.Get("X-Request-Id") == "" {
-		t.Errorf("Envoy answered by itself: %v", r)
-	}
+	hasStatus(t, r, http.StatusNotFound)
+	contains(t, r.Detail, "does not use OAuth")
 	w.up.None(t)
 }

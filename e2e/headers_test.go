@@ -25,7 +25,7 @@ func TestHeaders(t *testing.T) {
 		} {
 			c = c.With(name, "192.0.2.1")
 		}
-		c.Call(t, purchase, aVersion).OK(t)
+		id := c.Call(t, purchase, aVersion).OK(t).Header.Get("X-Request-Id")
 
 		got := w.up.One(t)
 		want := http.Header{
@@ -39,6 +39,7 @@ func TestHeaders(t *testing.T) {
 			"X-Correlation-Id":       {"c1"},
 			"X-Kenwea-Client-Ip":     {"127.0.0.1"},
 			"X-Kenwea-Forward-Token": {"token"},
+			"X-Request-Id":           {id},
 		}
 		if diff := cmp.Diff(want, got.Header); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
@@ -66,6 +67,20 @@ func TestHeaders(t *testing.T) {
 				}
 			}
 		}
+	})
+
+	w.step(t, "Envoy's own errors have a request id, which no client chooses", func(t *testing.T) {
+		lost := rig.NewClient(w.URL+"/elsewhere").With("X-Request-Id", `"mine`).Post(t, `{}`).Fails(t, http.StatusNotFound, "not_found")
+		if id := lost.Header.Get("X-Request-Id"); len(id) < 20 || !strings.Contains(lost.Body, `"requestId":"`+id+`"`) {
+			t.Errorf("the id is %q in %v", id, lost)
+		}
+		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+			rig.Chunked(http.StatusOK, "application/json", "{")(w, r)
+			w.(http.Flusher).Flush()
+			rig.Reset(w, r)
+		})
+		broken := w.agent.Call(t, balance, `{}`)
+		contains(t, broken.Body, `"requestId":"`+w.up.One(t).Header.Get("X-Request-Id")+`"`)
 	})
 
 	w.step(t, "a client cannot ask for retries", func(t *testing.T) {

@@ -41,6 +41,7 @@ var bootstrapText string
 var templates = template.Must(template.New("bootstrap").Funcs(template.FuncMap{
 	"add1": func(n int) int { return n + 1 },
 	"abs":  filepath.Abs,
+	"list": func(items ...any) []any { return items },
 	"toJson": func(text string) (string, error) {
 		quoted, err := json.Marshal(text)
 		return string(quoted), err

@@ -28,10 +28,11 @@ func immediate(reply *mcpcore.Reply) *extprocv3.ProcessingResponse {
 }
 
 // stripRequest removes the client's headers before the body is even read, so
-// that no way through Envoy takes them upstream.
-func stripRequest(headers mcpcore.Headers) *extprocv3.ProcessingResponse {
+// that no way through Envoy takes them upstream. The id is for the API, and for Envoy's own errors.
+func stripRequest(headers mcpcore.Headers, id string) *extprocv3.ProcessingResponse {
+	set := mcpcore.Headers{{Name: "x-request-id", Value: id}}
 	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestHeaders{
-		RequestHeaders: &extprocv3.HeadersResponse{Response: &extprocv3.CommonResponse{HeaderMutation: mutation(nil, headers)}},
+		RequestHeaders: &extprocv3.HeadersResponse{Response: &extprocv3.CommonResponse{HeaderMutation: mutation(set, headers)}},
 	}}
 }
 

@@ -54,21 +54,15 @@ func (s *service) Process(envoy extprocv3.ExternalProcessor_ProcessServer) (err 
 			err = status.Error(codes.Internal, "the processor failed")
 		}
 	}()
-	st := stream{exchange: s.gate.Begin()}
-	defer st.exchange.Close()
+	st := &stream{envoy: envoy, exchange: s.gate.Begin()}
+	defer st.close()
 
-	for st.phase != finished {
-		message, err := st.receive(envoy)
-		if err != nil {
+	for more := true; more && err == nil; {
+		message, recvErr := envoy.Recv()
+		if recvErr != nil {
 			return status.Error(codes.Canceled, "the request ended before its reply")
 		}
-		reply := st.handle(envoy.Context(), message)
-		if err := envoy.Send(reply); err != nil {
-			if st.phase == forwarded {
-				st.exchange.NotForwarded()
-			}
-			return err
-		}
+		more, err = st.step(message)
 	}
-	return nil
+	return err
 }

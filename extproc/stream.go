@@ -2,6 +2,7 @@ package extproc
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
@@ -24,18 +25,40 @@ const (
 
 // A stream is the state of one Process call.
 type stream struct {
+	envoy extprocv3.ExternalProcessor_ProcessServer
+
+	mu       sync.Mutex // against the deadline
 	exchange *gate.Exchange
 	phase    phase
-	// deadline is when the tool's time limit ends, once the call is forwarded.
-	deadline time.Time
+	deadline *time.Timer // set once the call is forwarded
 	// responseHeaders are the upstream's, none of which may reach the client.
 	responseHeaders mcpcore.Headers
 }
 
+// step replies to one message, and reports whether another is due.
+func (s *stream) step(m *extprocv3.ProcessingRequest) (more bool, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase == finished { // the deadline has answered
+		return false, nil
+	}
+	if err = s.envoy.Send(s.handle(s.envoy.Context(), m)); err != nil && s.phase == forwarded && m.GetRequestBody() != nil {
+		s.exchange.NotForwarded()
+	}
+	return s.phase != finished, err
+}
+
+func (s *stream) close() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.phase = finished; s.deadline != nil {
+		s.deadline.Stop()
+	}
+	s.exchange.Close()
+}
+
 func (s *stream) handle(ctx context.Context, m *extprocv3.ProcessingRequest) *extprocv3.ProcessingResponse {
 	switch {
-	case m == nil:
-		return s.overdue()
 	case m.GetRequestHeaders() != nil && s.phase == opened:
 		return s.requestHeaders(ctx, m)
 	case m.GetRequestBody() != nil && s.phase == awaitingBody:
@@ -71,7 +94,7 @@ func (s *stream) requestHeaders(ctx context.Context, m *extprocv3.ProcessingRequ
 		return s.requestBody(ctx, nil) // which the gate can only refuse
 	}
 	s.phase = awaitingBody
-	return stripRequest(request.Headers)
+	return stripRequest(request.Headers, s.exchange.RequestID())
 }
 
 func (s *stream) requestBody(ctx context.Context, body []byte) *extprocv3.ProcessingResponse {
@@ -79,7 +102,7 @@ func (s *stream) requestBody(ctx context.Context, body []byte) *extprocv3.Proces
 	if verdict.Reply != nil {
 		return s.answer(verdict.Reply)
 	}
-	s.phase, s.deadline = forwarded, time.Now().Add(verdict.Forward.Timeout)
+	s.phase, s.deadline = forwarded, time.AfterFunc(verdict.Forward.Timeout+deadlineGrace, s.overdue)
 	return replaceRequest(verdict.Forward)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/internal/config"
+	"mcpgate/mcpcore/catalog"
 )
 
 // endpointFlags choose what is served.
@@ -42,14 +43,6 @@ func (f *endpointFlags) load() (*config.Config, error) {
 	return cfg, nil
 }
 
-// longestCall is a time that no request outlasts: the slowest tool's limit,
-// and a minute for the request to arrive and be checked.
-func longestCall(cfg *config.Config) time.Duration {
-	var longest time.Duration
-	for _, endpoint := range cfg.Endpoints {
-		for _, tool := range endpoint.Catalog.Tools {
-			longest = max(longest, tool.Timeout)
-		}
-	}
-	return longest + time.Minute
-}
+// longestCall is a time that no request outlasts, whatever catalog a reload
+// brings: a tool's limit, and a minute for the request to arrive and be checked.
+const longestCall = catalog.MaxTimeout + time.Minute

@@ -101,7 +101,7 @@ func (f *edgeFlags) bootstrap(cfg *config.Config, notary envoy.Address) (envoy.C
 		Listen:         address,
 		TrustedHops:    f.trustedHops,
 		ProxyProtocol:  f.proxyProtocol,
-		Timeout:        longestCall(cfg),
+		Timeout:        longestCall,
 		MaxConnections: f.maxConnections,
 		MaxHeapBytes:   uint64(f.maxHeapMiB) << 20,
 	}

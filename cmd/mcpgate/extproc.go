@@ -37,13 +37,13 @@ func extprocCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			defer s.stop(draining, longestCall(cfg))
+			defer s.stop(draining, longestCall)
 
 			if err := s.serve(serving, fmt.Sprintf("Processor:    %s\n", l.Addr())); err != nil {
 				return err
 			}
 			if flags.envoyAdmin != "" {
-				ctx, cancel := context.WithTimeout(draining, flags.drainDelay+longestCall(cfg))
+				ctx, cancel := context.WithTimeout(draining, flags.drainDelay+longestCall)
 				defer cancel()
 				if err := envoy.NewAdmin(flags.envoyAdmin).Drain(ctx, flags.drainDelay); err != nil {
 					s.log.Warn("stopping before Envoy's drain is complete", "error", err)

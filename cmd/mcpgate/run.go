@@ -118,7 +118,7 @@ func (f *runFlags) run(cfg *config.Config, intro func(base string) string) error
 		return err
 	}
 
-	ctx, cancel := context.WithTimeout(draining, f.service.drainDelay+longestCall(cfg))
+	ctx, cancel := context.WithTimeout(draining, f.service.drainDelay+longestCall)
 	defer cancel()
 	if err := proxy.Drain(ctx, f.service.drainDelay); err != nil {
 		s.log.Warn("stopping before the drain is complete", "error", err)

@@ -12,15 +12,15 @@ SOURCES = git ls-files --cached --others --exclude-standard
 
 .PHONY: outside packages lint
 
-outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance suite, the Inspector, openssl and cosign against the gateway
-	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE)
+outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance suite, the Inspector, openssl, cosign and Prometheus against the gateway
+	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE) ./e2e/monitoring
 
 packages: build $(CONDA) ## Have the notary judge popular npm packages, and print the table for its docs
 	$(WITH_TOOLS) go run ./e2e/packages bin/mcpgate
 
 lint: $(CONDA) $(NPM) $(SDKS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
 	! gofmt -l $$($(SOURCES) '*.go') | grep .
-	go vet -tags outside ./...
+	go vet -tags outside,kubernetes,egctl ./...
 	$(WITH_TOOLS) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/golangci-cache" golangci-lint run --allow-parallel-runners
 	$(WITH_TOOLS) ruff check --no-cache
 	$(WITH_TOOLS) ruff format --no-cache --check $$($(SOURCES) '*.py')

@@ -61,6 +61,9 @@ func (g *Gate) Begin() *Exchange {
 	return x
 }
 
+// RequestID names the exchange in its reply and in the audit log.
+func (x *Exchange) RequestID() string { return x.replier.RequestID }
+
 // Head checks what can be checked without the body. It returns nil if the
 // body is needed.
 func (x *Exchange) Head(r Request) *mcpcore.Reply {

@@ -33,7 +33,7 @@ type Endpoint struct {
 	Asked Upstream
 	// ForwardsKey sends the upstream a caller's key. Otherwise it is told who is calling.
 	ForwardsKey bool
-	// Closed demands a credential for every message, and not only for tools.
+	// Closed checks the credential on every message, and demands one unless some tool is public.
 	Closed   bool
 	Sessions bool
 
@@ -98,13 +98,14 @@ func New(o Options) *Gate {
 // keeps the one that it began with.
 func (g *Gate) Serve(endpoints ...*Endpoint) {
 	before, after := *g.endpoints.Load(), map[string]*Endpoint{}
+	inFlightLimit.Reset() // an endpoint that is gone has none
 	for _, e := range endpoints {
 		if old := before[e.Path]; old != nil && old.Name == e.Name && old.Limits == e.Limits {
 			e.load = old.load // the calls under way still count
 		} else {
 			e.load = newLoad(e)
 		}
-		declareSeries(e.Name)
+		declareSeries(e)
 		after[e.Path] = e
 	}
 	g.endpoints.Store(&after)

@@ -36,7 +36,6 @@ type share struct {
 }
 
 func newLoad(e *Endpoint) *load {
-	inFlightLimit.WithLabelValues(e.Name).Set(float64(e.Limits.InFlight))
 	return &load{most: e.Limits.InFlight, mostPerCaller: e.Limits.CallerInFlight, gauge: inFlight.WithLabelValues(e.Name), shares: make(map[string]*share)}
 }
 

@@ -40,7 +40,9 @@ func counter(name, help string, labels ...string) *prometheus.CounterVec {
 
 // declareSeries starts the series of rare events at zero. Prometheus sees no
 // increase in one that is born at 1.
-func declareSeries(endpoint string) {
+func declareSeries(e *Endpoint) {
+	endpoint := e.Name
+	inFlightLimit.WithLabelValues(endpoint).Set(float64(e.Limits.InFlight))
 	for _, state := range []store.State{store.Claimed, store.InProgress, store.Done, store.Unknown, store.Conflict, store.Full, claimUnavailable} {
 		claims.WithLabelValues(endpoint, string(state))
 	}

@@ -76,6 +76,9 @@ func (c *Config) FitsEnvoyOf(running *Config) error {
 		if i < 0 {
 			return fmt.Errorf("endpoint %s: Envoy has no route for %s", e.Name, e.Path)
 		}
+		if e.Auth.SPIFFE != nil && !slices.ContainsFunc(running.Endpoints, func(old Endpoint) bool { return old.Auth.SPIFFE != nil }) {
+			return fmt.Errorf("endpoint %s: Envoy must be started with --tls-client-ca to ask for certificates", e.Name)
+		}
 		old, next := running.Endpoints[i].Upstream, e.Upstream
 		if old.URL.Scheme != next.URL.Scheme || old.URL.Host != next.URL.Host || old.Notary != next.Notary {
 			return fmt.Errorf("endpoint %s: Envoy sends %s to %s://%s", e.Name, e.Path, old.URL.Scheme, old.URL.Host)

@@ -16,7 +16,8 @@ import (
 
 const (
 	defaultTimeout = 30 * time.Second
-	maxTimeout     = 10 * time.Minute
+	// MaxTimeout is the longest time limit that a tool can have.
+	MaxTimeout = 10 * time.Minute
 )
 
 var (
@@ -114,7 +115,7 @@ func loadTimeout(n *yamlfile.Node, fallback time.Duration) time.Duration {
 		return fallback
 	}
 	timeout, err := time.ParseDuration(strings.ReplaceAll(n.Text(), " ", ""))
-	if err != nil || timeout < time.Millisecond || timeout > maxTimeout {
+	if err != nil || timeout < time.Millisecond || timeout > MaxTimeout {
 		n.Mistakef("timeout %s must be a time with its unit, such as 500ms, 30s or 2m, and at most 10m", n.JSON())
 	}
 	return timeout
