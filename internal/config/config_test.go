@@ -103,6 +103,7 @@ func TestMistakes(t *testing.T) {
 	t.Chdir(t.TempDir())
 	t.Setenv("TWO_LINES", "secret\nmore")
 	write(t, "shop.yaml", shop)
+	write(t, "tenant.yaml", shop+"  - {name: get, description: Get., route: GET /, headers: {tenant: X_Tenant}, input: {type: object, properties: {tenant: {type: string}}}}\n")
 	write(t, "broken.yaml", shop+"timeout: soon\n")
 	write(t, "roles.yaml", shop+"access: {staff: {require: actor.role == 'staff' && policy.active}}\n")
 	write(t, "scoped.yaml", shop+"  - {name: buy, description: Buy., route: POST /orders, scopes: [buy]}\n")

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"mcpgate/extproc/identity"
+	"mcpgate/mcpcore/catalog"
 	"mcpgate/mcpcore/yamlfile"
 )
 
@@ -39,11 +40,25 @@ func (l *loader) checkFit(n *yamlfile.Node, e Endpoint) {
 			l.catalogMistake(e, need.Line, "this reads %s.%s, which the endpoint %q does not map: %s", need.Variable, need.Attribute, e.Name, advice)
 		}
 	}
+	for _, header := range n.Get("upstream").Get("headers").Members() {
+		checkUnfilled(header, header.Key, e.Catalog)
+	}
+	checkUnfilled(n.Get("upstream").Get("clientAddressHeader"), e.Upstream.ClientAddressHeader, e.Catalog)
 	// Scopes that nothing checks would only look like a gate.
 	for _, tool := range e.Catalog.Tools {
 		if len(tool.Scopes) > 0 && auth.OAuth == nil {
 			n.Get("auth").Mistakef("the tool %q has scopes, which only auth.oauth can check: use that, or remove the scopes", tool.Name)
 			break
+		}
+	}
+}
+
+// checkUnfilled reports a header of the endpoint's that an argument fills too.
+func checkUnfilled(at *yamlfile.Node, header string, c *catalog.Catalog) {
+	for _, tool := range c.Tools {
+		if slices.ContainsFunc(tool.Headers, func(filled string) bool { return catalog.SameHeader(filled, header) }) {
+			at.Mistakef("an argument of the tool %q also fills %s, and would never be sent: remove one of the two", tool.Name, header)
+			return
 		}
 	}
 }
