@@ -14,10 +14,11 @@ type roll struct {
 	listing review.Listing
 	rows    []review.Alias
 	aliases review.Aliases
+	routes  map[string]string // a tool for each shape
 }
 
 func newRoll(set *toolset, listing review.Listing) roll {
-	r := roll{toolset: set, listing: listing}
+	r := roll{toolset: set, listing: listing, routes: map[string]string{}}
 	for i, d := range listing.Tools {
 		names := []string{d.Name}
 		if set.catalog != nil {
@@ -25,6 +26,9 @@ func newRoll(set *toolset, listing review.Listing) roll {
 			for _, name := range r.written(i) {
 				names = append(names, slices.Compact([]string{name, catalog.PortableName(name)})...)
 			}
+		}
+		if shape := routeShape(set.gates[d.Name]); shape != "" {
+			r.routes[shape] = d.Name
 		}
 		for _, name := range names {
 			r.rows = append(r.rows, review.Alias{Server: "the endpoint", Original: d.Name, Exposed: name})
@@ -104,19 +108,19 @@ func (d toolsDiff) compareDefinition(s scope, name string) {
 
 var parameter = regexp.MustCompile(`\{[^}]*\}`)
 
+// routeShape leaves out the names of the parameters. It is "" for a tool with no route.
+func routeShape(gates settings) string {
+	return parameter.ReplaceAllString(as[string](gates["route"]), "{}")
+}
+
 // vetNewTool looks for a way round the gates that there were.
 func (d toolsDiff) vetNewTool(s scope, name string) {
 	gates := d.now.gates[name]
 	if gates["public"] == true {
 		s.in("public").add(Review, "the new tool needs no key")
 	}
-	shape := func(gates settings) string { return parameter.ReplaceAllString(as[string](gates["route"]), "{}") }
-	route := shape(gates)
-	for _, old := range d.old.listing.Tools {
-		if route != "" && shape(d.old.gates[old.Name]) == route {
-			s.in("route").add(Review, "the new tool reaches the route of %s, under gates of its own", old.Name)
-			return
-		}
+	if old, taken := d.old.routes[routeShape(gates)]; taken {
+		s.in("route").add(Review, "the new tool reaches the route of %s, under gates of its own", old)
 	}
 }
 

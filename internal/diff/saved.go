@@ -18,7 +18,7 @@ import (
 )
 
 // Files that were joined keep a byte order mark each.
-var tidyText = strings.NewReplacer("\r\n", "\n", "\n\ufeff", "\n", "}\ufeff", "}")
+var tidyText = strings.NewReplacer("\r\n\ufeff", "\n", "\r\n", "\n", "\n\ufeff", "\n", "}\ufeff", "}")
 
 func decodeText(data []byte) string {
 	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad text is reported when it is parsed

@@ -22,6 +22,8 @@ import (
 const (
 	maxFileBytes = 64 << 20
 	listTimeout  = time.Minute
+	// minSecret is the length below which a key could be an ordinary word.
+	minSecret = 12
 )
 
 // A Side is one of the two things compared: a config's endpoints, or else one set of tools.
@@ -47,8 +49,8 @@ func (r Reader) Read(ctx context.Context, source string) (*Side, error) {
 	if looksLikeURL.MatchString(source) {
 		return r.live(ctx, source)
 	}
-	if strings.HasPrefix(source, "builtin:") {
-		c, err := catalog.Builtin(strings.TrimPrefix(source, "builtin:"))
+	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
+		c, err := catalog.Builtin(name)
 		if err != nil {
 			return nil, err
 		}
@@ -121,7 +123,11 @@ func (r Reader) live(ctx context.Context, url string) (*Side, error) {
 		return nil, err
 	}
 	var tools []review.Definition
+	key, _ := client.CleanKey(r.Client.Key) // New has checked it
 	for _, raw := range listed {
+		if len(key) >= minSecret { // a server may echo it
+			raw = bytes.ReplaceAll(raw, []byte(key), []byte("[the key]"))
+		}
 		tool, err := review.ReadDefinition(raw)
 		if err != nil {
 			return nil, fmt.Errorf("the list is malformed (%s): tell the server's operator", c.Printable(err.Error()))

@@ -44,7 +44,7 @@ func CompareSchemas(before, after any) []SchemaChange {
 		return nil
 	}
 	c := comparison{old: readDocument(before), now: readDocument(after), visited: map[pair]bool{}, twins: newTwins()}
-	c.compare(place{}, before, after)
+	c.run(before, after)
 	if c.twins.steps > maxSteps {
 		return []SchemaChange{{Effect: Undecided, Detail: "the schema changed, and is too large to follow"}}
 	}
@@ -68,6 +68,7 @@ const maxSteps = 200_000
 type comparison struct {
 	old, now *document
 	changes  []SchemaChange
+	queue    []func()
 	// visited ends cycles. A probe has none, and uses the twins' assumptions.
 	visited map[pair]bool
 	twins   *twins
@@ -96,11 +97,23 @@ func (c *comparison) edited(at place, effect Effect, keyword string, before, aft
 	last.Before, last.After = before, after
 }
 
-// compare takes two subschemas, either of which is nil if it is absent.
-func (c *comparison) compare(at place, before, after any) {
-	if c.twins.steps++; c.twins.steps > maxSteps || !c.enter(pairOf(at, before, after)) {
-		return
+// run goes breadth first, so that a shared or recursive subschema is reported
+// at its shortest path.
+func (c *comparison) run(before, after any) {
+	c.compare(place{}, before, after)
+	for i := 0; i < len(c.queue); i++ {
+		c.queue[i]()
 	}
+}
+
+// compare queues two subschemas, either of which is nil if it is absent.
+func (c *comparison) compare(at place, before, after any) {
+	if c.twins.steps++; c.twins.steps <= maxSteps && c.enter(pairOf(at, before, after)) {
+		c.queue = append(c.queue, func() { c.compareKeywords(at, before, after) })
+	}
+}
+
+func (c *comparison) compareKeywords(at place, before, after any) {
 	old, oldFlat := c.old.flatten(before)
 	now, nowFlat := c.now.flatten(after)
 	if !oldFlat || !nowFlat {

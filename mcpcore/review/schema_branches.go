@@ -116,7 +116,7 @@ func (c *comparison) same(before, after any) bool {
 	}
 	mark := len(t.trail)
 	probe := comparison{old: c.old, now: c.now, twins: t}
-	if probe.compare(place{}, before, after); len(probe.changes) == 0 {
+	if probe.run(before, after); len(probe.changes) == 0 {
 		return true
 	}
 	for _, unfounded := range t.trail[mark:] {

@@ -1,6 +1,7 @@
 package review
 
 import (
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -104,6 +105,15 @@ func (d domain) exceeds(other domain) bool {
 	return other.values != nil && len(Keys(d.values, other.values)) > len(other.values)
 }
 
+// describe words an excess over other: as the values, if both list theirs, or else as the two domains.
+func (d domain) describe(other domain, byValues, byDomains string) string {
+	if d.values == nil || other.values == nil {
+		return fmt.Sprintf(byDomains, d, other)
+	}
+	extra := slices.DeleteFunc(Keys(d.values, nil), func(value string) bool { return other.values[value] })
+	return fmt.Sprintf(byValues, strings.Join(extra, ", "))
+}
+
 func (d domain) String() string {
 	if len(d.values) == 0 {
 		return d.kinds.String()
@@ -120,10 +130,10 @@ func (s *sides) compareValues() {
 	if oldOK && nowOK {
 		s.judged["type"], s.judged["enum"], s.judged["const"] = true, true, true
 		if before.exceeds(after) {
-			s.report(s.place, Narrowed, "accepts %s, and accepted %s", after, before)
+			s.report(s.place, Narrowed, "%s", before.describe(after, "no longer accepts %s", "now accepts only %[2]s, and accepted %[1]s"))
 		}
 		if after.exceeds(before) {
-			s.report(s.place, Widened, "accepts %s, and accepted only %s", after, before)
+			s.report(s.place, Widened, "%s", after.describe(before, "now accepts %s", "now accepts %s, not only %s"))
 		}
 		shared = before.kinds & after.kinds
 	}
