@@ -1,6 +1,8 @@
 package extproc
 
 import (
+	"net/http"
+	"slices"
 	"strconv"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -47,7 +49,7 @@ func replaceRequest(f *gate.Forward) *extprocv3.ProcessingResponse {
 	f.Headers.Add(":method", f.Method)
 	f.Headers.Add(":path", f.Target)
 	f.Headers.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(f.Timeout.Milliseconds(), 10))
-	body := replace(f.Headers, nil, f.Body)
+	body := replace(f.Headers, mcpcore.Headers{{Name: ":method", Value: http.MethodPost}}, f.Body)
 	// With this status Envoy changes :method even where no mutation rule can be
 	// set, as under Envoy Gateway. Without it, a GET would go out as a POST.
 	body.Response.Status = extprocv3.CommonResponse_CONTINUE_AND_REPLACE
@@ -62,27 +64,40 @@ func replaceResponse(reply *mcpcore.Reply, upstream mcpcore.Headers) *extprocv3.
 	}}
 }
 
-func replace(set, remove mcpcore.Headers, body []byte) *extprocv3.BodyResponse {
+func replace(want, have mcpcore.Headers, body []byte) *extprocv3.BodyResponse {
 	// Envoy fails a request whose length is stale, and chunks one that has none.
-	set.Add("content-length", strconv.Itoa(len(body)))
+	want.Add("content-length", strconv.Itoa(len(body)))
 	return &extprocv3.BodyResponse{Response: &extprocv3.CommonResponse{
-		HeaderMutation: mutation(set, remove),
+		HeaderMutation: mutation(want, have),
 		BodyMutation:   &extprocv3.BodyMutation{Mutation: &extprocv3.BodyMutation_Body{Body: body}},
 	}}
 }
 
-func mutation(set, remove mcpcore.Headers) *extprocv3.HeaderMutation {
-	m := &extprocv3.HeaderMutation{
-		SetHeaders:    make([]*corev3.HeaderValueOption, len(set)),
-		RemoveHeaders: make([]string, 0, len(remove)),
+// mutation turns the headers that a message has into those that it should. It
+// says no more than it must: Envoy spends microseconds on each line.
+func mutation(want, have mcpcore.Headers) *extprocv3.HeaderMutation {
+	m := &extprocv3.HeaderMutation{SetHeaders: make([]*corev3.HeaderValueOption, 0, len(want)), RemoveHeaders: make([]string, 0, len(have))}
+	options := make([]struct {
+		corev3.HeaderValueOption
+		value corev3.HeaderValue
+	}, len(want))
+	for i, header := range want {
+		if !hasOnly(have, header) {
+			o := &options[i]
+			o.Header, o.value.Key, o.value.RawValue = &o.value, header.Name, []byte(header.Value)
+			m.SetHeaders = append(m.SetHeaders, &o.HeaderValueOption)
+		}
 	}
-	for i, header := range set {
-		m.SetHeaders[i] = &corev3.HeaderValueOption{Header: &corev3.HeaderValue{Key: header.Name, RawValue: []byte(header.Value)}}
-	}
-	for _, header := range remove {
-		if header.Name[0] != ':' && header.Name != "host" { // Envoy lets neither go
+	for _, header := range have {
+		_, overwritten := want.Lookup(header.Name)
+		if !overwritten && header.Name[0] != ':' && header.Name != "host" { // Envoy lets neither go
 			m.RemoveHeaders = append(m.RemoveHeaders, header.Name)
 		}
 	}
 	return m
+}
+
+func hasOnly(headers mcpcore.Headers, wanted mcpcore.Header) bool {
+	return slices.Contains(headers, wanted) &&
+		!slices.ContainsFunc(headers, func(h mcpcore.Header) bool { return h.Name == wanted.Name && h != wanted })
 }

@@ -33,6 +33,8 @@ func NewTransport() *grpc.Server {
 		grpc.StaticStreamWindowSize(2*mcpcore.MaxRequestBytes),
 		grpc.StaticConnWindowSize(32*mcpcore.MaxRequestBytes),
 		grpc.ReadBufferSize(256<<10),
+		// A new goroutine would grow its stack several times for each request.
+		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
 	)
 }

@@ -5,6 +5,7 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 )
 
@@ -36,11 +37,13 @@ func SelectText(v jsontext.Value, path []string) string {
 // Lenient reads JSON as most parsers do: a key may repeat, and text may be bad UTF-8.
 var Lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)}
 
+var lenient = json.JoinOptions(Lenient...)
+
 // members yields the members of an object, up to the first mistake in it.
 // The values are slices of v. Anything but an object has no members.
 func members(v jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 	return func(yield func([]byte, jsontext.Value) bool) {
-		r := newReader(v, Lenient...)
+		r := newReader(v, lenient)
 		defer r.release()
 		if token, _ := r.ReadToken(); token.Kind() != '{' {
 			return

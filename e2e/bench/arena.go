@@ -58,7 +58,7 @@ func (a *arena) close() {
 // of a replay makes its first call here.
 func (a *arena) enter(c contestant, w workload) (*entrant, error) {
 	base := filepath.Join(a.dir, c.name)
-	e := &entrant{contestant: c, socket: base + ".grpc", admin: base + ".admin"}
+	e := &entrant{contestant: c, turn: a.duration, socket: base + ".grpc", admin: base + ".admin"}
 	config, err := c.start(a, e)
 	if err = errors.Join(err, os.WriteFile(base+".yaml", config, 0o600)); err != nil {
 		return nil, err

@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"strconv"
 	"text/template"
+	"time"
 
 	"mcpgate/mcpcore"
 )
@@ -30,6 +31,9 @@ type entrant struct {
 	socket, admin string
 	// Process ids. The bridge has no server.
 	envoy, server int
+	// turn is how long its turns are, and nextCaller who begins the next.
+	turn       time.Duration
+	nextCaller int
 }
 
 func startMcpgate(a *arena, e *entrant) (_ []byte, err error) {

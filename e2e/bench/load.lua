@@ -1,16 +1,16 @@
--- wrk's script. Its arguments: the body, text that a right reply holds, the
--- number of callers, and a prefix that no other run has.
-local template, mark, callers, prefix
+-- wrk's script. Its arguments: the body, text that a right reply holds, a prefix that
+-- no other run has, the first caller, how many take part, and how many there are.
+local template, mark, prefix, first, active, callers
 local sent, threads = 0, {}
 wrong, example = 0, ''
 
 function setup(thread) table.insert(threads, thread) end
 
-function init(args) template, mark, callers, prefix = args[1], args[2], tonumber(args[3]), args[4] end
+function init(args) template, mark, prefix, first, active, callers = unpack(args, 1, 6) end
 
 function request()
   sent = sent + 1
-  local caller = sent % callers
+  local caller = (first + sent % active) % callers
   local body = template:gsub('CALLER', caller):gsub('NONCE', prefix .. sent)
   return wrk.format('POST', nil, {
     ['Authorization'] = 'Bearer kw_agent_' .. caller,

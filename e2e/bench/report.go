@@ -35,17 +35,17 @@ func median(values []float64) float64 {
 }
 
 func printHeading() {
-	fmt.Println("| Workload | Connections | Contestant | Calls/s | p50 ms | p95 ms | p99 ms | CPU µs: all | Envoy | server | Redis | Peak MiB: Envoy | server |")
-	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
+	fmt.Println("| Workload | Connections | Contestant | Calls/s | p50 ms | p95 ms | p99 ms | CPU µs: all | Envoy | server | Redis | Peak MiB: Envoy | server | its own |")
+	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
 }
 
 func (r results) add(c cell, turns []sample) {
 	r[c] = turns
 	mid, last := func(of figure) float64 { return median(each(turns, of)) }, turns[len(turns)-1]
-	fmt.Printf("| %s | %d | %s | %.0f | %.2f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", c.workload, c.connections, c.contestant,
+	fmt.Printf("| %s | %d | %s | %.0f | %.2f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", c.workload, c.connections, c.contestant,
 		mid(throughput), mid(p50), mid(func(s sample) float64 { return s.p95 }), mid(p99), mid(allCPU),
 		mid(func(s sample) float64 { return s.envoyCPU }), mid(func(s sample) float64 { return s.serverCPU }), mid(func(s sample) float64 { return s.redisCPU }),
-		last.envoyMiB, last.serverMiB)
+		last.envoyMiB, last.serverMiB, slices.Max(each(turns, func(s sample) float64 { return s.ownMiB })))
 }
 
 // A target bounds one of mcpgate's figures, alone or as a ratio to another cell's.
@@ -78,7 +78,7 @@ func targets() []target {
 
 // printTargets takes each ratio within a round, and shows how far the rounds differ.
 func (r results) printTargets() {
-	fmt.Println("\n| Target | Wanted | Measured | Range over rounds | |\n|---|--:|--:|--:|---|")
+	fmt.Println("\n| Target | Wanted | Measured | Middle half of the rounds | |\n|---|--:|--:|--:|---|")
 	for _, t := range targets() {
 		values, others := each(r[t.cell], t.of), each(r[t.against], t.of)
 		if values == nil || others == nil && t.against != (cell{}) {
@@ -87,11 +87,12 @@ func (r results) printTargets() {
 		for i, other := range others {
 			values[i] /= other
 		}
-		measured := median(values)
+		slices.Sort(values)
+		measured, quarter := median(values), len(values)/4
 		sign, met := "≤", measured <= t.bound
 		if t.atLeast {
 			sign, met = "≥", measured >= t.bound
 		}
-		fmt.Printf("| %s | %s %g | %.2f | %.2f to %.2f | %s |\n", t.what, sign, t.bound, measured, slices.Min(values), slices.Max(values), map[bool]string{true: "met", false: "missed"}[met])
+		fmt.Printf("| %s | %s %g | %.2f | %.2f to %.2f | %s |\n", t.what, sign, t.bound, measured, values[quarter], values[len(values)-1-quarter], map[bool]string{true: "met", false: "missed"}[met])
 	}
 }

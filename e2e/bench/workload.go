@@ -15,6 +15,9 @@ const (
 	purchase = "kenwea.marketplace.purchase"
 	// callers take turns, each with a key of its own.
 	callers = 1000
+	// mcpgate identifies a reader every five seconds. Each second of a turn
+	// brings this many whom it has not seen lately, as steady use by all would.
+	callersPerSecond = callers / 5
 )
 
 // A workload is one request, in which CALLER stands for the caller's number and

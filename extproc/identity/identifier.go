@@ -121,9 +121,8 @@ func (i *Identifier) ask(q Question) answer {
 	defer cancel()
 
 	previous, inUse := i.accepted.GetIfPresent(q.Key)
-	source := i.guard.source(q.Address)
 	if !inUse {
-		if source.enter(ctx) {
+		if source := i.guard.source(q.Address); source.enter(ctx) {
 			defer source.leave()
 		} else if ctx.Err() == nil && !i.roster.Enrolled(q.Key) {
 			i.meters.guarded.Inc()
@@ -133,7 +132,7 @@ func (i *Identifier) ask(q Question) answer {
 
 	next := entry{asked: time.Now(), enrolled: previous.enrolled}
 	var err error
-	next.answer, err = i.route.ask(ctx, q)
+	next.answer, err = i.route.ask(ctx, q, previous.answer)
 	i.meters.duration.Observe(time.Since(next.asked).Seconds())
 	switch {
 	case err != nil:
@@ -142,7 +141,7 @@ func (i *Identifier) ask(q Question) answer {
 		return answer{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second)}
 	case next.refusal != nil:
 		i.meters.refused.Inc()
-		source.miss()
+		i.guard.source(q.Address).miss()
 		i.refused.Set(q.Key, next)
 		i.accepted.Invalidate(q.Key)
 	default:

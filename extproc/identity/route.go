@@ -2,6 +2,7 @@ package identity
 
 import (
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,11 +27,13 @@ type Route struct {
 type answer struct {
 	caller  *Caller
 	refusal *mcpcore.Error
+	// digest is that of the body which named the caller.
+	digest [sha256.Size]byte
 }
 
 // ask returns an error when the route gave no word on the key. It uses the
 // transport directly, so a redirect never takes the key elsewhere.
-func (r *Route) ask(ctx context.Context, q Question) (answer, error) {
+func (r *Route) ask(ctx context.Context, q Question, previous answer) (answer, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL, nil)
 	if err != nil {
 		return answer{}, err
@@ -51,11 +54,15 @@ func (r *Route) ask(ctx context.Context, q Question) (answer, error) {
 
 	switch response.StatusCode {
 	case http.StatusOK:
+		digest := sha256.Sum256(body)
+		if digest == previous.digest { // nearly always, and then it need not be read again
+			return previous, nil
+		}
 		if !jsontext.Value(body).IsValid() {
 			return answer{}, fmt.Errorf("the answer is not JSON of at most %d bytes", maxAnswerBytes)
 		}
 		caller, err := r.read(body, "actor", q.Key)
-		return answer{caller: caller}, err
+		return answer{caller: caller, digest: digest}, err
 	case http.StatusUnauthorized, http.StatusForbidden:
 		if mcpcore.SelectText(body, r.ErrorCode) == mcpcore.RevokedKey.Name {
 			return answer{refusal: mcpcore.RevokedKey.Errorf("this key has been revoked; use another")}, nil

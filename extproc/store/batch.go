@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"runtime"
 	"sync"
 
 	"github.com/redis/go-redis/v9"
@@ -16,6 +17,7 @@ import (
 type lane struct {
 	mu      sync.Mutex
 	sending bool
+	crowded bool // the last batch had company
 	waiting []*job
 }
 
@@ -48,15 +50,20 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 func (l *lane) join(j *job) (batch []*job) {
 	l.mu.Lock()
 	l.waiting = append(l.waiting, j)
-	if l.sending {
-		l.mu.Unlock()
+	follows, crowded := l.sending, l.crowded
+	l.sending = true
+	l.mu.Unlock()
+	if follows {
 		if <-j.wake; j.cmd != nil {
 			return nil
 		}
-		l.mu.Lock()
 	}
+	if follows || crowded {
+		runtime.Gosched() // calls that are ready to run may join
+	}
+	l.mu.Lock()
 	defer l.mu.Unlock()
-	batch, l.waiting, l.sending = l.waiting, nil, true
+	batch, l.waiting, l.crowded = l.waiting, nil, len(l.waiting) > 1
 	return batch
 }
 

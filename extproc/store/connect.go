@@ -61,6 +61,9 @@ func connect(address string) (redis.UniversalClient, error) {
 	if !query.Has("dialer_retries") {
 		query.Set("dialer_retries", "1") // a refused connection should fail fast
 	}
+	if !query.Has("protocol") {
+		query.Set("protocol", "2") // with 3, the client looks for pushes around every command
+	}
 	u.RawQuery = query.Encode()
 
 	var topology string

@@ -3,7 +3,6 @@ package store
 import (
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
@@ -21,14 +20,13 @@ func newToken() string { return rand.Text() }
 // digest names a secret, or any text of a caller's choosing, in a fixed length
 // and without giving it away.
 func digest(text string) string {
-	return base64.RawURLEncoding.EncodeToString(derive(text, "name")[:16])
+	sum := derive(text, "name")
+	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }
 
 // derive keeps a secret's name, which Redis holds, apart from its sealing key.
-func derive(secret, purpose string) []byte {
-	mac := hmac.New(sha256.New, []byte("mcpgate "+purpose))
-	mac.Write([]byte(secret))
-	return mac.Sum(nil)
+func derive(secret, purpose string) [sha256.Size]byte {
+	return sha256.Sum256(append(append(append(make([]byte, 0, 128), purpose...), 0), secret...))
 }
 
 // seal encodes a value so that only the holder of secret can read it. With no
@@ -54,7 +52,8 @@ func unseal(stored, secret string) (value []byte, ok bool) {
 
 func sealer(secret string) cipher.AEAD {
 	// Neither call fails with a 32-byte key.
-	block, _ := aes.NewCipher(derive(secret, "seal"))
+	key := derive(secret, "seal")
+	block, _ := aes.NewCipher(key[:])
 	aead, _ := cipher.NewGCMWithRandomNonce(block)
 	return aead
 }

@@ -3,6 +3,7 @@ package store
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -191,6 +192,34 @@ func TestOpenWarnsOfAServerThatForgets(t *testing.T) {
 		_ = s.Close()
 		if got := log.String(); !strings.Contains(got, want) || strings.Count(got, "\n") != min(1, len(want)) {
 			t.Errorf("with %s, logged %q", args, got)
+		}
+	}
+}
+
+// Scripts that share a round trip each get their own answer.
+func TestConcurrentLimitsStayApart(t *testing.T) {
+	s, err := Open(Options{Address: redistest.Start(t), Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer s.Close()
+	var admitted [8]atomic.Int32
+	var calls sync.WaitGroup
+	for n := range 20 * len(admitted) {
+		caller := n % len(admitted)
+		calls.Go(func() {
+			_, wait, err := s.Space("shop").Take(fmt.Sprint(caller), Limit{Count: caller + 1, Window: time.Hour})
+			if err != nil {
+				t.Error(err)
+			} else if wait == 0 {
+				admitted[caller].Add(1)
+			}
+		})
+	}
+	calls.Wait()
+	for caller := range admitted {
+		if got := int(admitted[caller].Load()); got != caller+1 {
+			t.Errorf("a limit of %d admitted %d", caller+1, got)
 		}
 	}
 }

@@ -72,8 +72,26 @@ func compileExpression(source string) (*expression, error) {
 }
 
 func (e *expression) eval(args object, c Caller) (ref.Val, error) {
-	value, _, err := e.program.Eval(map[string]any{"actor": c.Actor, "policy": c.Policy, "args": adapter{}.NativeToValue(args)})
+	value, _, err := e.program.Eval(&variables{args, c})
 	return value, err
+}
+
+// variables are what an expression can read, as a [cel.Activation].
+type variables struct {
+	args object
+	Caller
+}
+
+func (*variables) Parent() cel.Activation { return nil }
+
+func (v *variables) ResolveName(name string) (any, bool) {
+	switch name {
+	case "actor":
+		return v.Actor, true
+	case "policy":
+		return v.Policy, true
+	}
+	return adapter{}.NativeToValue(v.args), name == "args"
 }
 
 func (e *expression) json(args object, c Caller) (any, error) {
