@@ -198,17 +198,13 @@ func TestOpenWarnsOfAServerThatForgets(t *testing.T) {
 
 // Scripts that share a round trip each get their own answer.
 func TestConcurrentLimitsStayApart(t *testing.T) {
-	s, err := Open(Options{Address: redistest.Start(t), Log: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer s.Close()
+	s := open(t, redistest.Start(t))
 	var admitted [8]atomic.Int32
 	var calls sync.WaitGroup
 	for n := range 20 * len(admitted) {
 		caller := n % len(admitted)
 		calls.Go(func() {
-			_, wait, err := s.Space("shop").Take(fmt.Sprint(caller), Limit{Count: caller + 1, Window: time.Hour})
+			_, wait, err := s.Take(fmt.Sprint(caller), Limit{Count: caller + 1, Window: time.Hour})
 			if err != nil {
 				t.Error(err)
 			} else if wait == 0 {
