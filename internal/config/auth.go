@@ -55,7 +55,7 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 		n.Mistakef("identify needs either path, for a route of the upstream, or url, for one of another service")
 	}
 	if parsed, err := url.Parse(id.Path); err != nil || !strings.HasPrefix(id.Path, "/") || parsed.EscapedPath() != id.Path {
-		path.Mistakef("identify.path %q must be a path below upstream.url, such as /whoami, with no query", id.Path)
+		path.Mistakef("identify.path must be a path below upstream.url, such as /whoami, with no query")
 	}
 	var service *url.URL
 	id.URL, service = l.url(other, "identify.url")

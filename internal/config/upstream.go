@@ -6,12 +6,12 @@ import (
 	"net/url"
 	"path/filepath"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
 
+	"mcpgate/mcpcore/catalog"
 	"mcpgate/mcpcore/yamlfile"
 )
 
@@ -99,19 +99,12 @@ func (l *loader) caFile(n *yamlfile.Node) (string, *x509.CertPool) {
 	return file, roots
 }
 
-// ownedHeaders are set by the gateway or by HTTP itself.
-var ownedHeaders = []string{
-	"accept-encoding", "connection", "content-encoding", "content-length", "content-type", "expect", "host",
-	"idempotency-key", "keep-alive", "proxy-connection", "te", "traceparent", "tracestate", "trailer",
-	"transfer-encoding", "upgrade", "x-correlation-id", "x-request-id",
-}
-
 func checkHeaderName(at *yamlfile.Node, name string, taken map[string]bool) {
 	lower := strings.ToLower(name)
 	switch {
 	case !httpguts.ValidHeaderFieldName(name):
 		at.Mistakef("%q is not a header name: use letters, digits and hyphens", name)
-	case slices.Contains(ownedHeaders, lower) || strings.HasPrefix(lower, "x-envoy-") || strings.HasPrefix(lower, "x-mcpgate-"):
+	case catalog.OwnedHeader(name):
 		at.Mistakef("the header %s belongs to the gateway: remove it", name)
 	case taken[lower]:
 		at.Mistakef("the header %s is set twice: remove one", name)

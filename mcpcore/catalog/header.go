@@ -11,23 +11,32 @@ import (
 // maxHeaderBytes bounds the values that arguments put in headers, together.
 const maxHeaderBytes = 8 << 10
 
-// These headers are set by the gateway or by HTTP itself, say who is calling,
-// or would make a request another one.
+// An entry that ends in a hyphen stands for every name that starts with it.
 var (
-	reservedHeaders = []string{
-		"accept", "accept-encoding", "authorization", "connection", "content-encoding", "content-length", "content-type",
-		"cookie", "expect", "forwarded", "host", "idempotency-key", "keep-alive", "proxy", "te", "traceparent", "tracestate",
-		"trailer", "transfer-encoding", "upgrade", "user-agent", "x-correlation-id", "x-http-method", "x-http-method-override",
-		"x-method-override", "x-original-url", "x-real-ip", "x-request-id", "x-rewrite-url",
+	// ownedHeaders are set by the gateway or by HTTP itself.
+	ownedHeaders = []string{
+		"accept-encoding", "connection", "content-encoding", "content-length", "content-type", "expect", "host",
+		"idempotency-key", "keep-alive", "proxy-connection", "te", "traceparent", "tracestate", "trailer",
+		"transfer-encoding", "upgrade", "x-correlation-id", "x-envoy-", "x-mcpgate-", "x-request-id",
 	}
-	reservedPrefixes = []string{"proxy-", "x-envoy-", "x-forwarded-", "x-mcpgate-"}
+	// operatorHeaders are a config's to set: they say who is calling, or would make a request another one.
+	operatorHeaders = []string{
+		"accept", "authorization", "cookie", "forwarded", "proxy", "proxy-", "user-agent", "x-forwarded-", "x-http-method",
+		"x-http-method-override", "x-method-override", "x-original-url", "x-real-ip", "x-rewrite-url",
+	}
 )
 
+// OwnedHeader reports whether a header is one that not even a config may set.
+func OwnedHeader(name string) bool { return among(ownedHeaders, name) }
+
 // ReservedHeader reports whether a header is one that no argument may fill.
-func ReservedHeader(name string) bool {
+func ReservedHeader(name string) bool { return OwnedHeader(name) || among(operatorHeaders, name) }
+
+func among(headers []string, name string) bool {
 	name = foldHeader(name)
-	return slices.Contains(reservedHeaders, name) ||
-		slices.ContainsFunc(reservedPrefixes, func(prefix string) bool { return strings.HasPrefix(name, prefix) })
+	return slices.ContainsFunc(headers, func(entry string) bool {
+		return name == entry || strings.HasSuffix(entry, "-") && strings.HasPrefix(name, entry)
+	})
 }
 
 // SameHeader reports whether some server would take two names for one header.

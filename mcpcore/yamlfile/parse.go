@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
@@ -113,7 +114,8 @@ func tooDeep(tokens token.Tokens) int {
 
 func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
 
-// A builder turns YAML's syntax tree into nodes.
+// A builder turns YAML's syntax tree into nodes. Its messages do not repeat
+// what YAML may have misread, which can be a secret that lacks quotes.
 type builder struct {
 	file    *File
 	anchors map[string]*Node
@@ -134,17 +136,16 @@ func (b *builder) build(source ast.Node) *Node {
 		b.anchors[source.Name.GetToken().Value] = anchored
 		return anchored
 	case *ast.AliasNode:
-		name := source.Value.GetToken().Value
-		anchored := b.anchors[name]
+		anchored := b.anchors[source.Value.GetToken().Value]
 		if anchored == nil {
-			return b.fail(n, "*%s has no anchor: define &%[1]s above it", name)
+			return b.fail(n, "this *alias has no anchor: define one above it with &, or if this is text that starts with *, quote it")
 		}
 		alias := *anchored
 		alias.Line = n.Line
 		return &alias
 	case *ast.TagNode:
 		if source.Start.Value != "!!str" {
-			return b.fail(n, "the tag %s is not supported: if this is text that starts with !, quote it", source.Start.Value)
+			return b.fail(n, "no tag but !!str is supported: if this is text that starts with !, quote it")
 		}
 		if n = b.build(source.Value); n.text != "" {
 			n.kind = '"'
@@ -153,6 +154,9 @@ func (b *builder) build(source ast.Node) *Node {
 	case *ast.MappingKeyNode:
 		return b.build(source.Value)
 	case *ast.MappingNode:
+		if source.IsFlowStyle && slices.ContainsFunc(source.Values, runsTogether) {
+			return b.fail(n, "a name and its value in these braces are read as one: quote each by itself")
+		}
 		n.kind, n.children = '{', b.members(source.Values)
 	case *ast.MappingValueNode:
 		n.kind, n.children = '{', b.members([]*ast.MappingValueNode{source})
@@ -172,6 +176,11 @@ func (b *builder) build(source ast.Node) *Node {
 		return b.fail(n, "this expands to more than %d MiB: use fewer nested aliases", maxExpandedBytes>>20)
 	}
 	return n
+}
+
+// runsTogether reports a pair such as {"name: value"}, which to YAML is a key alone.
+func runsTogether(pair *ast.MappingValueNode) bool {
+	return pair.Value.GetToken().Type == token.ImplicitNullType && strings.Contains(pair.Key.GetToken().Value, ":")
 }
 
 // members builds an object. Its own keys win over merged ones, and an earlier

@@ -50,6 +50,8 @@ func (n *Node) explain(failure error, name []string, schema *jsonschema.Schema) 
 		at, exists := n.nearest(v.Path)
 		if v.Unknown && schema != nil {
 			v.Problem += ": use one of " + strings.Join(fieldsAt(schema, v.Path[:len(v.Path)-1]), ", ")
+		} else if v.OrObject && schema != nil {
+			v.Problem += ", whose fields can be " + strings.Join(fieldsAt(schema, v.Path), ", ")
 		}
 		n.file.mistakef(at.Line, "%s %s", cmp.Or(violation.Field(slices.Concat(name, v.Path)), "the file"), v.Problem)
 		at.invalid = at.invalid || exists && at.children == nil

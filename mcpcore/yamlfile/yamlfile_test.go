@@ -13,17 +13,18 @@ import (
 
 func TestParse(t *testing.T) {
 	for name, test := range map[string]struct{ yaml, json string }{
-		"key order":     {"z: 1\na: 2", `{"z":1,"a":2}`},
-		"digits":        {"[123456789012345678901234567890, 1.50, 1e3, -0.0]", `[123456789012345678901234567890,1.50,1e3,-0.0]`},
-		"YAML numbers":  {"[+1, .5, 5.]", `[1,0.5,5]`},
-		"not numbers":   {`[01234, 1_000, 0x1f, .inf, "1", '2', !!str 3, 2026-07-28]`, `["01234","1_000","0x1f",".inf","1","2","3","2026-07-28"]`},
-		"words":         {"a: [true, False, no, null, ~]\nb:", `{"a":[true,false,"no",null,null],"b":null}`},
-		"scalar keys":   {"200: a\ntrue: b", `{"200":"a","true":"b"}`},
-		"blocks":        {"a: |\n  x\n  y\nb: >-\n  1\n  2\nc: |-\n  3", `{"a":"x\ny\n","b":"1 2","c":"3"}`},
-		"aliases":       {"a: &x [1]\nb: *x\nc: &y 2\nd: *y", `{"a":[1],"b":[1],"c":2,"d":2}`},
-		"merges":        {"a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc:\n  <<: [*a, *b]\n  x: 3", `{"a":{"x":1,"y":1},"b":{"y":2,"z":2},"c":{"x":3,"y":1,"z":2}}`},
-		"document ends": {"%YAML 1.2\n---\n# note\na: 1\n...\n", `{"a":1}`},
-		"JSON":          {"{\n\t\"a\":\"\\ud83d\\ude00\\/\",\n\t\"b\":[1,{}]\n}", `{"a":"😀/","b":[1,{}]}`},
+		"key order":      {"z: 1\na: 2", `{"z":1,"a":2}`},
+		"digits":         {"[123456789012345678901234567890, 1.50, 1e3, -0.0]", `[123456789012345678901234567890,1.50,1e3,-0.0]`},
+		"YAML numbers":   {"[+1, .5, 5.]", `[1,0.5,5]`},
+		"not numbers":    {`[01234, 1_000, 0x1f, .inf, "1", '2', !!str 3, 2026-07-28]`, `["01234","1_000","0x1f",".inf","1","2","3","2026-07-28"]`},
+		"words":          {"a: [true, False, no, null, ~]\nb:", `{"a":[true,false,"no",null,null],"b":null}`},
+		"colons in keys": {"a:b:\nc: {'d:e': null, f}", `{"a:b":null,"c":{"d:e":null,"f":null}}`},
+		"scalar keys":    {"200: a\ntrue: b", `{"200":"a","true":"b"}`},
+		"blocks":         {"a: |\n  x\n  y\nb: >-\n  1\n  2\nc: |-\n  3", `{"a":"x\ny\n","b":"1 2","c":"3"}`},
+		"aliases":        {"a: &x [1]\nb: *x\nc: &y 2\nd: *y", `{"a":[1],"b":[1],"c":2,"d":2}`},
+		"merges":         {"a: &a {x: 1, y: 1}\nb: &b {y: 2, z: 2}\nc:\n  <<: [*a, *b]\n  x: 3", `{"a":{"x":1,"y":1},"b":{"y":2,"z":2},"c":{"x":3,"y":1,"z":2}}`},
+		"document ends":  {"%YAML 1.2\n---\n# note\na: 1\n...\n", `{"a":1}`},
+		"JSON":           {"{\n\t\"a\":\"\\ud83d\\ude00\\/\",\n\t\"b\":[1,{}]\n}", `{"a":"😀/","b":[1,{}]}`},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := yamlfile.Parse("f", []byte(test.yaml))
@@ -75,8 +76,8 @@ func TestUnreadableFiles(t *testing.T) {
 		"colon in text":        {"a: 1\nb: note: this", "f:2: this is not valid YAML"},
 		"two documents":        {"a: 1\n---\nb: 2", "f:3: a second YAML document"},
 		"duplicate key":        {"a: 1\nb: 2\na: 3", `f:3: "a" is already set on line 1`},
-		"unknown anchor":       {"a: 1\nb: *x", "f:2: *x has no anchor"},
-		"cycle":                {"a: &x [*x]", "f:1: *x has no anchor"},
+		"unknown anchor":       {"a: 1\nb: *x", "f:2: this *alias has no anchor"},
+		"cycle":                {"a: &x [*x]", "f:1: this *alias has no anchor"},
 		"negation":             {"a: !policy.banned", "quote it"},
 		"merged scalar":        {"a: &x 1\nb:\n  <<: *x", "f:3: << merges only mappings"},
 		"brackets":             {strings.Repeat("[", 100_000), "f:1: this nests more than 1000 deep"},

@@ -23,6 +23,8 @@ type Violation struct {
 	Problem string
 	// Unknown marks a member that its object does not allow.
 	Unknown bool
+	// OrObject marks a value that may be an object instead.
+	OrObject bool
 }
 
 // List returns the violations behind an error from Validate, up to a limit.
@@ -88,12 +90,23 @@ func (c *collector) alternatives(failure *jsonschema.ValidationError) {
 		return
 	}
 	// A branch for another type of value is not the one that was meant.
-	branches := slices.DeleteFunc(slices.Clone(failure.Causes), func(branch *jsonschema.ValidationError) bool {
-		_, otherType := branch.ErrorKind.(*kind.Type)
-		return otherType && len(branch.InstanceLocation) == len(path)
-	})
+	var branches []*jsonschema.ValidationError
+	var otherTypes []string
+	for _, branch := range failure.Causes {
+		if k, ok := branch.ErrorKind.(*kind.Type); ok && len(branch.InstanceLocation) == len(path) {
+			otherTypes = append(otherTypes, k.Want...)
+		} else {
+			branches = append(branches, branch)
+		}
+	}
 	if len(branches) == 1 {
-		c.visit(branches[0])
+		word, isWord := branches[0].ErrorKind.(*kind.Const)
+		if isWord && len(branches[0].InstanceLocation) == len(path) && slices.Contains(otherTypes, "object") {
+			// The value is not repeated. It may be what the object should hold, such as a credential.
+			c.add(Violation{Path: path, Problem: "must be " + show(word.Want) + " or an object", OrObject: true})
+		} else {
+			c.visit(branches[0])
+		}
 		return
 	}
 	if len(branches) == 0 {
