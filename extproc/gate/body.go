@@ -37,7 +37,12 @@ func decodeBody(h mcpcore.Headers, body []byte) (jsontext.Value, error) {
 	if len(body) > mcpcore.MaxAnswerBytes {
 		return nil, errTooLarge
 	}
-	value := jsontext.Value(bytes.TrimSpace(bytes.TrimPrefix(body, []byte("\ufeff"))))
+	// JSON that is good UTF-8 is that, whatever its label says.
+	text := body
+	if !utf8.Valid(body) {
+		text = toUTF8(h, body)
+	}
+	value := jsontext.Value(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))))
 	if len(value) == 0 {
 		return jsontext.Value(noContent), nil
 	}
@@ -51,7 +56,7 @@ func decodeBody(h mcpcore.Headers, body []byte) (jsontext.Value, error) {
 	if claimsJSON {
 		return nil, errBadJSON
 	}
-	if text := toUTF8(h, body); utf8.Valid(text) {
+	if text = toUTF8(h, body); utf8.Valid(text) {
 		return jsontext.AppendQuote(nil, text)
 	}
 	return json.Marshal(struct {
