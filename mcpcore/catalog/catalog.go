@@ -44,8 +44,8 @@ type Envelope struct {
 // either. It returns nil if there is none.
 func (c *Catalog) Lookup(name string) *Tool { return c.spellings[name] }
 
-// portableName spells a name for hosts that refuse dots.
-func portableName(name string) string { return strings.ReplaceAll(name, ".", "_") }
+// PortableName spells a name for hosts that refuse dots. Both spellings can be called.
+func PortableName(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
 // A Caller is what rules know of whoever calls. The zero value is anonymous.
 type Caller struct {

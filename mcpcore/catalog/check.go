@@ -28,6 +28,14 @@ type identity struct {
 	own      *expression
 }
 
+// IdentityArguments names the arguments of this tool that may only name the caller.
+func (t *Tool) IdentityArguments() (names []string) {
+	for _, id := range t.identities {
+		names = append(names, id.argument)
+	}
+	return names
+}
+
 // Admit applies the access rules, which decide whether a caller may use the
 // tool at all.
 func (t *Tool) Admit(c Caller) *mcpcore.Error { return enforce(t.access, nil, c) }

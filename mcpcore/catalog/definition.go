@@ -59,7 +59,7 @@ func (c *Catalog) render(t *Tool) (err error) {
 		t.portable = t.listed
 		return nil
 	}
-	d.Name = portableName(t.Name)
+	d.Name = PortableName(t.Name)
 	t.portable, err = json.Marshal(d)
 	t.portable = description.ReplaceAllFunc(t.portable, func(member []byte) []byte {
 		return []byte(c.Portable(string(member)))
@@ -79,7 +79,7 @@ var (
 func (c *Catalog) Portable(text string) string {
 	return word.ReplaceAllStringFunc(text, func(name string) string {
 		if strings.Contains(name, ".") && c.Lookup(name) != nil {
-			return portableName(name)
+			return PortableName(name)
 		}
 		return name
 	})

@@ -31,7 +31,7 @@ var (
 
 // Builtin loads a catalog that is part of the binary.
 func Builtin(name string) (*Catalog, error) {
-	data, err := builtins.ReadFile("builtin/" + name + ".yaml")
+	data, err := BuiltinSource(name)
 	if err != nil {
 		names, _ := fs.Glob(builtins, "builtin/*.yaml") // fails only on a bad pattern
 		for i, file := range names {
@@ -40,6 +40,11 @@ func Builtin(name string) (*Catalog, error) {
 		return nil, fmt.Errorf("no built-in catalog is named %q: use %s, or a file", name, strings.Join(names, ", "))
 	}
 	return Load("builtin:"+name, data)
+}
+
+// BuiltinSource is the text that [Builtin] loads.
+func BuiltinSource(name string) ([]byte, error) {
+	return builtins.ReadFile("builtin/" + name + ".yaml")
 }
 
 // A loader holds what the tools of one catalog share.
@@ -126,7 +131,7 @@ var toolName = regexp.MustCompile(`^[\w.-]{1,128}$`)
 // register makes t answer to a name or an alias, and to its portable spelling.
 func (l *loader) register(t *Tool, n *yamlfile.Node) {
 	name := n.Text()
-	portable := portableName(name)
+	portable := PortableName(name)
 	switch first := l.names[portable]; {
 	case !toolName.MatchString(name):
 		n.Mistakef("the name %q must be 1 to 128 letters, digits, dots, hyphens or underscores", name)
