@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"mcpgate/mcpcore/openapi"
@@ -62,7 +63,7 @@ func (o importOptions) run(cmd *cobra.Command, source string) error {
 		return err
 	}
 	o.name = cmp.Or(o.name, endpointName(spec.Title()))
-	result, err := spec.Import(o.name, o.filter)
+	result, err := spec.Import(o.name, *upstream, o.filter)
 	if err != nil {
 		return err
 	}
@@ -84,7 +85,7 @@ func (o importOptions) run(cmd *cobra.Command, source string) error {
 	}
 	fmt.Printf("Tools:    %d of %d operations (%d not expressible, %d filtered out)\n",
 		result.Tools, result.Operations, result.Operations-result.Tools-result.Filtered, result.Filtered)
-	fmt.Printf("Upstream: %s\nCallers:  %s\nNext:     mcpgate run --config %s --redis embedded\n", upstream, advice, shellWord(config))
+	fmt.Printf("Upstream: %s\nCallers:  %s\nNext:     mcpgate run --config %s --redis embedded\n", upstream, advice, shellescape.Quote(config))
 	return nil
 }
 
@@ -120,14 +121,4 @@ func printRemarks(heading string, remarks []openapi.Remark) {
 		fmt.Println(" ", remark)
 	}
 	fmt.Println()
-}
-
-var plainWord = regexp.MustCompile(`^[\w./-]+$`)
-
-// shellWord quotes a path for a command that the user may paste.
-func shellWord(path string) string {
-	if plainWord.MatchString(path) {
-		return path
-	}
-	return "'" + strings.ReplaceAll(path, "'", `'\''`) + "'"
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 
@@ -31,7 +32,7 @@ func (r Remark) String() string { return oneLine(r.Route + ": " + r.Text) }
 
 // Import writes a catalog of the selected operations. If Tools is 0 there is
 // only the account, since a catalog cannot be empty.
-func (s *Spec) Import(name string, filter Filter) (*Result, error) {
+func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, error) {
 	selected, err := filter.apply(s.operations)
 	if err != nil {
 		return nil, err
@@ -47,8 +48,9 @@ func (s *Spec) Import(name string, filter Filter) (*Result, error) {
 	out = append(out, "tools:"...)
 
 	r := &Result{Operations: len(s.operations), Filtered: len(s.operations) - len(selected)}
+	server := s.server(upstream)
 	for _, o := range selected {
-		t := &tool{operation: o, converter: newConverter(s)}
+		t := &tool{operation: o, converter: newConverter(s), server: server}
 		entry, err := t.entry()
 		if err != nil {
 			r.Skipped = append(r.Skipped, Remark{o.route(), err.Error()})

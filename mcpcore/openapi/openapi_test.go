@@ -34,7 +34,7 @@ func parse(t rapid.TB, text string) *openapi.Spec {
 // imported fails unless the catalog loads, and accounts for every operation.
 func imported(t rapid.TB, spec *openapi.Spec, filter openapi.Filter) (*openapi.Result, []*catalog.Tool) {
 	t.Helper()
-	result, err := spec.Import("c", filter)
+	result, err := spec.Import("c", url.URL{}, filter)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -145,6 +145,28 @@ func TestBaseURL(t *testing.T) {
 		if got := parse(t, version+"\npaths: {/a: {get: {}}}\n"+test.spec).BaseURL(*typed).String(); got != "http://host"+test.want {
 			t.Errorf("%s and %s: got %s, want %s", test.spec, typed, got, test.want)
 		}
+	}
+}
+
+func TestAnOperationOfAnotherServerIsLeftOut(t *testing.T) {
+	spec := parse(t, `openapi: 3.0.0
+servers: [{url: https://api/v1}, {url: https://api/v2}, {url: https://files/v1}]
+paths:
+  /a: {get: {servers: [{url: https://api/v1}]}}
+  /b: {get: {servers: [{url: https://api/v2}]}}
+  /c: {get: {}, servers: [{url: https://files/v1}]}`)
+	for upstream, want := range map[string]string{"http://localhost": "GET /a", "https://api/v2": "GET /b", "https://files": "GET /c"} {
+		typed, _ := url.Parse(upstream)
+		if result, err := spec.Import("c", *typed, openapi.Filter{}); err != nil || result.Tools != 1 || !strings.Contains(string(result.Catalog), "route: "+want) {
+			t.Errorf("%s: want only %s, got %v and\n%s", upstream, want, err, result.Catalog)
+		}
+	}
+}
+
+func TestOperationsBesideAReference(t *testing.T) {
+	const paths = "  /a: {$ref: '#/paths/x-a', put: {}, get: {operationId: own}}\n  x-a: {get: {}, post: {}}\n"
+	if got := names(t, paths, openapi.Filter{}); got != "put_a own post_a" {
+		t.Errorf("got %s", got)
 	}
 }
 

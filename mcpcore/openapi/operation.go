@@ -13,7 +13,9 @@ type operation struct {
 	id           string // its operationId, if any
 	name         string // its tool's
 	tags         []string
-	source, item *node // the operation, and the path item that holds it
+	source       *node
+	// item is the path item that holds it, and the one to which that refers.
+	item parts
 	// broken says why the specification gives no way to call it.
 	broken error
 }
@@ -27,18 +29,17 @@ func (s *Spec) listOperations() (all []*operation) {
 		if strings.HasPrefix(path.Key, "x-") {
 			continue
 		}
-		item, err := s.resolve(path)
+		target, err := s.resolve(path)
 		if err != nil {
 			all = append(all, &operation{path: path.Key, broken: err})
 		}
-		for _, member := range slices.Concat(item.Members(), item.Get("additionalOperations").Members()) {
-			if !slices.Contains(methods, strings.ToLower(member.Key)) && item.Get(member.Key) != nil {
-				continue
-			}
+		item := slices.Compact(parts{path, target})
+		for _, member := range item.operations() {
 			o := &operation{method: strings.ToUpper(member.Key), path: path.Key, item: item}
 			if o.source, o.broken = s.resolve(member); o.broken == nil && o.source.Kind() != '{' {
 				o.broken = errors.New("the operation is not an object")
 			}
+			o.broken = cmp.Or(o.broken, err) // what is missing may hold its parameters
 			o.id = scalar(o.source.Get("operationId"))
 			for _, tag := range o.source.Get("tags").Items() {
 				o.tags = append(o.tags, scalar(tag))
@@ -49,9 +50,21 @@ func (s *Spec) listOperations() (all []*operation) {
 	return all
 }
 
+// operations lists those of a path item. Of two with one method, the first counts.
+func (p parts) operations() (all []*node) {
+	for _, item := range p {
+		for _, member := range item.Members() {
+			if slices.Contains(methods, strings.ToLower(member.Key)) && p.get(member.Key) == member {
+				all = append(all, member)
+			}
+		}
+	}
+	return append(all, p.get("additionalOperations").Members()...)
+}
+
 func (o *operation) description() string {
-	summary := cmp.Or(scalar(o.source.Get("summary")), scalar(o.item.Get("summary")))
-	text := cmp.Or(scalar(o.source.Get("description")), scalar(o.item.Get("description")))
+	summary := cmp.Or(scalar(o.source.Get("summary")), scalar(o.item.get("summary")))
+	text := cmp.Or(scalar(o.source.Get("description")), scalar(o.item.get("description")))
 	if !strings.HasPrefix(text, summary) {
 		text = summary + "\n\n" + text
 	}
@@ -64,7 +77,7 @@ func (o *operation) description() string {
 
 // parameters are the operation's own, and those of its path that it does not replace.
 func (s *Spec) parameters(o *operation) (all []*node, _ error) {
-	for _, written := range slices.Concat(o.item.Get("parameters").Items(), o.source.Get("parameters").Items()) {
+	for _, written := range slices.Concat(o.item.get("parameters").Items(), o.source.Get("parameters").Items()) {
 		p, err := s.resolve(written)
 		if err != nil {
 			return nil, err

@@ -11,21 +11,24 @@ import (
 // BaseURL completes an upstream with the specification's base path. An upstream
 // with a path of its own stands, unless that is only the start of the base path.
 func (s *Spec) BaseURL(upstream url.URL) *url.URL {
-	servers := serverURLs(s.root.Get("servers"))
-	if s.swagger {
-		servers = []url.URL{{Path: scalar(s.root.Get("basePath"))}}
-	}
-	path := trimSlashes(upstream.Path)
-	var base string
-	if len(servers) > 0 {
-		named := slices.IndexFunc(servers, func(u url.URL) bool { return strings.EqualFold(u.Host, upstream.Host) })
-		base = trimSlashes(servers[max(named, 0)].Path)
-	}
+	path, base := trimSlashes(upstream.Path), s.server(upstream).Path
 	if strings.HasPrefix(base+"/", path+"/") {
 		path, upstream.RawPath = base, ""
 	}
 	upstream.Path, upstream.RawPath = path, strings.TrimRight(upstream.RawPath, "/")
 	return &upstream
+}
+
+// server is the one of the specification's that an upstream stands for: that
+// with its host and path, or with its host, or else the first.
+func (s *Spec) server(upstream url.URL) url.URL {
+	if s.swagger {
+		return url.URL{Path: trimSlashes(scalar(s.root.Get("basePath")))}
+	}
+	all := serverURLs(s.root.Get("servers"))
+	named := slices.DeleteFunc(slices.Clone(all), func(u url.URL) bool { return !strings.EqualFold(u.Host, upstream.Host) })
+	exact := slices.DeleteFunc(slices.Clone(named), func(u url.URL) bool { return u.Path == "" || u.Path != trimSlashes(upstream.Path) })
+	return slices.Concat(exact, named, all, []url.URL{{}})[0]
 }
 
 func trimSlashes(path string) string {
@@ -52,13 +55,13 @@ func serverURLs(servers *node) (all []url.URL) {
 	return all
 }
 
-// checkServer refuses an operation that is not served where the others are.
-func (s *Spec) checkServer(o *operation) error {
-	own, usual := serverURLs(o.source.Get("servers")), serverURLs(s.root.Get("servers"))
+// checkServer refuses an operation that the upstream does not serve.
+func (o *operation) checkServer(used url.URL) error {
+	own := serverURLs(o.source.Get("servers"))
 	if len(own) == 0 {
-		own = serverURLs(o.item.Get("servers"))
+		own = serverURLs(o.item.get("servers"))
 	}
-	if len(own) == 0 || slices.ContainsFunc(own, func(u url.URL) bool { return slices.Contains(usual, u) || len(usual) == 0 && u.Path == "" }) {
+	if len(own) == 0 || slices.ContainsFunc(own, func(u url.URL) bool { return u == used || used == url.URL{} && u.Path == "" }) {
 		return nil
 	}
 	return fmt.Errorf("it has a server of its own, %s%s, and an endpoint has one upstream", own[0].Host, own[0].Path)

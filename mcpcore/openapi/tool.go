@@ -3,6 +3,7 @@ package openapi
 import (
 	"fmt"
 	"net/http"
+	"net/url"
 	"regexp"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 type tool struct {
 	*operation
 	*converter
+	// server is the one of the specification's that the upstream stands for.
+	server    url.URL
 	arguments []*argument
 	// contentType is empty if the request has no body.
 	contentType string
@@ -39,7 +42,7 @@ func (t *tool) read() error {
 	if !slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, t.method) {
 		return fmt.Errorf("a tool cannot send the method %s", t.method)
 	}
-	if err := t.spec.checkServer(t.operation); err != nil {
+	if err := t.checkServer(t.server); err != nil {
 		return err
 	}
 	parameters, err := t.spec.parameters(t.operation)
