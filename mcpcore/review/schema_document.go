@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"net/url"
+	"slices"
 	"strconv"
 	"strings"
 )
@@ -30,8 +31,11 @@ func readDocument(root any) *document {
 	return d
 }
 
-// scan looks at every member. One that only has a keyword's name, such as a
-// property called $id, costs a needless review and no more.
+// byName are the keywords whose members have names of the author's choosing.
+var byName = []string{"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+
+// scan looks at every member. One that only has a keyword's name, such as $id
+// in an example, costs a needless review and no more.
 func (d *document) scan(key string, value any) {
 	_, isList := value.([]any)
 	_, isText := value.(string)
@@ -53,8 +57,11 @@ func (d *document) scan(key string, value any) {
 			d.texts[value] = true
 		}
 	case Object:
-		for key, member := range value {
-			d.scan(key, member)
+		for name, member := range value {
+			if slices.Contains(byName, key) {
+				name = ""
+			}
+			d.scan(name, member)
 		}
 	case []any:
 		for _, item := range value {
