@@ -22,10 +22,7 @@ type Manifest struct {
 	PeerDependencies     map[string]string // without the peers marked optional, which npm does not install
 	Bundled              []string          // dependencies that come inside the tarball
 
-	Bin     map[string]string // link name to path inside the package; both are safe to use
-	Main    string
-	Exports jsontext.Value // nil if absent
-	Type    string
+	Bin map[string]string // link name to path inside the package; both are safe to use
 
 	OS, CPU, Libc []string
 	Engines       map[string]string
@@ -73,9 +70,6 @@ func (o object) manifest() Manifest {
 		Dependencies:         stringMap(o["dependencies"]),
 		OptionalDependencies: stringMap(o["optionalDependencies"]),
 		PeerDependencies:     stringMap(o["peerDependencies"]),
-		Main:                 lenient[string](o["main"]),
-		Exports:              o["exports"],
-		Type:                 lenient[string](o["type"]),
 		OS:                   stringList(o["os"]),
 		CPU:                  stringList(o["cpu"]),
 		Libc:                 stringList(o["libc"]),
