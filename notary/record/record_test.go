@@ -1,8 +1,10 @@
 package record
 
 import (
+	"crypto/ed25519"
 	"encoding/base64"
 	"errors"
+	"fmt"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -11,8 +13,6 @@ import (
 	"strings"
 	"sync"
 	"testing"
-
-	"crypto/ed25519"
 
 	"github.com/go-json-experiment/json"
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
@@ -67,6 +67,20 @@ func TestAnEnvelopeCannotPassForAPayload(t *testing.T) {
 	claim := Claim{Payload: string(dsse.PAE(signed.Envelope.PayloadType, statement)), Signature: signed.Envelope.Signatures[0].Sig}
 	if Verify(claim, []KeyList{ring.Public("us")}).Valid {
 		t.Error("it did")
+	}
+}
+
+func TestEveryCopyInAReplyIsConfirmed(t *testing.T) {
+	ring := NewRing()
+	claim := sign(t, ring)
+	result := func(verdict Verdict) string {
+		return fmt.Sprintf(`{"verdict":%q,"signedAttestation":{"payload":%q,"signature":%q}}`, verdict, claim.Payload, claim.Signature)
+	}
+	for verdicts, want := range map[[2]Verdict]bool{{Approved, Approved}: true, {Rejected, Approved}: false, {Approved, Rejected}: false} {
+		saved, err := ParseSaved(fmt.Appendf(nil, `{"result":{"content":[{"text":%q}],"structuredContent":%s}}`, result(verdicts[0]), result(verdicts[1])))
+		if v := saved.Confirm(Verify(saved.Claim, []KeyList{ring.Public("us")})); err != nil || v.Valid != want {
+			t.Errorf("%v: %+v, %v", verdicts, v, err)
+		}
 	}
 }
 
