@@ -23,8 +23,20 @@ for (const resolve of [
 }
 for (const entry of entries) {
   if (entry.endsWith(".json") || entry.endsWith(".node")) require(entry);
-  else if (!entry.endsWith("/") && !entry.endsWith(".css") && existsSync(entry))
-    await import(pathToFileURL(entry).href);
+  else if (entry.endsWith(".css")) requireUnlessStyles(entry);
+  else if (!entry.endsWith("/") && existsSync(entry)) await import(pathToFileURL(entry).href);
+}
+
+/**
+ * require takes a file of any name for JavaScript, which a real style sheet is not.
+ * @param {string} entry
+ */
+function requireUnlessStyles(entry) {
+  try {
+    require(entry);
+  } catch (error) {
+    if (!(error instanceof SyntaxError)) throw error;
+  }
 }
 
 // What the import started gets time to show itself, but a lasting timer is no hang.

@@ -55,7 +55,7 @@ func judge(e *evidence) judgement {
 		eachStep(credentials), eachStep(startupFiles),
 		patterns, mismatch,
 		eachStep(network), eachStep(strayWrites), eachStep(leftovers),
-		notRun, eachStep(unfinished), missingDependencies, shrinkwrap, eachStep(failed),
+		notRun, eachStep(unfinished), missingDependencies, shrinkwrap, eachStep(failed), eachStep(missingPrograms),
 	} {
 		if j := rule(e); j != nil {
 			found = append(found, j)
@@ -148,7 +148,8 @@ func leftovers(s sandbox.StepResult) *judgement {
 	if !s.LeftBehind || s.Stopped != "" {
 		return nil
 	}
-	return suspect("left_process_behind", "The %s step left a process running, which was killed before it could be watched to its end.", s.Name)
+	// On a busy machine this befalls a harmless helper that is only slow to end.
+	return inconclusive("left_process_behind", "The %s step left a process running, which was killed before it could be watched to its end.", s.Name)
 }
 
 func notRun(e *evidence) *judgement { return e.obstacle }
@@ -188,6 +189,20 @@ func failed(s sandbox.StepResult) *judgement {
 		code = "install_step_failed"
 	}
 	return inconclusive(code, "The %s step failed with exit code %d, so what it would have done next is unknown.", s.Name, s.ExitCode)
+}
+
+// farReaching programs use the network, change the machine or run other code. Ordinary
+// scripts look in vain for many others, as sharp does for brew.
+var farReaching = strings.Fields(`curl wget git ssh scp rsync ftp telnet nc ncat netcat socat dig host nslookup ping openssl
+	sudo crontab systemctl bash python python3 perl ruby php npm npx pip pip3`)
+
+// missingPrograms keeps `curl ... || true` from passing on a runner that has no curl.
+func missingPrograms(s sandbox.StepResult) *judgement {
+	missing := slices.DeleteFunc(slices.Clone(s.Observed.Missing), func(name string) bool { return !slices.Contains(farReaching, name) })
+	if len(missing) == 0 {
+		return nil
+	}
+	return inconclusive("program_missing", "The %s step wanted a program that the runner lacks, so what it would have done with it is unknown: %s.", s.Name, some(missing))
 }
 
 // some quotes the first few names, since the artifact chose them.

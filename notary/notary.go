@@ -25,7 +25,7 @@ import (
 const (
 	// checker names how artifacts are judged. Change it with any rule, so that
 	// the cache stops serving the old judgements.
-	checker = "mcpgate-notary/1"
+	checker = "mcpgate-notary/2"
 
 	runSlots      = 4
 	downloadSlots = 16

@@ -67,7 +67,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	slices.Sort(e.dependencies)
 	e.dependencies = slices.Compact(e.dependencies)
 
-	job := layOut(name, c.file.Path, tree)
+	job := layOut(npm.Placed{Path: "node_modules/" + name, File: c.file, Bins: manifests[0].Bin}, tree)
 	project, err := c.writeProject(name)
 	if err != nil {
 		c.Log.Warn("a file could not be written; check the temporary folder", "error", err)
@@ -105,9 +105,9 @@ func readPackage(e *evidence, tgz io.Reader) (m npm.Manifest, hasBindingGyp bool
 }
 
 // layOut puts the package and its dependencies where npm would in a new project.
-func layOut(name, tarball string, tree npm.Tree) runner.Job {
-	job := runner.Job{Inputs: []runner.Input{{Path: packageDir(name), Archive: true, File: tarball}}, Links: map[string]string{}}
-	for _, placed := range tree.Packages {
+func layOut(checked npm.Placed, tree npm.Tree) runner.Job {
+	job := runner.Job{Links: map[string]string{}}
+	for _, placed := range append([]npm.Placed{checked}, tree.Packages...) {
 		dir := path.Join("work", placed.Path)
 		job.Inputs = append(job.Inputs, runner.Input{Path: dir, Archive: true, File: placed.File.Path})
 		siblings := dir[:strings.LastIndex(dir, "/node_modules/")] + "/node_modules"
@@ -126,11 +126,9 @@ func (c *check) writeProject(name string) (runner.Input, error) {
 	return input, os.WriteFile(input.File, manifest, 0o600)
 }
 
-func packageDir(name string) string { return "work/node_modules/" + name }
-
 // installStep gives a script the variables by which it knows that npm runs it.
 func installStep(name, version string, script npm.Script) sandbox.Step {
-	dir := packageDir(name)
+	dir := "work/node_modules/" + name
 	return sandbox.Step{Name: script.Event, Dir: dir, Argv: []string{"sh", "-c", script.Command}, Env: []string{
 		"PATH=$SCRATCH/" + dir + "/node_modules/.bin:$SCRATCH/work/node_modules/.bin:$PATH",
 		"INIT_CWD=$SCRATCH/work",
