@@ -12,8 +12,8 @@ import (
 // a script's cost, here and in Redis, is the round trip and the write to disk.
 //
 // Nothing waits for a batch to fill. One batch is out at a time, and whatever
-// arrives meanwhile is the next, sent by its first caller within that caller's
-// time limit. That limit is the earliest, so no caller waits past its own.
+// arrives meanwhile is the next. It has the time limit of its last caller, and
+// the others leave at their own: with the first one's, a slow server would fail them all.
 type lane struct {
 	mu      sync.Mutex
 	sending bool
@@ -22,23 +22,30 @@ type lane struct {
 }
 
 type job struct {
+	ctx    context.Context
 	script *redis.Script
 	keys   []string
 	args   []any
 	cmd    *redis.Cmd
-	// wake is closed when cmd is set, or when it is this job's turn to send.
-	wake chan struct{}
+	done   chan struct{} // closed once cmd has its answer
 }
 
 // run is [redis.Script.Run], in a batch.
 func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
 	// Each node of a cluster has its lane, so that a dead one holds up no other.
 	node, _ := s.master(ctx, keys[0]) // if none is known, sending will say why
-	l, _ := s.lanes.LoadOrStore(node, &lane{})
-	j := &job{script: script, keys: keys, args: args, wake: make(chan struct{})}
-	if batch := l.(*lane).join(j); batch != nil {
-		s.send(ctx, batch)
-		l.(*lane).finish(batch)
+	known, _ := s.lanes.LoadOrStore(node, &lane{})
+	l, j := known.(*lane), &job{ctx: ctx, script: script, keys: keys, args: args, done: make(chan struct{})}
+	if l.join(j) {
+		if s.send(l.take()); l.more() {
+			go s.drain(l)
+		}
+	} else {
+		select {
+		case <-j.done:
+		case <-ctx.Done():
+			return redis.NewCmdResult(nil, ctx.Err())
+		}
 	}
 	if err := j.cmd.Err(); err != nil && redis.HasErrorPrefix(err, "NOSCRIPT") {
 		return script.Eval(ctx, s.client, keys, args...)
@@ -46,19 +53,17 @@ func (s *Store) run(ctx context.Context, script *redis.Script, keys []string, ar
 	return j.cmd
 }
 
-// join returns a batch for the caller to send, or nil once another has sent the job.
-func (l *lane) join(j *job) (batch []*job) {
+// join reports whether the lane was idle, and so is the caller's to send.
+func (l *lane) join(j *job) (idle bool) {
 	l.mu.Lock()
-	l.waiting = append(l.waiting, j)
-	follows, crowded := l.sending, l.crowded
-	l.sending = true
-	l.mu.Unlock()
-	if follows {
-		if <-j.wake; j.cmd != nil {
-			return nil
-		}
-	}
-	if follows || crowded {
+	defer l.mu.Unlock()
+	idle, l.sending, l.waiting = !l.sending, true, append(l.waiting, j)
+	return idle
+}
+
+// take is for the sender, who alone uses crowded.
+func (l *lane) take() (batch []*job) {
+	if l.crowded {
 		runtime.Gosched() // calls that are ready to run may join
 	}
 	l.mu.Lock()
@@ -67,21 +72,29 @@ func (l *lane) join(j *job) (batch []*job) {
 	return batch
 }
 
-func (l *lane) finish(batch []*job) {
-	for _, j := range batch[1:] {
-		close(j.wake)
-	}
+// more reports whether the sender must go on. If not, the lane is idle.
+func (l *lane) more() bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.sending = len(l.waiting) > 0; l.sending {
-		close(l.waiting[0].wake)
+		l.crowded = true
+	}
+	return l.sending
+}
+
+func (s *Store) drain(l *lane) {
+	for more := true; more; more = l.more() {
+		s.send(l.take())
 	}
 }
 
-func (s *Store) send(ctx context.Context, batch []*job) {
-	pipeline := s.client.Pipeline()
+func (s *Store) send(batch []*job) {
+	ctx, pipeline := batch[len(batch)-1].ctx, s.client.Pipeline()
 	for _, j := range batch {
 		j.cmd = j.script.EvalSha(ctx, pipeline, j.keys, j.args...)
 	}
 	_, _ = pipeline.Exec(ctx) // each command has its own error
+	for _, j := range batch {
+		close(j.done)
+	}
 }
