@@ -47,7 +47,7 @@ func (r *Replier) Replay(value jsontext.Value) Reply {
 
 func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 	if r.Form == Direct {
-		return r.succeed(value)
+		return JSON(http.StatusOK, append(appendClean(r.open(len(value)), value), '}'))
 	}
 	out := r.openResult(len(value)*9/4, replayed) // twice over, and once with escapes
 	if value.Kind() == '"' {
@@ -66,11 +66,16 @@ func (r *Replier) toolError(text []byte) Reply {
 	return JSON(http.StatusOK, append(appendText(r.openResult(2*len(text), false), text), `,"isError":true}}`...))
 }
 
-// openResult begins a reply, with room for size more bytes. Only the modern
-// era defines resultType, and some clients of the older one refuse it.
-func (r *Replier) openResult(size int, replayed bool) []byte {
+// open begins a reply, with room for a result of size bytes.
+func (r *Replier) open(size int) []byte {
 	out := append(make([]byte, 0, size+len(r.ID)+256), `{"jsonrpc":"2.0","id":`...)
-	out = append(append(out, r.ID...), `,"result":{`...)
+	return append(append(out, r.ID...), `,"result":`...)
+}
+
+// openResult begins the result too. Only the modern era defines resultType,
+// and some clients of the older one refuse it.
+func (r *Replier) openResult(size int, replayed bool) []byte {
+	out := append(r.open(size), '{')
 	if r.Version.Modern() {
 		out = append(out, `"resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":{"name":`...)
 		out, _ = jsontext.AppendQuote(out, r.Server.Name)

@@ -3,6 +3,7 @@ package mcpcore
 import (
 	"bytes"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -39,4 +40,15 @@ func FuzzResult(f *testing.F) {
 			t.Errorf("%q became %q", value, body)
 		}
 	})
+}
+
+// Inside the reply, the deepest value that can be read is too deep for an encoder.
+func TestTheDeepestValueIsPassedOn(t *testing.T) {
+	value := strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000)
+	for _, form := range []Form{Stock, Direct} {
+		r := Replier{Form: form, Version: V20251125, ID: jsontext.Value("1")}
+		if body := r.Result(jsontext.Value(value)).Body; !bytes.Contains(body, []byte(value)) {
+			t.Errorf("form %d: got %.100s", form, body)
+		}
+	}
 }

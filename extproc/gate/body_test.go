@@ -1,9 +1,11 @@
 package gate
 
 import (
+	"strings"
 	"testing"
 
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/catalog"
 )
 
 func TestAnswersKeepTheirLettersInAnyCharset(t *testing.T) {
@@ -18,5 +20,20 @@ func TestAnswersKeepTheirLettersInAnyCharset(t *testing.T) {
 		if got, err := decodeBody(mcpcore.Headers{{Name: "content-type", Value: c.contentType}}, []byte(c.body)); string(got) != c.want {
 			t.Errorf("%q as %s became %q, %v", c.body, c.contentType, got, err)
 		}
+	}
+}
+
+func TestHEADOfALargeFileIsNoLargeAnswer(t *testing.T) {
+	tools, err := catalog.Load("files.yaml", []byte("{name: files, tools: [{name: exists, description: Looks., route: HEAD /file}]}"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	b := newBench(t, roomy)
+	open, _ := b.gate.route("/open")
+	open.Catalog = tools
+	x, _ := b.send("POST", "/open", nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exists"}}`)
+	reply := respond(x, Response{Status: 200, Headers: mcpcore.Headers{{Name: "content-length", Value: "99999999"}}}, "")
+	if !strings.Contains(string(reply.Body), `"text":"{}"`) {
+		t.Errorf("got %s", reply.Body)
 	}
 }

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"net/http"
 	"slices"
 	"time"
 
@@ -27,6 +28,7 @@ type call struct {
 	held []func()
 
 	forwarded bool
+	headOnly  bool // the response announces a body, and has none
 	response  *Response
 }
 
@@ -71,7 +73,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 		return Verdict{}, errClientLeft()
 	}
 	c.endTurn()
-	c.forwarded, x.report.sent = true, time.Now()
+	c.forwarded, c.headOnly, x.report.sent = true, checked.request.Method == http.MethodHead, time.Now()
 	c.startUpstreamSpan()
 	return Verdict{Forward: c.forward(checked.request)}, nil
 }
@@ -84,7 +86,7 @@ func (c *call) identify() (err *mcpcore.Error) {
 	case err != nil:
 		return err
 	case c.caller == nil:
-		demand := c.endpoint.Auth.Demand()
+		demand := c.endpoint.Auth.Demand(c.tool.Scopes...)
 		demand.Detail = c.tool.Name + " needs a credential; " + demand.Detail
 		return demand
 	case c.bySession && c.tool.Write:

@@ -40,7 +40,7 @@ func (x *Exchange) ResponseHead(r Response) *mcpcore.Reply {
 	}
 	x.call.response = &r
 	// Beyond its buffer, the proxy would drop the response without asking.
-	if length, _ := strconv.Atoi(r.Headers.Get("content-length")); length > mcpcore.MaxAnswerBytes {
+	if length, _ := strconv.Atoi(r.Headers.Get("content-length")); length > mcpcore.MaxAnswerBytes && !x.call.headOnly {
 		x.report.returned = time.Now()
 		return x.call.conclude(nil, errTooLarge)
 	}

@@ -72,7 +72,7 @@ func (*Identifier) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Err
 }
 
 // Demand implements [Authenticator].
-func (*Identifier) Demand() *mcpcore.Error {
+func (*Identifier) Demand(...string) *mcpcore.Error {
 	return mcpcore.Unauthorized.Errorf("send the header Authorization: Bearer KEY")
 }
 

@@ -21,8 +21,9 @@ type Authenticator interface {
 	// client certificate that the proxy verified.
 	Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Error)
 	Identify(Question) (*Caller, *mcpcore.Error)
-	// Demand is the refusal of a request that has no credential.
-	Demand() *mcpcore.Error
+	// Demand is the refusal of a request that has no credential. Scopes are
+	// those that it needs beyond the endpoint's, so that a user consents once.
+	Demand(scopes ...string) *mcpcore.Error
 }
 
 // A Question asks who holds a credential.

@@ -70,8 +70,9 @@ func (o *OAuth) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Error)
 }
 
 // Demand implements [Authenticator]. Its challenge starts a client's OAuth flow.
-func (o *OAuth) Demand() *mcpcore.Error {
-	return mcpcore.Unauthorized.Errorf("send an access token from %s in the header Authorization: Bearer TOKEN", o.Issuer).Challenging(o.challenge("", o.Scopes))
+func (o *OAuth) Demand(scopes ...string) *mcpcore.Error {
+	return mcpcore.Unauthorized.Errorf("send an access token from %s in the header Authorization: Bearer TOKEN", o.Issuer).
+		Challenging(o.challenge("", union(o.Scopes, scopes)))
 }
 
 // Identify implements [Authenticator].

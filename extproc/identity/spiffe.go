@@ -23,7 +23,7 @@ type SPIFFE struct {
 func (*SPIFFE) Credential(_ mcpcore.Headers, peer string) (string, *mcpcore.Error) { return peer, nil }
 
 // Demand implements [Authenticator].
-func (*SPIFFE) Demand() *mcpcore.Error {
+func (*SPIFFE) Demand(...string) *mcpcore.Error {
 	return refuseWorkload("connect with a client certificate that holds a SPIFFE id, from an authority that the gateway's Envoy trusts")
 }
 
