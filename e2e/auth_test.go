@@ -26,7 +26,8 @@ tools:
   - {name: browse, description: Reads., route: GET /things}
   - {name: order, description: Writes., route: POST /orders}
 `
-	whoami = "/internal/mcp/identify" // where a rig.Upstream answers
+	scopedTool = "  - {name: refund, description: Needs scopes., route: POST /refunds, scopes: [refund, audit]}\n"
+	whoami     = "/internal/mcp/identify" // where a rig.Upstream answers
 )
 
 // writeConfig writes endpoints, and the catalogs that they may name, to dir.
@@ -35,8 +36,8 @@ func writeConfig(t *testing.T, dir, endpoints string) string {
 	rig.Project(t, dir, map[string]string{
 		"mcpgate.yaml": "endpoints:" + endpoints,
 		"shop.yaml":    shopCatalog,
-		"scoped.yaml":  shopCatalog + "  - {name: refund, description: Needs scopes., route: POST /refunds, scopes: [refund, audit]}",
-		"public.yaml":  shopCatalog + "  - {name: join, description: Needs nothing., route: POST /members, public: true}",
+		"scoped.yaml":  shopCatalog + scopedTool,
+		"mixed.yaml":   shopCatalog + scopedTool + "  - {name: join, description: Needs nothing., route: POST /members, public: true}",
 	})
 	return filepath.Join(dir, "mcpgate.yaml")
 }

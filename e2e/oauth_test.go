@@ -64,7 +64,7 @@ func TestOAuth(t *testing.T) {
     catalog: scoped.yaml
     upstream: &api {url: %q, headers: {Authorization: Bearer gateway}}
     auth: {oauth: {issuer: %q, caFile: %q, resource: %s/mcp, scopes: [%s], actor: {full_name: name}}}
-  - {name: open, path: /open, catalog: public.yaml, upstream: *api, auth: {oauth: {issuer: %[2]q, caFile: %q, resource: %s/open}}}
+  - {name: open, path: /open, catalog: mixed.yaml, upstream: *api, auth: {oauth: {issuer: %[2]q, caFile: %q, resource: %s/open}}}
   - {name: idle, path: /idle, catalog: shop.yaml, upstream: *api, auth: {oauth: {issuer: %[2]q, caFile: %q, resource: %s/idle}}}
   - {name: none, path: /none, catalog: shop.yaml, upstream: *api, auth: none}
 `, api.URL, id.URL, id.caFile, publicURL, scopes))
@@ -137,6 +137,7 @@ func TestOAuth(t *testing.T) {
 		open.Call(t, "join", `{}`).OK(t)
 		api.One(t)
 		challenges(t, open.Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized"), "", "/open")
+		challenges(t, open.Call(t, "refund", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized"), `scope="audit refund", `, "/open")
 
 		open = once(open)
 		open.Key(id.token(t, "/open", "ada", "", time.Hour)).Call(t, "join", `{}`).OK(t)
