@@ -36,7 +36,7 @@ type bridge struct {
 	log       *log.Logger
 	session   session
 	tools     toolList
-	unsettled sync.Map // the key of each write that may have run, by its fingerprint
+	unsettled unsettled
 
 	calls   sync.Map // each *call in flight, by its id
 	running sync.WaitGroup
@@ -94,12 +94,11 @@ func (b *bridge) start(c *call) {
 		defer close(c.done)
 		defer cancel()
 		answer := c.deliver(ctx)
+		cancelled := ctx.Err() != nil // then the agent will not hear even of a success
+		c.keepKey(cancelled)          // first, since a retry may follow as soon as the call is gone
 		b.calls.CompareAndDelete(string(c.id), c)
-		if ctx.Err() == nil {
+		if !cancelled {
 			b.write(answer)
-		} else {
-			c.unsure = true // even of a success, since the agent will not hear of it
-			c.keepKey()
 		}
 	})
 	if c.method == mcpcore.MethodInitialize {

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -181,4 +182,64 @@ func TestSubscriptionDoesNotOutliveTheInput(t *testing.T) {
 	if out.Len() > 0 {
 		t.Errorf("got %s", &out)
 	}
+}
+
+// Two writes that are alike are cancelled, and then the agent makes three more.
+func TestEachCancelledWriteHasOneRetry(t *testing.T) {
+	keys := make(chan string, 5)
+	var calls atomic.Int32
+	web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		switch client.Text(body, "method") {
+		case "tools/list":
+			fmt.Fprint(w, tools)
+		case "tools/call":
+			held := calls.Add(1) <= 2
+			if keys <- client.Text(body, "params", "arguments", keyArgument); held {
+				<-r.Context().Done()
+			}
+			fmt.Fprint(w, `{"id":0,"result":{"content":[{"type":"text","text":"done"}],"structuredContent":{"n":1.0}}}`)
+		}
+	}))
+	defer web.Close()
+
+	stdin, host := io.Pipe()
+	var sent []string
+	go func() {
+		defer host.Close()
+		for n := range 5 {
+			fmt.Fprintln(host, strings.Replace(request("keyed"), id, fmt.Sprint(n), 1))
+			if sent = append(sent, <-keys); n == 1 {
+				fmt.Fprintln(host, `{"method":"notifications/cancelled","params":{"requestId":0}}`)
+				fmt.Fprintln(host, `{"method":"notifications/cancelled","params":{"requestId":1}}`)
+			}
+		}
+	}()
+	var out strings.Builder
+	bridgeTo(t, web.URL, stdin, &out)
+
+	if sent[0] == sent[1] || !slices.Equal(sent[:2], sent[2:4]) || slices.Contains(sent[:2], sent[4]) {
+		t.Errorf("the calls had the keys %q", sent)
+	}
+	for line := range strings.Lines(out.String()) {
+		merged := client.Text([]byte(line), "id") != "4"
+		if strings.Contains(line, `"done"},`+mergeNotice) != merged || !strings.Contains(line, `{"n":1.0}`) {
+			t.Errorf("merged is %t, and the agent is told %s", merged, line)
+		}
+	}
+	if got := strings.Count(out.String(), "\n"); got != 3 {
+		t.Errorf("got %d answers", got)
+	}
+}
+
+func TestAKeyIsForgottenWhenTheGatewayForgetsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var u unsettled
+		u.add(fingerprint{}, "old")
+		time.Sleep(keyLife + time.Second)
+		u.add(fingerprint{}, "new")
+		if got := u.take(fingerprint{}, ""); got != "new" {
+			t.Errorf("got %q", got)
+		}
+	})
 }

@@ -27,7 +27,8 @@ type call struct {
 	tool  *tool // nil unless the server lists it
 	keyed *keyedWrite
 	// unsure is set once a try may have run without a definite answer.
-	unsure bool
+	unsure    bool
+	succeeded bool
 }
 
 // deliver tries for as long as that is safe and may help, and returns the host's answer.
@@ -42,7 +43,8 @@ func (c *call) deliver(ctx context.Context) jsontext.Value {
 		c.unsure = c.unsure || o.unsure
 		switch {
 		case o.failure == nil || o.is(mcpcore.AlreadyDone):
-			return o.answer
+			c.succeeded = true
+			return c.ownUp(o.answer)
 		case o.expired != nil && !renewed && c.session.renew(ctx, *o.expired):
 			renewed = true
 		case o.is(mcpcore.IdempotencyRequired) && c.giveKey(): // an alias, which no list shows
@@ -96,7 +98,6 @@ func (c *call) try(ctx context.Context) outcome {
 
 // giveUp reports the last try, unless that would hide that an earlier one may have run.
 func (c *call) giveUp(o outcome) jsontext.Value {
-	c.keepKey()
 	failure, explained := o.failure, o.answer != nil && o.is(mcpcore.OutcomeUnknown)
 	switch cause := strings.TrimSuffix(failure.Detail, "."); {
 	case !c.unsure || c.reads() || explained:
@@ -106,7 +107,7 @@ func (c *call) giveUp(o outcome) jsontext.Value {
 	case c.keyed != nil:
 		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run; retry with the idempotencyKey %s, and never with a new one. The last try: %s", mcpcore.Quote(c.keyed.key), cause)
 	default:
-		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run, and had no idempotency key; find out whether it ran before you repeat it. The try: %s", cause)
+		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run; find out whether it ran before you repeat it. The try: %s", cause)
 	}
 	version, _ := client.Declared(c.message)
 	replier := mcpcore.Replier{ID: c.id, Version: version, ToolCall: c.method == mcpcore.MethodCallTool, RequestID: o.requestID}

@@ -3,7 +3,6 @@ package bridge
 import (
 	"cmp"
 	"crypto/rand"
-	"crypto/sha256"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -19,9 +18,10 @@ const keyArgument = "idempotencyKey"
 type keyedWrite struct {
 	message     jsontext.Value
 	key         string
-	fingerprint [sha256.Size]byte
-	// inherited is set when the same call was left unsettled before.
-	inherited bool
+	fingerprint fingerprint
+	// repeats is set when the same call was left unsettled before, and merged
+	// when it was the bridge, not the caller, that gave the two one key.
+	repeats, merged bool
 }
 
 // toolCall opens a message just far enough to reach the key.
@@ -50,11 +50,11 @@ func (c *call) giveKey() bool {
 		return false // the server will say what is wrong with a malformed call
 	}
 	arguments := &m.Params.Arguments
-	w := &keyedWrite{message: c.message, key: strings.TrimSpace(arguments.Key), fingerprint: fingerprint(m.Params.Name, arguments.Rest)}
-	earlier, inherited := c.unsettled.LoadAndDelete(w.fingerprint)
-	if w.inherited = inherited; w.key == "" {
-		unsettled, _ := earlier.(string)
-		w.key = cmp.Or(metaKey(arguments.Rest), metaKey(m.Params.Rest), unsettled, rand.Text())
+	given, f := strings.TrimSpace(arguments.Key), fingerprintOf(m.Params.Name, arguments.Rest)
+	own := cmp.Or(given, metaKey(arguments.Rest), metaKey(m.Params.Rest))
+	earlier := c.unsettled.take(f, own)
+	w := &keyedWrite{message: c.message, key: cmp.Or(own, earlier, rand.Text()), fingerprint: f, repeats: earlier != "", merged: earlier != "" && own == ""}
+	if given == "" {
 		arguments.Key = w.key
 		// This cannot fail on what was just read.
 		w.message, _ = json.Marshal(m, jsontext.PreserveRawStrings(true))
@@ -64,19 +64,34 @@ func (c *call) giveKey() bool {
 }
 
 // keepKey remembers the key of a write that may have run without the agent knowing.
-func (c *call) keepKey() {
-	if w := c.keyed; w != nil && (c.unsure || w.inherited) {
-		c.unsettled.Store(w.fingerprint, w.key)
+func (c *call) keepKey(cancelled bool) {
+	if w := c.keyed; w != nil && (cancelled || !c.succeeded && (c.unsure || w.repeats)) {
+		c.unsettled.add(w.fingerprint, w.key)
 	}
+}
+
+const mergeNotice = `{"type":"text","text":"An identical call was cut off earlier, so this one was taken as its retry, and the two count as one. If you meant a second action, call again."}`
+
+// ownUp adds to the result of a merged write that it may be the earlier call's.
+// The bridge cannot tell a retry from a second action, and the agent can.
+//
+//nolint:staticcheck // It does not know the embed option yet.
+func (c *call) ownUp(answer jsontext.Value) jsontext.Value {
+	var m struct {
+		Rest   jsontext.Value `json:",embed"`
+		Result struct {
+			Content []jsontext.Value `json:"content"`
+			Rest    jsontext.Value   `json:",embed"`
+		} `json:"result"`
+	}
+	if c.keyed == nil || !c.keyed.merged || client.Member(answer, "result") == nil || json.Unmarshal(answer, &m) != nil {
+		return answer
+	}
+	m.Result.Content = append(m.Result.Content, jsontext.Value(mergeNotice))
+	answer, _ = json.Marshal(m, jsontext.PreserveRawStrings(true)) // This cannot fail on what was just read.
+	return answer
 }
 
 func metaKey(object jsontext.Value) string {
 	return strings.TrimSpace(client.Text(object, "_meta", keyArgument))
-}
-
-// fingerprint is blind to spacing and to the order of keys.
-func fingerprint(tool string, arguments jsontext.Value) [sha256.Size]byte {
-	arguments = arguments.Clone()
-	_ = arguments.Format(jsontext.ReorderRawObjects(true)) // fails only where there are none
-	return sha256.Sum256(append([]byte(portable(tool)+"\x00"), arguments...))
 }

@@ -3,7 +3,6 @@ package bridge
 import (
 	"cmp"
 	"context"
-	"strings"
 	"sync"
 	"time"
 
@@ -11,6 +10,7 @@ import (
 
 	"mcpgate/internal/client"
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/catalog"
 )
 
 // listLife is how long the gateway lets clients keep a list.
@@ -39,7 +39,7 @@ func (l *toolList) find(ctx context.Context, conn *client.Conn, name string) *to
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return cmp.Or(l.byName[name], l.byName[portable(name)])
+	return cmp.Or(l.byName[name], l.byName[catalog.PortableName(name)])
 }
 
 func (l *toolList) refresh(conn *client.Conn) error {
@@ -60,8 +60,9 @@ func (l *toolList) refresh(conn *client.Conn) error {
 			takesKey: client.Member(d, "inputSchema", "properties", keyArgument) != nil,
 			mirrored: client.Mirrored(client.Member(d, "inputSchema")),
 		}
+		portable := catalog.PortableName(name)
+		byName[portable] = cmp.Or(byName[portable], t)
 		byName[name] = t
-		byName[portable(name)] = cmp.Or(byName[portable(name)], t)
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -74,6 +75,3 @@ func (l *toolList) expire() {
 	defer l.mu.Unlock()
 	l.expires = time.Time{}
 }
-
-// portable is the other spelling under which the gateway answers.
-func portable(name string) string { return strings.ReplaceAll(name, ".", "_") }
