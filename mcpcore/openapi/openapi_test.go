@@ -234,3 +234,10 @@ func FuzzImport(f *testing.F) {
 		}
 	})
 }
+
+func TestARelativeServerIsNotEveryHost(t *testing.T) {
+	const paths = "  /a: {get: {}, put: {servers: [{url: https://files}]}}\nservers: [{url: /}]"
+	if got := names(t, paths, openapi.Filter{}); got != "get_a" {
+		t.Errorf("got %s", got)
+	}
+}

@@ -56,12 +56,12 @@ func serverURLs(servers *node) (all []url.URL) {
 }
 
 // checkServer refuses an operation that the upstream does not serve.
-func (o *operation) checkServer(used url.URL) error {
-	own := serverURLs(o.source.Get("servers"))
+func (t *tool) checkServer() error {
+	own, unnamed := serverURLs(t.source.Get("servers")), len(t.spec.root.Get("servers").Items()) == 0
 	if len(own) == 0 {
-		own = serverURLs(o.item.get("servers"))
+		own = serverURLs(t.item.get("servers"))
 	}
-	if len(own) == 0 || slices.ContainsFunc(own, func(u url.URL) bool { return u == used || used == url.URL{} && u.Path == "" }) {
+	if len(own) == 0 || slices.ContainsFunc(own, func(u url.URL) bool { return u == t.server || unnamed && u.Path == "" }) {
 		return nil
 	}
 	return fmt.Errorf("it has a server of its own, %s%s, and an endpoint has one upstream", own[0].Host, own[0].Path)

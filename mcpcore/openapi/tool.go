@@ -42,7 +42,7 @@ func (t *tool) read() error {
 	if !slices.Contains([]string{http.MethodGet, http.MethodHead, http.MethodPost, http.MethodPut, http.MethodPatch, http.MethodDelete}, t.method) {
 		return fmt.Errorf("a tool cannot send the method %s", t.method)
 	}
-	if err := t.checkServer(t.server); err != nil {
+	if err := t.checkServer(); err != nil {
 		return err
 	}
 	parameters, err := t.spec.parameters(t.operation)
