@@ -22,7 +22,8 @@ func diffCommand() *cobra.Command {
 		Use:   "diff OLD NEW",
 		Short: "Report what a change breaks or loosens",
 		Long: `Each side is a config, a catalog, builtin:NAME, a saved tools/list, - for standard input, or an endpoint's URL.
-The key for a URL comes from KENWEA_API_KEY. A config's variables and CA files are not needed.
+The key for a URL comes from KENWEA_API_KEY. If KENWEA_MCP_URL is set, only its host gets the key.
+A config's variables and CA files are not needed.
 
 The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one needs review, and 1 on an error.`,
 		Example: "  mcpgate diff <(git show main:shop.yaml) shop.yaml\n  mcpgate diff approved.json https://mcp.example.com/mcp",
@@ -33,7 +34,7 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 				return fmt.Errorf("--fail-on is %q: write breaking, review or any", failOn)
 			}
 			connect.options.Key = apiKey()
-			reader := diff.Reader{Client: connect.options, Limits: defaultLimits()}
+			reader := diff.Reader{Client: connect.options, KeyURL: endpointURL(nil), Limits: defaultLimits()}
 			var sides [2]*diff.Side
 			for i, name := range []string{"OLD", "NEW"} {
 				var err error

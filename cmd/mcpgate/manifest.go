@@ -36,6 +36,9 @@ func manifestCommand() *cobra.Command {
 					if c, err = f.connect(args, apiKey()); err != nil {
 						return err
 					}
+					if c.Exposed() {
+						c = c.WithoutKey()
+					}
 				}
 				conn, err := c.Open(cmd.Context())
 				if err != nil {

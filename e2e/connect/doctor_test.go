@@ -95,13 +95,31 @@ func TestDoctorWithoutTheProcessor(t *testing.T) {
 }
 
 // The proxy stands in for a network: the name in the URL is never looked up.
-func TestDoctorKeepsTheKeyOffPlainHTTP(t *testing.T) {
+func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 	t.Parallel()
 	proxy := rig.NewUpstream(t)
-	report, _, _ := run(t, "", "HTTP_PROXY="+proxy.URL, "NO_PROXY=none", "KENWEA_API_KEY="+rig.AgentKey, "doctor", "http://gateway.invalid/mcp")
-	contains(t, report, "FAIL  tls         the key would cross the network unencrypted")
-	if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, rig.AgentKey) {
-		t.Errorf("the proxy saw %s", seen)
+	for command, says := range map[string]string{
+		"doctor":                "FAIL  tls         the key would cross the network unencrypted",
+		"manifest --auth oauth": "Run `mcpgate doctor`",
+		"diff builtin:notary":   "it would not be encrypted",
+	} {
+		line := "HTTP_PROXY=" + proxy.URL + " NO_PROXY=none KENWEA_API_KEY=" + rig.AgentKey + " " + command + " http://gateway.invalid/mcp"
+		stdout, stderr, _ := run(t, "", strings.Fields(line)...)
+		contains(t, stdout+stderr, says)
+		if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, rig.AgentKey) {
+			t.Errorf("%s: the proxy saw %s", command, seen)
+		}
+	}
+}
+
+func TestDiffKeepsTheKeyForItsOwnEndpoint(t *testing.T) {
+	t.Parallel()
+	server := rig.NewUpstream(t)
+	for home, sent := range map[string]bool{server.URL + "/mcp/v1": true, "http://127.0.0.1:1/mcp/v1": false} {
+		run(t, "", "KENWEA_MCP_URL="+home, "KENWEA_API_KEY="+rig.AgentKey, "diff", "builtin:notary", server.URL+"/mcp")
+		if seen := fmt.Sprint(server.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, rig.AgentKey) != sent {
+			t.Errorf("with the key of %s, the server saw %s", home, seen)
+		}
 	}
 }
 
@@ -117,4 +135,15 @@ func TestDoctorWithAClientCertificate(t *testing.T) {
 	gw := rig.Run(t, "--config", config, "--tls-cert", edge.CertFile, "--tls-key", edge.KeyFile, "--tls-client-ca", agent.CertFile)
 	examine(t, "", []string{gw.URL, "--ca-file", edge.CertFile}, "key", "--tls-cert")
 	examine(t, "", []string{gw.URL, "--ca-file", edge.CertFile, "--tls-cert", agent.CertFile, "--tls-key", agent.KeyFile}, "", "shop.search answered")
+}
+
+// A caller is shown only the tools that it may call.
+func TestDiffOfACatalogSeesPastTheKey(t *testing.T) {
+	t.Parallel()
+	gw := rig.Run(t, "--api-url", rig.NewUpstream(t).URL)
+	saved := gw.Client().Post(t, rig.Message("tools/list", "{}")).Body
+	for old, want := range map[string]string{"builtin:kenwea": "No changes.", "-": "was removed"} {
+		report, stderr, _ := run(t, saved, "KENWEA_API_KEY="+rig.RestrictedKey, "diff", old, gw.URL)
+		contains(t, report+stderr, want)
+	}
 }

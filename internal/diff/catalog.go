@@ -15,6 +15,8 @@ import (
 // A toolset is the tools of one endpoint. Of a tools/list, there is only the listing.
 type toolset struct {
 	listing review.Listing
+	// withheld are the tools of a live endpoint that the key's holder is not shown.
+	withheld []review.Definition
 
 	catalog  *catalog.Catalog
 	settings settings
@@ -136,11 +138,16 @@ func fillRequest(s settings, route string) {
 	s["body"] = cmp.Or(as[string](s["body"]), usualBody)
 }
 
-// listed is a catalog as a client would be shown it, in the spelling that another list uses.
-func (set *toolset) listed(like review.Listing) review.Listing {
-	if set.catalog == nil {
+// listed is a set in the form in which another can be compared with it. A
+// catalog takes the list's spelling, and a list gains what a catalog would show too.
+func (set *toolset) listed(other *toolset) review.Listing {
+	switch {
+	case set.catalog == nil && other.catalog == nil:
 		return set.listing
+	case set.catalog == nil:
+		return review.NewListing(slices.Concat(set.listing.Tools, set.withheld), set.listing.Coverage)
 	}
+	like := other.listing
 	dotted := slices.ContainsFunc(like.Tools, func(d review.Definition) bool { return strings.Contains(d.Name, ".") })
 	portable := !dotted && slices.ContainsFunc(like.Tools, func(d review.Definition) bool {
 		t := set.catalog.Lookup(d.Name)

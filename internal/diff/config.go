@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -25,9 +24,6 @@ type endpoint struct {
 	tools *toolset
 }
 
-// quotedValue ends a mistake such as a URL written in place of the whole upstream.
-var quotedValue = regexp.MustCompile(`, not ".*`)
-
 func (r Reader) readConfig(f *yamlfile.File) (*Side, error) {
 	// A pipe has no folder. The working one would give it the other side's catalogs, and so hide their edits.
 	if info, err := os.Stat(f.Name); err != nil || !info.Mode().IsRegular() {
@@ -39,7 +35,7 @@ func (r Reader) readConfig(f *yamlfile.File) (*Side, error) {
 	}
 	c, err := config.Outline(f)
 	if err != nil {
-		return nil, fmt.Errorf("%s\nCorrect this and try again", quotedValue.ReplaceAllString(err.Error(), ""))
+		return nil, fmt.Errorf("%w\nCorrect this and try again", err)
 	}
 	side, file := new(Side), decode(f.Root)
 	for i, written := range as[[]any](file["endpoints"]) {

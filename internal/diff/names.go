@@ -1,7 +1,6 @@
 package diff
 
 import (
-	"regexp"
 	"slices"
 
 	"mcpgate/mcpcore/catalog"
@@ -14,11 +13,10 @@ type roll struct {
 	listing review.Listing
 	rows    []review.Alias
 	aliases review.Aliases
-	routes  map[string]string // a tool for each shape
 }
 
 func newRoll(set *toolset, listing review.Listing) roll {
-	r := roll{toolset: set, listing: listing, routes: map[string]string{}}
+	r := roll{toolset: set, listing: listing}
 	for i, d := range listing.Tools {
 		names := []string{d.Name}
 		if set.catalog != nil {
@@ -26,9 +24,6 @@ func newRoll(set *toolset, listing review.Listing) roll {
 			for _, name := range r.written(i) {
 				names = append(names, slices.Compact([]string{name, catalog.PortableName(name)})...)
 			}
-		}
-		if shape := routeShape(set.gates[d.Name]); shape != "" {
-			r.routes[shape] = d.Name
 		}
 		for _, name := range names {
 			r.rows = append(r.rows, review.Alias{Server: "the endpoint", Original: d.Name, Exposed: name})
@@ -57,7 +52,7 @@ func (s scope) compareTools(before, after *toolset) {
 		d.old, d.now = newRoll(before, before.listing), newRoll(after, after.listing)
 		s.compare(catalogJudges, unjudged, before.settings, after.settings)
 	} else {
-		d.old, d.now = newRoll(before, before.listed(after.listing)), newRoll(after, after.listed(before.listing))
+		d.old, d.now = newRoll(before, before.listed(after)), newRoll(after, after.listed(before))
 		s.report.caveat("A tools/list shows no routes, aliases or gates, so those were not compared.")
 	}
 	if d.old.listing.Coverage != review.Complete || d.now.listing.Coverage != review.Complete {
@@ -106,21 +101,18 @@ func (d toolsDiff) compareDefinition(s scope, name string) {
 	}
 }
 
-var parameter = regexp.MustCompile(`\{[^}]*\}`)
-
-// routeShape leaves out the names of the parameters. It is "" for a tool with no route.
-func routeShape(gates settings) string {
-	return parameter.ReplaceAllString(as[string](gates["route"]), "{}")
-}
-
 // vetNewTool looks for a way round the gates that there were.
 func (d toolsDiff) vetNewTool(s scope, name string) {
 	gates := d.now.gates[name]
 	if gates["public"] == true {
 		s.in("public").add(Review, "the new tool needs no key")
 	}
-	if old, taken := d.old.routes[routeShape(gates)]; taken {
-		s.in("route").add(Review, "the new tool reaches the route of %s, under gates of its own", old)
+	reaches := routeOf(gates).reaches()
+	for _, old := range d.old.listing.Tools {
+		if reaches(routeOf(d.old.gates[old.Name])) {
+			s.in("route").add(Review, "the new tool reaches the route of %s, under gates of its own", old.Name)
+			return
+		}
 	}
 }
 

@@ -3,14 +3,12 @@ package diff
 import (
 	"bytes"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"regexp"
 	"slices"
 	"strings"
-	"time"
 
 	"mcpgate/internal/client"
 	"mcpgate/internal/config"
@@ -19,12 +17,7 @@ import (
 	"mcpgate/mcpcore/yamlfile"
 )
 
-const (
-	maxFileBytes = 64 << 20
-	listTimeout  = time.Minute
-	// minSecret is the length below which a key could be an ordinary word.
-	minSecret = 12
-)
+const maxFileBytes = 64 << 20
 
 // A Side is one of the two things compared: a config's endpoints, or else one set of tools.
 type Side struct {
@@ -37,6 +30,8 @@ type Side struct {
 type Reader struct {
 	// Client is for a live endpoint.
 	Client client.Options
+	// KeyURL is the endpoint that the client's key belongs to, if that is known.
+	KeyURL string
 	// Limits stand for those that a config leaves to the flags.
 	Limits config.Limits
 }
@@ -111,39 +106,9 @@ func isCatalog(root *yamlfile.Node) bool {
 	return !listed && (routed || root.Get("name") != nil)
 }
 
-func (r Reader) live(ctx context.Context, url string) (*Side, error) {
-	c, err := client.New(url, r.Client)
-	if err != nil {
-		return nil, err
-	}
-	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, errors.New("no list came within a minute: try again"))
-	defer cancel()
-	listed, err := c.ListTools(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var tools []review.Definition
-	key, _ := client.CleanKey(r.Client.Key) // New has checked it
-	for _, raw := range listed {
-		if len(key) >= minSecret { // a server may echo it
-			raw = bytes.ReplaceAll(raw, []byte(key), []byte("[the key]"))
-		}
-		tool, err := review.ReadDefinition(raw)
-		if err != nil {
-			return nil, fmt.Errorf("the list is malformed (%s): tell the server's operator", c.Printable(err.Error()))
-		}
-		tools = append(tools, tool)
-	}
-	side, err := listedSide("the endpoint", review.NewListing(tools, review.Complete))
-	if err == nil && c.HasKey() {
-		side.caveats = []string{"The endpoint was asked with a key, so it may have listed only that caller's tools."}
-	}
-	return side, err
-}
-
-func listedSide(name string, listing review.Listing) (*Side, error) {
+func listedSide(name string, listing review.Listing, caveats ...string) (*Side, error) {
 	if repeated := listing.Repeated(); repeated != "" {
 		return nil, fmt.Errorf("%s lists the tool %q twice, so the name is ambiguous: compare a list that has each tool once", name, repeated)
 	}
-	return &Side{tools: &toolset{listing: listing}}, nil
+	return &Side{tools: &toolset{listing: listing}, caveats: caveats}, nil
 }
