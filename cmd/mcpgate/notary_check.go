@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -79,7 +80,11 @@ func checkHere(flags *signerFlags, artifact string) (notary.Result, error) {
 	if lower := strings.ToLower(strings.TrimSpace(artifact)); strings.HasPrefix(lower, "https://") || strings.HasPrefix(lower, "http://") {
 		request = notary.Request{ArtifactRef: artifact}
 	}
-	return signer.Check(interrupted, request, func(stage string) { fmt.Fprintln(os.Stderr, notary.Printable(stage)+" ...") })
+	result, err := signer.Check(interrupted, request, func(stage string) { fmt.Fprintln(os.Stderr, notary.Printable(stage)+" ...") })
+	if errors.Is(err, context.Canceled) {
+		err = errors.New("the check was interrupted, and nothing was signed; run it again")
+	}
+	return result, err
 }
 
 func printResult(r notary.Result) {

@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"mime/multipart"
 	"net/http"
+	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -36,6 +37,7 @@ type service struct {
 
 // NewHandler returns the runner's service, to be served on a Unix socket that only the signer can reach.
 // It runs four jobs at once; others wait. A client that hangs up ends its job.
+// A handler returns only once its job's processes and files are gone.
 func NewHandler(o Options) http.Handler {
 	s := &service{free: make(chan int, slots), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
 	s.host = sync.OnceValues(func() (*sandbox.Host, error) { return sandbox.NewHost(o.Dir, o.Limits, s.log) })
@@ -63,7 +65,12 @@ func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusBadRequest, err)
 		return
 	}
-	report, err := s.run(r, job, parts)
+	var report Report
+	box, slot, err := s.acquire(r.Context())
+	if err == nil {
+		defer s.release(box, slot) // after the answer, which need not wait for the files to be deleted
+		report, err = run(r, box, job, parts)
+	}
 	if err != nil {
 		if r.Context().Err() == nil {
 			s.log.Error("a job could not be run", "error", err)
@@ -88,24 +95,23 @@ func receive(r *http.Request) (job Job, parts *multipart.Reader, err error) {
 	return job, parts, job.check()
 }
 
-func (s *service) run(r *http.Request, job Job, parts *multipart.Reader) (Report, error) {
+func (s *service) acquire(ctx context.Context) (box *sandbox.Box, slot int, _ error) {
 	host, err := s.host()
 	if err != nil {
-		return Report{}, err
+		return nil, 0, err
 	}
-	var slot int
 	select {
 	case slot = <-s.free:
-	case <-r.Context().Done():
-		return Report{}, context.Cause(r.Context())
+	case <-ctx.Done():
+		return nil, 0, context.Cause(ctx)
 	}
-	box, err := host.NewBox(slot)
-	if err != nil {
+	if box, err = host.NewBox(slot); err != nil {
 		s.free <- slot
-		return Report{}, err
 	}
-	defer func() { go s.release(box, slot) }() // the answer need not wait for the files to be deleted
+	return box, slot, err
+}
 
+func run(r *http.Request, box *sandbox.Box, job Job, parts *multipart.Reader) (Report, error) {
 	placeErr := job.place(box.Dir, parts)
 	// The server notices a client hanging up only once the body has been read.
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
@@ -127,9 +133,13 @@ func (s *service) release(box *sandbox.Box, slot int) {
 	s.free <- slot
 }
 
+// respond sends the whole answer now, so that the client does not wait for the handler to return.
 func respond[T any](w http.ResponseWriter, answer T) {
+	body, _ := json.Marshal(answer) // a failure reaches the client as an answer that it cannot read
 	w.Header().Set("Content-Type", "application/json")
-	_ = json.MarshalWrite(w, answer) // fails only if the client has gone
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	_, _ = w.Write(body) // fails only if the client has gone
+	_ = http.NewResponseController(w).Flush()
 }
 
 // refuse reads the rest of the request first, or the client would see a broken pipe in place of the reason.

@@ -4,6 +4,8 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -125,5 +127,27 @@ func BenchmarkNode(b *testing.B) {
 				}
 			}
 		})
+	}
+}
+
+// The runner's process ends when its handlers have, so what they leave would stay.
+func TestAHandlerOutlastsItsScratchFolder(t *testing.T) {
+	r := start(t, os.Geteuid(), sandbox.Limits{})
+	handler, left := runner.NewHandler(runner.Options{Dir: r.jobs}), make(chan []os.DirEntry, 1)
+	listener, err := net.Listen("unix", r.outside+"/socket")
+	must(t, err)
+	defer listener.Close()
+	go func() {
+		_ = http.Serve(listener, http.HandlerFunc(func(w http.ResponseWriter, req *http.Request) {
+			handler.ServeHTTP(w, req)
+			entries, _ := os.ReadDir(r.jobs)
+			left <- entries
+		}))
+	}()
+	broken := runner.Input{Path: "work/a", Archive: true, File: r.file("a.tgz", "no archive")}
+	report, err := runner.NewClient(listener.Addr().String()).Run(t.Context(), runner.Job{Inputs: []runner.Input{broken}})
+	must(t, err)
+	if entries := <-left; len(entries) > 0 || report.ExtractError == "" {
+		t.Errorf("left %v, after %+v", entries, report)
 	}
 }
