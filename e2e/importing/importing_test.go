@@ -109,14 +109,18 @@ func TestWhatTheAPIReceives(t *testing.T) {
 	t.Parallel()
 	api := rig.NewUpstream(t)
 	config := imported(t, files, api.URL, "--auth", "none")
-	write(t, config, strings.Replace(read(t, config), "      url:", "      headers: {X_Tenant: ours}\n      url:", 1))
+	clashing := filepath.Join(filepath.Dir(config), "clashing.yaml")
+	write(t, clashing, strings.Replace(read(t, config), "      url:", "      headers: {X_Tenant: ours}\n      url:", 1))
+	if out, err := rig.Command(t, "check", clashing).CombinedOutput(); err == nil || !strings.Contains(string(out), "also fills X_Tenant") {
+		t.Errorf("an argument may fill a header of the endpoint's: %s", out)
+	}
 	session := connect(t, rig.Run(t, "--config", config).URL, "")
 
 	mustCall(t, session, "move", arguments{"name": "a/b c", "tags": []int{1, 2}, "If-Match": `"7"`, "X-Tenant": "theirs", "body_name": "d&e"})
 	got := api.One(t)
 	if diff := cmp.Diff(
-		[]string{"/v1/files/a/b%20c?tags=1,2", `"7"`, "ours", "", "application/x-www-form-urlencoded", "name=d%26e"},
-		[]string{got.URI, got.Header.Get("If-Match"), got.Header.Get("X_Tenant"), got.Header.Get("X-Tenant"), got.Header.Get("Content-Type"), got.Body},
+		[]string{"/v1/files/a/b%20c?tags=1,2", `"7"`, "theirs", "application/x-www-form-urlencoded", "name=d%26e"},
+		[]string{got.URI, got.Header.Get("If-Match"), got.Header.Get("X-Tenant"), got.Header.Get("Content-Type"), got.Body},
 	); diff != "" {
 		t.Error(diff)
 	}
