@@ -13,7 +13,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"mcpgate/extproc/gate"
-	"mcpgate/mcpcore"
 )
 
 // NewServer returns a gRPC server that puts Envoy's requests to g.
@@ -21,22 +20,6 @@ func NewServer(g *gate.Gate, log *slog.Logger) *grpc.Server {
 	server := NewTransport()
 	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g, log: log})
 	return server
-}
-
-// NewTransport returns a gRPC server that is set up for Envoy, and has no service yet.
-func NewTransport() *grpc.Server {
-	return grpc.NewServer(
-		// Above whatever Envoy buffers, so that the gate refuses a large body and gRPC never does.
-		grpc.MaxRecvMsgSize(mcpcore.MaxReplyBytes+mcpcore.MaxRequestBytes),
-		// Envoy's clock runs while a body travels. With small windows, a busy
-		// processor takes seconds to read a burst of large ones.
-		grpc.StaticStreamWindowSize(2*mcpcore.MaxRequestBytes),
-		grpc.StaticConnWindowSize(32*mcpcore.MaxRequestBytes),
-		grpc.ReadBufferSize(256<<10),
-		// A new goroutine would grow its stack several times for each request.
-		grpc.NumStreamWorkers(128),
-		grpc.WaitForHandlers(true),
-	)
 }
 
 type service struct {

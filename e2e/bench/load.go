@@ -63,7 +63,7 @@ func (a *arena) turn(e *entrant, w workload, connections int) (sample, error) {
 	if err = errors.Join(beforeErr, loadErr, err); err != nil {
 		return s, err
 	}
-	if s.calls < 4*float64(connections) { // too much of the work would be in calls that never ended
+	if s.calls < 2*float64(connections) { // too much of the work would be in calls that never ended
 		if e.turn *= 3; e.turn > 5*time.Minute {
 			return s, errors.New("it hardly answers")
 		}

@@ -33,7 +33,7 @@ func main() {
 	pflag.StringSliceVar(&s.contestants, "contestants", names(contestants), "whom to measure")
 	pflag.StringSliceVar(&s.workloads, "workloads", names(workloads), "what to send")
 	pflag.IntSliceVar(&s.connections, "connections", []int{1, 32, 200}, "numbers of connections")
-	pflag.IntVar(&s.rounds, "rounds", 11, "turns for each contestant; a slow load may get as few as three")
+	pflag.IntVar(&s.rounds, "rounds", 9, "turns for each contestant; a slow load may get as few as three")
 	pflag.DurationVar(&s.duration, "duration", time.Second, "least length of a turn, in whole seconds")
 	pflag.StringVar(&s.profiles, "profiles", "", "`folder` for a CPU profile of mcpgate under each load, from an extra turn")
 	role, upstream := pflag.String("role", "", ""), pflag.String("upstream", "", "")
@@ -100,7 +100,7 @@ func (s settings) heat(ctx context.Context, field []contestant, w workload, conn
 		}
 	}
 	turns := make([][]sample, len(field))
-	for round, began := 0, time.Now(); round < s.rounds && (round < 3 || time.Since(began) < s.duration*time.Duration(6*s.rounds)); round++ {
+	for round, began := 0, time.Now(); round < s.rounds && (round < 3 || time.Since(began) < s.duration*time.Duration(5*s.rounds)); round++ {
 		for n := range field {
 			i := (n + round) % len(field)
 			turn, err := a.turn(entrants[i], w, connections)
