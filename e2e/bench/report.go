@@ -11,7 +11,7 @@ type cell struct {
 	contestant  string
 }
 
-// results holds each cell's turns, in the order of the rounds.
+// results holds each cell's turns.
 type results map[cell][]sample
 
 type figure func(sample) float64
@@ -76,23 +76,21 @@ func targets() []target {
 	return all
 }
 
-// printTargets takes each ratio within a round, and shows how far the rounds differ.
 func (r results) printTargets() {
-	fmt.Println("\n| Target | Wanted | Measured | Middle half of the rounds | |\n|---|--:|--:|--:|---|")
+	fmt.Println("\n| Target | Wanted | Measured | |\n|---|--:|--:|---|")
 	for _, t := range targets() {
-		values, others := each(r[t.cell], t.of), each(r[t.against], t.of)
-		if values == nil || others == nil && t.against != (cell{}) {
+		alone := t.against == cell{}
+		if r[t.cell] == nil || !alone && r[t.against] == nil {
 			continue
 		}
-		for i, other := range others {
-			values[i] /= other
+		measured := median(each(r[t.cell], t.of))
+		if !alone {
+			measured /= median(each(r[t.against], t.of))
 		}
-		slices.Sort(values)
-		measured, quarter := median(values), len(values)/4
 		sign, met := "≤", measured <= t.bound
 		if t.atLeast {
 			sign, met = "≥", measured >= t.bound
 		}
-		fmt.Printf("| %s | %s %g | %.2f | %.2f to %.2f | %s |\n", t.what, sign, t.bound, measured, values[quarter], values[len(values)-1-quarter], map[bool]string{true: "met", false: "missed"}[met])
+		fmt.Printf("| %s | %s %g | %.2f | %s |\n", t.what, sign, t.bound, measured, map[bool]string{true: "met", false: "missed"}[met])
 	}
 }
