@@ -45,7 +45,6 @@ type Processor struct {
 	tracing *sdktrace.TracerProvider // nil when nothing is traced
 	ready   atomic.Bool
 
-	config        atomic.Pointer[config.Config]
 	auths         map[string]keptAuth // by endpoint
 	stopFollowing context.CancelFunc
 }
@@ -71,9 +70,6 @@ func New(ctx context.Context, o Options) (_ *Processor, err error) {
 	go p.follow(ctx)
 	return p, nil
 }
-
-// Config returns the config that is in service.
-func (p *Processor) Config() *config.Config { return p.config.Load() }
 
 // Serve answers Envoy on l until Shutdown.
 func (p *Processor) Serve(l net.Listener) error { return p.server.Serve(l) }

@@ -17,7 +17,6 @@ const (
 // apply puts cfg in service. Calls under way finish under the config that they began with.
 func (p *Processor) apply(cfg *config.Config) {
 	p.gate.Serve(p.newEndpoints(cfg)...)
-	p.config.Store(cfg)
 	configInfo.Reset()
 	configInfo.WithLabelValues(cfg.Version).Set(1)
 }
@@ -26,20 +25,21 @@ func (p *Processor) apply(cfg *config.Config) {
 // not at all: half of one could send a new upstream's secret to the old.
 func (p *Processor) follow(ctx context.Context) {
 	first := p.options.Config
+	inService := first.Version
 	for next, err := range first.Changes(ctx, time.Second) {
 		state := invalid
 		if err == nil {
 			if err = next.FitsEnvoyOf(first); err != nil {
 				state = needsRestart
 			} else {
-				state = applied
+				state, inService = applied, next.Version
 				p.apply(next)
 			}
 		}
 		reloads.WithLabelValues(state).Inc()
 		showState(state)
 
-		switch log := p.options.Log.With("version", p.Config().Version); state {
+		switch log := p.options.Log.With("version", inService); state {
 		case applied:
 			log.Info("config reloaded")
 		case invalid:
