@@ -4,7 +4,7 @@ import (
 	"net/http"
 	"time"
 
-	"mcpgate/extproc/gate"
+	"mcpgate/gate"
 	"mcpgate/mcpcore"
 )
 

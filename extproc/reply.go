@@ -9,7 +9,7 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 
-	"mcpgate/extproc/gate"
+	"mcpgate/gate"
 	"mcpgate/mcpcore"
 )
 

@@ -12,7 +12,7 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
-	"mcpgate/extproc/gate"
+	"mcpgate/gate"
 )
 
 // NewServer returns a gRPC server that puts Envoy's requests to g.

@@ -8,7 +8,7 @@ import (
 	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 
-	"mcpgate/extproc/gate"
+	"mcpgate/gate"
 	"mcpgate/mcpcore"
 )
 

@@ -13,7 +13,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"mcpgate/extproc/gate"
+	"mcpgate/gate"
 	"mcpgate/mcpcore/catalog"
 )
 

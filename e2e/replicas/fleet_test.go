@@ -126,7 +126,7 @@ func TestTheGuaranteesNameTestsThatExist(t *testing.T) {
 		t.Fatal(err)
 	}
 	var sources []byte
-	for _, pattern := range []string{"*_test.go", "../*_test.go", "../../extproc/*/*_test.go", "../../mcpcore/*_test.go"} {
+	for _, pattern := range []string{"*_test.go", "../*_test.go", "../../gate/*_test.go", "../../gate/*/*_test.go", "../../mcpcore/*_test.go"} {
 		files, _ := filepath.Glob(pattern)
 		for _, file := range files {
 			source, _ := os.ReadFile(file)

@@ -6,7 +6,7 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 
-	"mcpgate/extproc/identity"
+	"mcpgate/gate/identity"
 	"mcpgate/internal/config"
 )
 

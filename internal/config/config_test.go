@@ -16,7 +16,7 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/rogpeppe/go-internal/txtar"
 
-	"mcpgate/extproc/identity"
+	"mcpgate/gate/identity"
 	"mcpgate/internal/config"
 	"mcpgate/mcpcore/catalog"
 	"mcpgate/mcpcore/yamlfile"

@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/extproc/identity"
+	"mcpgate/gate/identity"
 	"mcpgate/mcpcore/catalog"
 	"mcpgate/mcpcore/yamlfile"
 )

@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/extproc/identity"
+	"mcpgate/gate/identity"
 	"mcpgate/internal/config"
 	"mcpgate/mcpcore/yamlfile"
 )

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"time"
 
-	"mcpgate/extproc/gate"
-	"mcpgate/extproc/identity"
+	"mcpgate/gate"
+	"mcpgate/gate/identity"
 	"mcpgate/internal/config"
 )
 

@@ -15,8 +15,8 @@ import (
 	"google.golang.org/grpc"
 
 	"mcpgate/extproc"
-	"mcpgate/extproc/gate"
-	"mcpgate/extproc/store"
+	"mcpgate/gate"
+	"mcpgate/gate/store"
 	"mcpgate/internal/config"
 	"mcpgate/mcpcore/catalog"
 )

@@ -13,8 +13,8 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/extproc/identity"
-	"mcpgate/extproc/store"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
 	"mcpgate/internal/redistest"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/catalog"

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/extproc/store"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/catalog"
 )

@@ -4,7 +4,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
-	"mcpgate/extproc/store"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 )
 

@@ -13,8 +13,8 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
 
-	"mcpgate/extproc/identity"
-	"mcpgate/extproc/store"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/catalog"
 )

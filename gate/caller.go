@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"mcpgate/extproc/identity"
-	"mcpgate/extproc/store"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/catalog"
 )

@@ -6,7 +6,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
-	"mcpgate/extproc/identity"
+	"mcpgate/gate/identity"
 	"mcpgate/mcpcore"
 )
 

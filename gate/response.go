@@ -10,8 +10,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/extproc/identity"
-	"mcpgate/extproc/store"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 )
 

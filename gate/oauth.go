@@ -3,7 +3,7 @@ package gate
 import (
 	"net/http"
 
-	"mcpgate/extproc/identity"
+	"mcpgate/gate/identity"
 	"mcpgate/mcpcore"
 )
 

@@ -7,8 +7,8 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/time/rate"
 
-	"mcpgate/extproc/identity"
-	"mcpgate/extproc/store"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/catalog"
 )
