@@ -13,8 +13,8 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"mcpgate/catalog"
 	"mcpgate/gate"
-	"mcpgate/mcpcore/catalog"
 )
 
 // These tests cover what our own Envoy configuration never sends, and another might.

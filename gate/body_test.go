@@ -4,8 +4,8 @@ import (
 	"strings"
 	"testing"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 func TestAnswersKeepTheirLettersInAnyCharset(t *testing.T) {

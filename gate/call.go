@@ -8,10 +8,10 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // A call is a tool call on its way through the gate. It keeps only what the

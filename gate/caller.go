@@ -5,10 +5,10 @@ import (
 	"slices"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // authenticate returns the caller that the request's key stands for or, if it

@@ -11,9 +11,9 @@ import (
 
 	"github.com/redis/go-redis/v9"
 
+	"mcpgate/catalog"
 	"mcpgate/internal/redistest"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 var unlimited = Limits{Rate: catalog.Rate{Count: 1_000_000, Window: time.Minute}, InFlight: 100, CallerInFlight: 100}

@@ -8,8 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // A Forward is the request that goes upstream in place of the client's.

@@ -13,10 +13,10 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/semaphore"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // An Endpoint is one MCP server: a catalog served at a path, over an upstream.

@@ -13,11 +13,11 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/internal/redistest"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 var roomy = Limits{Rate: catalog.Rate{Count: 1000, Window: time.Minute}, InFlight: 100, CallerInFlight: 100}

@@ -9,9 +9,9 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 const maxIdempotencyKeyBytes = 255

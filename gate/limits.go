@@ -7,10 +7,10 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/time/rate"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // A rateLimiter holds each caller to one rate over all of an endpoint's tools.

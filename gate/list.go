@@ -7,8 +7,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // pageSize is generous, because some hosts read only the first page.

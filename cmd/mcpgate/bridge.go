@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/internal/bridge"
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 const connectHelp = `

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/internal/config"
-	"mcpgate/internal/diff"
+	"mcpgate/internal/review/diff"
 )
 
 // failingLevels are, by --fail-on, the levels that fail beside breaking and looser.

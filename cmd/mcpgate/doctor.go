@@ -5,8 +5,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/client"
 	"mcpgate/internal/doctor"
+	"mcpgate/mcpcore/client"
 )
 
 func doctorCommand() *cobra.Command {

@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"mcpgate/catalog"
 	"mcpgate/internal/config"
-	"mcpgate/mcpcore/catalog"
 )
 
 // endpointFlags choose what is served.

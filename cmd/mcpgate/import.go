@@ -12,7 +12,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
-	"mcpgate/mcpcore/openapi"
+	"mcpgate/internal/openapi"
 )
 
 type importOptions struct {

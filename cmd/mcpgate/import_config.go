@@ -7,7 +7,7 @@ import (
 	"regexp"
 	"strings"
 
-	"mcpgate/mcpcore/openapi"
+	"mcpgate/internal/openapi"
 )
 
 // importAuth is what the flags say of who may call.

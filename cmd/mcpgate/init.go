@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/client"
 	"mcpgate/internal/hosts"
+	"mcpgate/mcpcore/client"
 )
 
 const localEndpoint = "http://127.0.0.1:8083/mcp/v1"

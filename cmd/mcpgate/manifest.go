@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/client"
 	"mcpgate/internal/manifest"
+	"mcpgate/mcpcore/client"
 )
 
 func manifestCommand() *cobra.Command {

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/reviewer"
+	"mcpgate/internal/review/reviewer"
 )
 
 func reviewCommand() *cobra.Command {

@@ -14,9 +14,9 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"mcpgate/catalog"
 	"mcpgate/internal/config"
 	"mcpgate/internal/processor"
-	"mcpgate/mcpcore/catalog"
 )
 
 // serviceFlags describe the processor's side of the gateway.

@@ -12,9 +12,9 @@ import (
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/catalog"
 	"mcpgate/extproc"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 var kenwea = sync.OnceValue(func() *catalog.Catalog {

@@ -13,7 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 var eras = []string{"2026-07-28", "2025-11-25"}

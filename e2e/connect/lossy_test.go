@@ -12,7 +12,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 // A hop passes requests on, and loses the answers to the next few tool calls.

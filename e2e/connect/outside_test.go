@@ -13,7 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 func TestPythonSnippet(t *testing.T) {

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // maxKeyBytes has room for a large signed token.

@@ -11,8 +11,8 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/google/go-cmp/cmp"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 const metadataHint = `resource_metadata="https://gw.example/.well-known/oauth-protected-resource/mcp"`

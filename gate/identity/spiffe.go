@@ -6,8 +6,8 @@ import (
 
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
 )
 
 // WorkloadAttributes are those that the actor of a [SPIFFE] caller has.

@@ -20,8 +20,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
-	"mcpgate/internal/client"
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/client"
 )
 
 const (

@@ -18,7 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/text/encoding/unicode"
 
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 // These tests cover what mcpgate itself never does. e2e/connect has the rest.

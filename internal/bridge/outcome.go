@@ -8,8 +8,8 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/client"
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/client"
 )
 
 // The names of the errors that only the bridge gives.

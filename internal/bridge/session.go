@@ -7,7 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 // A session is the older era's handshake. A host on stdio cannot know that one

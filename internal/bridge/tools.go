@@ -8,9 +8,9 @@ import (
 
 	"golang.org/x/sync/singleflight"
 
-	"mcpgate/internal/client"
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
-	"mcpgate/mcpcore/catalog"
+	"mcpgate/mcpcore/client"
 )
 
 // listLife is how long the gateway lets clients keep a list.

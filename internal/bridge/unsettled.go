@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/mcpcore/catalog"
+	"mcpgate/catalog"
 )
 
 // keyLife is how long the gateway remembers a key.

@@ -10,7 +10,7 @@ import (
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"mcpgate/gate/identity"
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/internal/yamlfile"
 )
 
 // Auth is how callers are told apart. At most one field is set; with none, all are anonymous.

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/internal/yamlfile"
 )
 
 //go:embed kenwea.yaml

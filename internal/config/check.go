@@ -5,8 +5,8 @@ import (
 	"os"
 	"strings"
 
-	"mcpgate/mcpcore/catalog"
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/catalog"
+	"mcpgate/internal/yamlfile"
 )
 
 // Check loads a config, or a catalog by itself, and says what it holds.

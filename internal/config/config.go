@@ -7,7 +7,7 @@ import (
 	"net/url"
 	"slices"
 
-	"mcpgate/mcpcore/catalog"
+	"mcpgate/catalog"
 )
 
 // A Config is everything that one gateway serves.

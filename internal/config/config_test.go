@@ -16,10 +16,10 @@ import (
 	"github.com/google/go-cmp/cmp/cmpopts"
 	"github.com/rogpeppe/go-internal/txtar"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/internal/config"
-	"mcpgate/mcpcore/catalog"
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/internal/yamlfile"
 )
 
 const shop = `name: shop

@@ -5,9 +5,9 @@ import (
 	"slices"
 	"strings"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/identity"
-	"mcpgate/mcpcore/catalog"
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/internal/yamlfile"
 )
 
 // checkFit reports parts of an endpoint that are each right, and wrong together.

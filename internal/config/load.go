@@ -9,8 +9,8 @@ import (
 	"strconv"
 	"strings"
 
-	"mcpgate/mcpcore/catalog"
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/catalog"
+	"mcpgate/internal/yamlfile"
 )
 
 var (

@@ -6,7 +6,7 @@ import (
 	"regexp"
 	"strings"
 
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/internal/yamlfile"
 )
 
 var hostName = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)

@@ -1,6 +1,6 @@
 package config
 
-import "mcpgate/mcpcore/yamlfile"
+import "mcpgate/internal/yamlfile"
 
 // Outline is [Load] for a host that has none of a config's secrets. Each ${NAME}
 // stays as it is written, a URL that holds one is nil, and no caFile is read.

@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
-	"mcpgate/mcpcore/catalog"
-	"mcpgate/mcpcore/yamlfile"
+	"mcpgate/catalog"
+	"mcpgate/internal/yamlfile"
 )
 
 // Messages here never repeat a URL or a header's value: either may hold a secret.

@@ -8,7 +8,7 @@ import (
 	"net"
 	"time"
 
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 // connect checks the connection and TLS with one request, which carries no key.

@@ -4,8 +4,8 @@ import (
 	"errors"
 	"net/http"
 
-	"mcpgate/internal/client"
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/client"
 )
 
 const (

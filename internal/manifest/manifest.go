@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode/utf8"
 
-	"mcpgate/internal/client"
+	"mcpgate/mcpcore/client"
 )
 
 const schema = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"

@@ -3,8 +3,8 @@ package manifest
 import (
 	"testing"
 
-	"mcpgate/internal/client"
 	"mcpgate/mcpcore"
+	"mcpgate/mcpcore/client"
 )
 
 func TestLearn(t *testing.T) {

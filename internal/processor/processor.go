@@ -14,11 +14,11 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc"
 
+	"mcpgate/catalog"
 	"mcpgate/extproc"
 	"mcpgate/gate"
 	"mcpgate/gate/store"
 	"mcpgate/internal/config"
-	"mcpgate/mcpcore/catalog"
 )
 
 // Options configure a [Processor].

@@ -1,0 +1,99 @@
+package catalog
+
+import (
+	"bytes"
+	"cmp"
+	"strings"
+
+	"cel.dev/cel-go/common/types"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/violation"
+	"mcpgate/mcpcore"
+)
+
+// mostViolations is how many wrong fields one error names.
+const mostViolations = 8
+
+// A rule refuses the calls for which its expression is not true.
+type rule struct {
+	require *expression
+	refusal mcpcore.Kind
+	detail  string
+}
+
+// An identity is an argument that may only name the caller.
+type identity struct {
+	argument string
+	own      *expression
+}
+
+// IdentityArguments names the arguments of this tool that may only name the caller.
+func (t *Tool) IdentityArguments() (names []string) {
+	for _, id := range t.identities {
+		names = append(names, id.argument)
+	}
+	return names
+}
+
+// Admit applies the access rules, which decide whether a caller may use the
+// tool at all.
+func (t *Tool) Admit(c Caller) *mcpcore.Error { return enforce(t.access, nil, c) }
+
+// Check applies the identity arguments, the schema and the rules, in that order.
+func (t *Tool) Check(a *Arguments, c Caller) *mcpcore.Error {
+	for _, id := range t.identities {
+		if claim := a.values[id.argument]; claim != nil && !id.isOwn(claim, c) {
+			return mcpcore.ActorConfusion.Errorf("%s is not your own: leave it out, since your key says who you are", id.argument)
+		}
+	}
+	if err := t.schema.Validate(a.values); err != nil {
+		return t.explain(err)
+	}
+	return enforce(t.rules, a.values, c)
+}
+
+func (id identity) isOwn(claim any, c Caller) bool {
+	if len(c.Actor) == 0 {
+		return false
+	}
+	own, err := id.own.json(nil, c)
+	return err == nil && bytes.Equal(canonical(claim), canonical(own))
+}
+
+func (t *Tool) explain(failure error) *mcpcore.Error {
+	var problems []string
+	hint := ""
+	for i, v := range violation.List(failure, mostViolations+1) {
+		if i == mostViolations {
+			problems = append(problems, "and more")
+			break
+		}
+		problems = append(problems, cmp.Or(violation.Field(v.Path), "the arguments object")+" "+v.Problem)
+		if v.Unknown && len(v.Path) == 1 {
+			hint = ". The arguments are: " + cmp.Or(strings.Join(t.shape.names(), ", "), "none")
+		}
+	}
+	return mcpcore.ValidationFailed.Errorf("%s%s", strings.Join(problems, "; "), hint)
+}
+
+func enforce(rules []rule, args object, c Caller) *mcpcore.Error {
+	for _, r := range rules {
+		switch verdict, err := r.require.eval(args, c); {
+		case err != nil:
+			return r.refusal.Errorf("%s (the rule could not be evaluated: %s)", r.detail, mcpcore.Quote(err.Error()))
+		case verdict != types.True:
+			return r.refusal.Errorf("%s", r.detail)
+		}
+	}
+	return nil
+}
+
+// Answer is the result of a local tool.
+func (t *Tool) Answer(a *Arguments, c Caller) (jsontext.Value, *mcpcore.Error) {
+	value, err := t.answer.json(a.values, c)
+	if err != nil {
+		return nil, mcpcore.InternalError.Errorf("the catalog's answer for %s could not be evaluated: %s", t.Name, mcpcore.Quote(err.Error()))
+	}
+	return encode(value), nil
+}

@@ -1,0 +1,99 @@
+package openapi
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"net/url"
+	"slices"
+	"strings"
+
+	"mcpgate/catalog"
+	"mcpgate/internal/yamlfile"
+)
+
+// A Result is a catalog, and an account of what is not in it.
+type Result struct {
+	Catalog []byte
+	// Operations counts all of the specification's: those that became Tools,
+	// those that were Filtered out, and those that could not be expressed.
+	Operations, Tools, Filtered int
+	// Skipped are the selected operations that did not become tools, and whatever
+	// else may have been one.
+	Skipped []Remark
+	// Notes say where a tool differs from its operation.
+	Notes []Remark
+}
+
+// A Remark is one line about an operation.
+type Remark struct{ Route, Text string }
+
+func (r Remark) String() string { return oneLine(r.Route + ": " + r.Text) }
+
+// Import writes a catalog of the selected operations. If Tools is 0 there is
+// only the account, since a catalog cannot be empty.
+func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, error) {
+	selected, err := filter.apply(s.operations)
+	if err != nil {
+		return nil, err
+	}
+	head := mapping{}.with("name", text(name))
+	if about := prose(s.Title()+"\n\n"+scalar(s.root.Get("info").Get("description")), maxDescription); about != "" {
+		head = head.with("instructions", text(about))
+	}
+	out, err := encode(head.block())
+	if err != nil {
+		return nil, err
+	}
+	out = append(out, "tools:"...)
+
+	r := &Result{Operations: len(s.operations), Filtered: len(s.operations) - len(selected)}
+	server := s.server(upstream)
+	for _, o := range selected {
+		t := &tool{operation: o, converter: newConverter(s), server: server}
+		entry, err := t.entry()
+		if err != nil {
+			r.Skipped = append(r.Skipped, Remark{o.route(), err.Error()})
+			continue
+		}
+		r.Tools++
+		out = append(out, '\n')
+		for _, note := range t.notes {
+			r.Notes = append(r.Notes, Remark{o.route(), note})
+			out = fmt.Appendf(out, "  # Note: %s\n", oneLine(note))
+		}
+		out = append(out, entry...)
+	}
+	for _, hook := range s.root.Get("webhooks").Members() {
+		r.Skipped = append(r.Skipped, Remark{"webhook " + hook.Key, "the API sends this request, and does not serve it"})
+	}
+	for _, key := range s.repeated { // one may be a whole path
+		r.Skipped = append(r.Skipped, Remark{fmt.Sprint("line ", key.Line), key.Message})
+	}
+	if len(r.Skipped) > 0 {
+		out = append(out, "\n# Not imported:\n"...)
+	}
+	for _, skipped := range r.Skipped {
+		out = fmt.Appendf(out, "#   %s\n", skipped)
+	}
+	r.Catalog = out
+	return r, nil
+}
+
+// entry is a tool as an item of the catalog's list. It is loaded on its own,
+// so whatever else the loader dislikes costs only this tool.
+func (t *tool) entry() ([]byte, error) {
+	if err := t.read(); err != nil {
+		return nil, err
+	}
+	written, err := encode(mapping{}.with("tools", sequence(t.render())).block())
+	if err != nil {
+		return nil, err
+	}
+	_, err = catalog.Load("", slices.Concat(written, []byte("name: trial\n")))
+	if mistakes, ok := errors.AsType[yamlfile.Mistakes](err); ok {
+		cause, _, _ := strings.Cut(mistakes[0].Message, "\\n")
+		return nil, errors.New("a catalog cannot hold it: " + cause)
+	}
+	return bytes.TrimPrefix(written, []byte("tools:\n")), err
+}

@@ -1,0 +1,91 @@
+// Package openapi turns an OpenAPI 3.0, 3.1 or Swagger 2.0 specification into
+// the text of a catalog. It does no I/O, so it can follow no $ref out of the file.
+//
+// Specifications are often wrong in places. This package therefore reads one as
+// a plain tree, and only the parts that a request needs: a fault costs the
+// operations that reach it, and no others.
+package openapi
+
+import (
+	"errors"
+	"fmt"
+	"net/url"
+	"strconv"
+	"strings"
+
+	"mcpgate/internal/yamlfile"
+)
+
+type node = yamlfile.Node
+
+// A Spec is a parsed specification.
+type Spec struct {
+	root *node
+	// swagger is set for version 2.0.
+	swagger    bool
+	operations []*operation
+	// repeated are the keys that an object has twice. The first counts.
+	repeated yamlfile.Mistakes
+}
+
+// Parse reads a specification in JSON or YAML. The name is only for messages.
+func Parse(name string, data []byte) (*Spec, error) {
+	f := yamlfile.Parse(name, data)
+	if f.Root == nil {
+		return nil, f.Err()
+	}
+	s := &Spec{root: f.Root, repeated: f.Mistakes(), swagger: strings.HasPrefix(scalar(f.Root.Get("swagger")), "2")}
+	if !s.swagger && !strings.HasPrefix(scalar(f.Root.Get("openapi")), "3") {
+		return nil, fmt.Errorf("%s has no field openapi: 3.x or swagger: 2.0: give the specification itself, not a page about it", name)
+	}
+	if s.operations = s.listOperations(); len(s.operations) == 0 {
+		return nil, fmt.Errorf("%s has no operation under paths: give the file that lists the API's routes", name)
+	}
+	nameTools(s.operations)
+	return s, nil
+}
+
+// Title is the API's name for people. It may be empty.
+func (s *Spec) Title() string { return oneLine(scalar(s.root.Get("info").Get("title"))) }
+
+// scalar is the text of a string, or of a number that should have been quoted.
+func scalar(n *node) string {
+	if n.Kind() == '0' {
+		return string(n.JSON())
+	}
+	return strings.TrimSpace(n.Text())
+}
+
+// resolve follows references until it reaches a value.
+func (s *Spec) resolve(n *node) (_ *node, err error) {
+	for range maxDepth {
+		if n.Get("$ref").Kind() != '"' {
+			return n, nil
+		}
+		if n, err = s.lookup(n.Get("$ref").Text()); err != nil {
+			return nil, err
+		}
+	}
+	return nil, errors.New("a $ref leads back to itself")
+}
+
+var unescapeStep = strings.NewReplacer("~1", "/", "~0", "~")
+
+func (s *Spec) lookup(ref string) (*node, error) {
+	pointer, local := strings.CutPrefix(ref, "#")
+	if !local {
+		return nil, fmt.Errorf("$ref %q is outside the file, and is not fetched: bundle the specification into one file", ref)
+	}
+	if decoded, err := url.PathUnescape(pointer); err == nil {
+		pointer = decoded
+	}
+	n := s.root
+	for step := range strings.SplitSeq(strings.TrimPrefix(pointer, "/"), "/") {
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Items()) {
+			n = n.Items()[i]
+		} else if n = n.Get(unescapeStep.Replace(step)); n == nil {
+			return nil, fmt.Errorf("$ref %q points at nothing", ref)
+		}
+	}
+	return n, nil
+}

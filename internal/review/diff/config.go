@@ -1,0 +1,113 @@
+package diff
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"net/url"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"mcpgate/gate/identity"
+	"mcpgate/internal/config"
+	"mcpgate/internal/yamlfile"
+)
+
+// An endpoint's settings may hold secrets.
+type endpoint struct {
+	config.Endpoint
+	settings settings
+	// file is the config's top level, but for its endpoints.
+	file  settings
+	tools *toolset
+}
+
+func (r Reader) readConfig(f *yamlfile.File) (*Side, error) {
+	// A pipe has no folder. The working one would give it the other side's catalogs, and so hide their edits.
+	if info, err := os.Stat(f.Name); err != nil || !info.Mode().IsRegular() {
+		for _, e := range f.Root.Get("endpoints").Items() {
+			if name := e.Get("catalog").Text(); !strings.HasPrefix(name, "builtin:") && !filepath.IsAbs(name) {
+				return nil, fmt.Errorf("a config from a pipe has no %q beside it: check out its folder, as with `git worktree add ../old main`", name)
+			}
+		}
+	}
+	c, err := config.Outline(f)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nCorrect this and try again", err)
+	}
+	side, file := new(Side), decode(f.Root)
+	for i, written := range as[[]any](file["endpoints"]) {
+		e := c.Endpoints[i]
+		tools, err := reread(e.Catalog)
+		if err != nil {
+			return nil, fmt.Errorf("%w: try again", err)
+		}
+		side.endpoints = append(side.endpoints, endpoint{e, r.endpointSettings(e, as[settings](written)), file, tools})
+	}
+	delete(file, "endpoints")
+	dropAnchors(file)
+	return side, nil
+}
+
+var loopback = []string{"localhost", "127.0.0.1", "::1"}
+
+func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
+	delete(s, "catalog") // its tools are compared, wherever they lie
+	s["path"], s["sessions"] = e.Path, e.Sessions
+	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), func(host string) bool { return slices.Contains(loopback, host) })
+	maps.Copy(group(s, "limits"), settings{
+		"rate":           cmp.Or(e.Limits.Rate, r.Limits.Rate),
+		"inFlight":       cmp.Or(e.Limits.InFlight, r.Limits.InFlight),
+		"callerInFlight": cmp.Or(e.Limits.CallerInFlight, r.Limits.CallerInFlight),
+	})
+	if e.Upstream.Notary {
+		s["upstream"] = settings{"url": "notary"}
+	}
+	upstream := group(s, "upstream")
+	fillService(upstream, e.Upstream.Headers)
+	upstream["clientAddressHeader"] = strings.ToLower(e.Upstream.ClientAddressHeader)
+
+	auth := as[settings](s["auth"])
+	switch a := e.Auth; {
+	case a.Identify != nil:
+		id := group(auth, "identify")
+		id["forwardKey"] = a.Identify.ForwardKey
+		fillService(id, a.Identify.Headers)
+		fillMapping(id, a.Identify.Mapping)
+	case a.OAuth != nil:
+		oauth := group(auth, "oauth")
+		oauth["resource"] = plainURL(as[string](oauth["resource"]))
+		oauth["audience"], oauth["scopes"] = cmp.Or(a.OAuth.Audience, as[string](oauth["resource"])), a.OAuth.Scopes
+		fillMapping(oauth, a.OAuth.Mapping)
+	case a.SPIFFE != nil:
+		group(auth, "spiffe")["allow"] = a.SPIFFE.Allow
+	}
+	return s
+}
+
+func fillService(s settings, headers map[string]string) {
+	s["url"], s["caFile"] = plainURL(as[string](s["url"])), filepath.Clean(as[string](s["caFile"]))
+	lower := settings{}
+	for name, value := range headers {
+		lower[strings.ToLower(name)] = value
+	}
+	s["headers"] = lower
+}
+
+func fillMapping(s settings, m identity.Mapping) {
+	s["actor"], s["policy"] = settingsOf(m.Actor), settingsOf(m.Policy)
+}
+
+// plainURL drops what makes no difference to where a URL leads.
+func plainURL(text string) string {
+	text = strings.TrimRight(strings.TrimSpace(text), "/")
+	u, err := url.Parse(text)
+	if err != nil || strings.Contains(text, "${") {
+		return text
+	}
+	usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), usualPort)
+	return u.String()
+}

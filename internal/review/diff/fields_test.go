@@ -1,0 +1,143 @@
+package diff
+
+import (
+	"os"
+	"path"
+	"slices"
+	"strings"
+	"testing"
+
+	"mcpgate/internal/review"
+)
+
+const (
+	byURL    = "SHOP.auth.identify.path=null; SHOP.auth.identify.url=https://id.example.com/hunter2"
+	byOAuth  = "SHOP.auth={oauth: {issuer: '${ISSUER}', resource: 'https://x.example/mcp', policy: {staff: {at: groups, has: staff}}}}"
+	oneValue = "TOOL.query=[tags, count]; TOOL.input.properties.text={type: string}"
+)
+
+// everyField changes each field of the two formats. The first edit of each names the field.
+var everyField = []change{
+	{"name=store", "note", "note", ""},
+	{"instructions=Sell.", "note", "note", ""},
+	{"timeout=1s", "review", "note", ""},
+	{"deduplicates=true", "looser", "breaking", ""},
+	{"envelope.result=body", "breaking", "breaking", ""},
+	{"envelope.errorCode=code", "review", "review", ""},
+	{"envelope.errorMessage=text", "review", "review", ""},
+	{"identityArguments.userId=actor.id + 'x'", "review", "review", ""},
+	{"access.buyer.require='true'", "review", "review", ""},
+	{"access.buyer.error=denied", "review", "review", ""},
+	{"access.buyer.detail=No.", "note", "note", ""},
+
+	{"TOOL.name=other", "breaking review note", "breaking review note", ""},
+	{"TOOL.title=Order", "note", "note", ""},
+	{"TOOL.description=Buy.", "note", "note", ""},
+	{"TOOL.aliases.1=get", "note", "breaking", ""},
+	{"TOOL.route=POST /other/{id}", "breaking", "breaking", ""},
+	{"tools.1.answer='1'", "review", "review", ""},
+	{"TOOL.input.properties.count.maximum=5", "breaking", "looser", ""},
+	{"TOOL.synonyms.amount=count", "note", "breaking", ""},
+	{"TOOL.defaults.count=1", "review", "review", ""},
+	{"TOOL.query.1=count", "review", "review", ""},
+	{"TOOL.headers.count=X-Count", "review", "review", ""},
+	{"TOOL.body=all", "review", "review", ""},
+	{"TOOL.bodyArgument=text", "review", "review", oneValue},
+	{"TOOL.contentType=application/x-www-form-urlencoded", "review", "review", ""},
+	{"TOOL.rename.count=n", "review", "review", ""},
+	{"TOOL.styles.tags=comma", "review", "review", ""},
+	{"TOOL.write=false", "looser", "breaking", "TOOL.idempotency=none"},
+	{"tools.1.public=true", "looser", "breaking", ""},
+	{"TOOL.idempotency=required", "breaking", "looser", ""},
+	{"TOOL.idempotency=none", "looser", "note", ""},
+	{"TOOL.secretResult=true", "note", "looser", ""},
+	{"TOOL.priority=low", "review", "note", ""},
+	{"TOOL.timeout=1m", "note", "review", ""},
+	{"TOOL.access.0=null", "looser", "breaking", ""},
+	{"TOOL.scopes.0=buy", "breaking", "looser", byOAuth},
+	{"TOOL.rules.0.require=args.count < 5.0", "review", "review", ""},
+	{"TOOL.rules.0.error=too_many", "review", "review", ""},
+	{"TOOL.rules.0.detail=Fewer.", "note", "note", ""},
+	{"TOOL.quotas.0.per=all", "breaking", "looser", ""},
+	{"TOOL.quotas.0.rate=61/m", "looser", "breaking", ""},
+	{"TOOL.annotations.readOnly=true", "review", "note", ""},
+	{"TOOL.annotations.destructive=false", "review", "note", ""},
+	{"TOOL.annotations.idempotent=true", "review", "note", ""},
+	{"TOOL.annotations.openWorld=false", "review", "note", ""},
+
+	{"SHOP.name=store", "review", "review", ""},
+	{"SHOP.path=/v2", "breaking", "breaking", ""},
+	{"endpoints.0.catalog=shop.yaml", "breaking review note", "breaking looser review note", ""},
+	{"SHOP.sessions=true", "looser", "breaking", ""},
+	{"SHOP.origins.1=b.example", "looser", "breaking", ""},
+	{"SHOP.dialect=kenwea", "review", "breaking", ""},
+	{"SHOP.limits.rate=30/m", "breaking", "looser", ""},
+	{"SHOP.limits.inFlight=2000", "looser", "breaking", ""},
+	{"SHOP.limits.callerInFlight=1", "breaking", "looser", ""},
+	{"SHOP.upstream.url=${UNSET_URL}/hunter3", "looser", "looser", ""},
+	{"SHOP.upstream.caFile=other.pem", "review", "review", ""},
+	{"SHOP.upstream.headers.X-Token=hunter3", "review", "review", ""},
+	{"SHOP.upstream.clientAddressHeader=X-Client", "review", "review", ""},
+	{"SHOP.auth.identify.path=/who", "looser", "looser", ""},
+	{"SHOP.auth.identify.url=https://id.example.com/hunter3", "looser", "looser", byURL},
+	{"SHOP.auth.identify.caFile=id.pem", "review", "review", byURL},
+	{"SHOP.auth.identify.headers.X-Token=hunter3", "review", "review", byURL},
+	{"SHOP.auth.identify.forwardKey=true", "looser", "breaking", byURL},
+	{"SHOP.auth.identify.actor.id=user.email", "review", "review", ""},
+	{"SHOP.auth.identify.policy.staff=active", "review", "review", ""},
+	{"SHOP.auth.identify.policy.staff.at=tags", "review", "review", ""},
+	{"SHOP.auth.identify.policy.staff.has=guest", "review", "review", ""},
+	{"SHOP.auth.oauth.issuer=https://id.example.com", "breaking looser", "breaking looser", byOAuth},
+	{"SHOP.auth.oauth.resource=https://y.example/mcp", "breaking looser", "breaking looser", byOAuth},
+	{"SHOP.auth.oauth.audience=shop", "breaking looser", "breaking looser", byOAuth},
+	{"SHOP.auth.oauth.jwksUrl=https://id.example.com/keys", "looser", "looser", byOAuth},
+	{"SHOP.auth.oauth.caFile=id.pem", "review", "review", byOAuth},
+	{"SHOP.auth.oauth.scopes.0=shop", "breaking", "looser", byOAuth},
+	{"SHOP.auth.oauth.actor.id=email", "review", "review", byOAuth},
+	{"SHOP.auth.oauth.policy.staff=active", "review", "review", byOAuth},
+	{"SHOP.auth.oauth.policy.staff.at=tags", "review", "review", byOAuth},
+	{"SHOP.auth.oauth.policy.staff.has=guest", "review", "review", byOAuth},
+	{"SHOP.auth.spiffe.allow.0=spiffe://a/ns/*", "looser", "breaking", "SHOP.auth={spiffe: {allow: [spiffe://a/ns/shop/*]}}"},
+	{"endpoints.2.auth.sameAs=shop", "breaking looser", "breaking looser", "endpoints.2={name: b, path: /b, catalog: shop.yaml, upstream: notary, auth: {sameAs: first}}"},
+}
+
+// leaves lists the fields of a format, as patterns in which * is a key or an index.
+func leaves(root, schema settings, at string) (fields []string) {
+	if ref, ok := schema["$ref"].(string); ok {
+		return leaves(root, as[settings](group(root, "$defs")[path.Base(ref)]), at)
+	}
+	for _, branch := range as[[]any](schema["anyOf"]) {
+		fields = append(fields, leaves(root, as[settings](branch), at)...)
+	}
+	for name, property := range as[settings](schema["properties"]) {
+		fields = append(fields, leaves(root, as[settings](property), path.Join(at, name))...)
+	}
+	for _, keyword := range []string{"additionalProperties", "items"} {
+		if inner, ok := schema[keyword].(settings); ok && schema["pattern"] == nil {
+			fields = append(fields, leaves(root, inner, at+"/*")...)
+		}
+	}
+	if fields == nil {
+		return []string{at}
+	}
+	return fields
+}
+
+func TestEveryFieldIsNoticed(t *testing.T) {
+	var touched []string
+	for _, c := range everyField {
+		c.check(t)
+		field, _, _ := strings.Cut(shorthand.Replace(c.edit), "=")
+		for field = strings.ReplaceAll(field, ".", "/"); field != "."; field = path.Dir(field) {
+			touched = append(touched, field)
+		}
+	}
+	for _, file := range []string{"../../server/config/config.schema.json", "../../../catalog/catalog.schema.json"} {
+		root := as[settings](must(review.Decode(must(os.ReadFile(file)))))
+		for _, field := range leaves(root, root, "") {
+			if !slices.ContainsFunc(touched, func(edit string) bool { return must(path.Match(field, edit)) }) {
+				t.Errorf("%s has the field %s: add a change of it to everyField", path.Base(file), field)
+			}
+		}
+	}
+}

@@ -1,0 +1,102 @@
+package diff
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf16"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/review"
+)
+
+// JSON writes the report for programs.
+func (r *Report) JSON() string {
+	counts := map[Level]int{}
+	for _, level := range levels {
+		counts[level] = r.Count(level)
+	}
+	text, _ := json.Marshal(struct { // a finding holds only what was decoded, and plain values
+		Counts map[Level]int `json:"counts"`
+		*Report
+	}{counts, r}, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	return Printable(string(text)) + "\n"
+}
+
+// String writes the report for people. A change that several tools share is told once.
+func (r *Report) String() string {
+	var order []entry
+	tools := map[entry][]string{}
+	for _, f := range r.Findings {
+		e := entry{f.Level, f.Endpoint, f.Field, f.Detail, valueText(f.Before), valueText(f.After)}
+		if tools[e] == nil {
+			order = append(order, e)
+		}
+		tools[e] = append(tools[e], f.Tool)
+	}
+	var lines []string
+	for _, e := range order {
+		lines = append(lines, e.lines(slices.Compact(tools[e]))...)
+	}
+	if len(lines) > 0 {
+		lines = append(lines, "")
+	}
+	lines = append(append(lines, r.Caveats...), r.summary())
+	var out strings.Builder
+	for _, line := range lines {
+		out.WriteString(Printable(strings.ReplaceAll(line, "\n", `\n`)) + "\n")
+	}
+	return out.String()
+}
+
+// An entry is a finding without its tool.
+type entry struct {
+	level                                  Level
+	endpoint, field, detail, before, after string
+}
+
+func (e entry) lines(tools []string) []string {
+	parts := slices.DeleteFunc([]string{e.endpoint, strings.Join(tools, ", "), e.field, e.detail}, func(part string) bool { return part == "" })
+	lines := []string{fmt.Sprintf("%-9s %s", e.level, strings.Join(parts, ": "))}
+	if e.before != "" {
+		lines = append(lines, "          - "+e.before)
+	}
+	if e.after != "" {
+		lines = append(lines, "          + "+e.after)
+	}
+	return lines
+}
+
+// valueText is never cut short, since the end of a description can hide an instruction.
+func valueText(value any) string {
+	if text, ok := value.(string); ok || value == nil {
+		return text
+	}
+	return review.Encode(value)
+}
+
+func (r *Report) summary() string {
+	if len(r.Findings) == 0 {
+		return "No changes."
+	}
+	return fmt.Sprintf("Breaking: %d. Looser: %d. Needing review: %d. Notes: %d.", r.Count(Breaking), r.Count(Looser), r.Count(Review), r.Count(Note))
+}
+
+// Printable escapes, as JSON would, whatever could steer a terminal or hide from
+// a reader. It keeps line breaks.
+func Printable(text string) string {
+	var out strings.Builder
+	for _, r := range text {
+		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
+			out.WriteRune(r)
+			continue
+		}
+		for _, unit := range utf16.AppendRune(nil, r) {
+			fmt.Fprintf(&out, `\u%04x`, unit)
+		}
+	}
+	return out.String()
+}

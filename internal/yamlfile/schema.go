@@ -1,0 +1,78 @@
+package yamlfile
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+
+	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"mcpgate/internal/violation"
+)
+
+// A Format is the JSON Schema of one kind of file.
+type Format struct {
+	schema func() *jsonschema.Schema
+}
+
+// NewFormat wraps an embedded schema. It is compiled on first use, and panics
+// then if it is broken.
+func NewFormat(schema []byte) Format {
+	return Format{sync.OnceValue(func() *jsonschema.Schema {
+		const url = "mcpgate:///format"
+		compiler := jsonschema.NewCompiler()
+		document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
+		if err = cmp.Or(err, compiler.AddResource(url, document)); err != nil {
+			panic(err)
+		}
+		return compiler.MustCompile(url)
+	})}
+}
+
+// Validate reports every place where the file departs from its format.
+func (f *File) Validate(format Format) {
+	if f.Root != nil {
+		f.Root.explain(format.schema().Validate(f.Root.Value()), nil, format.schema())
+	}
+}
+
+// Explain reports each cause of a failed validation of n's value at its own
+// line. The name is the path by which the messages call n.
+func (n *Node) Explain(failure error, name ...string) { n.explain(failure, name, nil) }
+
+func (n *Node) explain(failure error, name []string, schema *jsonschema.Schema) {
+	for _, v := range violation.List(failure, math.MaxInt) {
+		at, exists := n.nearest(v.Path)
+		if v.Unknown && schema != nil {
+			v.Problem += ": use one of " + strings.Join(fieldsAt(schema, v.Path[:len(v.Path)-1]), ", ")
+		} else if v.OrObject && schema != nil {
+			v.Problem += ", whose fields can be " + strings.Join(fieldsAt(schema, v.Path), ", ")
+		}
+		n.file.mistakef(at.Line, "%s %s", cmp.Or(violation.Field(slices.Concat(name, v.Path)), "the file"), v.Problem)
+		at.invalid = at.invalid || exists && at.children == nil
+	}
+}
+
+// fieldsAt lists the fields that a format allows in the object at a path.
+func fieldsAt(schema *jsonschema.Schema, path []string) []string {
+	if schema == nil {
+		return nil
+	}
+	var fields []string
+	for _, branch := range append([]*jsonschema.Schema{schema.Ref}, schema.AnyOf...) {
+		fields = append(fields, fieldsAt(branch, path)...)
+	}
+	if len(path) == 0 {
+		return append(fields, slices.Sorted(maps.Keys(schema.Properties))...)
+	}
+	other, _ := schema.AdditionalProperties.(*jsonschema.Schema)
+	if _, err := strconv.Atoi(path[0]); err == nil {
+		other = cmp.Or(schema.Items2020, other)
+	}
+	return append(fields, fieldsAt(cmp.Or(schema.Properties[path[0]], other), path[1:])...)
+}
