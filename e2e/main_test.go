@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -12,7 +12,7 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"mcpgate/catalog"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 	"mcpgate/mcpcore"
 )
 

@@ -16,7 +16,7 @@ import (
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 	"mcpgate/mcpcore"
 )
 

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"mcpgate/internal/bridge"
+	"mcpgate/internal/connect/bridge"
 	"mcpgate/mcpcore/client"
 )
 

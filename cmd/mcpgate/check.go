@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 func checkCommand() *cobra.Command {

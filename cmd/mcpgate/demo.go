@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/demo"
+	"mcpgate/internal/server/config"
 )
 
 const demoIntro = `Demo: a marketplace in memory. Nothing in it is real or kept. The notary is real.

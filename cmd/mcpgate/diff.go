@@ -7,8 +7,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"mcpgate/internal/config"
 	"mcpgate/internal/review/diff"
+	"mcpgate/internal/server/config"
 )
 
 // failingLevels are, by --fail-on, the levels that fail beside breaking and looser.

@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/doctor"
+	"mcpgate/internal/connect/doctor"
 	"mcpgate/mcpcore/client"
 )
 

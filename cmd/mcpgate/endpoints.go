@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/catalog"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 // endpointFlags choose what is served.

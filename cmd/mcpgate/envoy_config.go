@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/envoy"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 func envoyConfigCommand() *cobra.Command {

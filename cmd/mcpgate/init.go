@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/hosts"
+	"mcpgate/internal/connect/hosts"
 	"mcpgate/mcpcore/client"
 )
 

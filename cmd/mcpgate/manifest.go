@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/manifest"
+	"mcpgate/internal/connect/manifest"
 	"mcpgate/mcpcore/client"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/envoy"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 type runFlags struct {

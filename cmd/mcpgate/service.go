@@ -15,13 +15,13 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/catalog"
-	"mcpgate/internal/config"
-	"mcpgate/internal/processor"
+	"mcpgate/internal/server"
+	"mcpgate/internal/server/config"
 )
 
 // serviceFlags describe the processor's side of the gateway.
 type serviceFlags struct {
-	options    processor.Options
+	options    server.Options
 	ops        addressFlag
 	drainDelay time.Duration
 	envoyAdmin string // a Unix socket, or empty
@@ -44,7 +44,7 @@ func (f *serviceFlags) register(flags *pflag.FlagSet) {
 
 // A service is a running processor with its operations listener.
 type service struct {
-	*processor.Processor
+	*server.Processor
 	log    *slog.Logger
 	ops    *http.Server
 	opsURL string
@@ -71,7 +71,7 @@ func (f *serviceFlags) start(ctx context.Context, cfg *config.Config, l net.List
 	}
 	o.Config, o.Version, o.Log = cfg, buildVersion(), newLog()
 	slog.SetDefault(o.Log) // for the libraries' own lines
-	p, err := processor.New(ctx, o)
+	p, err := server.New(ctx, o)
 	if err != nil {
 		opsListener.Close()
 		return nil, err

@@ -14,7 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 // TestGitea is the worked example of docs/import.md.

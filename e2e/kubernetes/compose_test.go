@@ -11,7 +11,7 @@ import (
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 func TestComposeCommandsRun(t *testing.T) {

@@ -16,7 +16,7 @@ import (
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 	"mcpgate/notary"
 	"mcpgate/notary/record"
 )

@@ -15,7 +15,7 @@ import (
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 	"mcpgate/notary"
 	"mcpgate/notary/npmtest"
 	"mcpgate/notary/record"

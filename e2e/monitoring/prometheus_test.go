@@ -16,7 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 // podJob labels its targets as a PodMonitor does, and follows the manual's bare job.

@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 // A fault strikes a call to replica a, after the upstream has received it.

@@ -10,7 +10,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {

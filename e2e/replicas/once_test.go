@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 func TestFiveHundredCallsAtOnceMakeOneDelivery(t *testing.T) {

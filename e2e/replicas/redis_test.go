@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 // sharesState checks that a session, a quota and a claim made on one replica

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 // rushLimit is the time limit of the tool rush. No test waits out that of buy.

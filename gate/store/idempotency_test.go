@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 func intent(key string) Intent {

@@ -11,7 +11,7 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/internal/redistest"
+	"mcpgate/internal/testkit/redistest"
 )
 
 func open(t *testing.T, address string) *Space {

@@ -11,7 +11,7 @@ import (
 	"strings"
 
 	"mcpgate/gate/identity"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
 )
 

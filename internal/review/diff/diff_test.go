@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"mcpgate/catalog"
-	"mcpgate/internal/config"
 	"mcpgate/internal/review"
+	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
 )
 

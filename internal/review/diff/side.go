@@ -11,8 +11,8 @@ import (
 	"strings"
 
 	"mcpgate/catalog"
-	"mcpgate/internal/config"
 	"mcpgate/internal/review"
+	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
 	"mcpgate/mcpcore/client"
 )

@@ -18,7 +18,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
 )
 

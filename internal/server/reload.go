@@ -1,10 +1,10 @@
-package processor
+package server
 
 import (
 	"context"
 	"time"
 
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 // The states of the files on disk.

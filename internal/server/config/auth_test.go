@@ -7,7 +7,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/gate/identity"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 func TestAuth(t *testing.T) {

@@ -1,4 +1,4 @@
-package processor
+package server
 
 import (
 	"cmp"
@@ -11,7 +11,7 @@ import (
 
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 func (p *Processor) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {

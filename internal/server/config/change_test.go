@@ -9,7 +9,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 func TestChanges(t *testing.T) {

@@ -1,4 +1,4 @@
-package processor
+package server
 
 import (
 	"cmp"

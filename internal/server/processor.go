@@ -1,6 +1,6 @@
-// Package processor puts the ext_proc service together from a config, and
+// Package server puts the ext_proc service together from a config, and
 // gives it a life cycle.
-package processor
+package server
 
 import (
 	"context"
@@ -18,7 +18,7 @@ import (
 	"mcpgate/extproc"
 	"mcpgate/gate"
 	"mcpgate/gate/store"
-	"mcpgate/internal/config"
+	"mcpgate/internal/server/config"
 )
 
 // Options configure a [Processor].
