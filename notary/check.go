@@ -11,7 +11,7 @@ import (
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
-	"mcpgate/notary/runner"
+	"mcpgate/sandbox/runner"
 )
 
 // A check is one call of [Notary.Check].

@@ -5,8 +5,8 @@ import (
 	"context"
 	"os"
 
-	"mcpgate/notary/runner"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
+	"mcpgate/sandbox/runner"
 )
 
 // The steps that are not a package's own.

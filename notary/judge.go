@@ -6,8 +6,8 @@ import (
 	"strings"
 
 	"mcpgate/notary/record"
-	"mcpgate/notary/sandbox"
 	"mcpgate/notary/scan"
+	"mcpgate/sandbox"
 )
 
 // evidence is all that is known of an artifact once it has been examined.

@@ -19,7 +19,7 @@ import (
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
-	"mcpgate/notary/runner"
+	"mcpgate/sandbox/runner"
 )
 
 const (

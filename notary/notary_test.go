@@ -22,8 +22,8 @@ import (
 	"mcpgate/notary/npm"
 	"mcpgate/notary/npmtest"
 	"mcpgate/notary/record"
-	"mcpgate/notary/runner"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
+	"mcpgate/sandbox/runner"
 )
 
 func TestMain(m *testing.M) {

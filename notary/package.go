@@ -13,10 +13,10 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/notary/archive"
+	"mcpgate/internal/archive"
 	"mcpgate/notary/npm"
-	"mcpgate/notary/runner"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
+	"mcpgate/sandbox/runner"
 )
 
 const maxManifestBytes = 4 << 20

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"mcpgate/notary/npmtest"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
 )
 
 // The fixtures are harmless: they touch only the sandbox's decoys and the test's own listener.

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
 )
 
 // An exitCode ends a command that has already said all there is to say.

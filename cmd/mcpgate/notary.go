@@ -18,7 +18,7 @@ import (
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
-	"mcpgate/notary/runner"
+	"mcpgate/sandbox/runner"
 )
 
 func notaryCommand() *cobra.Command {

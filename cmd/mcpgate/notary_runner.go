@@ -16,7 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/envoy"
-	"mcpgate/notary/runner"
+	"mcpgate/sandbox/runner"
 )
 
 func notaryRunnerCommand() *cobra.Command {

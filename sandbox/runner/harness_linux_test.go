@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"mcpgate/notary/runner"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
+	"mcpgate/sandbox/runner"
 )
 
 // Every script in these tests aims only at files, listeners and processes that its test made, and is bounded,

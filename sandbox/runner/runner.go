@@ -2,7 +2,7 @@
 // Unix socket, and gets back what the sandbox saw.
 package runner
 
-import "mcpgate/notary/sandbox"
+import "mcpgate/sandbox"
 
 // Input is one file or package that a job needs.
 type Input struct {

@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"mcpgate/notary/runner"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
+	"mcpgate/sandbox/runner"
 )
 
 func TestFilesOutsideAreOutOfReach(t *testing.T) {

@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
 )
 
 const (

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
 
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
 )
 
 type (

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"syscall"
 
-	"mcpgate/notary/archive"
+	"mcpgate/internal/archive"
 )
 
 // What all of a job's inputs may come to, unpacked.

@@ -13,8 +13,8 @@ import (
 	"sync"
 	"testing"
 
-	"mcpgate/notary/runner"
-	"mcpgate/notary/sandbox"
+	"mcpgate/sandbox"
+	"mcpgate/sandbox/runner"
 )
 
 func tarball(t *testing.T, name, content string) string {
