@@ -43,7 +43,7 @@ func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.
 			return Verdict{}, err
 		}
 	}
-	if x.replier.Form == mcpcore.Direct && x.wantsSession() && !c.caller.Anonymous() {
+	if x.replier.Form == mcpcore.KenweaDirect && x.wantsSession() && !c.caller.Anonymous() {
 		x.offerSession(x.endpoint.Store.SharedSession(c.caller.Key))
 	}
 

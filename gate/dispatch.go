@@ -17,7 +17,7 @@ func (x *Exchange) dispatch(ctx context.Context, body []byte) (Verdict, *mcpcore
 	x.replier.Version, err = mcpcore.Negotiate(&m, x.request.Headers)
 	modern := x.replier.Version.Modern()
 	if modern {
-		x.replier.Form = mcpcore.Stock
+		x.replier.Form = mcpcore.StandardClient
 	}
 
 	tools := x.endpoint.Catalog
@@ -50,7 +50,7 @@ func (x *Exchange) dispatch(ctx context.Context, body []byte) (Verdict, *mcpcore
 	case !direct:
 		return Verdict{}, mcpcore.MethodNotFound.Errorf("%s is a tool, not a method; call it with tools/call", mcpcore.Quote(m.Method))
 	default:
-		x.replier.Form = mcpcore.Direct
+		x.replier.Form = mcpcore.KenweaDirect
 		return x.callTool(ctx, tools.Lookup(m.Method), &m, m.Params)
 	}
 }

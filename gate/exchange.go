@@ -77,7 +77,7 @@ func (x *Exchange) Head(r Request) *mcpcore.Reply {
 	x.replier.Server = mcpcore.Server{Name: e.Catalog.Name, Version: x.gate.Version}
 	modern := mcpcore.Version(r.Headers.Single(mcpcore.HeaderVersion)).Modern()
 	if e.Kenwea && !modern && !r.Headers.AcceptsEventStream() {
-		x.replier.Form = mcpcore.Kenwea
+		x.replier.Form = mcpcore.KenweaClient
 	}
 	if door == metadataDoor {
 		return x.resourceMetadata()
@@ -95,7 +95,7 @@ func (x *Exchange) Head(r Request) *mcpcore.Reply {
 		return x.refuseMethod("GET")
 	case r.Method == http.MethodPost:
 		return x.checkPost()
-	case r.Method == http.MethodGet && x.replier.Form == mcpcore.Kenwea:
+	case r.Method == http.MethodGet && x.replier.Form == mcpcore.KenweaClient:
 		// Only for Kenwea's clients: a 200 sends stock ones into an endless loop of GETs.
 		return x.status(`{"status":"stream_ready","mode":"poll_or_event_stream"}`)
 	case r.Method == http.MethodDelete && e.Sessions && !modern:

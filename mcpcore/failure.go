@@ -55,13 +55,13 @@ func (r *Replier) Fail(err *Error) Reply {
 func (r *Replier) fail(err *Error, data failure) Reply {
 	// The SDKs show an error's message and drop its data, so the message has the detail.
 	switch {
-	case r.Form != Stock && err.Kind == InvalidToolCall:
+	case r.Form != StandardClient && err.Kind == InvalidToolCall:
 		return r.rpcError(http.StatusBadRequest, rpcError{codeKenwea, err.Name, data})
 	case r.Version.Modern() && err.Kind == MethodNotFound:
 		return r.rpcError(http.StatusNotFound, rpcError{err.Code, err.Detail, data})
 	case err.Code != 0:
 		return r.rpcError(err.Status, rpcError{err.Code, err.Detail, data})
-	case r.Form != Stock:
+	case r.Form != StandardClient:
 		return r.rpcError(err.Status, rpcError{codeKenwea, err.Name, data})
 	case err.Kind == InvalidSession: // the status that tells a client to initialize again
 		return r.rpcError(http.StatusNotFound, rpcError{codeRefused, err.Error(), data})

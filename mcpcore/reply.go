@@ -23,16 +23,16 @@ func JSON(status int, body []byte) Reply {
 type Form int
 
 const (
-	// Stock is for the official SDKs and what is built on them. They die on,
+	// StandardClient is for the official SDKs and what is built on them. They die on,
 	// or lose the message of, most HTTP errors, so a failed tool call is an
 	// HTTP 200 result with isError.
-	Stock Form = iota
-	// Kenwea is for Kenwea's clients, which see a failure only in a JSON-RPC
+	StandardClient Form = iota
+	// KenweaClient is for Kenwea's clients, which see a failure only in a JSON-RPC
 	// error with an HTTP status to match.
-	Kenwea
-	// Direct is Kenwea's form for a call whose method is the tool's name. Its
+	KenweaClient
+	// KenweaDirect is Kenwea's form for a call whose method is the tool's name. Its
 	// result is the tool's value, bare.
-	Direct
+	KenweaDirect
 )
 
 // A Server says what is answering.

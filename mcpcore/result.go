@@ -46,7 +46,7 @@ func (r *Replier) Replay(value jsontext.Value) Reply {
 }
 
 func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
-	if r.Form == Direct {
+	if r.Form == KenweaDirect {
 		return JSON(http.StatusOK, append(appendClean(r.open(len(value)), value), '}'))
 	}
 	out := r.openResult(len(value)*9/4, replayed) // twice over, and once with escapes

@@ -45,7 +45,7 @@ func FuzzResult(f *testing.F) {
 // Inside the reply, the deepest value that can be read is too deep for an encoder.
 func TestTheDeepestValueIsPassedOn(t *testing.T) {
 	value := strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000)
-	for _, form := range []Form{Stock, Direct} {
+	for _, form := range []Form{StandardClient, KenweaDirect} {
 		r := Replier{Form: form, Version: V20251125, ID: jsontext.Value("1")}
 		if body := r.Result(jsontext.Value(value)).Body; !bytes.Contains(body, []byte(value)) {
 			t.Errorf("form %d: got %.100s", form, body)
