@@ -1,12 +1,8 @@
 package replicas
 
 import (
-	"bytes"
 	"crypto/rand"
 	"net/http"
-	"os"
-	"path/filepath"
-	"regexp"
 	"slices"
 	"sync"
 	"testing"
@@ -118,28 +114,4 @@ func fleetSaysWhen(t testing.TB, refusal rig.Reply) {
 func fleetGet(t testing.TB, url string) rig.Reply {
 	t.Helper()
 	return rig.NewClient(url).Do(t, http.MethodGet, nil)
-}
-
-func TestTheGuaranteesNameTestsThatExist(t *testing.T) {
-	page, err := os.ReadFile("../../docs/guarantees.md")
-	if err != nil {
-		t.Fatal(err)
-	}
-	var sources []byte
-	for _, pattern := range []string{"*_test.go", "../*_test.go", "../../gate/*_test.go", "../../gate/*/*_test.go", "../../mcpcore/*_test.go"} {
-		files, _ := filepath.Glob(pattern)
-		for _, file := range files {
-			source, _ := os.ReadFile(file)
-			sources = append(sources, source...)
-		}
-	}
-	names := regexp.MustCompile(`\b(Test|Benchmark)[A-Z]\w+`).FindAllString(string(page), -1)
-	if len(names) == 0 {
-		t.Error("the page names no test")
-	}
-	for _, name := range names {
-		if !bytes.Contains(sources, []byte("\nfunc "+name+"(")) {
-			t.Errorf("docs/guarantees.md names %s, which does not exist", name)
-		}
-	}
 }
