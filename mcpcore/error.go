@@ -1,24 +1,27 @@
 package mcpcore
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"strconv"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // A Kind is one way in which a request can fail. docs/errors.md lists them.
 type Kind struct {
-	// Name is what programs branch on.
+	// Name is the stable identifier that client programs branch on.
 	Name string
-	// Status is the HTTP status, in the forms of error that show one.
+	// Status is the HTTP status, for the forms that report errors through it.
 	Status int
-	// Code is set when the protocol itself was broken, and is the code that
-	// JSON-RPC or MCP gives that mistake.
+	// Code is the code that JSON-RPC or MCP assigns to a protocol error. It is
+	// zero for every other kind.
 	Code int
 }
 
-// Mistakes in the protocol.
+// Protocol errors.
 var (
 	ParseError           = Kind{"parse_error", http.StatusBadRequest, -32700}
 	InvalidRequest       = Kind{"invalid_request", http.StatusBadRequest, -32600}
@@ -59,18 +62,18 @@ var (
 	StateUnavailable       = Kind{Name: "state_unavailable", Status: http.StatusServiceUnavailable}
 )
 
-// An Error is a failure as the caller will learn of it. Functions return the
-// concrete type, so that nothing meant for a log can reach the wire.
+// An Error is a failure that is safe to send to the caller. Functions return
+// this concrete type, so that an error meant for the log cannot reach the wire.
 type Error struct {
 	Kind
 	// Detail names the cause, and says what to do about it.
 	Detail string
-	// RetryAfter is set where waiting helps.
+	// RetryAfter is how long to wait before a retry, or zero if waiting does not help.
 	RetryAfter time.Duration
-	// Challenge says how to authenticate, where a plain Bearer does not.
+	// Challenge is the WWW-Authenticate header. If it is empty, a 401 gets "Bearer".
 	Challenge string
 
-	requested Version // the version that was refused
+	requested Version // the version that an UnsupportedVersion error refused
 }
 
 // Errorf returns an error of this kind.
@@ -78,32 +81,105 @@ func (k Kind) Errorf(format string, args ...any) *Error {
 	return &Error{Kind: k, Detail: fmt.Sprintf(format, args...)}
 }
 
-// After sets the time to wait before another try, and returns e.
+// After sets RetryAfter, and returns e.
 func (e *Error) After(wait time.Duration) *Error {
 	e.RetryAfter = wait
 	return e
 }
 
-// Challenging sets the WWW-Authenticate header, and returns e.
+// Challenging sets Challenge, and returns e.
 func (e *Error) Challenging(challenge string) *Error {
 	e.Challenge = challenge
 	return e
 }
 
-// BlamesCredential reports whether another credential could help. Clients act
-// on that only when they see it in the HTTP status.
+// BlamesCredential reports whether the request might succeed with another
+// credential. It is false for a nil error. Clients reauthenticate only when the
+// HTTP status says so, so these errors keep their status in every form.
 func (e *Error) BlamesCredential() bool {
 	return e != nil && (e.Status == http.StatusUnauthorized || e.Challenge != "")
 }
 
 func (e *Error) Error() string { return e.Name + ": " + e.Detail }
 
-// Quote prepares a caller's text for a detail: quoted, and cut short so that
-// an error is never as large as the request that caused it.
+// Quote quotes a caller's text for use in an error's detail. It truncates long
+// text, so that an error is never as large as the request that caused it.
 func Quote(text string) string {
-	const most = 256
-	if len(text) > most {
-		return strconv.Quote(text[:most]) + "..."
+	const limit = 256
+	if len(text) > limit {
+		return strconv.Quote(text[:limit]) + "..."
 	}
 	return strconv.Quote(text)
+}
+
+const (
+	// codeKenwea is the code of every refusal in Kenwea's form.
+	codeKenwea = -32000
+	// codeRefused is the code of a refusal that a standard client cannot get as a
+	// tool result. It lies outside the ranges that JSON-RPC and MCP reserve.
+	codeRefused = -31000
+)
+
+// errorData is the text of an isError result, and the data of a JSON-RPC error.
+type errorData struct {
+	Error             string    `json:"error"`
+	Detail            string    `json:"detail"`
+	RequestID         string    `json:"requestId"`
+	RetryAfterSeconds int       `json:"retryAfterSeconds,omitzero"`
+	Supported         []Version `json:"supported,omitzero"`
+	Requested         Version   `json:"requested,omitzero"`
+}
+
+type rpcError struct {
+	Code    int       `json:"code"`
+	Message string    `json:"message"`
+	Data    errorData `json:"data"`
+}
+
+// Fail renders an error in the caller's [Form].
+func (r *Replier) Fail(err *Error) Reply {
+	data := errorData{
+		Error: err.Name, Detail: err.Detail, RequestID: r.RequestID,
+		RetryAfterSeconds: int((err.RetryAfter + time.Second - 1) / time.Second),
+	}
+	if err.Kind == UnsupportedVersion {
+		data.Supported, data.Requested = Versions, err.requested
+	}
+	reply := r.errorInForm(err, data)
+	if data.RetryAfterSeconds > 0 {
+		reply.Headers.Add("retry-after", strconv.Itoa(data.RetryAfterSeconds))
+	}
+	if reply.Status == http.StatusUnauthorized || err.Challenge != "" {
+		reply.Headers.Add("www-authenticate", cmp.Or(err.Challenge, "Bearer"))
+	}
+	return reply
+}
+
+func (r *Replier) errorInForm(err *Error, data errorData) Reply {
+	// The SDKs show an error's message and drop its data, so the message has the detail.
+	switch {
+	case r.Form != StandardClient && err.Kind == InvalidToolCall:
+		return r.rpcError(http.StatusBadRequest, rpcError{codeKenwea, err.Name, data})
+	case r.Version.Modern() && err.Kind == MethodNotFound:
+		return r.rpcError(http.StatusNotFound, rpcError{err.Code, err.Detail, data})
+	case err.Code != 0:
+		return r.rpcError(err.Status, rpcError{err.Code, err.Detail, data})
+	case r.Form != StandardClient:
+		return r.rpcError(err.Status, rpcError{codeKenwea, err.Name, data})
+	case err.Kind == InvalidSession: // the status that tells a client to initialize again
+		return r.rpcError(http.StatusNotFound, rpcError{codeRefused, err.Error(), data})
+	case err.BlamesCredential() || r.ID == nil:
+		return r.rpcError(err.Status, rpcError{codeRefused, err.Error(), data})
+	case !r.ToolCall:
+		return r.rpcError(http.StatusOK, rpcError{codeRefused, err.Error(), data})
+	}
+	return r.ToolError(marshal(data))
+}
+
+func (r *Replier) rpcError(status int, e rpcError) Reply {
+	return JSON(status, marshal(struct {
+		JSONRPC string         `json:"jsonrpc"`
+		ID      jsontext.Value `json:"id,omitzero"`
+		Error   rpcError       `json:"error"`
+	}{"2.0", r.ID, e}))
 }

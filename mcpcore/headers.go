@@ -11,7 +11,8 @@ const (
 	HeaderSession = "mcp-session-id"
 	HeaderMethod  = "mcp-method"
 	HeaderName    = "mcp-name"
-	headerParam   = "mcp-param-"
+	// HeaderParamPrefix starts the header of a [MirroredArgument].
+	HeaderParamPrefix = "mcp-param-"
 )
 
 // A Header is one HTTP header. Its name is in lower case.
@@ -27,9 +28,9 @@ func (h *Headers) Add(name, value string) {
 	}
 }
 
-// Lookup returns a header's value without surrounding blanks. A header sent
-// twice with one value counts once. Different values are joined by commas, so
-// that none can hide behind another.
+// Lookup returns a header's value without surrounding whitespace. A header sent
+// twice with the same value counts once. Different values are joined by commas,
+// so that a check sees all of them.
 func (h Headers) Lookup(name string) (value string, found bool) {
 	for _, header := range h {
 		if header.Name != name {
@@ -45,14 +46,14 @@ func (h Headers) Lookup(name string) (value string, found bool) {
 	return value, found
 }
 
-// Get is [Headers.Lookup] for callers to whom absent and empty are the same.
+// Get is [Headers.Lookup] for callers that treat an absent header as empty.
 func (h Headers) Get(name string) string {
 	value, _ := h.Lookup(name)
 	return value
 }
 
-// Single is [Headers.Get] for a header that takes one value. It drops equal
-// copies that were joined on the way, as fetch does when both an SDK and its
+// Single is [Headers.Get] for a header that takes one value. It reduces
+// "a, a" to "a", because fetch joins the two copies when both an SDK and its
 // user set the header.
 func (h Headers) Single(name string) string {
 	value := h.Get(name)
@@ -69,8 +70,8 @@ func (h Headers) Single(name string) string {
 	return first
 }
 
-// AcceptsEventStream reports whether Accept names text/event-stream, as that
-// of every stock client does.
+// AcceptsEventStream reports whether Accept names text/event-stream. Every
+// standard client's does.
 func (h Headers) AcceptsEventStream() bool {
 	return strings.Contains(strings.ToLower(h.Get("accept")), "text/event-stream")
 }

@@ -1,9 +1,14 @@
-// Package mcpcore is the Model Context Protocol as a tools-only, JSON-only
-// HTTP server speaks it: [Parse] reads a message, [Negotiate] decides its
-// version, and a [Replier] renders results and errors for that caller.
+// Package mcpcore implements the Model Context Protocol for a server that has
+// only tools and responds only in JSON. [Parse] reads a message, [Negotiate]
+// decides its version, and a [Replier] renders the result or the error.
 //
-// It does no I/O. Ids, arguments and results stay raw JSON throughout, so
-// numbers keep their digits.
+// A "legacy" version is one from 2025, which starts with an initialize handshake
+// and may use a session. The "modern" version, 2026-07-28, has neither: each
+// request names its version in params._meta.
+//
+// The package does no I/O. Package client is the HTTP client, and package stdio
+// frames messages on standard streams. Ids, arguments and results stay raw JSON
+// throughout, so numbers keep their digits.
 package mcpcore
 
 const (
@@ -11,9 +16,9 @@ const (
 	MaxRequestBytes = 1 << 20
 	// MaxDepth is the deepest nesting of objects and arrays in a request.
 	MaxDepth = 64
-	// MaxAnswerBytes is the largest upstream body that becomes a result.
+	// MaxAnswerBytes is the largest upstream response body that becomes a result.
 	MaxAnswerBytes = 8 << 20
-	// MaxReplyBytes bounds a rendered reply. At worst every byte of the answer
-	// is escaped to six, and the id fills the request.
+	// MaxReplyBytes bounds a rendered reply. At worst every upstream byte is
+	// escaped as six, and the id is as large as the request.
 	MaxReplyBytes = 6*MaxAnswerBytes + 2*MaxRequestBytes
 )

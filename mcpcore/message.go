@@ -7,11 +7,11 @@ import (
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"mcpgate/internal/bom"
 )
 
-// The methods that a tools-only server answers.
+// The methods that a tools-only server implements.
 const (
 	MethodInitialize = "initialize"
 	MethodPing       = "ping"
@@ -32,23 +32,39 @@ type Message struct {
 	params params
 }
 
-// ErrTooLarge is the refusal of a body over [MaxRequestBytes].
+// ErrTooLarge returns the error for a body over [MaxRequestBytes].
 func ErrTooLarge() *Error {
 	return RequestTooLarge.Errorf("the request body is over the limit of 1 MiB (%d bytes)", MaxRequestBytes)
 }
 
-// Parse reads a request body. Even with an error, the message holds the id if
-// that could be read, since some clients cannot recover from an error without one.
+// Parse reads the body of an HTTP request. Even on an error, the message holds
+// the id if that could be read, since some clients cannot recover from an error
+// that has none.
 func Parse(body []byte) (Message, *Error) {
 	if len(body) > MaxRequestBytes {
 		return Message{}, ErrTooLarge()
 	}
-	body = bytes.Trim(withoutBOM(body), " \t\r\n")
+	return parse(bytes.Trim(bom.Decode(body), " \t\r\n"), checkStrictJSON)
+}
 
-	// The members are read before the scan, so that its errors have the id.
+// ParseEnvelope is [Parse] for a server that checks a tool's arguments itself.
+// The message must be valid under [Lenient]. ParseEnvelope sets no limits, and
+// refuses a repeated key only in the message itself and in its params.
+func ParseEnvelope(message jsontext.Value) (Message, *Error) {
+	return parse(message, func(body []byte) *Error {
+		if repeatsKey(body) || repeatsKey(Select(body, []string{"params"})) {
+			return InvalidRequest.Errorf("the message or its params has a key twice; remove one")
+		}
+		return nil
+	})
+}
+
+func parse(body jsontext.Value, checkJSON func([]byte) *Error) (Message, *Error) {
+	// The members are read before the JSON is checked, so that a syntax error
+	// can be reported with the request's id.
 	var m Message
 	var version string
-	var id, method, params, outcome jsontext.Value
+	var id, method, params, resultOrError jsontext.Value
 	for name, value := range members(body) {
 		switch string(name) {
 		case "jsonrpc":
@@ -60,24 +76,25 @@ func Parse(body []byte) (Message, *Error) {
 		case "params":
 			params = value
 		case "result", "error":
-			outcome = value
+			resultOrError = value
 		}
 	}
 	if validID(id) {
-		m.ID = id.Clone() // it outlives the body
+		m.ID = id.Clone() // The id is needed after the body has been released.
 	}
-	if err := scan(body); err != nil {
+	if err := checkJSON(body); err != nil {
 		return m, err
 	}
 
-	switch m.Method, _ = text(method); {
-	case body[0] == '[':
+	m.Method, _ = text(method)
+	switch {
+	case body.Kind() == '[':
 		return m, InvalidRequest.Errorf("batches are not supported; send each message in a request of its own")
-	case body[0] != '{':
+	case body.Kind() != '{':
 		return m, InvalidRequest.Errorf("the body must be a JSON-RPC object")
 	case version != "2.0":
 		return m, InvalidRequest.Errorf(`jsonrpc must be the string "2.0"`)
-	case method == nil && outcome != nil:
+	case method == nil && resultOrError != nil:
 		return m, nil
 	case m.Method == "":
 		return m, InvalidRequest.Errorf("method must be a string that is not empty")
@@ -87,52 +104,63 @@ func Parse(body []byte) (Message, *Error) {
 		return m, InvalidRequest.Errorf("id is missing; %s is a request and needs one", Quote(m.Method))
 	}
 
-	var ok bool
-	if m.Params, ok = object(params); !ok {
+	params, ok := object(params)
+	m.Params = params
+	if !ok {
 		return m, InvalidRequest.Errorf("params must be an object")
 	}
-	return m, m.params.read(m.Params)
+	return m, m.params.read(params)
 }
 
-// withoutBOM undoes what Windows editors and shells do to a saved request.
-func withoutBOM(body []byte) []byte {
-	if len(body) > 0 && body[0] == '{' {
-		return body // nearly always, and not worth a copy
-	}
-	decoded, _, _ := transform.Bytes(unicode.BOMOverride(transform.Nop), body)
-	return decoded
-}
-
-// scan checks that body is one JSON value that every parser reads alike, and
-// that is cheap to check against a schema.
-func scan(body []byte) *Error {
+// checkStrictJSON checks that body is one JSON value that every parser reads the
+// same way, and that is cheap to validate against a schema.
+func checkStrictJSON(body []byte) *Error {
 	if len(body) == 0 {
 		return ParseError.Errorf("the body is empty; send a JSON-RPC message")
 	}
 	decoder := newReader(body)
 	defer decoder.release()
-	for grown := 0; ; {
+	position := func() string { return Quote(string(decoder.StackPointer())) }
+
+	totalGrowth := 0
+	for {
 		token, err := decoder.ReadToken()
-		growth, plainable := 0, true
-		if token.Kind() == '0' {
-			growth, plainable = plainGrowth(token.String())
-		}
-		switch grown += growth; {
-		case err != nil:
+		if err != nil {
 			return syntaxError(err)
-		case decoder.StackDepth() > MaxDepth:
-			return InvalidRequest.Errorf("%s is nested deeper than %d levels", Quote(string(decoder.StackPointer())), MaxDepth)
-		case !plainable:
-			return InvalidRequest.Errorf("the number at %s has more than %d digits", Quote(string(decoder.StackPointer())), maxNumberLength)
-		case grown > maxNumberGrowth:
-			return InvalidRequest.Errorf("written without exponents, the numbers up to %s add more than 4 MiB to the request; send fewer, or send them as strings", Quote(string(decoder.StackPointer())))
-		case decoder.StackDepth() > 0:
-			continue
-		case decoder.InputOffset() < int64(len(body)):
-			return ParseError.Errorf("more text follows the JSON value at byte %d; send one message in a request", decoder.InputOffset())
 		}
-		return nil
+		if decoder.StackDepth() > MaxDepth {
+			return InvalidRequest.Errorf("%s is nested deeper than %d levels", position(), MaxDepth)
+		}
+		if token.Kind() == '0' {
+			growth, ok := plainGrowth(token.String())
+			if !ok {
+				return InvalidRequest.Errorf("the number at %s has more than %d digits", position(), maxNumberLength)
+			}
+			totalGrowth += growth
+			if totalGrowth > maxNumberGrowth {
+				return InvalidRequest.Errorf("written without exponents, the numbers up to %s add more than 4 MiB to the request; send fewer, or send them as strings", position())
+			}
+		}
+		if decoder.StackDepth() == 0 {
+			break
+		}
 	}
+	if decoder.InputOffset() < int64(len(body)) {
+		return ParseError.Errorf("more text follows the JSON value at byte %d; send one message in a request", decoder.InputOffset())
+	}
+	return nil
+}
+
+// repeatsKey reports whether an object has a key twice. It ignores nested objects.
+func repeatsKey(object jsontext.Value) bool {
+	seen := map[string]bool{}
+	for name := range members(object) {
+		if seen[string(name)] {
+			return true
+		}
+		seen[string(name)] = true
+	}
+	return false
 }
 
 func syntaxError(err error) *Error {
@@ -154,4 +182,103 @@ func validID(id jsontext.Value) bool {
 		return ok && !strings.Contains(plain, ".")
 	}
 	return id.Kind() == '"' && id.IsValid()
+}
+
+// The members of params._meta that a modern request must have.
+const (
+	MetaVersion      = "io.modelcontextprotocol/protocolVersion"
+	MetaCapabilities = "io.modelcontextprotocol/clientCapabilities"
+)
+
+// params holds the members that the protocol reads from any method's params.
+// They stay raw until the method is known: when a tool's name is the method,
+// "name" or "cursor" is just one of its arguments.
+type params struct {
+	name, arguments, cursor, protocolVersion jsontext.Value
+
+	meta struct{ version, capabilities, idempotencyKey, traceparent, tracestate jsontext.Value }
+	// misnamedArguments is a member that was probably meant to be "arguments".
+	misnamedArguments string
+}
+
+func (p *params) read(raw jsontext.Value) *Error {
+	var meta jsontext.Value
+	for name, value := range members(raw) {
+		switch string(name) {
+		case "name":
+			p.name = value
+		case "arguments":
+			p.arguments = value
+		case "cursor":
+			p.cursor = value
+		case "protocolVersion":
+			p.protocolVersion = value
+		case "_meta":
+			meta = value
+		case "Arguments", "argument", "args", "input", "parameters", "params":
+			p.misnamedArguments = string(name)
+		}
+	}
+	if !absent(meta) && meta.Kind() != '{' {
+		return InvalidRequest.Errorf("params._meta must be an object")
+	}
+	for name, value := range members(meta) {
+		switch string(name) {
+		case MetaVersion:
+			p.meta.version = value
+		case MetaCapabilities:
+			p.meta.capabilities = value
+		case "idempotencyKey":
+			p.meta.idempotencyKey = value
+		case "traceparent":
+			p.meta.traceparent = value
+		case "tracestate":
+			p.meta.tracestate = value
+		}
+	}
+	return nil
+}
+
+// ToolCall returns the tool name and the arguments of a tools/call. The arguments
+// are always an object.
+func (m *Message) ToolCall() (name string, arguments jsontext.Value, _ *Error) {
+	p := &m.params
+	name, _ = text(p.name)
+	if name == "" {
+		return "", nil, InvalidToolCall.Errorf("params.name must be the name of a tool")
+	}
+	// Ignoring the misnamed member would run the tool with no arguments.
+	if absent(p.arguments) && p.misnamedArguments != "" {
+		return "", nil, InvalidToolCall.Errorf("a tool's arguments belong in params.arguments, not params.%s", p.misnamedArguments)
+	}
+	arguments, ok := object(p.arguments)
+	if !ok {
+		return "", nil, InvalidToolCall.Errorf("params.arguments must be an object, not a string, a number or an array")
+	}
+	return name, arguments, nil
+}
+
+// Cursor returns the cursor of a tools/list, or "" for the first page.
+func (m *Message) Cursor() (string, *Error) {
+	cursor, ok := text(m.params.cursor)
+	if !ok && !absent(m.params.cursor) {
+		return "", InvalidParams.Errorf("params.cursor must be a string")
+	}
+	return cursor, nil
+}
+
+// IdempotencyKey returns the key in params._meta, or "" if there is none.
+func (m *Message) IdempotencyKey() (string, *Error) {
+	key, ok := text(m.params.meta.idempotencyKey)
+	if !ok && !absent(m.params.meta.idempotencyKey) {
+		return "", ValidationFailed.Errorf("_meta.idempotencyKey must be a string")
+	}
+	return key, nil
+}
+
+// TraceContext returns the W3C trace context in params._meta. It is not validated.
+func (m *Message) TraceContext() (parent, state string) {
+	parent, _ = text(m.params.meta.traceparent)
+	state, _ = text(m.params.meta.tracestate)
+	return parent, state
 }

@@ -13,9 +13,14 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
 	"pgregory.net/rapid"
+
+	"mcpgate/internal/bom"
 )
 
-func init() { _ = flag.Set("rapid.seed", "1") }
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.seed", "1") // A seed on the command line replaces this one.
+	m.Run()
+}
 
 func request(params string) string {
 	return `{"jsonrpc":"2.0","method":"tools/call","params":` + params + `,"id":7}`
@@ -129,7 +134,7 @@ func TestPlainNumberKeepsTheValueAndHasOneSpelling(t *testing.T) {
 	})
 }
 
-// FuzzParse holds the reader to another parser, and every refusal to being well-formed.
+// FuzzParse checks that Parse agrees with encoding/json, and that every error renders as valid JSON.
 func FuzzParse(f *testing.F) {
 	f.Add([]byte(request(`{"name":"t","arguments":{"a":[1e3,"\u00e9",null]},"_meta":{"idempotencyKey":"k"}}`)))
 	f.Add([]byte(`{"jsonrpc":"2.0","id":"a","result":{}}`))
@@ -146,7 +151,7 @@ func FuzzParse(f *testing.F) {
 			return
 		}
 		var other map[string]stdjson.RawMessage
-		if err := stdjson.Unmarshal(withoutBOM(body), &other); err != nil {
+		if err := stdjson.Unmarshal(bom.Decode(body), &other); err != nil {
 			t.Fatalf("accepted what encoding/json refuses: %v", err)
 		}
 		if m.Method == "" {

@@ -11,21 +11,25 @@ import (
 // clients repeat its value in the header Mcp-Param-<Header>.
 type MirroredArgument struct {
 	Header string
-	// Path leads to the value through nested objects.
+	// Path is the member names from the arguments down to the value.
 	Path []string
 }
 
 // Check refuses a call whose header and argument disagree. A proxy in front
 // may have routed or authorized on the header alone.
 func (a MirroredArgument) Check(h Headers, arguments jsontext.Value) *Error {
-	header, sent := h.Lookup(headerParam + strings.ToLower(a.Header))
+	header, sent := h.Lookup(HeaderParamPrefix + strings.ToLower(a.Header))
 	value := Select(arguments, a.Path)
-	if absent(value) && !sent || sent && mirrors(header, value) {
+	if !sent && absent(value) {
+		return nil
+	}
+	if sent && mirrors(header, value) {
 		return nil
 	}
 	return HeaderMismatch.Errorf("the Mcp-Param-%s header must repeat the argument %s", a.Header, strings.Join(a.Path, "."))
 }
 
+// mirrors reports whether a header holds the same value. Numbers may be spelled differently.
 func mirrors(header string, value jsontext.Value) bool {
 	header, ok := decodeMirror(header)
 	if !ok || absent(value) {
@@ -42,7 +46,7 @@ func mirrors(header string, value jsontext.Value) bool {
 	return header == string(value)
 }
 
-// decodeMirror unwraps a value that a header could not carry as it was.
+// decodeMirror decodes the base64 form, which carries text that is not valid in a header.
 func decodeMirror(header string) (string, bool) {
 	encoded, opened := strings.CutPrefix(header, "=?base64?")
 	encoded, closed := strings.CutSuffix(encoded, "?=")

@@ -13,7 +13,7 @@ const maxNumberLength = 400
 // A request filled with 1e399 would otherwise grow to 70 MB.
 const maxNumberGrowth = 4 << 20
 
-// PlainNumber writes a valid JSON number without an exponent or spare zeros,
+// PlainNumber writes a valid JSON number without an exponent or redundant zeros,
 // losing no digit, so that equal numbers get equal text: 1.50e1 becomes 15.
 // It reports false for a number too long to handle, which [Parse] refuses.
 func PlainNumber(number string) (string, bool) {
@@ -45,8 +45,8 @@ func PlainNumber(number string) (string, bool) {
 	return plain, true
 }
 
-// plainGrowth returns how many bytes [PlainNumber] adds to number, and whether
-// it can write it at all.
+// plainGrowth returns how many bytes [PlainNumber] adds to number. It reports
+// false where PlainNumber does.
 func plainGrowth(number string) (int, bool) {
 	if !strings.ContainsAny(number, "eE") {
 		return 0, len(number) <= maxNumberLength

@@ -16,26 +16,28 @@ type Reply struct {
 
 // JSON returns a reply with a JSON body.
 func JSON(status int, body []byte) Reply {
-	return Reply{status, append(make(Headers, 0, 4), Header{"content-type", "application/json"}), body}
+	headers := make(Headers, 0, 4) // Callers add a few more.
+	headers.Add("content-type", "application/json")
+	return Reply{status, headers, body}
 }
 
 // A Form is the shape in which a caller expects results and errors.
 type Form int
 
 const (
-	// StandardClient is for the official SDKs and what is built on them. They die on,
-	// or lose the message of, most HTTP errors, so a failed tool call is an
-	// HTTP 200 result with isError.
+	// StandardClient is for the official SDKs and the clients built on them. On
+	// most HTTP errors they crash or lose the message, so a failed tool call is
+	// an HTTP 200 result with isError.
 	StandardClient Form = iota
-	// KenweaClient is for Kenwea's clients, which see a failure only in a JSON-RPC
-	// error with an HTTP status to match.
+	// KenweaClient is for Kenwea's clients, which recognize a failure only as a
+	// JSON-RPC error with a matching HTTP status.
 	KenweaClient
-	// KenweaDirect is Kenwea's form for a call whose method is the tool's name. Its
-	// result is the tool's value, bare.
+	// KenweaDirect is KenweaClient for a call whose method is the tool's name.
+	// Its result is the tool's value, with no MCP wrapper.
 	KenweaDirect
 )
 
-// A Server says what is answering.
+// A Server is the name and version that a server reports to its clients.
 type Server struct {
 	Name    string `json:"name"`
 	Version string `json:"version"`
@@ -57,7 +59,7 @@ type capabilities struct {
 	Tools struct{} `json:"tools"`
 }
 
-// Initialized answers initialize.
+// Initialized renders the result of initialize.
 func (r *Replier) Initialized(instructions string) Reply {
 	return r.succeed(struct {
 		ProtocolVersion Version      `json:"protocolVersion"`
@@ -67,19 +69,21 @@ func (r *Replier) Initialized(instructions string) Reply {
 	}{r.Version, capabilities{}, r.Server, instructions})
 }
 
-// Discovered answers server/discover.
+// Discovered renders the result of server/discover.
 func (r *Replier) Discovered(instructions string) Reply {
-	members := marshal(struct {
+	object := marshal(struct {
 		TTLMs             int          `json:"ttlMs"`
 		CacheScope        string       `json:"cacheScope"`
 		SupportedVersions []Version    `json:"supportedVersions"`
 		Capabilities      capabilities `json:"capabilities"`
 		Instructions      string       `json:"instructions,omitzero"`
-	}{300_000, "public", Versions, capabilities{}, instructions})[1:]
-	return JSON(http.StatusOK, append(append(r.openResult(len(members), false), members...), '}'))
+	}{300_000, "public", Versions, capabilities{}, instructions})
+	out := r.openResult(len(object), false)
+	out = append(out, object[1:]...) // openResult has written the opening brace.
+	return JSON(http.StatusOK, append(out, '}'))
 }
 
-// Pong answers ping.
+// Pong renders the result of ping.
 func (r *Replier) Pong() Reply { return r.succeed(struct{}{}) }
 
 func (r *Replier) succeed(result any) Reply {
@@ -90,8 +94,8 @@ func (r *Replier) succeed(result any) Reply {
 	}{"2.0", r.ID, result}))
 }
 
-// marshal forgives what an upstream's JSON may hold: it keeps repeated keys
-// and replaces bad UTF-8. So it fails only on a raw value that nobody checked.
+// marshal keeps repeated keys and replaces invalid UTF-8, since an upstream's
+// JSON may hold either. It panics only on a raw value that was never validated.
 func marshal(v any) []byte {
 	out, err := json.Marshal(v, Lenient...)
 	if err != nil {

@@ -9,10 +9,10 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// The replies here are the frequent and the large ones. They are put together
-// from JSON that is known to be valid, which an encoder would read all over again.
+// The replies in this file are the frequent and the large ones. They are built by
+// appending JSON that is known to be valid, because an encoder would parse it again.
 
-// Tools answers tools/list with one page of definitions.
+// Tools renders one page of tools/list.
 func (r *Replier) Tools(definitions []jsontext.Value, nextCursor string) Reply {
 	size := len(nextCursor)
 	for _, definition := range definitions {
@@ -29,13 +29,14 @@ func (r *Replier) Tools(definitions []jsontext.Value, nextCursor string) Reply {
 		}
 		out = append(out, definition...)
 	}
-	if out = append(out, ']'); nextCursor != "" {
+	out = append(out, ']')
+	if nextCursor != "" {
 		out, _ = jsontext.AppendQuote(append(out, `,"nextCursor":`...), nextCursor)
 	}
 	return JSON(http.StatusOK, append(out, "}}"...))
 }
 
-// Result answers a tool call with the tool's value, which is any JSON that [Lenient] reads.
+// Result renders a successful tool call. The value must be valid under [Lenient].
 func (r *Replier) Result(value jsontext.Value) Reply { return r.toolResult(value, false) }
 
 // Replay is [Replier.Result] for a value that an earlier call produced.
@@ -47,40 +48,44 @@ func (r *Replier) Replay(value jsontext.Value) Reply {
 
 func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 	if r.Form == KenweaDirect {
-		return JSON(http.StatusOK, append(appendClean(r.open(len(value)), value), '}'))
+		out := appendClean(r.openReply(len(value)), value)
+		return JSON(http.StatusOK, append(out, '}'))
 	}
-	out := r.openResult(len(value)*9/4, replayed) // twice over, and once with escapes
+	out := r.openResult(len(value)*9/4, replayed) // The value appears twice, once with escapes.
 	if value.Kind() == '"' {
 		out = appendClean(append(out, openText...), value)
 		return JSON(http.StatusOK, append(out, "}]}}"...))
 	}
 	out = appendText(out, value)
-	// Before the modern era anything but an object makes clients throw.
+	// Legacy clients throw if structuredContent is anything but an object.
 	if r.Version.Modern() || r.Version >= V20250618 && value.Kind() == '{' {
 		out = appendClean(append(out, `,"structuredContent":`...), value)
 	}
 	return JSON(http.StatusOK, append(out, "}}"...))
 }
 
-func (r *Replier) toolError(text []byte) Reply {
-	return JSON(http.StatusOK, append(appendText(r.openResult(2*len(text), false), text), `,"isError":true}}`...))
+// ToolError renders a tool result that has isError and one block of text.
+func (r *Replier) ToolError(text []byte) Reply {
+	out := appendText(r.openResult(2*len(text), false), text)
+	return JSON(http.StatusOK, append(out, `,"isError":true}}`...))
 }
 
-// open begins a reply, with room for a result of size bytes.
-func (r *Replier) open(size int) []byte {
+// openReply writes a reply up to its result, in a buffer with capacity for size more bytes.
+func (r *Replier) openReply(size int) []byte {
 	out := append(make([]byte, 0, size+len(r.ID)+256), `{"jsonrpc":"2.0","id":`...)
 	return append(append(out, r.ID...), `,"result":`...)
 }
 
-// openResult begins the result too. Only the modern era defines resultType,
-// and some clients of the older one refuse it.
+// openResult is openReply, followed by the start of the result object. Only the
+// modern version defines resultType, and some legacy clients refuse it.
 func (r *Replier) openResult(size int, replayed bool) []byte {
-	out := append(r.open(size), '{')
+	out := append(r.openReply(size), '{')
 	if r.Version.Modern() {
 		out = append(out, `"resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":{"name":`...)
 		out, _ = jsontext.AppendQuote(out, r.Server.Name)
 		out, _ = jsontext.AppendQuote(append(out, `,"version":`...), r.Server.Version)
-		if out = append(out, '}'); replayed {
+		out = append(out, '}')
+		if replayed {
 			out = append(out, `,"mcpgate/replayed":true`...)
 		}
 		return append(out, "},"...)
@@ -98,12 +103,14 @@ func appendText(out, text []byte) []byte {
 	return append(out, "}]"...)
 }
 
-var unclean = [][]byte{[]byte("\n"), []byte("\r"), []byte(`\ud`), []byte(`\uD`)}
+// needsEncoding are the sequences that show a line break or a possible surrogate.
+var needsEncoding = [][]byte{[]byte("\n"), []byte("\r"), []byte(`\ud`), []byte(`\uD`)}
 
-// appendClean copies a value, unless it is laid out on lines or may hold what
-// strict clients refuse: bad UTF-8, or half of a surrogate pair.
+// appendClean appends a value as one line that strict clients accept. It encodes
+// the value again only if it may hold a line break, invalid UTF-8 or half of a
+// surrogate pair.
 func appendClean(out []byte, value jsontext.Value) []byte {
-	if utf8.Valid(value) && !slices.ContainsFunc(unclean, func(mark []byte) bool { return bytes.Contains(value, mark) }) {
+	if utf8.Valid(value) && !slices.ContainsFunc(needsEncoding, func(mark []byte) bool { return bytes.Contains(value, mark) }) {
 		return append(out, value...)
 	}
 	return append(out, marshal(value)...)

@@ -11,7 +11,7 @@ import (
 )
 
 // Whatever an upstream's JSON holds, the reply is one line that a strict parser
-// reads, and both copies of the value in it mean what the upstream sent.
+// reads, and both copies of the value in it equal what the upstream sent.
 func FuzzResult(f *testing.F) {
 	for _, seed := range []string{`{"a":1}`, "{\n \"a\": [1, 2]\n}", `"text \" \\"`, "\"\xff\"", `{"a":"\ud800"}`, `["\uD83D\uDE00"]`, "{\"\xc3\":\"\u2028\"}", `null`, `1.50`} {
 		f.Add([]byte(seed))
@@ -42,7 +42,7 @@ func FuzzResult(f *testing.F) {
 	})
 }
 
-// Inside the reply, the deepest value that can be read is too deep for an encoder.
+// The deepest value that can be decoded exceeds the encoder's depth limit once it is inside a reply.
 func TestTheDeepestValueIsPassedOn(t *testing.T) {
 	value := strings.Repeat("[", 10_000) + strings.Repeat("]", 10_000)
 	for _, form := range []Form{StandardClient, KenweaDirect} {

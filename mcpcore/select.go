@@ -39,7 +39,7 @@ var Lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 
 var lenient = json.JoinOptions(Lenient...)
 
-// members yields the members of an object, up to the first mistake in it.
+// members yields the members of an object, up to the first syntax error.
 // The values are slices of v. Anything but an object has no members.
 func members(v jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 	return func(yield func([]byte, jsontext.Value) bool) {
@@ -65,7 +65,7 @@ func members(v jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 }
 
 // A reader is a decoder over bytes that are already in memory. Every request
-// needs several, so they are reused.
+// needs several, so they are pooled.
 type reader struct {
 	jsontext.Decoder
 	input bytes.Buffer
@@ -86,7 +86,7 @@ func (r *reader) release() {
 	readers.Put(r)
 }
 
-// next returns the next value as a slice of the input, or nil at a mistake.
+// next returns the next value as a slice of the input, or nil on a syntax error.
 func (r *reader) next(input jsontext.Value) jsontext.Value {
 	value, err := r.ReadValue()
 	if err != nil {
@@ -113,5 +113,5 @@ func object(v jsontext.Value) (jsontext.Value, bool) {
 	return v, v.Kind() == '{'
 }
 
-// absent counts null as left out, since many serializers write one for the other.
+// absent treats null as missing, since many serializers write null for an unset field.
 func absent(v jsontext.Value) bool { return len(v) == 0 || v.Kind() == 'n' }

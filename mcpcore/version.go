@@ -1,5 +1,9 @@
 package mcpcore
 
+import (
+	"github.com/go-json-experiment/json/jsontext"
+)
+
 // A Version is a revision of the protocol. Versions are dates, so they compare
 // as strings.
 type Version string
@@ -15,28 +19,25 @@ const (
 // Versions lists the served versions, newest first.
 var Versions = []Version{V20260728, V20251125, V20250618, V20250326}
 
-// Modern reports whether v is of the era without a handshake or sessions.
+// Modern reports whether v is the version that has no handshake and no sessions.
 func (v Version) Modern() bool { return v == V20260728 }
 
 func (v Version) legacy() bool { return v == V20251125 || v == V20250618 || v == V20250326 }
 
-// Negotiate decides which version a message is answered in, and checks what
-// that version demands of it. The version is one that is served even when
-// there is an error, so that the error can be rendered for the right era.
+// Negotiate decides the version of the reply to an HTTP request, and checks that
+// the request has what that version requires. It returns a supported version
+// even on an error, so that the error can be rendered in it.
 func Negotiate(m *Message, h Headers) (Version, *Error) {
 	header := Version(h.Single(HeaderVersion))
-	inMeta, _ := text(m.params.meta.version)
-	declared := Version(inMeta)
-
 	switch {
-	case !absent(m.params.meta.version) && !declared.legacy(), header.Modern() && m.Method != MethodInitialize:
-		return V20260728, m.checkModern(h, header, declared)
+	case m.claimsModern(), header.Modern() && m.Method != MethodInitialize:
+		return V20260728, m.checkModern(h, header)
 	case m.Method == MethodInitialize:
 		// The header is ignored here: clients send whatever their config pins.
-		if asked, _ := text(m.params.protocolVersion); Version(asked).legacy() {
-			return Version(asked), nil
+		if requested := versionIn(m.params.protocolVersion); requested.legacy() {
+			return requested, nil
 		}
-		return V20251125, nil // clients that handshake abort when offered a modern version
+		return V20251125, nil // A client that sends initialize aborts if it is offered a modern version.
 	case header == "":
 		return V20250326, nil
 	case header.legacy():
@@ -45,27 +46,63 @@ func Negotiate(m *Message, h Headers) (Version, *Error) {
 	return V20251125, unsupported(header)
 }
 
-func (m *Message) checkModern(h Headers, header, declared Version) *Error {
+// NegotiateStdio is [Negotiate] for stdio, which has no headers. A legacy message
+// other than initialize names no version, and gets the newest legacy one.
+func NegotiateStdio(m *Message) (Version, *Error) {
+	if m.claimsModern() {
+		return V20260728, m.checkModernMeta()
+	}
+	// 2024-11-05 is not served over HTTP only because its transport is different.
+	requested := versionIn(m.params.protocolVersion)
+	if m.Method == MethodInitialize && (requested.legacy() || requested == "2024-11-05") {
+		return requested, nil
+	}
+	return V20251125, nil
+}
+
+func versionIn(value jsontext.Value) Version {
+	version, _ := text(value)
+	return Version(version)
+}
+
+// claimsModern reports whether params._meta has a version other than a legacy one.
+func (m *Message) claimsModern() bool {
+	return !absent(m.params.meta.version) && !versionIn(m.params.meta.version).legacy()
+}
+
+// checkModern checks that a modern request's headers agree with its body.
+func (m *Message) checkModern(h Headers, header Version) *Error {
+	declared := versionIn(m.params.meta.version)
 	switch {
 	case m.Method == "":
 		return InvalidRequest.Errorf("method is missing; a client sends no responses in %s", V20260728)
 	case m.ID == nil:
-		return nil // the rules below are for requests
-	case declared == "":
-		return MissingMeta.Errorf("params._meta[%q] must be a version string", metaVersion)
-	case header != declared:
+		return nil // The remaining rules do not apply to notifications.
+	case declared != "" && header != declared:
 		return HeaderMismatch.Errorf("the MCP-Protocol-Version header is %s but _meta says %s", Quote(string(header)), Quote(string(declared)))
-	case !declared.Modern():
-		return unsupported(declared)
-	case m.params.meta.capabilities.Kind() != '{':
-		return MissingMeta.Errorf("params._meta[%q] must be an object; {} will do", metaCapabilities)
-	case h.Single(HeaderMethod) != m.Method:
+	}
+	if err := m.checkModernMeta(); err != nil {
+		return err
+	}
+	if h.Single(HeaderMethod) != m.Method {
 		return HeaderMismatch.Errorf("the Mcp-Method header is %s but the method is %s", Quote(h.Get(HeaderMethod)), Quote(m.Method))
 	}
 	if name, ok := text(m.params.name); ok && m.Method == MethodCallTool {
 		if mirrored, ok := decodeMirror(h.Single(HeaderName)); !ok || mirrored != name {
 			return HeaderMismatch.Errorf("the Mcp-Name header is %s but params.name is %s", Quote(h.Get(HeaderName)), Quote(name))
 		}
+	}
+	return nil
+}
+
+func (m *Message) checkModernMeta() *Error {
+	switch declared := versionIn(m.params.meta.version); {
+	case declared == "":
+		return MissingMeta.Errorf("params._meta[%q] must be a version string", MetaVersion)
+	case !declared.Modern():
+		return unsupported(declared)
+	case m.params.meta.capabilities.Kind() != '{':
+		return MissingMeta.Errorf("params._meta[%q] must be an object; {} will do", MetaCapabilities)
 	}
 	return nil
 }
