@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/review/reviewer"
+	"mcpgate/internal/review/toolserver"
 )
 
 func reviewCommand() *cobra.Command {
@@ -15,7 +15,7 @@ func reviewCommand() *cobra.Command {
 		Long:  "An MCP server on standard input and output. Its tools judge the facts that they are given, and call nothing.\ndocs/reviewing.md describes them.",
 		Args:  cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			return reviewer.Serve(cmd.Context(), os.Stdin, os.Stdout, buildVersion())
+			return toolserver.Serve(cmd.Context(), os.Stdin, os.Stdout, buildVersion())
 		},
 	}
 }

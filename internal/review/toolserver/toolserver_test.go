@@ -1,4 +1,4 @@
-package reviewer
+package toolserver
 
 import (
 	"crypto/sha256"

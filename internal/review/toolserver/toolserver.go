@@ -1,6 +1,6 @@
-// Package reviewer serves the comparisons of package review as MCP tools over
+// Package toolserver serves the comparisons of package review as MCP tools over
 // stdio. docs/reviewing.md is their contract.
-package reviewer
+package toolserver
 
 import (
 	"context"
