@@ -7,6 +7,7 @@ import (
 	"testing"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/mcpcore"
 )
 
@@ -15,16 +16,16 @@ var shopper = catalog.Caller{
 	Policy: map[string]bool{"canBuy": true, "canRush": false},
 }
 
-func mustLoad(t testing.TB, text string) *catalog.Catalog {
+func mustLoad(t testing.TB, text string) *catalogfile.File {
 	t.Helper()
-	c, err := catalog.Load("test.yaml", []byte(text))
+	c, err := catalogfile.Load("test.yaml", []byte(text))
 	if err != nil {
 		t.Fatal(err)
 	}
 	return c
 }
 
-func shop(t testing.TB) *catalog.Catalog {
+func shop(t testing.TB) *catalogfile.File {
 	t.Helper()
 	data, err := os.ReadFile("testdata/shop.yaml")
 	if err != nil {

@@ -19,25 +19,13 @@ import (
 // A Catalog is the tools of one endpoint.
 type Catalog struct {
 	Name, Instructions string
-	// Deduplicates says that the upstream honours Idempotency-Key, so a write
-	// with an unknown outcome may be sent again.
-	Deduplicates bool
-	Envelope     Envelope
 	// Tools are in the order of the file.
 	Tools []*Tool
-	// File is where the catalog came from, and Needs are the attributes of a
-	// caller that its lines read.
-	File  string
+	// Needs are the attributes of a caller that its lines read.
 	Needs []Need
 
 	spellings map[string]*Tool
 	dotted    bool // some name is not portable
-}
-
-// An Envelope says where things are in the upstream's answers. A path that the
-// catalog does not set is nil.
-type Envelope struct {
-	Result, ErrorCode, ErrorMessage []string
 }
 
 // Lookup finds a tool by its name, an alias, or the portable spelling of

@@ -9,12 +9,13 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/mcpcore"
 )
 
-func kenweaCatalog(t *testing.T) *catalog.Catalog {
+func kenweaCatalog(t *testing.T) *catalogfile.File {
 	t.Helper()
-	c, err := catalog.Builtin("kenwea")
+	c, err := catalogfile.Builtin("kenwea")
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -1,10 +1,7 @@
 package catalog
 
 import (
-	"embed"
-	"fmt"
-	"io/fs"
-	"path"
+	_ "embed"
 	"regexp"
 	"strings"
 	"time"
@@ -24,28 +21,7 @@ var (
 	//go:embed catalog.schema.json
 	formatSchema []byte
 	format       = yamlfile.NewFormat(formatSchema)
-
-	//go:embed builtin/*.yaml
-	builtins embed.FS
 )
-
-// Builtin loads a catalog that is part of the binary.
-func Builtin(name string) (*Catalog, error) {
-	data, err := BuiltinSource(name)
-	if err != nil {
-		names, _ := fs.Glob(builtins, "builtin/*.yaml") // fails only on a bad pattern
-		for i, file := range names {
-			names[i] = "builtin:" + strings.TrimSuffix(path.Base(file), ".yaml")
-		}
-		return nil, fmt.Errorf("no built-in catalog is named %q: use %s, or a file", name, strings.Join(names, ", "))
-	}
-	return Load("builtin:"+name, data)
-}
-
-// BuiltinSource is the text that [Builtin] loads.
-func BuiltinSource(name string) ([]byte, error) {
-	return builtins.ReadFile("builtin/" + name + ".yaml")
-}
 
 // A loader holds what the tools of one catalog share.
 type loader struct {
@@ -66,13 +42,10 @@ type loader struct {
 func Load(file string, data []byte) (*Catalog, error) {
 	f := yamlfile.Parse(file, data)
 	f.Validate(format)
-	root, envelope := f.Root, f.Root.Get("envelope")
+	root := f.Root
 	c := &Catalog{
 		Name:         root.Get("name").Text(),
 		Instructions: strings.TrimSpace(root.Get("instructions").Text()),
-		Deduplicates: root.Get("deduplicates").Bool(false),
-		Envelope:     Envelope{dotted(envelope.Get("result")), dotted(envelope.Get("errorCode")), dotted(envelope.Get("errorMessage"))},
-		File:         file,
 		spellings:    map[string]*Tool{},
 	}
 	l := &loader{
@@ -106,13 +79,6 @@ func Load(file string, data []byte) (*Catalog, error) {
 		t.input = nil
 	}
 	return c, nil
-}
-
-func dotted(n *yamlfile.Node) []string {
-	if n == nil {
-		return nil
-	}
-	return strings.Split(n.Text(), ".")
 }
 
 func loadTimeout(n *yamlfile.Node, fallback time.Duration) time.Duration {

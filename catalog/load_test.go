@@ -12,6 +12,7 @@ import (
 	"github.com/rogpeppe/go-internal/txtar"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/yamlfile"
 	"mcpgate/mcpcore"
 )
@@ -24,7 +25,7 @@ func TestMistakes(t *testing.T) {
 	for _, file := range archive.Files {
 		t.Run(file.Name, func(t *testing.T) {
 			_, want, _ := strings.Cut(string(file.Data), "#! ")
-			_, err := catalog.Load("f", file.Data)
+			_, err := catalogfile.Load("f", file.Data)
 			if mistakes := (yamlfile.Mistakes{}); !errors.As(err, &mistakes) {
 				t.Fatalf("got %v, want mistakes", err)
 			}
@@ -49,7 +50,7 @@ func TestLoad(t *testing.T) {
 	if diff := cmp.Diff(want, c.Tools[:2], cmpopts.IgnoreUnexported(catalog.Tool{})); diff != "" {
 		t.Error(diff)
 	}
-	if diff := cmp.Diff(catalog.Envelope{Result: []string{"data"}, ErrorCode: []string{"error", "code"}}, c.Envelope); diff != "" {
+	if diff := cmp.Diff(catalogfile.Envelope{Result: []string{"data"}, ErrorCode: []string{"error", "code"}}, c.Envelope); diff != "" {
 		t.Error(diff)
 	}
 	for name, want := range map[string]*catalog.Tool{"shop_search": c.Tools[0], "shop.find": c.Tools[0], "shop_find": c.Tools[0], "Shop.search": nil} {

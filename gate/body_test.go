@@ -4,7 +4,7 @@ import (
 	"strings"
 	"testing"
 
-	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/mcpcore"
 )
 
@@ -24,13 +24,13 @@ func TestAnswersKeepTheirLettersInAnyCharset(t *testing.T) {
 }
 
 func TestHEADOfALargeFileIsNoLargeAnswer(t *testing.T) {
-	tools, err := catalog.Load("files.yaml", []byte("{name: files, tools: [{name: exists, description: Looks., route: HEAD /file}]}"))
+	tools, err := catalogfile.Load("files.yaml", []byte("{name: files, tools: [{name: exists, description: Looks., route: HEAD /file}]}"))
 	if err != nil {
 		t.Fatal(err)
 	}
 	b := newBench(t, roomy)
 	open, _ := b.gate.route("/open")
-	open.Catalog = tools
+	open.Catalog = tools.Catalog
 	x, _ := b.send("POST", "/open", nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"exists"}}`)
 	reply := respond(x, Response{Status: 200, Headers: mcpcore.Headers{{Name: "content-length", Value: "99999999"}}}, "")
 	if !strings.Contains(string(reply.Body), `"text":"{}"`) {

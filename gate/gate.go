@@ -23,9 +23,12 @@ import (
 type Endpoint struct {
 	Name, Path string
 	Catalog    *catalog.Catalog
-	Upstream   Upstream
-	Store      *store.Space
-	Limits     Limits
+	// Deduplicates and Envelope describe the upstream, as in a catalog file.
+	Deduplicates bool
+	Envelope     struct{ Result, ErrorCode, ErrorMessage []string }
+	Upstream     Upstream
+	Store        *store.Space
+	Limits       Limits
 
 	// Auth is nil where callers are not told apart.
 	Auth identity.Authenticator

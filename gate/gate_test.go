@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/internal/testkit/redistest"
@@ -35,7 +36,7 @@ func newBench(t testing.TB, limits Limits) *bench { return newBenchOn(t, limits,
 func newBenchOn(t testing.TB, limits Limits, address string) *bench {
 	log := slog.New(slog.DiscardHandler)
 	source, _ := os.ReadFile("testdata/catalog.yaml")
-	tools, err := catalog.Load("catalog.yaml", source)
+	tools, err := catalogfile.Load("catalog.yaml", source)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -63,10 +64,10 @@ func newBenchOn(t testing.TB, limits Limits, address string) *bench {
 	g := New(Options{Version: "test", Log: log})
 	g.Serve(
 		&Endpoint{
-			Name: "shop", Path: "/mcp", Catalog: tools, Store: space, Limits: limits,
+			Name: "shop", Path: "/mcp", Catalog: tools.Catalog, Envelope: tools.Envelope, Deduplicates: tools.Deduplicates, Store: space, Limits: limits,
 			Auth: identity.New("shop", route, space, log), ForwardsKey: true, Sessions: true, Kenwea: true, Origins: []string{"shop.example"},
 		},
-		&Endpoint{Name: "open", Path: "/open", Catalog: tools, Store: redis.Space("open"), Limits: limits, Upstream: Upstream{BasePath: "/v2"}},
+		&Endpoint{Name: "open", Path: "/open", Catalog: tools.Catalog, Envelope: tools.Envelope, Deduplicates: tools.Deduplicates, Store: redis.Space("open"), Limits: limits, Upstream: Upstream{BasePath: "/v2"}},
 	)
 	return &bench{t: t, gate: g}
 }

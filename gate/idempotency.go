@@ -44,7 +44,7 @@ func (c *call) idempotencyKey(arguments *catalog.Arguments, m *mcpcore.Message) 
 func (c *call) claimKey(fingerprint [32]byte) (replay jsontext.Value, _ *mcpcore.Error) {
 	intent := store.Intent{
 		Actor: c.caller.ID, Key: c.key, Fingerprint: fingerprint,
-		Lease: c.tool.Timeout, Deduplicates: c.endpoint.Catalog.Deduplicates,
+		Lease: c.tool.Timeout, Deduplicates: c.endpoint.Deduplicates,
 	}
 	if c.tool.SecretResult {
 		intent.Secret = c.caller.Key
@@ -112,7 +112,7 @@ func (c *call) errOutcomeUnknown(cause string) *mcpcore.Error {
 	switch key := mcpcore.Quote(c.key); {
 	case c.key == "":
 		return mcpcore.OutcomeUnknown.Errorf("%s, so this call may have run; find out whether it did before you repeat it", cause)
-	case c.endpoint.Catalog.Deduplicates:
+	case c.endpoint.Deduplicates:
 		return mcpcore.OutcomeUnknown.Errorf("%s, so this call may have run; retry with the same idempotency key, %s, and never with a new one", cause, key)
 	default:
 		return mcpcore.OutcomeUnknown.Errorf("%s, so this call may have run; a retry with its idempotency key, %s, is safe but will not be sent again, so find out whether it ran before you use a new key", cause, key)

@@ -74,7 +74,7 @@ func (c *call) conclude(body jsontext.Value, unreadable error) *mcpcore.Reply {
 
 // result takes the tool's value out of the catalog's envelope.
 func (c *call) result(body jsontext.Value, unreadable error) (jsontext.Value, error) {
-	path := c.endpoint.Catalog.Envelope.Result
+	path := c.endpoint.Envelope.Result
 	switch {
 	case unreadable != nil:
 		return nil, unreadable
@@ -117,7 +117,7 @@ func (c *call) failure(body jsontext.Value) *mcpcore.Error {
 
 // refusal passes on the upstream's own code and message.
 func (c *call) refusal(body jsontext.Value) *mcpcore.Error {
-	r, envelope := c.response, c.endpoint.Catalog.Envelope
+	r, envelope := c.response, c.endpoint.Envelope
 	var code, message string
 	if envelope.ErrorCode != nil {
 		code = mcpcore.SelectText(body, envelope.ErrorCode)

@@ -12,13 +12,13 @@ import (
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/extproc"
 	"mcpgate/mcpcore"
 )
 
-var kenwea = sync.OnceValue(func() *catalog.Catalog {
-	c, err := catalog.Builtin("kenwea")
+var kenwea = sync.OnceValue(func() *catalogfile.File {
+	c, err := catalogfile.Builtin("kenwea")
 	if err != nil {
 		panic(err)
 	}

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -90,7 +90,7 @@ func (t *tool) entry() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	_, err = catalog.Load("", slices.Concat(written, []byte("name: trial\n")))
+	_, err = catalogfile.Load("", slices.Concat(written, []byte("name: trial\n")))
 	if mistakes, ok := errors.AsType[yamlfile.Mistakes](err); ok {
 		cause, _, _ := strings.Cut(mistakes[0].Message, "\\n")
 		return nil, errors.New("a catalog cannot hold it: " + cause)

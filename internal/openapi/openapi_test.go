@@ -17,6 +17,7 @@ import (
 	"pgregory.net/rapid"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/openapi"
 )
 
@@ -44,7 +45,7 @@ func imported(t rapid.TB, spec *openapi.Spec, filter openapi.Filter) (*openapi.R
 	if result.Tools == 0 {
 		return result, nil
 	}
-	c, err := catalog.Load("catalog", result.Catalog)
+	c, err := catalogfile.Load("catalog", result.Catalog)
 	if err != nil || len(c.Tools) != result.Tools {
 		t.Fatalf("%v\n%s", err, result.Catalog)
 	}

@@ -19,7 +19,8 @@ func (p *Processor) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
 	for _, c := range cfg.Endpoints {
 		o := p.options
 		e := &gate.Endpoint{
-			Name: c.Name, Path: c.Path, Catalog: c.Catalog, Upstream: newUpstream(c.Upstream), Store: p.store.Space(c.Name),
+			Name: c.Name, Path: c.Path, Catalog: c.Catalog.Catalog, Upstream: newUpstream(c.Upstream), Store: p.store.Space(c.Name),
+			Envelope: c.Catalog.Envelope, Deduplicates: c.Catalog.Deduplicates,
 			Sessions: c.Sessions, Origins: c.Origins, Kenwea: c.Kenwea, Auth: p.authenticator(c), ForwardsKey: c.ForwardsKey(),
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, o.RateLimit),

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/review"
 	"mcpgate/internal/yamlfile"
 )
@@ -18,21 +19,21 @@ type toolset struct {
 	// withheld are the tools of a live endpoint that the key's holder is not shown.
 	withheld []review.Definition
 
-	catalog  *catalog.Catalog
+	catalog  *catalogfile.File
 	settings settings
 	// gates are the settings of each tool that its definition does not show.
 	gates map[string]settings
 }
 
 // reread is catalogTools for a catalog whose text is not at hand.
-func reread(c *catalog.Catalog) (*toolset, error) {
+func reread(c *catalogfile.File) (*toolset, error) {
 	read := os.ReadFile
-	name, builtin := strings.CutPrefix(c.File, "builtin:")
+	name, builtin := strings.CutPrefix(c.FileName, "builtin:")
 	if builtin {
-		read = catalog.BuiltinSource
+		read = catalogfile.BuiltinSource
 	}
 	data, err := read(name)
-	return catalogTools(c, yamlfile.Parse(c.File, data).Root), err
+	return catalogTools(c, yamlfile.Parse(c.FileName, data).Root), err
 }
 
 func decode(n *yamlfile.Node) settings {
@@ -41,7 +42,7 @@ func decode(n *yamlfile.Node) settings {
 }
 
 // catalogTools lays a loaded catalog's effective values over its file.
-func catalogTools(c *catalog.Catalog, root *yamlfile.Node) *toolset {
+func catalogTools(c *catalogfile.File, root *yamlfile.Node) *toolset {
 	file := decode(root)
 	set := &toolset{catalog: c, settings: file, gates: map[string]settings{}}
 	var definitions []review.Definition

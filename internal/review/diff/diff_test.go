@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/review"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
@@ -154,7 +155,7 @@ func TestChangesThatSpanFields(t *testing.T) {
 // A field that the formats gain is compared before anyone has written it a judge.
 func TestAFieldWithNoJudgeNeedsReview(t *testing.T) {
 	text := must(os.ReadFile("testdata/shop.yaml"))
-	c := must(catalog.Load("shop.yaml", text))
+	c := must(catalogfile.Load("shop.yaml", text))
 	side := func(file any) *Side {
 		return &Side{tools: catalogTools(c, yamlfile.Parse("", []byte(review.Encode(file))).Root)}
 	}

@@ -107,10 +107,10 @@ func (s scope) compareEndpoint(old, now endpoint) {
 	s.compare(endpointJudges, unjudgedSecret, before, after)
 	s.compareTools(old.tools, now.tools)
 
-	oldFile, _ := os.Stat(old.Catalog.File) // a built-in catalog is no file, and so not the same one
-	nowFile, _ := os.Stat(now.Catalog.File)
+	oldFile, _ := os.Stat(old.Catalog.FileName) // a built-in catalog is no file, and so not the same one
+	nowFile, _ := os.Stat(now.Catalog.FileName)
 	if os.SameFile(oldFile, nowFile) {
-		s.report.caveat("Both configs read the same %s, so no edit of it shows. To see those, keep the old config in a folder with its own catalogs.", now.Catalog.File)
+		s.report.caveat("Both configs read the same %s, so no edit of it shows. To see those, keep the old config in a folder with its own catalogs.", now.Catalog.FileName)
 	}
 }
 

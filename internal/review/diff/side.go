@@ -10,7 +10,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/review"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
@@ -45,7 +45,7 @@ func (r Reader) Read(ctx context.Context, source string) (*Side, error) {
 		return r.live(ctx, source)
 	}
 	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
-		c, err := catalog.Builtin(name)
+		c, err := catalogfile.Builtin(name)
 		if err != nil {
 			return nil, err
 		}
@@ -92,7 +92,7 @@ func (r Reader) parse(name string, data []byte) (*Side, error) {
 		}
 		return listedSide(name, listing)
 	}
-	c, err := catalog.Load(name, data)
+	c, err := catalogfile.Load(name, data)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nCorrect this, or give a config, a catalog or a saved tools/list", err)
 	}

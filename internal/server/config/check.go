@@ -5,7 +5,7 @@ import (
 	"os"
 	"strings"
 
-	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -17,7 +17,7 @@ func Check(file string) (summary string, err error) {
 	}
 	f := yamlfile.Parse(file, data)
 	if f.Root.Get("endpoints") == nil && (f.Root.Get("tools") != nil || f.Root.Get("name") != nil) {
-		c, err := catalog.Load(file, data)
+		c, err := catalogfile.Load(file, data)
 		if err != nil {
 			return "", err
 		}

@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 )
 
 // A Config is everything that one gateway serves.
@@ -29,7 +30,7 @@ func (c *Config) UsesNotary() bool {
 type Endpoint struct {
 	// Name labels the endpoint's metrics and its keys in Redis.
 	Name, Path string
-	Catalog    *catalog.Catalog
+	Catalog    *catalogfile.File
 	Upstream   Upstream
 	Auth       Auth
 	Sessions   bool

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/gate/identity"
 	"mcpgate/internal/yamlfile"
 )
@@ -54,7 +55,7 @@ func (l *loader) checkFit(n *yamlfile.Node, e Endpoint) {
 }
 
 // checkUnfilled reports a header of the endpoint's that an argument fills too.
-func checkUnfilled(at *yamlfile.Node, header string, c *catalog.Catalog) {
+func checkUnfilled(at *yamlfile.Node, header string, c *catalogfile.File) {
 	for _, tool := range c.Tools {
 		if slices.ContainsFunc(tool.Headers, func(filled string) bool { return catalog.SameHeader(filled, header) }) {
 			at.Mistakef("an argument of the tool %q also fills %s, and would never be sent: remove one of the two", tool.Name, header)
@@ -84,7 +85,7 @@ func (a Auth) lacks(variable, attribute string) (advice string) {
 }
 
 func (l *loader) catalogMistake(e Endpoint, line int, format string, args ...any) {
-	if mistake := (yamlfile.Mistake{File: e.Catalog.File, Line: line, Message: fmt.Sprintf(format, args...)}); !slices.Contains(l.inCatalog, mistake) {
+	if mistake := (yamlfile.Mistake{File: e.Catalog.FileName, Line: line, Message: fmt.Sprintf(format, args...)}); !slices.Contains(l.inCatalog, mistake) {
 		l.inCatalog = append(l.inCatalog, mistake)
 	}
 }

@@ -9,7 +9,7 @@ import (
 	"strconv"
 	"strings"
 
-	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -40,7 +40,7 @@ type loader struct {
 	dir        string
 	files      files
 	lookupEnv  func(string) (string, bool)
-	catalogs   map[string]*catalog.Catalog // nil for one with mistakes
+	catalogs   map[string]*catalogfile.File // nil for one with mistakes
 	inCatalog  yamlfile.Mistakes
 	names      map[string]int // to the line that uses it
 	paths      map[string]int
@@ -51,7 +51,7 @@ func load(f *yamlfile.File, read files, lookupEnv func(string) (string, bool)) (
 	f.Validate(format)
 	l := &loader{
 		dir: filepath.Dir(f.Name), files: read, lookupEnv: lookupEnv,
-		catalogs: map[string]*catalog.Catalog{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
+		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
 	}
 	config := &Config{}
 	for _, n := range f.Root.Get("endpoints").Items() {
@@ -128,7 +128,7 @@ func (l *loader) resolve(file string) string {
 	return filepath.Join(l.dir, file)
 }
 
-func (l *loader) catalog(n *yamlfile.Node) *catalog.Catalog {
+func (l *loader) catalog(n *yamlfile.Node) *catalogfile.File {
 	source := n.Text()
 	if c, loaded := l.catalogs[source]; loaded || source == "" {
 		return c
@@ -144,13 +144,13 @@ func (l *loader) catalog(n *yamlfile.Node) *catalog.Catalog {
 	return c
 }
 
-func (l *loader) readCatalog(source string) (*catalog.Catalog, error) {
+func (l *loader) readCatalog(source string) (*catalogfile.File, error) {
 	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
-		return catalog.Builtin(name)
+		return catalogfile.Builtin(name)
 	}
 	data, err := l.files.read(l.resolve(source))
 	if err != nil {
 		return nil, err
 	}
-	return catalog.Load(l.resolve(source), data)
+	return catalogfile.Load(l.resolve(source), data)
 }
