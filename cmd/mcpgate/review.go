@@ -14,8 +14,8 @@ func reviewCommand() *cobra.Command {
 		Short: "Serve four tools on stdio that judge changes to grants, aliases and tool definitions",
 		Long:  "An MCP server on standard input and output. Its tools judge the facts that they are given, and call nothing.\ndocs/reviewing.md describes them.",
 		Args:  cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return toolserver.Serve(cmd.Context(), os.Stdin, os.Stdout, buildVersion())
+		RunE: func(*cobra.Command, []string) error {
+			return toolserver.Serve(os.Stdin, os.Stdout, buildVersion())
 		},
 	}
 }

@@ -1,5 +1,5 @@
-# Each input schema is both listed and enforced. It says no more than the shape,
-# since a well-formed value outside a tool's domain still gets a decision.
+# Each input schema is both listed and enforced. It checks only the shape, because
+# a well-formed value outside a tool's domain gets the decision INVALID_INPUT.
 x-before: &before
   type: string
   description: "The grant as it is: empty, *, type://*, type://name, type://*.suffix or type://prefix.*"
