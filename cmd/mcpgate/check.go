@@ -24,7 +24,7 @@ func checkCommand() *cobra.Command {
 	}
 }
 
-// unusable keeps each file:line at the start of a line, where editors look for it.
+// unusable wraps the mistakes in a file. Each file:line stays at the start of a line, where editors look for it.
 func unusable(file string, mistakes error) error {
 	return fmt.Errorf("cannot use %s:\n%w\nCorrect this and try again; docs/configuration.md describes the format", file, mistakes)
 }

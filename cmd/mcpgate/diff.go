@@ -5,10 +5,9 @@ import (
 	"fmt"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
 
 	"mcpgate/internal/review/diff"
-	"mcpgate/internal/server/config"
+	"mcpgate/internal/server"
 )
 
 // failingLevels are, by --fail-on, the levels that fail beside breaking and looser.
@@ -34,7 +33,7 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 				return fmt.Errorf("--fail-on is %q: write breaking, review or any", failOn)
 			}
 			connect.options.Key = apiKey()
-			reader := diff.Reader{Client: connect.options, KeyURL: endpointURL(nil), Limits: defaultLimits()}
+			reader := diff.Reader{Client: connect.options, KeyURL: endpointURL(nil), Limits: server.DefaultLimits()}
 			var sides [2]*diff.Side
 			for i, name := range []string{"OLD", "NEW"} {
 				var err error
@@ -66,11 +65,4 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 	flags.StringVar(&endpoint, "endpoint", "", "the `name` of the config's endpoint to compare with a catalog or a list")
 	connect.register(flags)
 	return cmd
-}
-
-// defaultLimits are those of a gateway that is run with no flags.
-func defaultLimits() config.Limits {
-	var f serviceFlags
-	f.register(new(pflag.FlagSet))
-	return config.Limits{Rate: f.options.RateLimit, InFlight: f.options.MaxInFlight, CallerInFlight: f.options.MaxCallerInFlight}
 }

@@ -1,137 +1,158 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
 	"os"
-	"os/signal"
-	"syscall"
-	"time"
+	"strings"
 
 	"github.com/spf13/pflag"
 
-	"mcpgate/catalog"
+	"mcpgate/envoy"
 	"mcpgate/internal/server"
 	"mcpgate/internal/server/config"
 )
 
-// serviceFlags describe the processor's side of the gateway.
-type serviceFlags struct {
-	options    server.Options
-	ops        addressFlag
-	drainDelay time.Duration
-	envoyAdmin string // a Unix socket, or empty
+// configFlags choose the endpoints to serve.
+type configFlags struct {
+	flags        *pflag.FlagSet
+	file, apiURL string
 }
 
-func (f *serviceFlags) register(flags *pflag.FlagSet) {
-	o := &f.options
-	o.RateLimit = catalog.Rate{Count: 1200, Window: time.Minute}
+func (f *configFlags) register(flags *pflag.FlagSet) {
+	f.flags = flags
+	flags.StringVar(&f.file, "config", "", "`file` of your own endpoints, in place of the built-in ones")
+	flags.StringVar(&f.apiURL, "api-url", "http://127.0.0.1:8080", "`URL` of the Kenwea Platform API")
+	fromEnvironment(flags, "config", "MCPGATE_CONFIG")
+	fromEnvironment(flags, "api-url", "KENWEA_API_BASE_URL")
+}
+
+func (f *configFlags) load() (*config.Config, error) {
+	if f.file == "" {
+		cfg, err := config.Builtin(f.apiURL, getenv("KENWEA_INTERNAL_FORWARD_TOKEN"))
+		if err != nil {
+			return nil, fmt.Errorf("%w\nCheck --api-url, KENWEA_API_BASE_URL and KENWEA_INTERNAL_FORWARD_TOKEN", err)
+		}
+		return cfg, nil
+	}
+	if f.flags.Changed("api-url") {
+		return nil, errors.New("a configuration file names its own upstreams: drop --api-url, or drop --config and MCPGATE_CONFIG")
+	}
+	cfg, err := config.Load(f.file)
+	if err != nil {
+		return nil, unusable(f.file, err)
+	}
+	return cfg, nil
+}
+
+// envoyFlags configure Envoy's listener.
+type envoyFlags struct {
+	values server.EnvoyOptions
+	listen addressFlag
+}
+
+func (f *envoyFlags) register(flags *pflag.FlagSet) {
+	o := &f.values
+	f.listen = loopback(8083)
+	flags.Var(&f.listen, "listen", "where agents connect; port 0 picks a free one")
+	flags.StringVar(&o.TLS.CertFile, "tls-cert", "", "PEM `file` of the certificate chain; without one, plain HTTP")
+	flags.StringVar(&o.TLS.KeyFile, "tls-key", "", "PEM `file` of the private key")
+	flags.StringVar(&o.TLS.ClientCAFile, "tls-client-ca", "", "PEM `file` of the authorities that a client's certificate, if it shows one, must chain to")
+	flags.BoolVar(&o.ProxyProtocol, "proxy-protocol", false, "take each client's address from a PROXY header, and refuse connections without one")
+	flags.UintVar(&o.TrustedHops, "trusted-hops", 0, "proxies in front that append to X-Forwarded-For")
+	flags.UintVar(&o.MaxConnections, "max-connections", 10000, "most client connections at once")
+	flags.Uint32Var(&o.MaxHeapMiB, "max-heap-mib", 2048, "Envoy's memory budget, near which it refuses new requests")
+	fromEnvironment(flags, "listen", "KENWEA_MCP_ADDR")
+}
+
+func (f *envoyFlags) options() server.EnvoyOptions {
+	o := f.values
+	o.Listen = f.listen.Address
+	return o
+}
+
+// serverFlags configure the ext_proc service and its operations listener.
+type serverFlags struct {
+	values server.Options
+	ops    addressFlag
+}
+
+func (f *serverFlags) register(flags *pflag.FlagSet) {
+	o, limits := &f.values, server.DefaultLimits()
+	o.RateLimit = limits.Rate
 	f.ops = loopback(9464)
 	flags.StringVar(&o.Redis, "redis", "127.0.0.1:6380", "Redis `address`: host:port, a redis:// or rediss:// URL, or embedded")
 	flags.IntVar(&o.RedisReplicas, "redis-wait-replicas", 0, "Redis replicas that must hold a claim before a write is forwarded")
 	flags.Var(&o.RateLimit, "rate-limit", "calls allowed to each caller")
-	flags.IntVar(&o.MaxInFlight, "max-in-flight", 1024, "most calls in flight for one endpoint")
-	flags.IntVar(&o.MaxCallerInFlight, "max-caller-in-flight", 64, "most calls in flight for one caller")
+	flags.IntVar(&o.MaxInFlight, "max-in-flight", limits.InFlight, "most calls in flight for one endpoint")
+	flags.IntVar(&o.MaxCallerInFlight, "max-caller-in-flight", limits.CallerInFlight, "most calls in flight for one caller")
 	flags.Var(&f.ops, "ops-listen", "where to serve /metrics, /livez and /readyz")
 	flags.BoolVar(&o.Profiling, "profiling", false, "also serve Go's profiles there, under /debug/pprof/")
-	flags.DurationVar(&f.drainDelay, "drain-delay", 0, "how long to keep serving after a signal, so that a load balancer sees /readyz fail")
+	flags.DurationVar(&o.DrainDelay, "drain-delay", 0, "how long to keep serving after a signal, so that a load balancer sees /readyz fail")
 	fromEnvironment(flags, "redis", "KENWEA_REDIS_ADDR")
 }
 
-// A service is a running processor with its operations listener.
-type service struct {
-	*server.Processor
-	log    *slog.Logger
-	ops    *http.Server
-	opsURL string
-	// failed receives the end of any part that should have gone on.
-	failed chan error
+// options leaves Config to the caller. It also makes the server's logger
+// the default one, so that libraries log JSON too.
+func (f *serverFlags) options() server.Options {
+	o := f.values
+	o.OpsListen = f.ops.Address
+	o.Version = buildVersion()
+	o.Stdout = os.Stdout
+	o.Log = newLog()
+	slog.SetDefault(o.Log)
+	return o
 }
 
-// start serves the processor on l.
-func (f *serviceFlags) start(ctx context.Context, cfg *config.Config, l net.Listener) (*service, error) {
-	o := f.options
-	if o.MaxInFlight < 1 || o.MaxCallerInFlight < 1 {
-		return nil, errors.New("no call could ever run: set --max-in-flight and --max-caller-in-flight to 1 or more")
-	}
-	if o.RedisReplicas < 0 {
-		return nil, errors.New("set --redis-wait-replicas to 0 or more")
-	}
-	address, err := resolve("--ops-listen", f.ops.Address)
-	if err != nil {
-		return nil, err
-	}
-	opsListener, err := listen("--ops-listen", address)
-	if err != nil {
-		return nil, err
-	}
-	o.Config, o.Version, o.Log = cfg, buildVersion(), newLog()
-	slog.SetDefault(o.Log) // for the libraries' own lines
-	p, err := server.New(ctx, o)
-	if err != nil {
-		opsListener.Close()
-		return nil, err
-	}
-	s := &service{
-		Processor: p,
-		log:       o.Log,
-		ops:       &http.Server{Handler: withEnvoyMetrics(p.Ops(), f.envoyAdmin), ReadHeaderTimeout: 10 * time.Second},
-		opsURL:    baseURL("http", opsListener.Addr().(*net.TCPAddr).AddrPort()),
-		failed:    make(chan error, 1),
-	}
-	s.watch(func() error { return fmt.Errorf("the processor stopped: %w", p.Serve(l)) })
-	s.watch(func() error { return fmt.Errorf("the operations listener stopped: %w", s.ops.Serve(opsListener)) })
-	return s, nil
+// addressFlag is an address as a [pflag.Value].
+type addressFlag struct{ envoy.Address }
+
+func loopback(port uint16) addressFlag {
+	return addressFlag{envoy.Address{Host: "127.0.0.1", Port: port}}
 }
 
-// watch runs a part that is meant to last as long as the service.
-func (s *service) watch(part func() error) {
-	go func() {
-		select {
-		case s.failed <- part():
-		default:
+func (a *addressFlag) Set(text string) (err error) {
+	a.Address, err = envoy.ParseAddress(text)
+	return err
+}
+
+func (a *addressFlag) String() string {
+	if a.Address == (envoy.Address{}) {
+		return ""
+	}
+	return a.Address.String()
+}
+
+func (*addressFlag) Type() string { return "address" }
+
+// environmentAnnotation is the flag annotation that names the flag's environment variable.
+const environmentAnnotation = "environment"
+
+// fromEnvironment makes an environment variable the fallback for a flag. The
+// variable is not made the flag's default, because --help would then print passwords.
+func fromEnvironment(flags *pflag.FlagSet, name, variable string) {
+	flag := flags.Lookup(name)
+	flag.Annotations = map[string][]string{environmentAnnotation: {variable}}
+	flag.Usage += " [$" + variable + "]"
+}
+
+// applyEnvironment sets each flag that was not given from its variable. It leaves
+// Changed false, so that a command can see whether the flag itself was given.
+func applyEnvironment(flags *pflag.FlagSet) (err error) {
+	flags.VisitAll(func(flag *pflag.Flag) {
+		for _, variable := range flag.Annotations[environmentAnnotation] {
+			value := getenv(variable)
+			if value == "" || flag.Changed {
+				continue
+			}
+			if setErr := flag.Value.Set(value); setErr != nil {
+				err = fmt.Errorf("%s: %w", variable, setErr)
+			}
 		}
-	}()
+	})
+	return err
 }
 
-// serve reports ready until ctx ends or a part fails.
-func (s *service) serve(ctx context.Context, banner string) error {
-	s.SetReady(true)
-	defer s.SetReady(false)
-	fmt.Printf("%sOperations:   %s (/metrics, /livez, /readyz)\nReady. Press Ctrl-C to stop.\n", banner, s.opsURL)
-	select {
-	case <-ctx.Done():
-		s.log.Info("draining; signal again to stop at once")
-		return nil
-	case err := <-s.failed:
-		return fmt.Errorf("%w\nLook for the cause in the log above, then start mcpgate again", err)
-	}
-}
-
-// stop gives open streams until ctx ends, and at most patience.
-func (s *service) stop(ctx context.Context, patience time.Duration) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
-	defer cancel()
-	s.Shutdown(ctx)
-	s.ops.Close()
-}
-
-// signals returns a context that ends at the first SIGINT or SIGTERM, and one
-// that ends at the second.
-func signals() (serving, draining context.Context) {
-	draining, abort := context.WithCancel(context.Background())
-	serving, drain := context.WithCancel(draining)
-	received := make(chan os.Signal, 2)
-	signal.Notify(received, syscall.SIGINT, syscall.SIGTERM)
-	go func() {
-		<-received
-		drain()
-		<-received
-		abort()
-	}()
-	return serving, draining
-}
+// getenv trims the line ending that a secret file or a CRLF .env file leaves on a value.
+func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }

@@ -3,16 +3,20 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
+	"os/signal"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
 	"mcpgate/sandbox"
 )
 
-// An exitCode ends a command that has already said all there is to say.
+// An exitCode is the error of a command that has already printed its result. It sets the exit status, and is not printed.
 type exitCode int
 
 func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
@@ -20,7 +24,7 @@ func (c exitCode) Error() string { return fmt.Sprint("exit code ", int(c)) }
 func main() {
 	sandbox.Init()
 
-	// Whatever fails before a command begins is a mistake in how it was typed.
+	// An error before the command begins is a usage error, and gets a pointer to --help.
 	began := false
 	root := &cobra.Command{
 		Use:           "mcpgate",
@@ -50,3 +54,21 @@ func main() {
 		os.Exit(1)
 	}
 }
+
+// signals returns a context that ends at the first SIGINT or SIGTERM, and one
+// that ends at the second.
+func signals() (serving, draining context.Context) {
+	draining, abort := context.WithCancel(context.Background())
+	serving, drain := context.WithCancel(draining)
+	received := make(chan os.Signal, 2)
+	signal.Notify(received, syscall.SIGINT, syscall.SIGTERM)
+	go func() {
+		<-received
+		drain()
+		<-received
+		abort()
+	}()
+	return serving, draining
+}
+
+func newLog() *slog.Logger { return slog.New(slog.NewJSONHandler(os.Stderr, nil)) }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"mcpgate/internal/server"
 	"mcpgate/notary"
 	"mcpgate/notary/record"
 	"mcpgate/notary/scan"
@@ -62,7 +63,7 @@ func checkHere(flags *signerFlags, artifact string) (notary.Result, error) {
 	interrupted, _ := signals()
 	dir, err := os.MkdirTemp("", "mcpgate-")
 	if err != nil {
-		return notary.Result{}, badTempDir(err)
+		return notary.Result{}, server.TempDirError(err)
 	}
 	defer os.RemoveAll(dir)
 	child, err := startRunner(dir)

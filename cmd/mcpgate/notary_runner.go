@@ -16,6 +16,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/envoy"
+	"mcpgate/internal/server"
 	"mcpgate/sandbox/runner"
 )
 
@@ -38,7 +39,7 @@ func notaryRunnerCommand() *cobra.Command {
 				go func() { _, _ = io.Copy(io.Discard, os.Stdin); cut() }()
 				draining = serving
 			}
-			l, err := listen("--listen", envoy.Address{Socket: socket})
+			l, err := server.Listen("--listen", envoy.Address{Socket: socket})
 			if err != nil {
 				return err
 			}

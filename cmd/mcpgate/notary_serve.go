@@ -1,24 +1,22 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"github.com/spf13/cobra"
 
 	"mcpgate/envoy"
-	"mcpgate/notary"
+	"mcpgate/internal/server"
 )
 
 const notaryPort = 9003
-
-var notaryOpenPaths = []string{notary.KeysPath, notary.KeyPath}
 
 func notaryServeCommand() *cobra.Command {
 	var (
@@ -37,7 +35,7 @@ func notaryServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			l, err := listen("--listen", address.Address)
+			l, err := server.Listen("--listen", address.Address)
 			if err != nil {
 				return err
 			}
@@ -61,7 +59,7 @@ func notaryServeCommand() *cobra.Command {
 }
 
 func serveNotaryOps(address envoy.Address) (stop func(), _ error) {
-	l, err := listen("--ops-listen", address)
+	l, err := server.Listen("--ops-listen", address)
 	if err != nil {
 		return nil, err
 	}
@@ -74,16 +72,17 @@ func serveNotaryOps(address envoy.Address) (stop func(), _ error) {
 	return stop, nil
 }
 
-// startSidecar runs the signer inside s, and the runner as a child that has no key.
-func (f *signerFlags) startSidecar(s *service, address envoy.Address, dir string) (stop func(), _ error) {
-	child, err := startRunner(dir)
+// startSidecar runs the signer in this process, and the runner as a child that has no key.
+func (f *signerFlags) startSidecar(setup server.NotarySetup, log *slog.Logger) (stop func(), _ error) {
+	f.publicURL = cmp.Or(f.publicURL, setup.GatewayURL)
+	child, err := startRunner(setup.Dir)
 	if err != nil {
 		return nil, err
 	}
-	signer, err := f.open(child.socket, s.log)
+	signer, err := f.open(child.socket, log)
 	var l net.Listener
 	if err == nil {
-		l, err = net.Listen("unix", address.Socket)
+		l, err = net.Listen("unix", setup.Socket)
 	}
 	if err != nil {
 		child.stop()
@@ -91,8 +90,8 @@ func (f *signerFlags) startSidecar(s *service, address envoy.Address, dir string
 	}
 	ctx, cancel := context.WithCancel(context.Background())
 	signer.Lifetime = ctx
-	s.watch(child.wait)
-	s.watch(func() error { return fmt.Errorf("the notary stopped: %w", serveHTTP(ctx, ctx, l, signer.Handler())) })
+	setup.Supervise(child.wait)
+	setup.Supervise(func() error { return fmt.Errorf("the notary stopped: %w", serveHTTP(ctx, ctx, l, signer.Handler())) })
 	return func() { cancel(); child.stop() }, nil
 }
 
@@ -110,5 +109,3 @@ func serveHTTP(serving, draining context.Context, l net.Listener, handler http.H
 		return nil
 	}
 }
-
-func newLog() *slog.Logger { return slog.New(slog.NewJSONHandler(os.Stderr, nil)) }

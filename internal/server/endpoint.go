@@ -14,7 +14,7 @@ import (
 	"mcpgate/internal/server/config"
 )
 
-func (p *Processor) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
+func (p *server) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
 	byName := map[string]*gate.Endpoint{}
 	for _, c := range cfg.Endpoints {
 		o := p.options
@@ -61,7 +61,7 @@ type keptAuth struct {
 	roots    *x509.CertPool
 }
 
-func (p *Processor) authenticator(c config.Endpoint) identity.Authenticator {
+func (p *server) authenticator(c config.Endpoint) identity.Authenticator {
 	log := p.options.Log.With("endpoint", c.Name)
 	keep := func(settings any, roots *x509.CertPool, build func(*http.Transport) identity.Authenticator) identity.Authenticator {
 		if kept := p.auths[c.Name]; !reflect.DeepEqual(kept.settings, settings) || !kept.roots.Equal(roots) {

@@ -5,30 +5,39 @@ import (
 	"net/http"
 	"net/http/pprof"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"mcpgate/envoy"
 )
 
-// Ops serves what operators watch. It must not be reachable by clients.
-func (p *Processor) Ops() http.Handler {
+// opsHandler serves metrics and health checks. It has no authentication, so clients must not be able to reach it.
+func (s *server) opsHandler(envoyAdmin string) http.Handler {
+	// The default registry holds the Go and process collectors, and the gate's metrics.
+	metrics := promhttp.HandlerFor(prometheus.Gatherers{s.registry, prometheus.DefaultGatherer}, promhttp.HandlerOpts{})
+
 	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.Handler())
+	mux.Handle("GET /metrics", promhttp.InstrumentMetricHandler(s.registry, metrics))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", p.readyz)
-	if p.options.Profiling {
-		// Not pprof's cmdline, which could show the Redis password.
+	mux.HandleFunc("GET /readyz", s.readyz)
+	if envoyAdmin != "" {
+		mux.HandleFunc("GET /metrics/envoy", envoy.NewAdmin(envoyAdmin).ServeMetrics)
+	}
+	if s.options.Profiling {
+		// pprof.Cmdline is left out because the command line may hold the Redis password.
 		mux.HandleFunc("GET /debug/pprof/", pprof.Index)
 		mux.HandleFunc("GET /debug/pprof/profile", pprof.Profile)
 	}
 	return mux
 }
 
-// readyz stays 200 without Redis. Every replica loses it at once, and taking
-// them all out of service would stop the reads that still work.
-func (p *Processor) readyz(w http.ResponseWriter, _ *http.Request) {
+// readyz stays 200 while Redis is down. All replicas lose Redis together, and
+// taking them all out of service would stop the reads that still work.
+func (s *server) readyz(w http.ResponseWriter, _ *http.Request) {
 	switch {
-	case !p.ready.Load():
+	case !s.ready.Load():
 		http.Error(w, "not ready: starting or draining", http.StatusServiceUnavailable)
-	case !p.store.Up():
+	case !s.store.Up():
 		fmt.Fprintln(w, "degraded: Redis is not answering, so only calls that need no stored state work")
 	default:
 		fmt.Fprintln(w, "ok")

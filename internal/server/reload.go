@@ -4,59 +4,92 @@ import (
 	"context"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
+
 	"mcpgate/internal/server/config"
 )
 
-// The states of the files on disk.
+// The states that the config files on disk can be in, as the metrics label them.
 const (
-	applied      = "applied"
-	invalid      = "invalid"
-	needsRestart = "needs_restart"
+	stateApplied      = "applied"
+	stateInvalid      = "invalid"
+	stateNeedsRestart = "needs_restart"
 )
 
-// apply puts cfg in service. Calls under way finish under the config that they began with.
-func (p *Processor) apply(cfg *config.Config) {
-	p.gate.Serve(p.newEndpoints(cfg)...)
-	configInfo.Reset()
-	configInfo.WithLabelValues(cfg.Version).Set(1)
+// startReloading applies the initial config, and then each change to its files until stop is called.
+func (s *server) startReloading(ctx context.Context) (stop context.CancelFunc) {
+	metrics := newConfigMetrics(s.registry)
+	s.apply(s.options.Config, metrics)
+	metrics.setState(stateApplied)
+
+	ctx, stop = context.WithCancel(ctx)
+	go s.reloadOnChange(ctx, metrics)
+	return stop
 }
 
-// follow reloads the config as its files change. A change is taken whole or
-// not at all: half of one could send a new upstream's secret to the old.
-func (p *Processor) follow(ctx context.Context) {
-	first := p.options.Config
-	inService := first.Version
-	for next, err := range first.Changes(ctx, time.Second) {
-		state := invalid
-		if err == nil {
-			if err = next.FitsEnvoyOf(first); err != nil {
-				state = needsRestart
-			} else {
-				state, inService = applied, next.Version
-				p.apply(next)
-			}
-		}
-		reloads.WithLabelValues(state).Inc()
-		showState(state)
+// apply puts cfg in service. Calls in flight finish under the config that they began with.
+func (s *server) apply(cfg *config.Config, metrics configMetrics) {
+	s.gate.Serve(s.newEndpoints(cfg)...)
+	metrics.info.Reset()
+	metrics.info.WithLabelValues(cfg.Version).Set(1)
+}
 
-		switch log := p.options.Log.With("version", inService); state {
-		case applied:
-			log.Info("config reloaded")
-		case invalid:
-			log.Error("the changed config has mistakes, so the last good one stays in service", "error", err)
-		case needsRestart:
-			log.Error("the changed config needs Envoy and mcpgate restarted; until then the last good one stays in service", "error", err)
+// reloadOnChange applies each change completely or not at all, because part of
+// a change could send a new upstream's secret to the old upstream.
+func (s *server) reloadOnChange(ctx context.Context, metrics configMetrics) {
+	log, initial := s.options.Log, s.options.Config
+	inService := initial.Version
+	for next, err := range initial.Changes(ctx, time.Second) {
+		if err != nil {
+			metrics.recordReload(stateInvalid)
+			log.Error("the changed config has mistakes, so the last good one stays in service", "version", inService, "error", err)
+			continue
 		}
+		if err := next.CheckReload(initial); err != nil {
+			metrics.recordReload(stateNeedsRestart)
+			log.Error("the changed config needs Envoy and mcpgate restarted; until then the last good one stays in service", "version", inService, "error", err)
+			continue
+		}
+		s.apply(next, metrics)
+		inService = next.Version
+		metrics.recordReload(stateApplied)
+		log.Info("config reloaded", "version", inService)
 	}
 }
 
-func showState(current string) {
-	for _, state := range []string{applied, invalid, needsRestart} {
-		reloads.WithLabelValues(state)
-		if gauge := configState.WithLabelValues(state); state == current {
-			gauge.Set(1)
+type configMetrics struct {
+	info, state *prometheus.GaugeVec
+	reloads     *prometheus.CounterVec
+}
+
+func newConfigMetrics(registerer prometheus.Registerer) configMetrics {
+	factory := promauto.With(registerer)
+	return configMetrics{
+		info: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "mcpgate_config_info", Help: "Always 1. Its label is a digest of the config and catalogs in service.",
+		}, []string{"version"}),
+		state: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "mcpgate_config_state", Help: "1 for the state of the files on disk: applied, invalid or needs_restart.",
+		}, []string{"state"}),
+		reloads: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "mcpgate_config_reloads_total", Help: "Changes of the files, by the state that they led to.",
+		}, []string{"state"}),
+	}
+}
+
+func (m configMetrics) recordReload(state string) {
+	m.reloads.WithLabelValues(state).Inc()
+	m.setState(state)
+}
+
+func (m configMetrics) setState(current string) {
+	for _, state := range []string{stateApplied, stateInvalid, stateNeedsRestart} {
+		m.reloads.WithLabelValues(state) // Exports the counter at 0, so that rate() sees its first increase.
+		if state == current {
+			m.state.WithLabelValues(state).Set(1)
 		} else {
-			gauge.Set(0)
+			m.state.WithLabelValues(state).Set(0)
 		}
 	}
 }

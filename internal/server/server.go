@@ -1,92 +1,197 @@
-// Package server puts the ext_proc service together from a config, and
-// gives it a life cycle.
+// Package server builds a gateway from a config and runs it. [Run] supervises
+// Envoy, the ext_proc service and the notary on one host, and [RunProcessor]
+// runs the ext_proc service alone.
+//
+// Both take two contexts. When serving ends, the gateway starts to drain. When
+// draining ends, it stops without waiting for the calls in flight.
+//
+// Errors are written for the command line, and name the flag to correct.
 package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"io"
 	"log/slog"
 	"net"
+	"net/http"
 	"runtime"
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/promauto"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc"
 
 	"mcpgate/catalog"
+	"mcpgate/envoy"
 	"mcpgate/extproc"
 	"mcpgate/gate"
 	"mcpgate/gate/store"
 	"mcpgate/internal/server/config"
 )
 
-// Options configure a [Processor].
+// Options configure the ext_proc service and its operations listener.
 type Options struct {
 	Config *config.Config
 	// Redis is host:port, a URL, or "embedded".
 	Redis string
 	// RedisReplicas is how many replicas must hold a claim before a write is forwarded.
-	RedisReplicas                  int
+	RedisReplicas int
+
+	// These limits apply to each endpoint that does not set its own.
 	RateLimit                      catalog.Rate
 	MaxInFlight, MaxCallerInFlight int
-	// Profiling serves Go's profiles beside the metrics.
+
+	// OpsListen is the address of /metrics, /livez and /readyz.
+	OpsListen envoy.Address
+	// Profiling also serves Go's profiles there.
 	Profiling bool
-	Version   string
-	Log       *slog.Logger
+	// DrainDelay is how long new connections are still accepted once a drain has begun.
+	DrainDelay time.Duration
+
+	Version string
+	Log     *slog.Logger
+	// Stdout receives the gateway's addresses once it is ready.
+	Stdout io.Writer
 }
 
-// A Processor is the service that Envoy consults.
-type Processor struct {
-	options Options
+// DefaultLimits returns the limits that apply when neither a flag nor the config sets them.
+func DefaultLimits() config.Limits {
+	return config.Limits{Rate: catalog.Rate{Count: 1200, Window: time.Minute}, InFlight: 1024, CallerInFlight: 64}
+}
+
+func (o Options) validate() error {
+	if o.MaxInFlight < 1 || o.MaxCallerInFlight < 1 {
+		return errors.New("no call could ever run: set --max-in-flight and --max-caller-in-flight to 1 or more")
+	}
+	if o.RedisReplicas < 0 {
+		return errors.New("set --redis-wait-replicas to 0 or more")
+	}
+	return nil
+}
+
+// A server is a running ext_proc service, with its operations listener and its config reloader.
+type server struct {
+	options  Options
+	registry *prometheus.Registry
+	tracing  *sdktrace.TracerProvider // nil when tracing is off
+
 	store   *store.Store
 	gate    *gate.Gate
-	server  *grpc.Server
-	tracing *sdktrace.TracerProvider // nil when nothing is traced
-	ready   atomic.Bool
+	extproc *grpc.Server
+	auths   map[string]keptAuth // by endpoint name
 
-	auths         map[string]keptAuth // by endpoint
-	stopFollowing context.CancelFunc
+	ops    *http.Server
+	opsURL string
+	ready  atomic.Bool
+
+	stopReloading context.CancelFunc
+	// failed receives the error of the first supervised component that stops.
+	failed chan error
 }
 
-// New builds a processor. A Redis that does not answer yet is logged, and is no error.
-func New(ctx context.Context, o Options) (_ *Processor, err error) {
-	p := &Processor{options: o, auths: map[string]keptAuth{}}
-	gateOptions := gate.Options{Version: o.Version, Log: o.Log}
-	if p.tracing, err = newTracing(ctx, o.Version, o.Log); err != nil {
+// start serves ext_proc on l. If envoyAdmin names Envoy's admin socket, the
+// operations listener serves Envoy's metrics too. A Redis that is not reachable
+// yet is logged, and is not an error.
+func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*server, error) {
+	if err := o.validate(); err != nil {
 		return nil, err
-	} else if p.tracing != nil {
-		gateOptions.Tracer = p.tracing.Tracer("mcpgate")
 	}
-	if p.store, err = store.Open(store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Log: o.Log}); err != nil {
-		return nil, fmt.Errorf("%w; correct --redis", err)
+	opsAddress, err := resolve("--ops-listen", o.OpsListen)
+	if err != nil {
+		return nil, err
 	}
-	p.gate = gate.New(gateOptions)
-	p.server = extproc.NewServer(p.gate, o.Log)
-	p.apply(o.Config)
-	showState(applied)
-	buildInfo.WithLabelValues(o.Version, runtime.Version()).Set(1)
-	ctx, p.stopFollowing = context.WithCancel(ctx)
-	go p.follow(ctx)
-	return p, nil
+	opsListener, err := Listen("--ops-listen", opsAddress)
+	if err != nil {
+		return nil, err
+	}
+	s := &server{options: o, registry: newRegistry(o.Version), auths: map[string]keptAuth{}, failed: make(chan error, 1)}
+	if err := s.openGate(ctx); err != nil {
+		opsListener.Close()
+		return nil, err
+	}
+	s.stopReloading = s.startReloading(ctx)
+	s.ops = &http.Server{Handler: s.opsHandler(envoyAdmin), ReadHeaderTimeout: 10 * time.Second}
+	s.opsURL = baseURL("http", opsListener.Addr().(*net.TCPAddr).AddrPort())
+
+	s.supervise(func() error { return fmt.Errorf("the processor stopped: %w", s.extproc.Serve(l)) })
+	s.supervise(func() error { return fmt.Errorf("the operations listener stopped: %w", s.ops.Serve(opsListener)) })
+	return s, nil
 }
 
-// Serve answers Envoy on l until Shutdown.
-func (p *Processor) Serve(l net.Listener) error { return p.server.Serve(l) }
-
-// SetReady sets what /readyz says.
-func (p *Processor) SetReady(ready bool) { p.ready.Store(ready) }
-
-// Shutdown waits for the calls under way until ctx ends, and then closes everything.
-func (p *Processor) Shutdown(ctx context.Context) {
-	p.SetReady(false)
-	p.stopFollowing()
-	defer context.AfterFunc(ctx, p.server.Stop)()
-	p.server.GracefulStop()
-	_ = p.store.Close() // nothing is left to do about a connection that will not close
-	if p.tracing != nil {
-		ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a dead collector must not hold up the exit
-		defer cancel()
-		_ = p.tracing.Shutdown(ctx)
+// openGate builds the gate, with the tracer and the store that it uses and the gRPC adapter in front of it.
+func (s *server) openGate(ctx context.Context) (err error) {
+	o := s.options
+	s.tracing, err = newTracing(ctx, o.Version, o.Log)
+	if err != nil {
+		return err
 	}
+	s.store, err = store.Open(store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Log: o.Log})
+	if err != nil {
+		return fmt.Errorf("%w; correct --redis", err)
+	}
+	gateOptions := gate.Options{Version: o.Version, Log: o.Log}
+	if s.tracing != nil {
+		gateOptions.Tracer = s.tracing.Tracer("mcpgate")
+	}
+	s.gate = gate.New(gateOptions)
+	s.extproc = extproc.NewServer(s.gate, o.Log)
+	return nil
+}
+
+// newRegistry returns the registry that /metrics serves.
+func newRegistry(version string) *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
+		Name: "mcpgate_build_info", Help: "Always 1. Its labels name the build.",
+		ConstLabels: prometheus.Labels{"version": version, "go_version": runtime.Version()},
+	}).Set(1)
+	return registry
+}
+
+// supervise calls run, which should block for as long as the server lives.
+// If it returns sooner, [server.serve] fails with its error.
+func (s *server) supervise(run func() error) {
+	go func() {
+		err := run()
+		select {
+		case s.failed <- err:
+		default: // Another component failed first.
+		}
+	}()
+}
+
+// serve prints the banner, and reports ready until ctx ends or a supervised component fails.
+func (s *server) serve(ctx context.Context, banner string) error {
+	s.ready.Store(true)
+	defer s.ready.Store(false)
+	fmt.Fprintf(s.options.Stdout, "%sOperations:   %s (/metrics, /livez, /readyz)\nReady. Press Ctrl-C to stop.\n", banner, s.opsURL)
+	select {
+	case <-ctx.Done():
+		s.options.Log.Info("draining; signal again to stop at once")
+		return nil
+	case err := <-s.failed:
+		return fmt.Errorf("%w\nLook for the cause in the log above, then start mcpgate again", err)
+	}
+}
+
+// stop waits for open ext_proc streams until ctx ends or the timeout passes, and then closes everything.
+func (s *server) stop(ctx context.Context, timeout time.Duration) {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	s.stopReloading()
+	cancelForcedStop := context.AfterFunc(ctx, s.extproc.Stop)
+	defer cancelForcedStop()
+	s.extproc.GracefulStop()
+
+	_ = s.store.Close() // The process is about to exit, so a failure changes nothing.
+	if s.tracing != nil {
+		ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // A dead collector must not delay the exit.
+		defer cancel()
+		_ = s.tracing.Shutdown(ctx)
+	}
+	s.ops.Close()
 }

@@ -69,8 +69,8 @@ func (c *Config) Changes(ctx context.Context, interval time.Duration) iter.Seq2[
 	}
 }
 
-// FitsEnvoyOf says why an Envoy that was configured for running cannot serve c, if it cannot.
-func (c *Config) FitsEnvoyOf(running *Config) error {
+// CheckReload returns an error if c cannot replace the running config without a restart of Envoy.
+func (c *Config) CheckReload(running *Config) error {
 	for _, e := range c.Endpoints {
 		i := slices.IndexFunc(running.Endpoints, func(old Endpoint) bool { return old.Path == e.Path })
 		if i < 0 {

@@ -1,0 +1,185 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"mcpgate/envoy"
+)
+
+// RunOptions configure [Run].
+type RunOptions struct {
+	Options
+	Envoy EnvoyOptions
+	// EnvoyBinary is the Envoy to run. If it is empty, [envoy.Find] searches for one.
+	EnvoyBinary string
+	// StartNotary is called only if an endpoint uses the notary.
+	StartNotary func(NotarySetup) (stop func(), _ error)
+
+	// intro, if set, returns text to print above the addresses.
+	intro func(gatewayURL string) string
+}
+
+// A NotarySetup is what [Run] provides to the notary.
+type NotarySetup struct {
+	// Socket is the Unix socket to which Envoy sends the notary's requests.
+	Socket string
+	// Dir is a private folder that is removed at exit.
+	Dir        string
+	GatewayURL string
+	Registerer prometheus.Registerer
+	// Supervise calls run, and stops the gateway if it returns.
+	Supervise func(run func() error)
+}
+
+// Run runs Envoy, the ext_proc service and the notary until it has drained, or
+// until one of them fails. They reach each other over Unix sockets in a private
+// temporary folder.
+func Run(serving, draining context.Context, o RunOptions) error {
+	dir, err := os.MkdirTemp("", "mcpgate-")
+	if err != nil {
+		return TempDirError(err)
+	}
+	defer os.RemoveAll(dir)
+	processorSocket, notarySocket := filepath.Join(dir, "extproc"), filepath.Join(dir, "notary")
+
+	bootstrap, err := o.Envoy.Bootstrap(o.Config, envoy.Address{Socket: processorSocket}, envoy.Address{Socket: notarySocket})
+	if err != nil {
+		return err
+	}
+	command, err := o.prepareEnvoy(draining, &bootstrap, dir)
+	if err != nil {
+		return err
+	}
+
+	l, err := net.Listen("unix", processorSocket)
+	if err != nil {
+		return TempDirError(err)
+	}
+	defer l.Close()
+	s, err := start(draining, o.Options, l, command.AdminSocket)
+	if err != nil {
+		return err
+	}
+	// Envoy has stopped by the time this runs, so the streams only have their results left to store.
+	defer s.stop(draining, 5*time.Second)
+
+	proxy, err := command.Start(serving)
+	if err != nil {
+		if serving.Err() != nil {
+			return nil // A signal during startup is not a failure.
+		}
+		return fmt.Errorf("%w\nCorrect what Envoy reports; `mcpgate envoy-config` prints the configuration that it was given", err)
+	}
+	defer proxy.Stop()
+	s.supervise(proxy.Wait)
+	o.Log.Info("envoy started", "binary", command.Binary, "pid", proxy.PID())
+
+	gatewayURL := baseURL("http", proxy.Addr)
+	if bootstrap.TLS != nil {
+		gatewayURL = baseURL("https", proxy.Addr)
+		go bootstrap.TLS.Follow(serving, o.Log)
+	}
+	if o.Config.UsesNotary() {
+		stop, err := o.StartNotary(NotarySetup{Socket: notarySocket, Dir: dir, GatewayURL: gatewayURL, Registerer: s.registry, Supervise: s.supervise})
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+
+	if err := s.serve(serving, o.banner(gatewayURL)); err != nil {
+		return err
+	}
+	s.drainEnvoy(draining, proxy.Admin)
+	return nil
+}
+
+// prepareEnvoy finds Envoy, completes its configuration and writes that to dir.
+func (o RunOptions) prepareEnvoy(ctx context.Context, bootstrap *envoy.Config, dir string) (envoy.Command, error) {
+	if err := preflight(*bootstrap); err != nil {
+		return envoy.Command{}, err
+	}
+	binary, err := envoy.Find(ctx, o.EnvoyBinary)
+	if err != nil {
+		return envoy.Command{}, err
+	}
+	command := envoy.Command{Binary: binary, ConfigFile: filepath.Join(dir, "envoy.yaml"), AdminSocket: filepath.Join(dir, "admin"), Log: o.Log}
+	bootstrap.Admin = &envoy.Address{Socket: command.AdminSocket}
+	if bootstrap.TLS != nil {
+		bootstrap.TLS.Trigger = dir
+	}
+	if err := bootstrap.WriteFile(command.ConfigFile); err != nil {
+		return envoy.Command{}, TempDirError(err)
+	}
+	return command, nil
+}
+
+func (o RunOptions) banner(gatewayURL string) string {
+	banner := ""
+	if o.intro != nil {
+		banner = o.intro(gatewayURL)
+	}
+	for _, endpoint := range o.Config.Endpoints {
+		banner += "MCP endpoint: " + gatewayURL + endpoint.Path + "\n"
+	}
+	return banner
+}
+
+// TempDirError adds advice to an error from creating a temporary folder, or a file or socket in it.
+func TempDirError(err error) error {
+	return fmt.Errorf("%w\nSet TMPDIR to a writable folder with a short path", err)
+}
+
+// ProcessorOptions configure [RunProcessor].
+type ProcessorOptions struct {
+	Options
+	// Listen is where Envoy connects.
+	Listen envoy.Address
+	// EnvoyAdmin, if set, is the admin socket of an Envoy that uses only this
+	// processor. Its metrics are then served, and it is drained before the processor stops.
+	EnvoyAdmin string
+}
+
+// RunProcessor runs the ext_proc service, for an Envoy that something else
+// manages, until it has drained or fails.
+func RunProcessor(serving, draining context.Context, o ProcessorOptions) error {
+	l, err := Listen("--listen", o.Listen)
+	if err != nil {
+		return err
+	}
+	defer l.Close()
+	s, err := start(draining, o.Options, l, o.EnvoyAdmin)
+	if err != nil {
+		return err
+	}
+	defer s.stop(draining, maxCallDuration)
+
+	if err := s.serve(serving, fmt.Sprintf("Processor:    %s\n", l.Addr())); err != nil {
+		return err
+	}
+	if o.EnvoyAdmin != "" {
+		s.drainEnvoy(draining, envoy.NewAdmin(o.EnvoyAdmin))
+		return nil
+	}
+	select {
+	case <-time.After(o.DrainDelay):
+	case <-draining.Done():
+	}
+	return nil
+}
+
+// drainEnvoy returns once Envoy has no call in flight, or when ctx ends.
+func (s *server) drainEnvoy(ctx context.Context, admin envoy.Admin) {
+	ctx, cancel := context.WithTimeout(ctx, s.options.DrainDelay+maxCallDuration)
+	defer cancel()
+	if err := admin.Drain(ctx, s.options.DrainDelay); err != nil {
+		s.options.Log.Warn("stopping before the drain is complete", "error", err)
+	}
+}
