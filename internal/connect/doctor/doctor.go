@@ -5,10 +5,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"net/http"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -199,4 +203,107 @@ func refusal(err error) *mcpcore.Error {
 		return r.Failure
 	}
 	return nil
+}
+
+// connect checks the connection and TLS with one request, which carries no key.
+// It returns the health route's response, or nil if there is no going on.
+func (e *exam) connect(ctx context.Context) *client.Response {
+	u := e.client.URL()
+	r, err := e.client.Health(ctx)
+	fault, _ := errors.AsType[*client.Fault](err)
+	e.Connection = pass("%s", u.Host)
+	switch {
+	case fault != nil && fault.TLS:
+		e.TLS = diagnose(fault)
+	case fault != nil && fault.Sent && u.Scheme == "http" && speaksTLS(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))):
+		e.TLS = fail(u.Host+" speaks TLS, and the URL does not", "write https:// in the URL")
+	case fault != nil:
+		e.Connection = diagnose(fault)
+	case r.TLS != nil:
+		e.TLS = pass("%s; the certificate is good until %s", tls.VersionName(r.TLS.Version), r.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+	case e.client.Exposed():
+		e.TLS = fail("the key would cross the network unencrypted", "write https:// in the URL, and start the gateway with --tls-cert and --tls-key")
+	default:
+		e.TLS = skip("the URL is http://")
+	}
+	return r
+}
+
+// speaksTLS explains a dropped connection, which is all that Envoy gives plain HTTP on such a port.
+func speaksTLS(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	defer cancel()
+	conn, err := new(tls.Dialer).DialContext(ctx, "tcp", address)
+	if err == nil {
+		conn.Close()
+	}
+	_, untrusted := errors.AsType[*tls.CertificateVerificationError](err)
+	return err == nil || untrusted
+}
+
+const (
+	fixPath      = "use the URL that `mcpgate run` prints as its MCP endpoint; the built-in paths are /mcp/v1 and /notary/v1"
+	fixProcessor = "start the processor, or whatever else stands behind the proxy that answered; its log says why it is away"
+)
+
+// diagnose turns a request's error into a failure with its fix.
+func diagnose(err error) Finding {
+	if fault, ok := errors.AsType[*client.Fault](err); ok {
+		return fail(fault.Problem, fault.Fix)
+	}
+	fix := "give this message to the server's operator"
+	switch failure := refusal(err); {
+	case failure == nil:
+	case failure.Name == mcpcore.UpstreamUnavailable.Name:
+		fix = "start the API behind the gateway, or correct its address in --api-url or upstream.url"
+	case failure.Name == mcpcore.RateLimited.Name, failure.Name == mcpcore.Shed.Name:
+		fix = "wait a minute, and try again"
+	case failure.Name == mcpcore.StateUnavailable.Name:
+		fix = "start the gateway's Redis, or correct --redis"
+	case failure.Status >= http.StatusInternalServerError:
+		fix = fixProcessor
+	case failure.Status == http.StatusBadRequest:
+		fix = "upgrade the server, or use a client of the other era"
+	case failure.Status == http.StatusNotFound, failure.Name == "":
+		fix = fixPath
+	}
+	return fail(err.Error(), fix)
+}
+
+// denial is the failure of a credential, or of the lack of one.
+func denial(denied *mcpcore.Error, sent bool, issuer string) Finding {
+	problem := (&client.Refusal{Failure: denied}).Error()
+	switch {
+	case denied.Name == mcpcore.InsufficientScope.Name:
+		return fail(problem, "get a token that has those scopes")
+	case issuer != "" && sent:
+		return fail(problem, "put a fresh access token for this URL, from "+issuer+", in KENWEA_API_KEY")
+	case issuer != "":
+		return fail("the endpoint uses OAuth, and no token was given", "let the host sign in (`mcpgate init CLIENT --auth oauth`), or put an access token from "+issuer+" in KENWEA_API_KEY")
+	case denied.Name == mcpcore.RevokedKey.Name:
+		return fail(problem, "get a new key, and put it in KENWEA_API_KEY")
+	case sent:
+		return fail(problem, "check that KENWEA_API_KEY holds the whole key, and that it is one for this server")
+	}
+	return fail(problem, "put a key in KENWEA_API_KEY or, for SPIFFE, pass a certificate with --tls-cert and --tls-key")
+}
+
+// Print writes a line for each step, and reports whether none failed.
+func (r Report) Print(w io.Writer) (healthy bool) {
+	healthy = true
+	for _, step := range []struct {
+		name string
+		Finding
+	}{
+		{"connection", r.Connection}, {"tls", r.TLS}, {"health", r.Health}, {"2026 era", r.Modern},
+		{"2025 era", r.Legacy}, {"key", r.Key}, {"tools", r.Tools}, {"call", r.Call},
+	} {
+		found := cmp.Or(step.Finding, skip("an earlier step is in the way"))
+		fmt.Fprintf(w, "%-4s  %-10s  %s\n", found.Status, step.name, found.Detail)
+		if found.Status == Failed {
+			healthy = false
+			fmt.Fprintf(w, "%16s  %s\n", "fix:", found.Fix)
+		}
+	}
+	return healthy
 }
