@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/connect/doctor"
+	"mcpgate/internal/connect"
 	"mcpgate/mcpcore/client"
 )
 
@@ -23,7 +23,7 @@ func doctorCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if !doctor.Examine(cmd.Context(), c, keyErr).Print(os.Stdout) {
+			if !connect.Examine(cmd.Context(), c, keyErr).Print(os.Stdout) {
 				return exitCode(1)
 			}
 			return nil

@@ -9,26 +9,26 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/connect/hosts"
+	"mcpgate/internal/connect"
 	"mcpgate/mcpcore/client"
 )
 
 const localEndpoint = "http://127.0.0.1:8083/mcp/v1"
 
 func initCommand() *cobra.Command {
-	var c hosts.Connection
+	var c connect.Connection
 	auth := authKey
 	cmd := &cobra.Command{
 		Use:   "init CLIENT [URL]",
 		Short: "Print the configuration that connects a host to an endpoint",
-		Long: "Print the command or the configuration for one of: " + strings.Join(hosts.Names(), ", ") + ".\n" +
+		Long: "Print the command or the configuration for one of: " + strings.Join(connect.Names(), ", ") + ".\n" +
 			"It changes no file, and never prints a key.\n\nThe URL may come from KENWEA_MCP_URL, and is otherwise " + localEndpoint + ".",
 		Example:   "  mcpgate init claude-code https://mcp.example.com/mcp/v1",
-		ValidArgs: hosts.Names(),
+		ValidArgs: connect.Names(),
 		Args:      cobra.MaximumNArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) (err error) {
 			if len(args) == 0 {
-				return fmt.Errorf("name the client: one of %s", strings.Join(hosts.Names(), ", "))
+				return fmt.Errorf("name the client: one of %s", strings.Join(connect.Names(), ", "))
 			}
 			if c.OAuth = auth == authOAuth; auth != authKey {
 				if cmd.Flags().Changed("key-env") {
@@ -42,7 +42,7 @@ func initCommand() *cobra.Command {
 			if c.Executable, err = os.Executable(); err != nil { // A desktop application does not have the shell's PATH.
 				return err
 			}
-			setup, err := hosts.Configure(args[0], c)
+			setup, err := connect.Configure(args[0], c)
 			if err != nil {
 				return err
 			}

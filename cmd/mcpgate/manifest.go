@@ -7,13 +7,13 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"mcpgate/internal/connect/manifest"
+	"mcpgate/internal/connect"
 	"mcpgate/mcpcore/client"
 )
 
 func manifestCommand() *cobra.Command {
 	var f connectFlags
-	var m manifest.Manifest
+	var m connect.Manifest
 	var auth authKind
 	cmd := &cobra.Command{
 		Use:     "manifest [URL]",
@@ -50,7 +50,7 @@ func manifestCommand() *cobra.Command {
 			if err := m.Finish(c.URL(), auth == authKey); err != nil {
 				return err
 			}
-			if !manifest.Publishable(c.URL()) {
+			if !connect.Publishable(c.URL()) {
 				fmt.Fprintln(os.Stderr, "mcpgate: the public registry takes only a public https:// URL; put that in \"url\" before you publish")
 			}
 			return printJSON(m)

@@ -1,5 +1,4 @@
-// Package manifest writes an endpoint's entry for the MCP registry, its server.json.
-package manifest
+package connect
 
 import (
 	"cmp"
@@ -27,18 +26,18 @@ type Manifest struct {
 }
 
 type remote struct {
-	Type    string  `json:"type"`
-	URL     string  `json:"url"`
-	Headers []input `json:"headers,omitempty"`
+	Type    string          `json:"type"`
+	URL     string          `json:"url"`
+	Headers []registryInput `json:"headers,omitempty"`
 }
 
-type input struct {
-	Name        string           `json:"name,omitempty"`
-	Value       string           `json:"value,omitempty"`
-	Description string           `json:"description,omitempty"`
-	IsRequired  bool             `json:"isRequired"`
-	IsSecret    bool             `json:"isSecret"`
-	Variables   map[string]input `json:"variables,omitempty"`
+type registryInput struct {
+	Name        string                   `json:"name,omitempty"`
+	Value       string                   `json:"value,omitempty"`
+	Description string                   `json:"description,omitempty"`
+	IsRequired  bool                     `json:"isRequired"`
+	IsSecret    bool                     `json:"isSecret"`
+	Variables   map[string]registryInput `json:"variables,omitempty"`
 }
 
 // Incomplete reports whether anything is left to learn from the server.
@@ -68,8 +67,8 @@ func (m *Manifest) Learn(conn *client.Conn) {
 func (m *Manifest) Finish(endpoint *url.URL, needsKey bool) error {
 	r := remote{Type: "streamable-http", URL: endpoint.String()}
 	if needsKey {
-		key := input{Description: "Your API key", IsRequired: true, IsSecret: true}
-		r.Headers = []input{{Name: "Authorization", Value: "Bearer {api_key}", IsRequired: true, IsSecret: true, Variables: map[string]input{"api_key": key}}}
+		key := registryInput{Description: "Your API key", IsRequired: true, IsSecret: true}
+		r.Headers = []registryInput{{Name: "Authorization", Value: "Bearer {api_key}", IsRequired: true, IsSecret: true, Variables: map[string]registryInput{"api_key": key}}}
 	}
 	m.Schema, m.Remotes = schema, []remote{r}
 

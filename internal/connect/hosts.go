@@ -1,5 +1,4 @@
-// Package hosts writes the configuration that connects an agent's host to an endpoint.
-package hosts
+package connect
 
 import (
 	"errors"

@@ -1,5 +1,4 @@
-// Package doctor finds out why an agent cannot use an endpoint.
-package doctor
+package connect
 
 import (
 	"bytes"
