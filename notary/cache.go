@@ -17,8 +17,8 @@ import (
 // cacheFormat is the version of a stored record's file.
 const cacheFormat = 1
 
-// A Cache keeps records as files, so that they outlive the process.
-type Cache struct {
+// A cache keeps records as files, so that they outlive the process.
+type cache struct {
 	dir      string
 	maxBytes int64
 
@@ -31,24 +31,24 @@ type storedResult struct {
 	Result Result `json:"result"`
 }
 
-// OpenCache uses dir, and keeps it under maxBytes by dropping the oldest records.
-func OpenCache(dir string, maxBytes int64) (*Cache, error) {
+// openCache uses dir, and keeps it under maxBytes by dropping the oldest records.
+func openCache(dir string, maxBytes int64) (*cache, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
 	}
-	c := &Cache{dir: dir, maxBytes: maxBytes}
+	c := &cache{dir: dir, maxBytes: maxBytes}
 	_, c.bytes = c.files()
 	return c, nil
 }
 
-// cacheName is the same only for equal parts.
-func cacheName(parts ...any) string {
+// hashedName is the same only for equal parts.
+func hashedName(parts ...any) string {
 	hash := sha256.New()
 	_ = json.MarshalWrite(hash, parts, json.Deterministic(true), allowInvalidUTF8) // strings and manifests always marshal
 	return hex.EncodeToString(hash.Sum(nil)) + ".json"
 }
 
-func (c *Cache) get(name string) (Result, bool) {
+func (c *cache) get(name string) (Result, bool) {
 	var stored storedResult
 	data, err := os.ReadFile(filepath.Join(c.dir, name))
 	if err != nil || json.Unmarshal(data, &stored) != nil || stored.Format != cacheFormat || stored.Result.Findings == nil {
@@ -59,7 +59,7 @@ func (c *Cache) get(name string) (Result, bool) {
 	return result, true
 }
 
-func (c *Cache) put(name string, result Result) error {
+func (c *cache) put(name string, result Result) error {
 	data, err := json.Marshal(storedResult{cacheFormat, result}, allowInvalidUTF8)
 	if err != nil {
 		return err
@@ -73,7 +73,7 @@ func (c *Cache) put(name string, result Result) error {
 }
 
 // prune frees a tenth of the room, so that it is seldom needed.
-func (c *Cache) prune(incoming int64) {
+func (c *cache) prune(incoming int64) {
 	files, total := c.files()
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return cmp.Compare(a.ModTime().UnixNano(), b.ModTime().UnixNano()) })
 	c.bytes = total + incoming
@@ -84,7 +84,7 @@ func (c *Cache) prune(incoming int64) {
 	}
 }
 
-func (c *Cache) files() (files []fs.FileInfo, bytes int64) {
+func (c *cache) files() (files []fs.FileInfo, bytes int64) {
 	entries, _ := os.ReadDir(c.dir)
 	for _, entry := range entries {
 		if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) == ".json" {

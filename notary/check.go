@@ -5,8 +5,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/semaphore"
 
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npm"
@@ -14,110 +18,220 @@ import (
 	"mcpgate/sandbox/runner"
 )
 
-// A check is one call of [Notary.Check].
+const (
+	// checker is the version of the rules. Change it whenever a rule changes, so
+	// that the cache stops serving the old verdicts.
+	checker = "mcpgate-notary/2"
+
+	runSlots      = 4
+	downloadSlots = 16
+	// checkTime is shorter than the check tool's timeout in the catalog, so that
+	// a slow check still ends with a verdict.
+	checkTime = 170 * time.Second
+)
+
+// A Request names one artifact.
+type Request struct {
+	ArtifactRef string `json:"artifactRef"`
+	Package     string `json:"package"`
+}
+
+// ErrRequest means that a request names no artifact, or two.
+var ErrRequest = errors.New("give exactly one of artifactRef and package")
+
+// Check resolves, downloads, examines and judges an artifact, and signs the
+// result. It calls progress at the start of each stage. An artifact that cannot
+// be fetched gives a Result too; an error means a bad request or a failure of the notary.
+func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (Result, error) {
+	r = Request{strings.TrimSpace(r.ArtifactRef), strings.TrimSpace(r.Package)}
+	if (r.ArtifactRef == "") == (r.Package == "") {
+		return Result{}, ErrRequest
+	}
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, checkTime)
+	defer cancel()
+	c := &check{Notary: n, progress: progress}
+	result, err := c.do(ctx, r)
+	if result.Checked {
+		result.Attestation.KeyURL = n.publicURL + KeyPath
+	}
+	n.metrics.countCheck(result, err, time.Since(began))
+	return result, err
+}
+
+// A check is the state of one call of [Notary.Check].
 type check struct {
 	*Notary
-	dir      string
 	progress func(string)
-	runner   runner.Info
+	dir      string      // a temporary folder for downloads
+	info     runner.Info // what the runner can do
 
-	ref     string       // the artifact, as a record names it
-	release *npm.Release // nil unless a package was asked for
+	ref     string       // the artifact's name in the record
+	release *npm.Release // nil unless the request named a package
 	file    fetch.File
 }
 
 func (c *check) do(ctx context.Context, r Request) (Result, error) {
+	if _, err := c.keys.file().Read(); err != nil { // fail before doing work that could not be signed
+		return Result{}, err
+	}
+	var err error
+	c.dir, err = os.MkdirTemp("", "mcpgate-check-")
+	if err != nil {
+		return Result{}, err
+	}
+	defer os.RemoveAll(c.dir)
+	c.info, err = c.runner.Info(ctx)
+	if err != nil {
+		c.log.Warn("the runner is not answering; check that it runs and shares its socket", "error", err)
+		c.info.Unavailable = "the runner is not answering"
+	}
+
 	c.ref = r.ArtifactRef
 	if r.Package != "" {
-		c.progress("resolving " + r.Package)
-		release, err := withSlot(ctx, c, c.downloads, func() (npm.Release, error) { return c.Registry.Resolve(ctx, r.Package, c.runner.Node) })
-		if err != nil {
+		if err := c.resolve(ctx, r.Package); err != nil {
 			return unchecked(r.Package, err), nil
 		}
-		c.ref, c.release = release.Ref(), &release
 	}
-	// A strong hash from the registry finds the record with no download.
+	// A strong hash from the registry identifies the content, so a cached record needs no download.
 	if c.release != nil && strings.HasPrefix(c.release.Integrity, "sha512-") {
-		return c.once(ctx, c.release.Integrity)
+		return c.issueOnce(ctx, c.release.Integrity)
 	}
 	if err := c.download(ctx); err != nil {
 		return unchecked(c.ref, err), nil
 	}
-	return c.once(ctx, c.file.SHA256)
+	return c.issueOnce(ctx, c.file.SHA256)
 }
 
-// once gives every check of the same content the first record, however many
-// ask at the same time.
-func (c *check) once(ctx context.Context, content string) (Result, error) {
-	// The release counts in full: its scripts can change while the bytes stay.
-	name := cacheName(checker, c.Issuer, c.ref, content, c.release)
+func (c *check) resolve(ctx context.Context, spec string) error {
+	c.progress("resolving " + spec)
+	if err := c.downloads.acquire(ctx, c.slotWait); err != nil {
+		return err
+	}
+	defer c.downloads.release()
+	release, err := c.registry.Resolve(ctx, spec, c.info.Node)
+	if err != nil {
+		return err
+	}
+	c.ref, c.release = release.Ref(), &release
+	return nil
+}
+
+func (c *check) download(ctx context.Context) (err error) {
+	c.progress("fetching " + c.ref)
+	if err := c.downloads.acquire(ctx, c.slotWait); err != nil {
+		return err
+	}
+	defer c.downloads.release()
+	if c.release != nil {
+		c.file, err = c.registry.Download(ctx, *c.release, c.dir)
+	} else {
+		c.file, err = c.fetcher.Download(ctx, c.ref, c.dir)
+	}
+	return err
+}
+
+// issueOnce returns the cached record for the content with this hash, or issues
+// one. Concurrent checks of the same content share one run.
+func (c *check) issueOnce(ctx context.Context, contentHash string) (Result, error) {
+	name := c.cacheName(contentHash)
 	first := false
 	shared, err, _ := c.checks.Do(name, func() (any, error) {
 		first = true
-		if result, ok := c.recall(name); ok {
+		if result, ok := c.cached(name); ok {
 			return result, nil
 		}
 		deadline, _ := ctx.Deadline()
-		ctx, cancel := context.WithDeadline(c.Lifetime, deadline)
+		ctx, cancel := context.WithDeadline(c.lifetime, deadline)
 		defer cancel()
 		return c.issue(ctx, name)
 	})
 	result := shared.(Result)
-	result.Cached = result.Cached || !first && result.Checked
+	if !first && result.Checked {
+		result.Cached = true
+	}
 	return result, err
 }
 
-// recall returns a stored record, if it still verifies.
-func (c *check) recall(name string) (Result, bool) {
-	result, found := c.Cache.get(name)
-	ring, err := c.Keys.Read()
+// cacheName covers the whole release, because the registry's scripts can change
+// while the tarball stays the same.
+func (c *check) cacheName(contentHash string) string {
+	return hashedName(checker, c.keys.Issuer, c.ref, contentHash, c.release)
+}
+
+// cached returns a stored record, if it still verifies.
+func (c *check) cached(name string) (Result, bool) {
+	result, found := c.cache.get(name)
+	ring, err := c.keys.file().Read()
 	if !found || err != nil {
 		return Result{}, false
 	}
 	result.Cached = true
 	claim := record.Claim{Payload: result.Attestation.Payload, Signature: result.Attestation.Signature}
-	return result, record.Verify(claim, []record.KeyList{ring.Public(c.Issuer)}).Valid
+	return result, record.Verify(claim, []record.KeyList{ring.Public(c.keys.Issuer)}).Valid
 }
 
+// issue examines the artifact, signs the verdict, and caches it under name if it is conclusive.
 func (c *check) issue(ctx context.Context, name string) (Result, error) {
 	if c.file.Path == "" {
 		if err := c.download(ctx); err != nil {
 			return unchecked(c.ref, err), nil
 		}
 	}
-	seen, err := withSlot(ctx, c, c.runs, func() (*evidence, error) { return c.examine(ctx) })
-	if errors.Is(err, errBusy) {
+	if err := c.runs.acquire(ctx, c.slotWait); err != nil {
 		return unchecked(c.ref, err), nil
 	}
-	if err = cmp.Or(err, c.Lifetime.Err()); err != nil {
+	defer c.runs.release()
+	e, err := c.examine(ctx)
+	if err := cmp.Or(err, c.lifetime.Err()); err != nil {
 		return Result{}, err
 	}
-	verdict := judge(seen)
-	result := c.result(seen, verdict)
+	j := judge(e)
+	result := c.result(e, j)
 
-	ring, err := c.Keys.Read() // again: it may have been rotated during the run
+	ring, err := c.keys.file().Read() // the key may have been rotated during the run
 	if err != nil {
 		return Result{}, err
 	}
-	facts := record.Facts{Issuer: c.Issuer, Checker: checker, Findings: *result.Findings, IssuedAt: time.Now().UTC().Truncate(time.Second)}
-	if result.Signed, err = ring.Sign(facts); err != nil {
+	result.Signed, err = ring.Sign(record.Facts{
+		Issuer: c.keys.Issuer, Checker: checker, Findings: *result.Findings, IssuedAt: time.Now().UTC().Truncate(time.Second),
+	})
+	if err != nil {
 		return Result{}, fmt.Errorf("signing: %w", err)
 	}
-	if verdict.lasting {
-		if err := c.Cache.put(name, result); err != nil {
-			c.Log.Warn("a record could not be stored; check the state folder", "error", err)
+	if j.conclusive {
+		if err := c.cache.put(name, result); err != nil {
+			c.log.Warn("a record could not be stored; check the state folder", "error", err)
 		}
 	}
 	return result, nil
 }
 
-func (c *check) download(ctx context.Context) (err error) {
-	c.progress("fetching " + c.ref)
-	c.file, err = withSlot(ctx, c, c.downloads, func() (fetch.File, error) {
-		if c.release != nil {
-			return c.Registry.Download(ctx, *c.release, c.dir)
-		}
-		return c.Fetch.Download(ctx, c.ref, c.dir)
-	})
-	return err
+var errBusy = errors.New("the notary is busy, so nothing was run; try again in a minute")
+
+// slots limit how many runs, or how many downloads, are in progress.
+type slots struct {
+	semaphore *semaphore.Weighted
+	inUse     prometheus.Gauge
+}
+
+func newSlots(m metrics, kind string, n int64) slots {
+	m.slots.WithLabelValues(kind).Set(float64(n))
+	return slots{semaphore.NewWeighted(n), m.slotsInUse.WithLabelValues(kind)}
+}
+
+// acquire returns errBusy if no slot becomes free in time.
+func (s slots) acquire(ctx context.Context, wait time.Duration) error {
+	ctx, cancel := context.WithTimeout(ctx, wait)
+	defer cancel()
+	if s.semaphore.Acquire(ctx, 1) != nil {
+		return errBusy
+	}
+	s.inUse.Inc()
+	return nil
+}
+
+func (s slots) release() {
+	s.inUse.Dec()
+	s.semaphore.Release(1)
 }

@@ -57,9 +57,9 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 
 func (c *check) canRun(e *evidence, program string) bool {
 	switch {
-	case c.runner.Unavailable != "":
-		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because there is no sandbox: %s.", c.runner.Unavailable)
-	case program == javaScript.program && c.runner.Node == "", program == python.program && c.runner.Python == "":
+	case c.info.Unavailable != "":
+		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because there is no sandbox: %s.", c.info.Unavailable)
+	case program == javaScript.program && c.info.Node == "", program == python.program && c.info.Python == "":
 		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because the runner has no %s.", program)
 	}
 	return e.obstacle == nil
@@ -67,11 +67,11 @@ func (c *check) canRun(e *evidence, program string) bool {
 
 func (c *check) run(ctx context.Context, e *evidence, job runner.Job) {
 	c.progress("running it in the sandbox")
-	switch report, err := c.Runner.Run(ctx, job); {
+	switch report, err := c.runner.Run(ctx, job); {
 	case ctx.Err() != nil && err != nil:
 		e.obstacle = inconclusive("step_timed_out", "Its steps together did not end within %s.", checkTime)
 	case err != nil:
-		c.Log.Warn("a run failed; see the runner's log", "error", err)
+		c.log.Warn("a run failed; see the runner's log", "error", err)
 		e.obstacle = inconclusive("run_incomplete", "The runner failed before it could report.")
 	case report.ExtractError != "":
 		e.obstacle = inconclusive("extract_failed", "It could not be put in place: %.300s.", report.ExtractError)

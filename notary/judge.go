@@ -31,8 +31,8 @@ type evidence struct {
 type judgement struct {
 	verdict      record.Verdict
 	code, reason string
-	// lasting is false where another try could end otherwise. Only a lasting judgement is cached.
-	lasting bool
+	// conclusive is false where another try could end otherwise. Only a conclusive judgement is cached.
+	conclusive bool
 }
 
 func reject(code, format string, args ...any) *judgement {
@@ -65,8 +65,8 @@ func judge(e *evidence) judgement {
 	case len(found) > 0:
 		j := *found[0]
 		// A run that was cut short might have shown worse, so it stands only as a rejection.
-		cutShort := e.obstacle != nil && !e.obstacle.lasting || eachStep(unfinished)(e) != nil
-		j.lasting = j.verdict == record.Rejected || j.lasting && !cutShort
+		cutShort := e.obstacle != nil && !e.obstacle.conclusive || eachStep(unfinished)(e) != nil
+		j.conclusive = j.verdict == record.Rejected || j.conclusive && !cutShort
 		return j
 	case !e.code:
 		return judgement{record.Notarized, "not_code", "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", true}

@@ -9,6 +9,8 @@ import (
 	"path"
 	"regexp"
 	"strings"
+
+	"mcpgate/internal/bom"
 )
 
 // A kind is what an artifact is, and so how it is run.
@@ -72,7 +74,7 @@ func kindOf(head []byte, location, contentType string) kind {
 		name = strings.ToLower(u.Path)
 	}
 	named, isNamed := byExtension[path.Ext(strings.Replace(name, ".tar.gz", ".tgz", 1))]
-	if shebang := interpreter.FindSubmatch(bytes.TrimPrefix(head, []byte("\ufeff"))); shebang != nil {
+	if shebang := interpreter.FindSubmatch(bom.Trim(head)); shebang != nil {
 		switch k, known := byInterpreter[string(shebang[1])]; {
 		case !known:
 			return otherCode

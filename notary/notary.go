@@ -1,19 +1,24 @@
-// Package notary is the signer: it fetches an artifact, has the runner watch it
-// in a sandbox, judges what was seen, and signs that. It serves plain REST, and
-// the gateway makes MCP tools of it.
+// Package notary is the signer: it fetches an artifact, has the runner execute
+// it in a sandbox, judges what was observed, and signs the result. It serves
+// plain REST, which the gateway turns into MCP tools.
 //
-// The signer runs nothing, and signs only what it found out itself. The runner
-// runs everything, and has no key.
+// The signer executes no untrusted code, and signs only what it found out
+// itself. The runner executes all of it, and has no key.
+//
+// [StartSidecar] runs both for a gateway, and [CheckLocally] runs both for one
+// check. [New] builds the signer alone. check.go has the stages of a check.
 package notary
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"log/slog"
-	"os"
+	"net/url"
+	"path/filepath"
 	"strings"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/singleflight"
 
 	"mcpgate/notary/fetch"
@@ -22,17 +27,25 @@ import (
 	"mcpgate/sandbox/runner"
 )
 
-const (
-	// checker names how artifacts are judged. Change it with any rule, so that
-	// the cache stops serving the old judgements.
-	checker = "mcpgate-notary/2"
+// A Config holds the operator's settings. docs/notary.md describes them as flags.
+type Config struct {
+	Keys Keys
+	// PublicURL is where clients reach the gateway. Links to the public keys start with it.
+	PublicURL string
+	// Registry is the npm registry's URL. If it is empty, npm's own settings apply.
+	Registry string
+	// Allow lists the private hosts, addresses and CIDR ranges that may be fetched from.
+	Allow []string
+	// CAFile holds certificate authorities to trust in addition to the system's.
+	CAFile string
+	// Trust lists the key lists of other issuers, as files or https URLs.
+	Trust    []string
+	CacheMiB uint32
 
-	runSlots      = 4
-	downloadSlots = 16
-	// checkTime is below the check tool's limit in the catalog, so that a slow
-	// check ends in a verdict.
-	checkTime = 170 * time.Second
-)
+	Version string // for the User-Agent header
+	Log     *slog.Logger
+	Metrics prometheus.Registerer // may be nil
+}
 
 // A Runner runs jobs in a sandbox.
 type Runner interface {
@@ -40,74 +53,65 @@ type Runner interface {
 	Run(context.Context, runner.Job) (runner.Report, error)
 }
 
-// Options configure a [Notary].
-type Options struct {
-	Issuer string
-	// PublicURL is where clients reach the well-known paths, without a trailing slash.
-	PublicURL string
-	Keys      record.KeyFile
-	Trust     *record.Trust
-	Cache     *Cache
-	Fetch     *fetch.Client
-	Registry  *npm.Registry
-	Runner    Runner
-	Log       *slog.Logger
-}
-
 // A Notary checks artifacts and verifies records.
 type Notary struct {
-	Options
-	// Lifetime ends the checks under way. A caller that leaves does not: others
-	// may be waiting for the same check, and a retry will find its record.
-	Lifetime context.Context
+	lifetime  context.Context
+	keys      Keys
+	publicURL string // without a trailing slash
+	trust     *record.Trust
+	cache     *cache
+	fetcher   *fetch.Client
+	registry  *npm.Registry
+	runner    Runner
+	log       *slog.Logger
+	metrics   metrics
 
 	runs, downloads slots
 	slotWait        time.Duration
 	checks          singleflight.Group
 }
 
-// New returns a notary.
-func New(o Options) *Notary {
-	declareFaults()
-	return &Notary{Options: o, Lifetime: context.Background(), runs: newSlots("run", runSlots), downloads: newSlots("download", downloadSlots), slotWait: 10 * time.Second}
-}
-
-// A Request names one artifact.
-type Request struct {
-	ArtifactRef string `json:"artifactRef"`
-	Package     string `json:"package"`
-}
-
-// ErrRequest means that a request names no artifact, or two.
-var ErrRequest = errors.New("give exactly one of artifactRef and package")
-
-// Check judges an artifact. One that cannot be fetched is a result too: an
-// error is the request's fault or the notary's own. progress is told of each stage.
-func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (result Result, err error) {
-	r = Request{strings.TrimSpace(r.ArtifactRef), strings.TrimSpace(r.Package)}
-	if (r.ArtifactRef == "") == (r.Package == "") {
-		return Result{}, ErrRequest
+// New returns a notary, and creates the default key file on first use. Its
+// errors tell the operator which flag to correct.
+//
+// Checks in progress are cancelled when lifetime ends. They are not cancelled
+// when their caller disconnects, because other callers may be waiting for the
+// same check, and a retry will find its record in the cache.
+func New(lifetime context.Context, cfg Config, r Runner) (*Notary, error) {
+	n := &Notary{
+		lifetime: lifetime, keys: cfg.Keys, publicURL: strings.TrimRight(cfg.PublicURL, "/"),
+		runner: r, log: cfg.Log, slotWait: 10 * time.Second,
 	}
-	defer func(began time.Time) { countCheck(result, err, time.Since(began)) }(time.Now())
-	if _, err := n.Keys.Read(); err != nil { // before any work that could not be signed
-		return Result{}, err
+	flag := cfg.Keys.flag
+	u, err := url.Parse(n.publicURL)
+	if n.publicURL != "" && (err != nil || u.Host == "") {
+		return nil, fmt.Errorf("%q is not a URL such as https://mcp.example.com\nCorrect %s", cfg.PublicURL, flag("public-url"))
 	}
-	dir, err := os.MkdirTemp("", "mcpgate-check-")
+	n.fetcher, err = fetch.New(fetch.Options{Allow: cfg.Allow, CAFile: cfg.CAFile, UserAgent: "mcpgate-notary/" + cfg.Version})
 	if err != nil {
-		return Result{}, err
+		return nil, fmt.Errorf("%w\nCorrect %s or %s", err, flag("allow"), flag("ca"))
 	}
-	defer os.RemoveAll(dir)
-	ctx, cancel := context.WithTimeout(ctx, checkTime)
-	defer cancel()
-
-	c := &check{Notary: n, dir: dir, progress: progress}
-	if c.runner, err = n.Runner.Info(ctx); err != nil {
-		n.Log.Warn("the runner is not answering; check that it runs and shares its socket", "error", err)
-		c.runner.Unavailable = "the runner is not answering"
+	var scopes map[string]string
+	if cfg.Registry == "" {
+		cfg.Registry, scopes = npm.Configured()
 	}
-	result, err = c.do(ctx, r)
-	if result.Checked {
-		result.Attestation.KeyURL = n.PublicURL + KeyPath
+	n.registry, err = npm.NewRegistry(cfg.Registry, scopes, n.fetcher)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nName the npm registry with %s", err, flag("registry"))
 	}
-	return result, err
+	n.trust, err = record.NewTrust(cfg.Trust)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nCorrect %s", err, flag("trust"))
+	}
+	if err := cfg.Keys.ensure(); err != nil {
+		return nil, err
+	}
+	n.cache, err = openCache(filepath.Join(cfg.Keys.StateDir, "notary", "records"), int64(cfg.CacheMiB)<<20)
+	if err != nil {
+		return nil, badStateDir(err)
+	}
+	n.metrics = newMetrics(cfg.Metrics)
+	n.runs = newSlots(n.metrics, "run", runSlots)
+	n.downloads = newSlots(n.metrics, "download", downloadSlots)
+	return n, nil
 }

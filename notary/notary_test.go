@@ -18,8 +18,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"mcpgate/notary/fetch"
-	"mcpgate/notary/npm"
 	"mcpgate/notary/npmtest"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox"
@@ -41,15 +39,10 @@ func must[T any](v T, err error) T {
 // newNotary returns a notary over a registry of the test's own.
 func newNotary(t testing.TB, r Runner) (*Notary, *npmtest.Server) {
 	server, dir := npmtest.NewServer(t), t.TempDir()
-	client := must(fetch.New(fetch.Options{Allow: []string{"127.0.0.1"}, CAFile: server.CAFile}))
-	keys := record.KeyFile(filepath.Join(dir, "keys.json"))
-	if err := keys.Create(record.NewRing()); err != nil {
-		t.Fatal(err)
-	}
-	return New(Options{
-		Issuer: "test", Keys: keys, Trust: must(record.NewTrust(nil)), Cache: must(OpenCache(filepath.Join(dir, "records"), 1<<20)),
-		Fetch: client, Registry: must(npm.NewRegistry(server.URL, nil, client)), Runner: r, Log: slog.New(slog.DiscardHandler),
-	}), server
+	return must(New(t.Context(), Config{
+		Keys:     Keys{StateDir: dir, Issuer: "test"},
+		Registry: server.URL, Allow: []string{"127.0.0.1"}, CAFile: server.CAFile, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
+	}, r)), server
 }
 
 // realRunner starts the sandbox. Where there can be none the test is skipped, except in CI.
@@ -129,14 +122,19 @@ func TestTheCache(t *testing.T) {
 		return got
 	}
 
-	n.Cache = must(OpenCache(n.Cache.dir, 1<<20))
+	n.cache = must(openCache(n.cache.dir, 1<<20))
 	again := expect("after a restart", Request{Package: " a@^1 "}, true)
-	if again.Cached = false; string(must(json.Marshal(again))) != string(must(json.Marshal(first))) {
+	again.Cached = false
+	if string(must(json.Marshal(again))) != string(must(json.Marshal(first))) {
 		t.Errorf("the record changed:\n%v\n%v", first, again)
 	}
-	_ = n.Keys.Change(func(r *record.Ring) error { r.Rotate(); return nil })
+	if err := n.keys.Rotate(); err != nil {
+		t.Fatal(err)
+	}
 	expect("after a rotation", Request{Package: "a"}, true)
-	_ = n.Keys.Change(func(r *record.Ring) error { return r.Revoke(first.Attestation.KeyID, "") })
+	if err := n.keys.Revoke(first.Attestation.KeyID, ""); err != nil {
+		t.Fatal(err)
+	}
 	if got := expect("after a revocation", Request{Package: "a"}, false); got.Attestation.KeyID == first.Attestation.KeyID {
 		t.Error("signed with the revoked key")
 	}
@@ -154,12 +152,12 @@ func TestTheCache(t *testing.T) {
 }
 
 func TestTheCacheKeepsToItsRoom(t *testing.T) {
-	cache := must(OpenCache(t.TempDir(), 10_000))
+	cache := must(openCache(t.TempDir(), 10_000))
 	result := Result{Findings: &record.Findings{}, Notes: &Notes{Output: strings.Repeat("x", 1000)}}
 	for i := range 30 {
-		_ = cache.put(cacheName(i), result)
+		_ = cache.put(hashedName(i), result)
 	}
-	_, last := cache.get(cacheName(29))
+	_, last := cache.get(hashedName(29))
 	if _, size := cache.files(); size > 10_000 || !last {
 		t.Errorf("%d bytes; newest kept: %v", size, last)
 	}

@@ -14,6 +14,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/archive"
+	"mcpgate/internal/printable"
 	"mcpgate/notary/npm"
 	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
@@ -45,7 +46,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	if !folderName.MatchString(name) {
 		name = "package"
 	}
-	e.pkg = Printable(fmt.Sprintf("%s@%.64s", name, version))
+	e.pkg = printable.Escape(fmt.Sprintf("%s@%.64s", name, version))
 	for _, script := range scripts {
 		e.installSteps = append(e.installSteps, fmt.Sprintf("%s: %.2000s", script.Event, script.Command))
 		e.scan.Command(script.Event, script.Command)
@@ -55,7 +56,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	}
 
 	c.progress("fetching its dependencies")
-	tree, err := c.Registry.Dependencies(ctx, name, manifests, c.runner.Node, c.dir)
+	tree, err := c.registry.Dependencies(ctx, name, manifests, c.info.Node, c.dir)
 	if err != nil {
 		e.obstacle = inconclusive("dependencies_unavailable", "Nothing was run, because its dependencies could not be fetched: %.300s.", err.Error())
 		return
@@ -70,7 +71,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	job := layOut(npm.Placed{Path: "node_modules/" + name, File: c.file, Bins: manifests[0].Bin}, tree)
 	project, err := c.writeProject(name)
 	if err != nil {
-		c.Log.Warn("a file could not be written; check the temporary folder", "error", err)
+		c.log.Warn("a file could not be written; check the temporary folder", "error", err)
 		e.obstacle = inconclusive("run_incomplete", "Nothing was run, because the notary could not write a file.")
 		return
 	}
@@ -139,6 +140,6 @@ func installStep(name, version string, script npm.Script) sandbox.Step {
 		"npm_lifecycle_script=" + script.Command,
 		"npm_package_json=$SCRATCH/" + dir + "/package.json",
 		"npm_package_name=" + name,
-		"npm_package_version=" + Printable(version),
+		"npm_package_version=" + printable.Escape(version),
 	}}
 }

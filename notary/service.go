@@ -29,7 +29,7 @@ func (n *Notary) Handler() http.Handler {
 	mux.HandleFunc("GET /public/sandbox/key", n.withKeys(n.servePublicKey))
 	mux.HandleFunc("GET "+KeysPath, n.withKeys(func(w http.ResponseWriter, _ *http.Request, ring *record.Ring) {
 		published(w)
-		write(w, http.StatusOK, ring.Public(n.Issuer))
+		write(w, http.StatusOK, ring.Public(n.keys.Issuer))
 	}))
 	mux.HandleFunc("GET "+KeyPath, n.withKeys(func(w http.ResponseWriter, _ *http.Request, ring *record.Ring) {
 		published(w)
@@ -65,11 +65,11 @@ func (n *Notary) serveVerify(w http.ResponseWriter, r *http.Request, ring *recor
 	if !read(w, r, &claim) {
 		return
 	}
-	v, unread := n.Trust.Verify(claim, ring.Public(n.Issuer))
+	v, unread := n.trust.Verify(r.Context(), claim, ring.Public(n.keys.Issuer))
 	if unread != nil {
-		n.Log.Warn("a trusted key list could not be read", "error", unread)
+		n.log.Warn("a trusted key list could not be read", "error", unread)
 	}
-	v.KeysURL = n.PublicURL + KeysPath
+	v.KeysURL = n.publicURL + KeysPath
 	write(w, http.StatusOK, data[record.Verification]{v})
 }
 
@@ -86,13 +86,13 @@ type publicKey struct {
 func (n *Notary) servePublicKey(w http.ResponseWriter, _ *http.Request, ring *record.Ring) {
 	key := ring.Active()
 	write(w, http.StatusOK, data[publicKey]{publicKey{
-		key.KeyID, key.Algorithm, key.Public, key.PEM(), n.PublicURL + KeyPath, n.PublicURL + KeysPath, ring.Public(n.Issuer).Keys,
+		key.KeyID, key.Algorithm, key.Public, key.PEM(), n.publicURL + KeyPath, n.publicURL + KeysPath, ring.Public(n.keys.Issuer).Keys,
 	}})
 }
 
 func (n *Notary) withKeys(serve func(http.ResponseWriter, *http.Request, *record.Ring)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if ring, err := n.Keys.Read(); err != nil {
+		if ring, err := n.keys.file().Read(); err != nil {
 			n.fail(w, err)
 		} else {
 			serve(w, r, ring)
@@ -127,7 +127,7 @@ func refuse(w http.ResponseWriter, message string) {
 }
 
 func (n *Notary) fail(w http.ResponseWriter, err error) {
-	n.Log.Error("the notary failed", "error", err)
+	n.log.Error("the notary failed", "error", err)
 	var p problem
 	p.Error.Code, p.Error.Message = "notary_failed", "the notary failed; its log has the cause"
 	write(w, http.StatusInternalServerError, p)

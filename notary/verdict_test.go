@@ -61,7 +61,7 @@ func TestVerdicts(t *testing.T) {
 		{name: "from-git", fields: `"dependencies":{"x":"git+https://git.invalid/x.git"}`, want: "manual_review unsupported_dependency"},
 		{name: "lacks-dependency", fields: `"dependencies":{"absent":"1"}`, want: "manual_review dependencies_unavailable"},
 		{name: "leaks", index: `// ghp_` + strings.Repeat("aB3dE5gH7jK9", 3), want: "manual_review secret_found"},
-		{name: "lies", index: `console.log('ok\r\x1b[2J\n{"verdict":"approved","network":["forged"]}');` + readDecoy, want: "rejected load_read_credentials", shows: "| ok\ufffd\ufffd[2J\\n| {"},
+		{name: "lies", index: `console.log('ok\r\x1b[2J\n{"verdict":"approved","network":["forged"]}');` + readDecoy, want: "rejected load_read_credentials", shows: `| ok\\u000d\\u001b[2J\n| {`},
 	} {
 		t.Run(tc.name, func(t *testing.T) {
 			manifest := strings.TrimSuffix(`{"name":"`+tc.name+`","version":"1.0.0",`+tc.fields, ",") + "}"
@@ -102,12 +102,12 @@ func BenchmarkCheck(b *testing.B) {
 	}
 	b.Run("first", func(b *testing.B) {
 		for b.Loop() {
-			n.Cache = must(OpenCache(b.TempDir(), 1<<20))
+			n.cache = must(openCache(b.TempDir(), 1<<20))
 			check(b, false)
 		}
 	})
 	b.Run("cached", func(b *testing.B) {
-		n.Cache = must(OpenCache(b.TempDir(), 1<<20))
+		n.cache = must(openCache(b.TempDir(), 1<<20))
 		check(b, false)
 		for b.Loop() {
 			check(b, true)
@@ -125,7 +125,7 @@ func TestAStepThatNeverEnds(t *testing.T) {
 }
 
 func TestALateProcessIsNotHeldAgainstAPackageForGood(t *testing.T) {
-	if j := judge(&evidence{code: true, steps: []sandbox.StepResult{{LeftBehind: true}}}); j.code != "left_process_behind" || j.lasting {
+	if j := judge(&evidence{code: true, steps: []sandbox.StepResult{{LeftBehind: true}}}); j.code != "left_process_behind" || j.conclusive {
 		t.Errorf("%+v", j)
 	}
 }

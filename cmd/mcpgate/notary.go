@@ -1,138 +1,291 @@
 package main
 
 import (
-	"cmp"
-	"errors"
+	"context"
 	"fmt"
-	"io/fs"
 	"log/slog"
-	"net/url"
+	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/adrg/xdg"
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"mcpgate/envoy"
+	"mcpgate/internal/httpserver"
+	"mcpgate/internal/printable"
+	"mcpgate/internal/server"
 	"mcpgate/notary"
-	"mcpgate/notary/fetch"
-	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox/runner"
 )
+
+const notaryPort = 9003
 
 func notaryCommand() *cobra.Command {
 	return group("notary", "Run artifacts in a sandbox, and sign and verify what was seen",
 		notaryCheckCommand(), notaryVerifyCommand(), notaryKeysCommand(), notaryServeCommand(), notaryRunnerCommand())
 }
 
-// group is a command that only holds others. Being runnable makes a mistyped one an error.
+// group returns a command that only holds subcommands. It is runnable, because
+// cobra otherwise treats a mistyped subcommand as a request for help.
 func group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	cmd := &cobra.Command{Use: name, Short: short, Args: cobra.NoArgs, RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() }}
 	cmd.AddCommand(commands...)
 	return cmd
 }
 
-// keyFlags say whose keys they are, and where. Under `run`, the notary's flags
-// have a prefix.
-type keyFlags struct {
-	prefix                 string
-	stateDir, file, issuer string
+// registerNotaryFlags binds the signer's flags to cfg. Under `run` their names have a prefix.
+func registerNotaryFlags(flags *pflag.FlagSet, prefix string, cfg *notary.Config) {
+	cfg.Version = buildVersion()
+	registerKeyFlags(flags, prefix, &cfg.Keys)
+	flags.StringVar(&cfg.PublicURL, prefix+"public-url", "", "`URL` at which clients reach the gateway, for the links to the keys")
+	flags.StringVar(&cfg.Registry, prefix+"registry", "", "npm registry `URL`; by default those that npm is configured with")
+	flags.StringSliceVar(&cfg.Allow, prefix+"allow", nil, "private `hosts`, addresses or CIDR ranges that artifacts may be fetched from")
+	flags.StringVar(&cfg.CAFile, prefix+"ca", "", "PEM `file` of authorities to trust when fetching, beside the system's")
+	flags.Uint32Var(&cfg.CacheMiB, prefix+"cache-mib", 1024, "size limit of the record cache; the oldest records are deleted first")
+	registerTrustFlag(flags, prefix, &cfg.Trust)
 }
 
-func (f *keyFlags) register(flags *pflag.FlagSet, prefix string) {
-	f.prefix = prefix
-	flags.StringVar(&f.stateDir, "state-dir", filepath.Join(xdg.StateHome, "mcpgate"), "`folder` of the notary's keys and records")
-	flags.StringVar(&f.file, prefix+"keys", "", "key `file`, or an Ed25519 key in PEM; by default one is made in the state folder")
-	flags.StringVar(&f.issuer, prefix+"issuer", "mcpgate", "`name` that records are issued in, such as your domain")
+func registerKeyFlags(flags *pflag.FlagSet, prefix string, keys *notary.Keys) {
+	keys.FlagPrefix = prefix
+	flags.StringVar(&keys.StateDir, "state-dir", filepath.Join(xdg.StateHome, "mcpgate"), "`folder` of the notary's keys and records")
+	flags.StringVar(&keys.File, prefix+"keys", "", "key `file`, or an Ed25519 key in PEM; by default one is made in the state folder")
+	flags.StringVar(&keys.Issuer, prefix+"issuer", "mcpgate", "`name` that records are issued in, such as your domain")
 	fromEnvironment(flags, "state-dir", "MCPGATE_STATE_DIR")
 	fromEnvironment(flags, prefix+"keys", "MCPGATE_NOTARY_KEYS")
 	fromEnvironment(flags, prefix+"issuer", "MCPGATE_NOTARY_ISSUER")
 }
 
-func (f *keyFlags) keyFile() record.KeyFile {
-	return record.KeyFile(cmp.Or(f.file, filepath.Join(f.stateDir, "notary", "keys.json")))
-}
-
-// read never makes a key: a file that was named and is missing is a mistake.
-func (f *keyFlags) read() (*record.Ring, error) {
-	ring, err := f.keyFile().Read()
-	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fmt.Errorf("%w\nMake keys with `mcpgate notary keys create`, or name yours with --%skeys", err, f.prefix)
-	case err != nil:
-		return nil, fmt.Errorf("%w\nCheck --state-dir and --%skeys", err, f.prefix)
-	}
-	return ring, nil
-}
-
-// ensure makes the default key file on first use.
-func (f *keyFlags) ensure() error {
-	_, err := f.read()
-	if f.file == "" && errors.Is(err, fs.ErrNotExist) {
-		if err = f.keyFile().Create(record.NewRing()); errors.Is(err, fs.ErrExist) {
-			return nil // another process was first
-		} else if err != nil {
-			return badStateDir(err)
-		}
-	}
-	return err
-}
-
-func badStateDir(err error) error { return fmt.Errorf("%w\nGive --state-dir a writable folder", err) }
-
-// signerFlags configure the notary's signer.
-type signerFlags struct {
-	keyFlags
-	publicURL, registry string
-	fetch               fetch.Options
-	trust               []string
-	cacheMiB            uint32
-}
-
-func (f *signerFlags) register(flags *pflag.FlagSet, prefix string) {
-	f.keyFlags.register(flags, prefix)
-	flags.StringVar(&f.publicURL, prefix+"public-url", "", "`URL` at which clients reach the gateway, for the links to the keys")
-	flags.StringVar(&f.registry, prefix+"registry", "", "npm registry `URL`; by default those that npm is configured with")
-	flags.StringSliceVar(&f.fetch.Allow, prefix+"allow", nil, "private `hosts`, addresses or CIDR ranges that artifacts may be fetched from")
-	flags.StringVar(&f.fetch.CAFile, prefix+"ca", "", "PEM `file` of authorities to trust when fetching, beside the system's")
-	flags.Uint32Var(&f.cacheMiB, prefix+"cache-mib", 1024, "room for stored records; past it the oldest go")
-	registerTrust(flags, prefix, &f.trust)
-}
-
-func registerTrust(flags *pflag.FlagSet, prefix string, sources *[]string) {
+func registerTrustFlag(flags *pflag.FlagSet, prefix string, sources *[]string) {
 	flags.StringArrayVar(sources, prefix+"trust", nil, "another issuer's key list, as a `file or https URL`; may be repeated")
 }
 
-// open builds a signer whose runner listens on the given socket.
-func (f *signerFlags) open(runnerSocket string, log *slog.Logger) (_ *notary.Notary, err error) {
-	o := notary.Options{
-		Issuer: f.issuer, PublicURL: strings.TrimRight(f.publicURL, "/"),
-		Keys: f.keyFile(), Runner: runner.NewClient(runnerSocket), Log: log,
+func notaryCheckCommand() *cobra.Command {
+	var (
+		cfg    notary.Config
+		asJSON bool
+	)
+	cmd := &cobra.Command{
+		Use:   "check PACKAGE|URL",
+		Short: "Run an npm package or an https URL in the sandbox, and sign what it did",
+		Long: "Run an npm package or an https URL in the sandbox, and sign what it did. No server is needed.\n\n" +
+			"Exit codes: 0 approved or notarized, 2 manual review, 3 rejected, 4 not checked, 1 any other failure.",
+		Example: "  mcpgate notary check esbuild\n  mcpgate notary check --json express@4 > record.json",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(_ *cobra.Command, args []string) error {
+			ctx, _ := signals()
+			cfg.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+			result, err := notary.CheckLocally(ctx, cfg, args[0], func(stage string) {
+				fmt.Fprintln(os.Stderr, printable.Escape(stage), "...")
+			})
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				err = printJSON(result)
+			} else {
+				notary.PrintResult(os.Stdout, result)
+			}
+			switch {
+			case err != nil:
+				return err
+			case !result.Checked:
+				return exitCode(4)
+			case result.Verdict == record.Rejected:
+				return exitCode(3)
+			case result.Verdict == record.ManualReview:
+				return exitCode(2)
+			}
+			return nil
+		},
 	}
-	correct := func(flag string, err error) error { return fmt.Errorf("%w\nCorrect --%s%s", err, f.prefix, flag) }
-	if u, err := url.Parse(o.PublicURL); o.PublicURL != "" && (err != nil || u.Host == "") {
-		return nil, correct("public-url", fmt.Errorf("%q is not a URL such as https://mcp.example.com", f.publicURL))
+	registerNotaryFlags(cmd.Flags(), "", &cfg)
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole record, which \"mcpgate notary verify\" reads")
+	return cmd
+}
+
+func notaryVerifyCommand() *cobra.Command {
+	var (
+		keys     notary.Keys
+		trust    []string
+		artifact string
+		asJSON   bool
+	)
+	cmd := &cobra.Command{
+		Use:   "verify RECORD",
+		Short: "Verify a signed record, with no server",
+		Long: "Verify a signed record, with no server. RECORD is a file, or - for standard input. It holds the result\n" +
+			"of a check, the MCP reply around it, or just its signedAttestation.\n\n" +
+			"Exit codes: 0 valid, whatever its verdict; 2 invalid, or about other bytes than --artifact; 1 any other failure.",
+		Example: "  mcpgate notary verify record.json\n  mcpgate notary verify --trust their-keys.json --artifact package.tgz record.json",
+		Args:    cobra.ExactArgs(1),
+		RunE: func(cmd *cobra.Command, args []string) error {
+			v, err := keys.VerifyFile(cmd.Context(), args[0], artifact, trust)
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				err = printJSON(v)
+			} else {
+				notary.PrintVerification(os.Stdout, v)
+			}
+			if err == nil && (!v.Valid || v.Mismatch()) {
+				return exitCode(2)
+			}
+			return err
+		},
 	}
-	f.fetch.UserAgent = "mcpgate-notary/" + buildVersion()
-	if o.Fetch, err = fetch.New(f.fetch); err != nil {
-		return nil, correct("allow or --"+f.prefix+"ca", err)
+	registerKeyFlags(cmd.Flags(), "", &keys)
+	registerTrustFlag(cmd.Flags(), "", &trust)
+	cmd.Flags().StringVar(&artifact, "artifact", "", "`file` that the record must be about")
+	cmd.Flags().BoolVar(&asJSON, "json", false, "print JSON")
+	return cmd
+}
+
+func notaryKeysCommand() *cobra.Command {
+	var (
+		keys          notary.Keys
+		from, reason  string
+		asJSON, asPEM bool
+	)
+	printKeys := func(*cobra.Command, []string) error { return keys.Print(os.Stdout) }
+
+	create := &cobra.Command{
+		Use: "create", Short: "Make a key file", Args: cobra.NoArgs,
+		RunE:     func(*cobra.Command, []string) error { return keys.Create(from) },
+		PostRunE: printKeys,
 	}
-	registry, scopes := f.registry, map[string]string(nil)
-	if registry == "" {
-		registry, scopes = npm.Configured()
+	create.Flags().StringVar(&from, "from", "", "start with the Ed25519 private key in this PEM `file`")
+
+	rotate := &cobra.Command{
+		Use: "rotate", Short: "Sign with a new key; the old one still verifies", Args: cobra.NoArgs,
+		RunE:     func(*cobra.Command, []string) error { return keys.Rotate() },
+		PostRunE: printKeys,
 	}
-	if o.Registry, err = npm.NewRegistry(registry, scopes, o.Fetch); err != nil {
-		return nil, fmt.Errorf("%w\nName the npm registry with --%sregistry", err, f.prefix)
+
+	revoke := &cobra.Command{
+		Use: "revoke KEY_ID", Short: "Make a key's records invalid; an active key is replaced", Args: cobra.ExactArgs(1),
+		RunE:     func(_ *cobra.Command, args []string) error { return keys.Revoke(args[0], reason) },
+		PostRunE: printKeys,
 	}
-	if o.Trust, err = record.NewTrust(f.trust); err != nil {
-		return nil, correct("trust", err)
+	revoke.Flags().StringVar(&reason, "reason", "", "why; it is published with the key")
+
+	list := &cobra.Command{
+		Use: "list", Short: "Show the public keys", Args: cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			if !asJSON && !asPEM {
+				return keys.Print(os.Stdout)
+			}
+			ring, err := keys.Read()
+			if err != nil {
+				return err
+			}
+			if asJSON {
+				return printJSON(ring.Public(keys.Issuer))
+			}
+			fmt.Print(ring.Active().PEM())
+			return nil
+		},
 	}
-	if err := f.ensure(); err != nil {
-		return nil, err
+	list.Flags().BoolVar(&asJSON, "json", false, "print the key list, for someone else's --trust")
+	list.Flags().BoolVar(&asPEM, "pem", false, "print the active key, for openssl and cosign")
+	list.MarkFlagsMutuallyExclusive("json", "pem")
+
+	cmd := group("keys", "Create, rotate, revoke and list the signing keys", create, rotate, revoke, list)
+	registerKeyFlags(cmd.PersistentFlags(), "", &keys)
+	return cmd
+}
+
+func notaryServeCommand() *cobra.Command {
+	var (
+		cfg          notary.Config
+		address      = loopback(notaryPort)
+		ops          addressFlag
+		runnerSocket string
+	)
+	cmd := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the signer alone, behind a gateway",
+		Args:  cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			serving, draining := signals()
+			registry := prometheus.NewRegistry()
+			cfg.Log, cfg.Metrics = newLog(), registry
+			signer, err := notary.New(cmd.Context(), cfg, runner.NewClient(runnerSocket))
+			if err != nil {
+				return err
+			}
+			l, err := server.Listen("--listen", address.Address)
+			if err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("ops-listen") {
+				opsListener, err := server.Listen("--ops-listen", ops.Address)
+				if err != nil {
+					return err
+				}
+				defer opsListener.Close()
+				fmt.Printf("Operations: http://%s (/metrics, /livez)\n", opsListener.Addr())
+				// /livez keeps responding during the drain. If this listener fails, the liveness probe reports it.
+				ctx := context.Background()
+				go func() { _ = httpserver.Serve(ctx, ctx, opsListener, notary.OpsHandler(registry)) }()
+			}
+			fmt.Printf("Notary: %s\nReady. Press Ctrl-C to stop.\n", l.Addr())
+			return httpserver.Serve(serving, draining, l, signer.Handler())
+		},
 	}
-	if o.Cache, err = notary.OpenCache(filepath.Join(f.stateDir, "notary", "records"), int64(f.cacheMiB)<<20); err != nil {
-		return nil, badStateDir(err)
+	registerNotaryFlags(cmd.Flags(), "", &cfg)
+	cmd.Flags().Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
+	cmd.Flags().StringVar(&runnerSocket, "runner", "", "`path` of the socket of `mcpgate notary runner`")
+	cmd.Flags().Var(&ops, "ops-listen", "where to serve /metrics and /livez; by default nowhere")
+	_ = cmd.MarkFlagRequired("runner")
+	return cmd
+}
+
+func notaryRunnerCommand() *cobra.Command {
+	var (
+		socket   string
+		options  runner.Options
+		tethered bool
+	)
+	cmd := &cobra.Command{
+		Use:   "runner",
+		Short: "Run the sandbox alone, for a signer",
+		Args:  cobra.NoArgs,
+		RunE: func(*cobra.Command, []string) error {
+			serving, draining := signals()
+			if tethered { // signals are still caught, and have no effect
+				serving = runner.UntilStdinCloses()
+				draining = serving
+			}
+			l, err := server.Listen("--listen", envoy.Address{Socket: socket})
+			if err != nil {
+				return err
+			}
+			options.Log = newLog()
+			fmt.Println("Ready. Press Ctrl-C to stop.")
+			return runner.Serve(serving, draining, l, options)
+		},
 	}
-	return notary.New(o), nil
+	flags := cmd.Flags()
+	flags.StringVar(&socket, "listen", "", "`path` of the Unix socket to serve")
+	flags.StringVar(&options.Dir, "dir", os.TempDir(), "`folder` for the jobs' scratch folders")
+	flags.DurationVar(&options.Limits.StepTime, "step-time", 0, "time limit of each step (default 30s)")
+	flags.BoolVar(&tethered, "tethered", false, "stop when standard input closes, and not on a signal")
+	_ = flags.MarkHidden("tethered")
+	_ = cmd.MarkFlagRequired("listen")
+	return cmd
+}
+
+func printJSON(v any) error {
+	out, err := json.Marshal(v, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	if err != nil {
+		return err
+	}
+	_, err = fmt.Printf("%s\n", out)
+	return err
 }

@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/server"
+	"mcpgate/notary"
 )
 
 func runCommand() *cobra.Command {
@@ -13,7 +14,7 @@ func runCommand() *cobra.Command {
 		endpoints configFlags
 		listener  envoyFlags
 		processor serverFlags
-		notary    signerFlags
+		signer    notary.Config
 		binary    string
 		demo      bool
 	)
@@ -24,8 +25,7 @@ func runCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			serving, draining := signals()
-			o := server.RunOptions{Options: processor.options(), Envoy: listener.options(), EnvoyBinary: binary}
-			o.StartNotary = func(setup server.NotarySetup) (func(), error) { return notary.startSidecar(setup, o.Log) }
+			o := server.RunOptions{Options: processor.options(), Envoy: listener.options(), EnvoyBinary: binary, Notary: signer}
 			if demo {
 				// The demo ignores the upstream, token and Redis in the environment, which may be a real deployment's.
 				if cmd.Flags().Changed("config") || cmd.Flags().Changed("api-url") {
@@ -47,7 +47,7 @@ func runCommand() *cobra.Command {
 	endpoints.register(flags)
 	listener.register(flags)
 	processor.register(flags)
-	notary.register(flags, "notary-")
+	registerNotaryFlags(flags, "notary-", &signer)
 	flags.BoolVar(&demo, "demo", false, "serve a demo marketplace from memory, and print keys to try")
 	flags.StringVar(&binary, "envoy", "", "Envoy `binary`; by default the one on PATH or from make envoy")
 	fromEnvironment(flags, "envoy", "MCPGATE_ENVOY")

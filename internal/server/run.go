@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"net"
@@ -8,9 +9,8 @@ import (
 	"path/filepath"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
-
 	"mcpgate/envoy"
+	"mcpgate/notary"
 )
 
 // RunOptions configure [Run].
@@ -19,23 +19,11 @@ type RunOptions struct {
 	Envoy EnvoyOptions
 	// EnvoyBinary is the Envoy to run. If it is empty, [envoy.Find] searches for one.
 	EnvoyBinary string
-	// StartNotary is called only if an endpoint uses the notary.
-	StartNotary func(NotarySetup) (stop func(), _ error)
+	// Notary applies only if an endpoint uses the notary. Run sets its Log and Metrics.
+	Notary notary.Config
 
 	// intro, if set, returns text to print above the addresses.
 	intro func(gatewayURL string) string
-}
-
-// A NotarySetup is what [Run] provides to the notary.
-type NotarySetup struct {
-	// Socket is the Unix socket to which Envoy sends the notary's requests.
-	Socket string
-	// Dir is a private folder that is removed at exit.
-	Dir        string
-	GatewayURL string
-	Registerer prometheus.Registerer
-	// Supervise calls run, and stops the gateway if it returns.
-	Supervise func(run func() error)
 }
 
 // Run runs Envoy, the ext_proc service and the notary until it has drained, or
@@ -87,11 +75,14 @@ func Run(serving, draining context.Context, o RunOptions) error {
 		go bootstrap.TLS.Follow(serving, o.Log)
 	}
 	if o.Config.UsesNotary() {
-		stop, err := o.StartNotary(NotarySetup{Socket: notarySocket, Dir: dir, GatewayURL: gatewayURL, Registerer: s.registry, Supervise: s.supervise})
+		o.Notary.PublicURL = cmp.Or(o.Notary.PublicURL, gatewayURL)
+		o.Notary.Log, o.Notary.Metrics = o.Log, s.registry
+		sidecar, err := notary.StartSidecar(o.Notary, notarySocket)
 		if err != nil {
 			return err
 		}
-		defer stop()
+		defer sidecar.Stop()
+		s.supervise(sidecar.Wait)
 	}
 
 	if err := s.serve(serving, o.banner(gatewayURL)); err != nil {

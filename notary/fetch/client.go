@@ -14,9 +14,10 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"os"
 	"strings"
 	"time"
+
+	"mcpgate/internal/certs"
 )
 
 const (
@@ -47,9 +48,9 @@ func New(o Options) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	roots, err := loadRoots(o.CAFile)
+	roots, err := certs.LoadWithSystem(o.CAFile)
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("cannot use the CA file: %w; give a file of PEM certificates", err)
 	}
 	return Client{guard: guard, roots: roots, userAgent: cmp.Or(o.UserAgent, "mcpgate-notary")}.withTransport(), nil
 }
@@ -140,23 +141,4 @@ func hostPort(u *url.URL) string {
 		port = "80"
 	}
 	return net.JoinHostPort(strings.ToLower(u.Hostname()), cmp.Or(u.Port(), port))
-}
-
-// loadRoots returns nil, which means the system's roots, if there is no file.
-func loadRoots(file string) (*x509.CertPool, error) {
-	if file == "" {
-		return nil, nil
-	}
-	certificates, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the CA file: %w; give a file of PEM certificates", err)
-	}
-	roots, err := x509.SystemCertPool()
-	if err != nil {
-		return nil, fmt.Errorf("cannot read the system's certificates: %w", err)
-	}
-	if !roots.AppendCertsFromPEM(certificates) {
-		return nil, fmt.Errorf("the CA file %s holds no certificate; give a file of PEM certificates", file)
-	}
-	return roots, nil
 }

@@ -1,7 +1,6 @@
 package npm
 
 import (
-	"bytes"
 	"errors"
 	"maps"
 	"path"
@@ -10,6 +9,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/bom"
 )
 
 // Manifest is a package.json, or a registry's copy of one.
@@ -38,7 +39,7 @@ type Script struct {
 // ParseManifest reads a package.json as npm does: it skips a byte order mark,
 // keeps the last of equal keys, and ignores a field that has the wrong shape.
 func ParseManifest(data []byte) (Manifest, error) {
-	fields := lenient[object](bytes.TrimPrefix(data, []byte("\ufeff")))
+	fields := lenient[object](bom.Trim(data))
 	if fields == nil {
 		return Manifest{}, errors.New("package.json is not a valid JSON object")
 	}

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 	"regexp"
 	"strings"
+
+	"mcpgate/internal/bom"
 )
 
 const publicRegistry = "https://registry.npmjs.org/"
@@ -62,7 +64,7 @@ func (s settings) addFile(file string) {
 	}
 	content, _ := os.ReadFile(file)
 	found := settings{} // the last of equal keys wins
-	for line := range strings.Lines(strings.TrimPrefix(string(content), "\ufeff")) {
+	for line := range strings.Lines(string(bom.Trim(content))) {
 		if comment := strings.IndexAny(line, ";#"); comment >= 0 {
 			line = line[:comment]
 		}

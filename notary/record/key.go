@@ -11,6 +11,8 @@ import (
 	"fmt"
 
 	"github.com/go-json-experiment/json"
+
+	"mcpgate/internal/bom"
 )
 
 // A Status says what a key is still good for.
@@ -68,7 +70,7 @@ func (k Key) check() error {
 // ParseKeyList reads an issuer's published keys.
 func ParseKeyList(data []byte) (KeyList, error) {
 	var list KeyList
-	if json.Unmarshal(Text(data), &list) != nil || len(list.Keys) == 0 {
+	if json.Unmarshal(bom.Decode(data), &list) != nil || len(list.Keys) == 0 {
 		return list, errors.New(`it is not a key list, which is JSON like {"issuer": ..., "keys": [...]}`)
 	}
 	for _, key := range list.Keys {

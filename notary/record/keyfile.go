@@ -12,6 +12,8 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/gofrs/flock"
 	"github.com/google/renameio/v2"
+
+	"mcpgate/internal/bom"
 )
 
 // A KeyFile is the path of a [Ring]. It is read on every use, so a change
@@ -58,7 +60,7 @@ func (f KeyFile) Change(change func(*Ring) error) error {
 			return err
 		}
 		data, _ := os.ReadFile(string(f))
-		if block, _ := pem.Decode(Text(data)); block != nil {
+		if block, _ := pem.Decode(bom.Decode(data)); block != nil {
 			return fmt.Errorf("%s is a lone PEM key, with no room for a second; make a key file of it with `mcpgate notary keys create --from %[1]s`", f)
 		}
 		if err := change(ring); err != nil {

@@ -171,17 +171,17 @@ func TestTrustInOtherIssuers(t *testing.T) {
 	trust.client.Transport = server.Client().Transport
 
 	for issuer, ring := range map[string]*Ring{"filed": filed, "served": served} {
-		if v, unread := trust.Verify(sign(t, ring)); !v.Valid || v.KeyIssuer != issuer || unread == nil {
+		if v, unread := trust.Verify(t.Context(), sign(t, ring)); !v.Valid || v.KeyIssuer != issuer || unread == nil {
 			t.Errorf("%s: %+v, %v", issuer, v, unread)
 		}
 	}
-	if v, _ := trust.Verify(sign(t, NewRing())); v.Valid || !strings.Contains(v.Reason, "could not be read") {
+	if v, _ := trust.Verify(t.Context(), sign(t, NewRing())); v.Valid || !strings.Contains(v.Reason, "could not be read") {
 		t.Errorf("a stranger's: %+v", v)
 	}
 	claim := sign(t, filed)
 	_ = filed.Revoke(filed.Active().KeyID, "")
 	save()
-	if v, _ := trust.Verify(claim); v.KeyStatus != Revoked {
+	if v, _ := trust.Verify(t.Context(), claim); v.KeyStatus != Revoked {
 		t.Errorf("after the file changed: %+v", v)
 	}
 	if _, err := NewTrust([]string{"http://127.0.0.1/keys"}); err == nil {

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+
+	"mcpgate/internal/bom"
 )
 
 // ringFormat is the version of a key file.
@@ -37,7 +39,7 @@ func NewRing() *Ring {
 
 // ParseRing reads a key file: a ring, or one Ed25519 private key in PEM.
 func ParseRing(data []byte) (*Ring, error) {
-	data = Text(data)
+	data = bom.Decode(data)
 	if block, _ := pem.Decode(data); block != nil {
 		parsed, _ := x509.ParsePKCS8PrivateKey(block.Bytes)
 		private, ok := parsed.(ed25519.PrivateKey)

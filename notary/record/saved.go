@@ -6,6 +6,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/bom"
 )
 
 // A Saved is a record as someone kept it in a file.
@@ -27,7 +29,7 @@ func ParseSaved(data []byte) (Saved, error) {
 			Text string `json:"text"`
 		} `json:"content"`
 	}
-	data = Text(data)
+	data = bom.Decode(data)
 	switch err := json.Unmarshal(data, &outer); {
 	case err != nil:
 		return Saved{}, fmt.Errorf("it is not the JSON of a record: %w", err)

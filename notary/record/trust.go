@@ -56,7 +56,7 @@ func NewTrust(sources []string) (*Trust, error) {
 		if strings.Contains(source, "://") {
 			return nil, fmt.Errorf("cannot trust %s: give a file or an https URL", source)
 		}
-		if _, err := t.list(source); err != nil {
+		if _, err := readKeyList(source); err != nil {
 			return nil, fmt.Errorf("cannot trust %s: %w", source, err)
 		}
 	}
@@ -65,14 +65,14 @@ func NewTrust(sources []string) (*Trust, error) {
 
 // Verify is [Verify] with the notary's own lists and the trusted ones. The
 // error names those that could not be read, and whose keys so do not count.
-func (t *Trust) Verify(claim Claim, own ...KeyList) (Verification, error) {
+func (t *Trust) Verify(ctx context.Context, claim Claim, own ...KeyList) (Verification, error) {
 	// Our own word on our own key is final, and waits for no one.
 	if v := Verify(claim, own); v.KeyID != "" {
 		return v, nil
 	}
 	var unread error
 	for _, source := range t.sources {
-		if list, err := t.list(source); err != nil {
+		if list, err := t.list(ctx, source); err != nil {
 			unread = errors.Join(unread, fmt.Errorf("%s: %w", source, err))
 		} else {
 			own = append(own, list)
@@ -85,23 +85,32 @@ func (t *Trust) Verify(claim Claim, own ...KeyList) (Verification, error) {
 	return v, unread
 }
 
-func (t *Trust) list(source string) (KeyList, error) {
-	if !strings.HasPrefix(source, "https://") {
-		data, err := os.ReadFile(source)
-		if err != nil {
-			return KeyList{}, err
-		}
-		return ParseKeyList(data)
+func readKeyList(file string) (KeyList, error) {
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return KeyList{}, err
 	}
-	got, _ := t.fetched.Get(context.Background(), source, otter.LoaderFunc[string, fetched](func(context.Context, string) (fetched, error) {
-		list, err := t.fetch(source)
+	return ParseKeyList(data)
+}
+
+func (t *Trust) list(ctx context.Context, source string) (KeyList, error) {
+	if !strings.HasPrefix(source, "https://") {
+		return readKeyList(source)
+	}
+	got, _ := t.fetched.Get(ctx, source, otter.LoaderFunc[string, fetched](func(ctx context.Context, _ string) (fetched, error) {
+		// The outcome is cached for every caller, so one that disconnects must not make it a failure.
+		list, err := t.fetch(context.WithoutCancel(ctx), source)
 		return fetched{list, err}, nil
 	}))
 	return got.list, got.err
 }
 
-func (t *Trust) fetch(url string) (KeyList, error) {
-	response, err := t.client.Get(url)
+func (t *Trust) fetch(ctx context.Context, url string) (KeyList, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, url, nil)
+	if err != nil {
+		return KeyList{}, err
+	}
+	response, err := t.client.Do(request)
 	if err != nil {
 		return KeyList{}, err
 	}

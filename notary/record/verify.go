@@ -32,6 +32,11 @@ type Verification struct {
 	KeysURL              string         `json:"keysUrl,omitzero"`
 }
 
+// Mismatch reports whether the claim gave a content hash that differs from the record's.
+func (v Verification) Mismatch() bool {
+	return v.MatchesContentSHA256 != nil && !*v.MatchesContentSHA256
+}
+
 // Verify checks a claim with the key that its payload names or, if it names
 // none, with every key. A key that any list revokes is revoked.
 func Verify(claim Claim, trusted []KeyList) Verification {

@@ -8,12 +8,14 @@ import (
 	"io"
 	"log/slog"
 	"mime/multipart"
+	"net"
 	"net/http"
 	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json"
 
+	"mcpgate/internal/httpserver"
 	"mcpgate/sandbox"
 )
 
@@ -33,6 +35,20 @@ type service struct {
 	host func() (*sandbox.Host, error)
 	free chan int // the slots not in use
 	log  *slog.Logger
+}
+
+// Serve serves [NewHandler] on l until serving ends, and lets running jobs finish until draining ends.
+// It returns only once the processes and files of every job are gone.
+func Serve(serving, draining context.Context, l net.Listener, o Options) error {
+	handler := NewHandler(o)
+	// Closing the server does not wait for handlers, so each holds a read lock that the deferred write lock waits for.
+	var jobs sync.RWMutex
+	defer jobs.Lock()
+	return httpserver.Serve(serving, draining, l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		jobs.RLock()
+		defer jobs.RUnlock()
+		handler.ServeHTTP(w, r)
+	}))
 }
 
 // NewHandler returns the runner's service, to be served on a Unix socket that only the signer can reach.
