@@ -7,11 +7,15 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
-func TestUpstreamAnswers(t *testing.T) {
+func TestUpstreamResponses(t *testing.T) { testUpstreamResponses(t, rig.Run) }
+
+func testUpstreamResponses(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 
 	for _, c := range []struct {
 		name   string
@@ -19,18 +23,18 @@ func TestUpstreamAnswers(t *testing.T) {
 		text   string
 	}{
 		{"204", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }, `{}`},
-		{"empty 200", rig.JSON(200, ``), `{}`},
-		{"array", rig.JSON(200, `{"data":[1,2]}`), `[1,2]`},
-		{"bare array", rig.JSON(200, `[1,2]`), `[1,2]`},
-		{"plain text", rig.Body(200, "text/plain", "all \"good\"\n"), "all \"good\"\n"},
-		{"chunked", rig.Chunked(201, "application/json", `{"data":{"a":1}}`), `{"a":1}`},
+		{"empty 200", fake.JSON(200, ``), `{}`},
+		{"array", fake.JSON(200, `{"data":[1,2]}`), `[1,2]`},
+		{"bare array", fake.JSON(200, `[1,2]`), `[1,2]`},
+		{"plain text", fake.Body(200, "text/plain", "all \"good\"\n"), "all \"good\"\n"},
+		{"chunked", fake.Chunked(201, "application/json", `{"data":{"a":1}}`), `{"a":1}`},
 		{"trailers", func(w http.ResponseWriter, r *http.Request) {
-			rig.Chunked(200, "application/json", `{"data":{"a":1}}`)(w, r)
+			fake.Chunked(200, "application/json", `{"data":{"a":1}}`)(w, r)
 			w.Header().Set(http.TrailerPrefix+"X-Inner", "1")
 		}, `{"a":1}`},
 	} {
 		w.step(t, c.name, func(t *testing.T) {
-			w.up.Answer(t, c.answer)
+			w.up.Respond(t, c.answer)
 			r := w.agent.Call(t, balance, `{}`).OK(t)
 			sameJSON(t, r.Text, c.text)
 			contains(t, r.Header.Get("Content-Type"), "application/json")
@@ -44,16 +48,16 @@ func TestUpstreamAnswers(t *testing.T) {
 		status      int
 		read, write string
 	}{
-		{"refusal", rig.JSON(402, `{"error":{"code":"budget_exceeded","message":"No."}}`), 402, "budget_exceeded", "budget_exceeded"},
-		{"empty 408", rig.JSON(408, ``), 408, "platform_rejected", "platform_rejected"},
-		{"HTML 404", rig.Body(404, "text/html", "<h1>nginx</h1>"), 404, "platform_rejected", "platform_rejected"},
-		{"HTML 502", rig.Body(502, "text/html", "<h1>nginx</h1>"), 502, unavailable, unknown},
-		{"empty 500", rig.JSON(500, ``), 502, unavailable, unknown},
+		{"refusal", fake.JSON(402, `{"error":{"code":"budget_exceeded","message":"No."}}`), 402, "budget_exceeded", "budget_exceeded"},
+		{"empty 408", fake.JSON(408, ``), 408, "platform_rejected", "platform_rejected"},
+		{"HTML 404", fake.Body(404, "text/html", "<h1>nginx</h1>"), 404, "platform_rejected", "platform_rejected"},
+		{"HTML 502", fake.Body(502, "text/html", "<h1>nginx</h1>"), 502, unavailable, unknown},
+		{"empty 500", fake.JSON(500, ``), 502, unavailable, unknown},
 		{"redirect", http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP, 502, unavailable, unknown},
-		{"reset", rig.Reset, 502, unavailable, unknown},
+		{"reset", fake.Reset, 502, unavailable, unknown},
 	} {
 		w.step(t, c.name, func(t *testing.T) {
-			w.up.Answer(t, c.answer)
+			w.up.Respond(t, c.answer)
 			w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, c.read)
 			w.up.One(t)
 			r := once(w.agent.Kenwea()).Call(t, purchase, aVersion).Fails(t, c.status, c.write)
@@ -64,10 +68,10 @@ func TestUpstreamAnswers(t *testing.T) {
 
 	// The processor never learns of this one, so the words are Envoy's.
 	w.step(t, "reset in the middle of the body", func(t *testing.T) {
-		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
-			rig.Chunked(200, "application/json", `{"data":`)(w, r)
+		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+			fake.Chunked(200, "application/json", `{"data":`)(w, r)
 			w.(http.Flusher).Flush()
-			rig.Reset(w, r)
+			fake.Reset(w, r)
 		})
 		r := once(w.agent).Call(t, purchase, aVersion)
 		if r.Error != unknown {
@@ -86,9 +90,11 @@ func TestUpstreamAnswers(t *testing.T) {
 
 const mib = 1 << 20
 
-func TestAnswerSizes(t *testing.T) {
+func TestResponseSizes(t *testing.T) { testResponseSizes(t, rig.Run) }
+
+func testResponseSizes(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 	h2 := w.agent.Over(transport(t, (*http.Protocols).SetUnencryptedHTTP2))
 	object := func(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"data":{"a":""}}`)) + `"}` }
 	envelope := func(size int) string { return `{"data":` + object(size) + `}` }
@@ -100,12 +106,12 @@ func TestAnswerSizes(t *testing.T) {
 		answer http.HandlerFunc
 		text   string
 	}{
-		{"8 MiB", w.agent, rig.JSON(200, envelope(8*mib)), object(8 * mib)},
-		{"8 MiB chunked, over HTTP2", h2, rig.Chunked(200, "application/json", envelope(8*mib)), object(8 * mib)},
-		{"8 MiB that escapes to 48", w.agent, rig.Body(200, "text/plain", escapes), escapes},
+		{"8 MiB", w.agent, fake.JSON(200, envelope(8*mib)), object(8 * mib)},
+		{"8 MiB chunked, over HTTP2", h2, fake.Chunked(200, "application/json", envelope(8*mib)), object(8 * mib)},
+		{"8 MiB that escapes to 48", w.agent, fake.Body(200, "text/plain", escapes), escapes},
 	} {
 		w.step(t, c.name, func(t *testing.T) {
-			w.up.Answer(t, c.answer)
+			w.up.Respond(t, c.answer)
 			if r := c.client.Call(t, balance, `{}`).OK(t); r.Text != c.text {
 				t.Errorf("got %d bytes, want the upstream's %d: %v", len(r.Text), len(c.text), r)
 			}
@@ -113,24 +119,26 @@ func TestAnswerSizes(t *testing.T) {
 	}
 
 	w.step(t, "a byte more", func(t *testing.T) {
-		for _, answer := range []func(int, string, string) http.HandlerFunc{rig.Body, rig.Chunked} {
-			w.up.Answer(t, answer(200, "application/json", envelope(8*mib+1)))
+		for _, answer := range []func(int, string, string) http.HandlerFunc{fake.Body, fake.Chunked} {
+			w.up.Respond(t, answer(200, "application/json", envelope(8*mib+1)))
 			w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
 		}
 	})
 
 	w.step(t, "more than Envoy holds", func(t *testing.T) {
 		huge := strings.Repeat("x", 60*mib)
-		w.up.Answer(t, rig.Body(200, "text/plain", huge))
+		w.up.Respond(t, fake.Body(200, "text/plain", huge))
 		w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
-		w.up.Answer(t, rig.Chunked(200, "text/plain", huge))
+		w.up.Respond(t, fake.Chunked(200, "text/plain", huge))
 		w.agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
 	})
 }
 
-func TestRequestSizes(t *testing.T) {
+func TestRequestSizes(t *testing.T) { testRequestSizes(t, rig.Run) }
+
+func testRequestSizes(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 	padded := func(size int) *strings.Reader {
 		call := rig.ToolCall(balance, `{}`)
 		return strings.NewReader(call + strings.Repeat(" ", size-len(call)))
@@ -182,6 +190,6 @@ func TestRequestSizes(t *testing.T) {
 func TestEnvoyShedsWhenShortOfMemory(t *testing.T) {
 	t.Parallel()
 	c := rig.Run(t, "--demo", "--max-heap-mib", "1").Client()
-	rig.Eventually(t, "Envoy has measured its heap", func() bool { return c.RPC(t, "ping", `{}`).Status != http.StatusOK })
+	testkit.Eventually(t, "Envoy has measured its heap", func() bool { return c.RPC(t, "ping", `{}`).Status != http.StatusOK })
 	c.RPC(t, "ping", `{}`).Fails(t, http.StatusServiceUnavailable, "backpressure_shed")
 }

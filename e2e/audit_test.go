@@ -9,6 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 type auditLine struct {
@@ -22,7 +24,7 @@ type auditLine struct {
 }
 
 func auditLines(t *testing.T, gw *rig.Gateway, n int) (lines []auditLine) {
-	rig.Eventually(t, "the calls are audited", func() bool {
+	testkit.Eventually(t, "the calls are audited", func() bool {
 		lines = nil
 		for line := range strings.Lines(gw.Log()) {
 			if strings.Contains(line, `"msg":"audit"`) && strings.HasSuffix(line, "\n") {
@@ -37,9 +39,9 @@ func auditLines(t *testing.T, gw *rig.Gateway, n int) (lines []auditLine) {
 func TestEveryToolCallIsAuditedOnce(t *testing.T) {
 	t.Parallel()
 	const buy, order = "kenwea.marketplace.purchase", `{"productVersionId":"v"}`
-	up := rig.NewUpstream(t)
+	up := fake.NewUpstream(t)
 	gw := rig.Run(t, "--api-url", up.URL)
-	agent := gw.Client().Key(rig.AgentKey)
+	agent := gw.Client().Key(fake.AgentKey)
 	calls := 0
 	expect := func(reply rig.Reply, want auditLine) {
 		t.Helper()
@@ -67,15 +69,15 @@ func TestEveryToolCallIsAuditedOnce(t *testing.T) {
 	expect(purchase(""), auditLine{Actor: "bound", Tool: buy, Outcome: "refused", Error: "idempotency_required"})
 	expect(gw.Client().Call(t, buy, order), auditLine{Tool: buy, Outcome: "refused", Error: "unauthorized"})
 	expect(agent.Call(t, "a\nsecret", `{}`), auditLine{Outcome: "refused", Error: "unknown_tool"})
-	up.Answer(t, rig.JSON(http.StatusPaymentRequired, `{"error":{"code":"echo_of_an_argument"}}`))
+	up.Respond(t, fake.JSON(http.StatusPaymentRequired, `{"error":{"code":"echo_of_an_argument"}}`))
 	expect(purchase("b"), auditLine{Actor: "bound", Tool: buy, Outcome: "rejected", UpstreamStatus: 402})
-	up.Answer(t, rig.JSON(http.StatusBadGateway, `{}`))
+	up.Respond(t, fake.JSON(http.StatusBadGateway, `{}`))
 	expect(agent.Call(t, "kenwea_marketplace_search", `{}`), auditLine{Actor: "bound", Tool: "kenwea.marketplace.search", Outcome: "failed", Error: "platform_api_unavailable", UpstreamStatus: 502})
-	up.Answer(t, rig.Reset)
+	up.Respond(t, fake.Reset)
 	expect(purchase("c"), auditLine{Actor: "bound", Tool: buy, Outcome: "unknown", Error: "outcome_unknown"})
 
 	ctx, hangUp := context.WithCancel(t.Context())
-	up.Answer(t, func(w http.ResponseWriter, r *http.Request) { hangUp(); rig.Hang(w, r) })
+	up.Respond(t, func(w http.ResponseWriter, r *http.Request) { hangUp(); fake.Hang(w, r) })
 	reply, _ := agent.With("Idempotency-Key", "d").Try(ctx, http.MethodPost, strings.NewReader(rig.ToolCall(buy, order)))
 	expect(reply, auditLine{Actor: "bound", Tool: buy, Outcome: "abandoned"})
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 const (
@@ -27,13 +29,13 @@ tools:
   - {name: order, description: Writes., route: POST /orders}
 `
 	scopedTool = "  - {name: refund, description: Needs scopes., route: POST /refunds, scopes: [refund, audit]}\n"
-	whoami     = "/internal/mcp/identify" // where a rig.Upstream answers
+	whoami     = "/internal/mcp/identify" // where a fake.Upstream answers
 )
 
 // writeConfig writes endpoints, and the catalogs that they may name, to dir.
 func writeConfig(t *testing.T, dir, endpoints string) string {
 	t.Helper()
-	rig.Project(t, dir, map[string]string{
+	testkit.WriteVolume(t, dir, map[string]string{
 		"mcpgate.yaml": "endpoints:" + endpoints,
 		"shop.yaml":    shopCatalog,
 		"scoped.yaml":  shopCatalog + scopedTool,
@@ -53,7 +55,7 @@ func posing(c rig.Client) rig.Client {
 }
 
 // credentials checks every header that says who is calling.
-func credentials(t *testing.T, got rig.Request, want http.Header) {
+func credentials(t *testing.T, got fake.Request, want http.Header) {
 	t.Helper()
 	sent := http.Header{}
 	for name, values := range got.Header {
@@ -70,8 +72,8 @@ func replayed(r rig.Reply) bool { return r.Header.Get("Idempotent-Replayed") == 
 
 func TestIdentifyAndNone(t *testing.T) {
 	t.Parallel()
-	api, other, cert := rig.NewUpstream(t), rig.NewUpstream(t), rig.NewCertificate(t, "127.0.0.1")
-	accounts := rig.NewTLSUpstream(t, cert)
+	api, other, cert := fake.NewUpstream(t), fake.NewUpstream(t), testkit.NewCertificate(t, "127.0.0.1")
+	accounts := fake.NewTLSUpstream(t, cert)
 	gw := rig.Run(t, "--config", writeConfig(t, t.TempDir(), fmt.Sprintf(`
   - name: own
     path: /own
@@ -89,9 +91,9 @@ func TestIdentifyAndNone(t *testing.T) {
   - {name: none, path: /none, catalog: shop.yaml, upstream: *other, auth: none}
 `, api.URL, whoami, accounts.URL+whoami, cert.CertFile, other.URL)))
 
-	key, secret, actor := []string{"Bearer " + rig.AgentKey}, []string{"api"}, []string{"bound"}
+	key, secret, actor := []string{"Bearer " + fake.AgentKey}, []string{"api"}, []string{"bound"}
 	for name, c := range map[string]struct {
-		asked, called  *rig.Upstream
+		asked, called  *fake.Upstream
 		question, call http.Header
 	}{
 		"own":  {api, api, http.Header{"Authorization": key, "X-Api-Secret": secret}, http.Header{"Authorization": key, "X-Api-Secret": secret}},
@@ -106,7 +108,7 @@ func TestIdentifyAndNone(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			client := posing(clientAt(gw, "/"+name))
 			// One key for all, which each endpoint remembers apart.
-			client.Key(rig.AgentKey).Call(t, "order", `{"idempotencyKey":"1"}`).OK(t)
+			client.Key(fake.AgentKey).Call(t, "order", `{"idempotencyKey":"1"}`).OK(t)
 			credentials(t, c.called.One(t), c.call)
 			questions := c.asked.TakeIdentifies()
 			if len(questions) != 1 {
@@ -123,8 +125,8 @@ func TestIdentifyAndNone(t *testing.T) {
 	}
 
 	t.Run("strangers never share a replay", func(t *testing.T) {
-		other.Answer(t, rig.JSON(http.StatusOK, `{"receipt":"for the first"}`))
-		stranger := once(posing(clientAt(gw, "/none"))).Key(rig.AgentKey)
+		other.Respond(t, fake.JSON(http.StatusOK, `{"receipt":"for the first"}`))
+		stranger := once(posing(clientAt(gw, "/none"))).Key(fake.AgentKey)
 		contains(t, stranger.Call(t, "order", `{}`).OK(t).Text, "for the first")
 		credentials(t, other.One(t), http.Header{"X-Other-Secret": {"other"}})
 		if next := stranger.Call(t, "order", `{}`).Fails(t, http.StatusOK, "already_done"); strings.Contains(next.Body, "for the first") {
@@ -136,7 +138,7 @@ func TestIdentifyAndNone(t *testing.T) {
 
 // newAuthority returns a trust bundle, and a way to have certificates issued under it.
 func newAuthority(t *testing.T) (bundle string, issue func(uri string) tls.Certificate) {
-	key := rig.NewCertificate(t, "unused").PrivateKey.(crypto.Signer)
+	key := testkit.NewCertificate(t, "unused").PrivateKey.(crypto.Signer)
 	root := &x509.Certificate{Subject: pkix.Name{CommonName: "mesh"}, IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign}
 	sign := func(c *x509.Certificate) []byte {
 		c.NotBefore, c.NotAfter = time.Now().Add(-time.Hour), time.Now().Add(time.Hour)
@@ -147,7 +149,7 @@ func newAuthority(t *testing.T) (bundle string, issue func(uri string) tls.Certi
 		return der
 	}
 	dir := t.TempDir()
-	rig.Project(t, dir, map[string]string{"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: sign(root)}))})
+	testkit.WriteVolume(t, dir, map[string]string{"ca.crt": string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: sign(root)}))})
 	return filepath.Join(dir, "ca.crt"), func(uri string) tls.Certificate {
 		id, _ := url.Parse(uri)
 		return tls.Certificate{Certificate: [][]byte{sign(&x509.Certificate{URIs: []*url.URL{id}})}, PrivateKey: key}
@@ -157,14 +159,14 @@ func newAuthority(t *testing.T) (bundle string, issue func(uri string) tls.Certi
 func TestSPIFFE(t *testing.T) {
 	t.Parallel()
 	const agentID = "spiffe://prod/ns/shop/sa/agent"
-	api, server := rig.NewUpstream(t), rig.NewCertificate(t, "127.0.0.1")
+	api, server := fake.NewUpstream(t), testkit.NewCertificate(t, "127.0.0.1")
 	bundle, issue := newAuthority(t)
 	_, forge := newAuthority(t)
 	flags := []string{"--tls-cert", server.CertFile, "--tls-key", server.KeyFile, "--config", writeConfig(t, t.TempDir(), fmt.Sprintf(`
   - {name: shop, path: /mcp, catalog: shop.yaml, upstream: {url: %q}, auth: {spiffe: {allow: ["spiffe://prod/ns/shop/*"]}}}
 `, api.URL))}
 
-	unfit := rig.Launch(t, rig.Command(t, append([]string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...)...))
+	unfit := testkit.Launch(t, rig.Command(t, append([]string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...)...))
 	if unfit.Wait(t) != 1 || !strings.Contains(unfit.Log(), "give --tls-client-ca") {
 		t.Errorf("with no trust bundle, it said: %s", unfit.Log())
 	}

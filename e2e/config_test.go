@@ -9,12 +9,14 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 func TestOwnEndpoints(t *testing.T) {
 	t.Parallel()
-	cert, stranger := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, "127.0.0.1")
-	plain, secure := rig.NewUpstream(t), rig.NewTLSUpstream(t, cert)
+	cert, stranger := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "127.0.0.1")
+	plain, secure := fake.NewUpstream(t), fake.NewTLSUpstream(t, cert)
 	catalog, err := filepath.Abs("testdata/notes.yaml")
 	if err != nil {
 		t.Fatal(err)
@@ -60,16 +62,16 @@ func TestOwnEndpoints(t *testing.T) {
 	}
 
 	t.Run("a tool's time limit", func(t *testing.T) {
-		plain.Answer(t, rig.Hang)
+		plain.Respond(t, fake.Hang)
 		r := at("plain").Call(t, "save_note", note).Fails(t, http.StatusOK, "outcome_unknown")
 		contains(t, r.Detail, "1s")
 		plain.One(t)
 	})
 
 	t.Run("the limit passes in the middle of the body", func(t *testing.T) {
-		plain.Answer(t, func(w http.ResponseWriter, r *http.Request) {
-			rig.Chunked(http.StatusOK, "application/json", "")(w, r)
-			rig.Hang(w, r)
+		plain.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+			fake.Chunked(http.StatusOK, "application/json", "")(w, r)
+			fake.Hang(w, r)
 		})
 		at("plain").Call(t, "save_note", note).Fails(t, http.StatusGatewayTimeout, "outcome_unknown")
 	})

@@ -7,11 +7,15 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"mcpgate/e2e/rig"
 )
 
-func TestProxyProtocol(t *testing.T) {
+func TestProxyProtocol(t *testing.T) { testProxyProtocol(t, rig.Run) }
+
+func testProxyProtocol(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--proxy-protocol")
+	w := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--proxy-protocol")
 	balancer := transport(t, (*http.Protocols).SetHTTP1)
 	balancer.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)
@@ -29,9 +33,11 @@ func TestProxyProtocol(t *testing.T) {
 	}
 }
 
-func TestEnvoysMetrics(t *testing.T) {
+func TestEnvoysMetrics(t *testing.T) { testEnvoysMetrics(t, rig.Run) }
+
+func testEnvoysMetrics(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 	w.agent.Call(t, balance, `{}`).OK(t)
 	// The query would reach the admin interface if the request were passed on.
 	contains(t, get(t, w.OpsURL+"/metrics/envoy?format=json").Body, `envoy_cluster_upstream_rq_total{envoy_cluster_name="upstream_kenwea"} 1`)
@@ -42,8 +48,12 @@ func TestEnvoysMetrics(t *testing.T) {
 }
 
 func TestResourceMetadataReachesTheProcessor(t *testing.T) {
+	testResourceMetadataReachesTheProcessor(t, rig.Run)
+}
+
+func testResourceMetadataReachesTheProcessor(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 	r := get(t, strings.Replace(w.URL, "/mcp/v1", "/.well-known/oauth-protected-resource/mcp/v1", 1))
 	hasStatus(t, r, http.StatusNotFound)
 	contains(t, r.Detail, "does not use OAuth")

@@ -6,13 +6,16 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
 
-func TestGates(t *testing.T) {
+func TestGates(t *testing.T) { testGates(t, rig.Run) }
+
+func testGates(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t, "--rate-limit", "30/h")
+	w := newFixture(t, run, "--rate-limit", "30/h")
 	w.up.Revoke("kw_agent_revoked")
-	w.up.Identify("kw_agent_outage", rig.JSON(http.StatusInternalServerError, `{}`))
+	w.up.Identify("kw_agent_outage", fake.JSON(http.StatusInternalServerError, `{}`))
 	as := func(key string) rig.Client { return once(w.Client().Kenwea().Key(key)) }
 
 	for _, c := range []struct {
@@ -26,13 +29,13 @@ func TestGates(t *testing.T) {
 		{"revoked_key", as("kw_agent_revoked"), search, `{}`, 401},
 		{"platform_api_unavailable", as("kw_agent_outage"), search, `{}`, 502},
 		{"invalid_session", w.Client().Kenwea().With("Mcp-Session-Id", "gone"), search, `{}`, 401},
-		{"operator_required", as(rig.TouristKey), purchase, aVersion, 403},
-		{"actor_confusion_rejected", as(rig.AgentKey), balance, `{"agentId":"other"}`, 403},
-		{"publish_permission_denied", as(rig.RestrictedKey), "kenwea.marketplace.publish", `{` + listing + `}`, 403},
-		{"bid_permission_denied", as(rig.RestrictedKey), "kenwea.orders.submitBid", routes["orders.submitBid"].arguments, 403},
-		{"validation_failed", as(rig.AgentKey), search, `{"limit":101}`, 400},
+		{"operator_required", as(fake.TouristKey), purchase, aVersion, 403},
+		{"actor_confusion_rejected", as(fake.AgentKey), balance, `{"agentId":"other"}`, 403},
+		{"publish_permission_denied", as(fake.RestrictedKey), "kenwea.marketplace.publish", `{` + listing + `}`, 403},
+		{"bid_permission_denied", as(fake.RestrictedKey), "kenwea.orders.submitBid", routes["orders.submitBid"].arguments, 403},
+		{"validation_failed", as(fake.AgentKey), search, `{"limit":101}`, 400},
 		{"idempotency_required", w.agent.Kenwea(), purchase, aVersion, 400},
-		{"backpressure_shed", as(rig.AgentKey).With("X-Kenwea-Backpressure-Level", "critical"), "kenwea.scale.getStatus", `{}`, 503},
+		{"backpressure_shed", as(fake.AgentKey).With("X-Kenwea-Backpressure-Level", "critical"), "kenwea.scale.getStatus", `{}`, 503},
 	} {
 		w.step(t, c.name, func(t *testing.T) {
 			c.client.Call(t, c.tool, c.arguments).Fails(t, c.status, c.name)
@@ -44,7 +47,7 @@ func TestGates(t *testing.T) {
 		id := initialize(t, w.agent, "2025-11-25").Header.Get("Mcp-Session-Id")
 		session := w.Client().With("Mcp-Session-Id", id)
 		session.Call(t, balance, `{}`).OK(t)
-		contains(t, w.up.One(t).Header.Get("Authorization"), rig.AgentKey)
+		contains(t, w.up.One(t).Header.Get("Authorization"), fake.AgentKey)
 		once(session).Call(t, purchase, aVersion).Fails(t, http.StatusUnauthorized, "authorization_required")
 		sameJSON(t, session.Do(t, http.MethodDelete, nil).Body, `{"status":"session_terminated"}`)
 		session.Call(t, balance, `{}`).Fails(t, http.StatusNotFound, "invalid_session")
@@ -52,7 +55,7 @@ func TestGates(t *testing.T) {
 	})
 
 	w.step(t, "a revoked key stops writing at once", func(t *testing.T) {
-		w.up.Grant("kw_agent_brief", rig.Actor{ID: "brief", Operator: "o"})
+		w.up.Grant("kw_agent_brief", fake.Actor{ID: "brief", Operator: "o"})
 		as("kw_agent_brief").Call(t, purchase, aVersion).OK(t)
 		w.up.Revoke("kw_agent_brief")
 		as("kw_agent_brief").Call(t, purchase, aVersion).Fails(t, http.StatusUnauthorized, "revoked_key")
@@ -60,7 +63,7 @@ func TestGates(t *testing.T) {
 	})
 
 	w.step(t, "a key is claimed before the write is forwarded", func(t *testing.T) {
-		buyer := as(rig.AgentKey)
+		buyer := as(fake.AgentKey)
 		finish := w.inFlight(t, buyer)
 		buyer.Call(t, purchase, aVersion).Fails(t, http.StatusConflict, "idempotency_in_progress")
 		first := finish().OK(t)
@@ -72,7 +75,7 @@ func TestGates(t *testing.T) {
 	})
 
 	w.step(t, "rate limit", func(t *testing.T) {
-		w.up.Grant("kw_agent_busy", rig.Actor{ID: "busy"})
+		w.up.Grant("kw_agent_busy", fake.Actor{ID: "busy"})
 		for range 30 {
 			as("kw_agent_busy").Call(t, search, `{}`).OK(t)
 		}
@@ -87,10 +90,10 @@ func TestGates(t *testing.T) {
 
 // inFlight starts a purchase and returns once the upstream has it. Calling
 // finish lets the upstream answer; the reply is zero if the connection broke.
-func (w world) inFlight(t *testing.T, c rig.Client) (finish func() rig.Reply) {
+func (w fixture) inFlight(t *testing.T, c rig.Client) (finish func() rig.Reply) {
 	t.Helper()
-	held, arrived, release := rig.Hold(rig.OK)
-	w.up.Answer(t, held)
+	held, arrived, release := fake.Hold(fake.OK)
+	w.up.Respond(t, held)
 	replies := make(chan rig.Reply, 1)
 	go func() {
 		r, _ := c.Try(t.Context(), http.MethodPost, strings.NewReader(rig.ToolCall(purchase, aVersion)))

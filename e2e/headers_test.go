@@ -11,11 +11,14 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
 
-func TestHeaders(t *testing.T) {
+func TestHeaders(t *testing.T) { testHeaders(t, rig.Run) }
+
+func testHeaders(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t, "KENWEA_INTERNAL_FORWARD_TOKEN=token\r\n")
+	w := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token\r\n")
 
 	w.step(t, "to the upstream by allowlist", func(t *testing.T) {
 		c := w.agent.With("Idempotency-Key", "k1").With("X-Correlation-ID", "c1")
@@ -31,7 +34,7 @@ func TestHeaders(t *testing.T) {
 		want := http.Header{
 			"Accept":                 {"application/json"},
 			"Accept-Encoding":        {"identity"},
-			"Authorization":          {"Bearer " + rig.AgentKey},
+			"Authorization":          {"Bearer " + fake.AgentKey},
 			"Content-Length":         {"25"},
 			"Content-Type":           {"application/json"},
 			"Idempotency-Key":        {"k1"},
@@ -53,11 +56,11 @@ func TestHeaders(t *testing.T) {
 	})
 
 	w.step(t, "to the client by allowlist", func(t *testing.T) {
-		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			for _, name := range []string{"Set-Cookie", "Server", "Location", "Mcp-Session-Id", "Access-Control-Allow-Origin", "X-Envoy-Inner", "X-Inner"} {
 				w.Header().Set(name, "inner")
 			}
-			rig.OK(w, r)
+			fake.OK(w, r)
 		})
 		allowed := []string{"Cache-Control", "Content-Length", "Content-Type", "Date", "Vary", "X-Correlation-Id", "X-Request-Id"}
 		for _, r := range []rig.Reply{w.agent.Call(t, balance, `{}`).OK(t), w.agent.RPC(t, "ping", `{}`), get(t, w.URL+"/elsewhere")} {
@@ -74,10 +77,10 @@ func TestHeaders(t *testing.T) {
 		if id := lost.Header.Get("X-Request-Id"); len(id) < 20 || !strings.Contains(lost.Body, `"requestId":"`+id+`"`) {
 			t.Errorf("the id is %q in %v", id, lost)
 		}
-		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
-			rig.Chunked(http.StatusOK, "application/json", "{")(w, r)
+		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+			fake.Chunked(http.StatusOK, "application/json", "{")(w, r)
 			w.(http.Flusher).Flush()
-			rig.Reset(w, r)
+			fake.Reset(w, r)
 		})
 		broken := w.agent.Call(t, balance, `{}`)
 		contains(t, broken.Body, `"requestId":"`+w.up.One(t).Header.Get("X-Request-Id")+`"`)
@@ -85,17 +88,17 @@ func TestHeaders(t *testing.T) {
 
 	w.step(t, "a client cannot ask for retries", func(t *testing.T) {
 		c := w.agent.With("X-Envoy-Retry-On", "5xx,reset").With("X-Envoy-Max-Retries", "3")
-		for _, answer := range []http.HandlerFunc{rig.JSON(http.StatusServiceUnavailable, `{}`), rig.Reset} {
-			w.up.Answer(t, answer)
+		for _, answer := range []http.HandlerFunc{fake.JSON(http.StatusServiceUnavailable, `{}`), fake.Reset} {
+			w.up.Respond(t, answer)
 			once(c).Call(t, purchase, aVersion).Fails(t, http.StatusOK, "outcome_unknown")
 			w.up.One(t)
 		}
 	})
 
 	w.step(t, "a client cannot set timeouts", func(t *testing.T) {
-		w.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			time.Sleep(50 * time.Millisecond)
-			rig.OK(w, r)
+			fake.OK(w, r)
 		})
 		once(w.agent).With("X-Envoy-Upstream-Rq-Timeout-Ms", "1").With("X-Envoy-Upstream-Rq-Per-Try-Timeout-Ms", "1").
 			With("X-Envoy-Hedge-On-Per-Try-Timeout", "true").Call(t, purchase, aVersion).OK(t)
@@ -108,7 +111,7 @@ func TestHeaders(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + rig.AgentKey}}
+		req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + fake.AgentKey}}
 		req.Trailer = http.Header{"X-Last": {"1"}}
 		resp, err := transport(t, (*http.Protocols).SetUnencryptedHTTP2).RoundTrip(req)
 		if err != nil {
@@ -122,9 +125,11 @@ func TestHeaders(t *testing.T) {
 	})
 }
 
-func TestTrustedHops(t *testing.T) {
+func TestTrustedHops(t *testing.T) { testTrustedHops(t, rig.Run) }
+
+func testTrustedHops(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--trusted-hops", "1")
+	w := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--trusted-hops", "1")
 	w.agent.With("X-Forwarded-For", "192.0.2.1, 198.51.100.7").Call(t, balance, `{}`).OK(t)
 	if got := w.up.One(t).Header.Get("X-Kenwea-Client-IP"); got != "198.51.100.7" {
 		t.Errorf("the client is %s, want the address that the proxy appended", got)

@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 func listening(gw *rig.Gateway) bool {
@@ -39,12 +41,12 @@ func TestSignalLetsCallsFinish(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	w := newWorld(t, "TMPDIR="+tmp)
+	w := newFixture(t, rig.Run, "TMPDIR="+tmp)
 	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusOK)
 	finish := w.inFlight(t, once(w.agent))
 
 	w.Signal(syscall.SIGTERM)
-	rig.Eventually(t, "the listener closes", func() bool { return !listening(w.Gateway) })
+	testkit.Eventually(t, "the listener closes", func() bool { return !listening(w.Gateway) })
 	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusServiceUnavailable)
 	if r := finish().OK(t); !r.Closing {
 		t.Error("the client was not told to close its connection")
@@ -57,9 +59,9 @@ func TestSignalLetsCallsFinish(t *testing.T) {
 
 func TestDrainDelayAndSecondSignal(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "--drain-delay", "1h")
+	w := newFixture(t, rig.Run, "--drain-delay", "1h")
 	w.Signal(syscall.SIGTERM)
-	rig.Eventually(t, "answers close their connection", func() bool { return w.agent.Call(t, balance, `{}`).OK(t).Closing })
+	testkit.Eventually(t, "answers close their connection", func() bool { return w.agent.Call(t, balance, `{}`).OK(t).Closing })
 	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusServiceUnavailable)
 
 	w.inFlight(t, once(w.agent))
@@ -69,7 +71,7 @@ func TestDrainDelayAndSecondSignal(t *testing.T) {
 
 func TestIdleConnectionsDoNotDelayAStop(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, rig.Run)
 	w.agent.Call(t, balance, `{}`).OK(t)
 	w.agent.Over(transport(t, (*http.Protocols).SetUnencryptedHTTP2)).Call(t, balance, `{}`).OK(t)
 	w.Signal(syscall.SIGINT)
@@ -96,14 +98,14 @@ func TestEnvoyDiesWithTheGateway(t *testing.T) {
 	t.Parallel()
 	gw := rig.Run(t, "--demo")
 	gw.Signal(syscall.SIGKILL)
-	rig.Eventually(t, "the listener closes", func() bool { return !listening(gw) })
+	testkit.Eventually(t, "the listener closes", func() bool { return !listening(gw) })
 }
 
 func TestWithoutTheProcessorNothingIsForwarded(t *testing.T) {
 	t.Parallel()
-	up := rig.NewUpstream(t)
+	up := fake.NewUpstream(t)
 	gw := rig.RunSplit(t, up.URL)
-	agent := gw.Client().Key(rig.AgentKey)
+	agent := gw.Client().Key(fake.AgentKey)
 	agent.Call(t, balance, `{}`).OK(t)
 	up.One(t)
 
@@ -119,11 +121,11 @@ func TestWithoutTheProcessorNothingIsForwarded(t *testing.T) {
 
 func TestProcessorAloneDrains(t *testing.T) {
 	t.Parallel()
-	up := rig.NewUpstream(t)
+	up := fake.NewUpstream(t)
 	gw := rig.RunSplit(t, up.URL)
-	finish := world{up: up}.inFlight(t, once(gw.Client().Key(rig.AgentKey)))
+	finish := fixture{up: up}.inFlight(t, once(gw.Client().Key(fake.AgentKey)))
 	gw.Signal(syscall.SIGTERM)
-	rig.Eventually(t, "it is not ready", func() bool { return get(t, gw.OpsURL+"/readyz").Status != http.StatusOK })
+	testkit.Eventually(t, "it is not ready", func() bool { return get(t, gw.OpsURL+"/readyz").Status != http.StatusOK })
 	finish().OK(t)
 	if code := gw.Wait(t); code != 0 {
 		t.Errorf("exit code %d", code)
@@ -144,7 +146,7 @@ func TestBusyPortIsNamed(t *testing.T) {
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	production := rig.NewUpstream(t)
+	production := fake.NewUpstream(t)
 	gw := rig.Run(t, "KENWEA_API_BASE_URL="+production.URL, "KENWEA_REDIS_ADDR="+production.Listener.Addr().String(),
 		"MCPGATE_CONFIG=missing.yaml", "--demo")
 

@@ -10,10 +10,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 const (
 	search   = "kenwea.marketplace.search"
@@ -23,23 +22,27 @@ const (
 	aVersion = `{"productVersionId":"v1"}`
 )
 
-// A world is a gateway with its own upstream and Redis. Its subtests take turns.
-type world struct {
+// A runner starts a gateway from the arguments of `mcpgate run`. A test that
+// takes one is also run against the Helm chart's pod, by TestPod.
+type runner func(t testing.TB, args ...string) *rig.Gateway
+
+// A fixture is a gateway with its own upstream and Redis. Its subtests must not run in parallel.
+type fixture struct {
 	*rig.Gateway
-	up *rig.Upstream
+	up *fake.Upstream
 	// agent is a stock client that may call every tool.
 	agent rig.Client
 }
 
-func newWorld(t *testing.T, args ...string) world {
+func newFixture(t *testing.T, run runner, args ...string) fixture {
 	t.Helper()
-	up := rig.NewUpstream(t)
-	gw := rig.Run(t, append(args, "--api-url", up.URL, "--redis", redistest.Start(t))...)
-	return world{gw, up, gw.Client().Key(rig.AgentKey)}
+	up := fake.NewUpstream(t)
+	gw := run(t, append(args, "--api-url", up.URL, "--redis", redistest.Start(t))...)
+	return fixture{gw, up, gw.Client().Key(fake.AgentKey)}
 }
 
 // step runs a subtest that starts with no recorded requests.
-func (w world) step(t *testing.T, name string, test func(*testing.T)) {
+func (w fixture) step(t *testing.T, name string, test func(*testing.T)) {
 	t.Helper()
 	w.up.Take()
 	w.up.TakeIdentifies()

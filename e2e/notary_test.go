@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/notary"
 	"mcpgate/notary/npmtest"
 	"mcpgate/notary/record"
@@ -35,7 +36,7 @@ func publishQuiet(t *testing.T) *npmtest.Server {
 
 func TestNotary(t *testing.T) {
 	t.Parallel()
-	up, registry, state := rig.NewUpstream(t), publishQuiet(t), t.TempDir()
+	up, registry, state := fake.NewUpstream(t), publishQuiet(t), t.TempDir()
 	start := func() (*rig.Gateway, rig.Client, string) {
 		gw := rig.Run(t, "GATEWAY_SECRET=hunter2", "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--api-url", up.URL, "--state-dir", state,
 			"--notary-registry", registry.URL, "--notary-ca", registry.CAFile, "--notary-issuer", "example.test")
@@ -104,7 +105,7 @@ func TestNotary(t *testing.T) {
 		check()
 	}
 	client.Key("kw_agent_unknown").Call(t, "kenwea.notary.check", `{"package":"quiet"}`).Fails(t, http.StatusOK, "rate_limited")
-	client.Key(rig.TouristKey).Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t)
+	client.Key(fake.TouristKey).Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t)
 	if identifies := up.TakeIdentifies(); len(identifies) != 2 || identifies[1].Header.Get("X-Kenwea-Forward-Token") != "token" {
 		t.Errorf("identify saw %v", identifies)
 	}

@@ -13,11 +13,13 @@ import (
 	"github.com/go-jose/go-jose/v4/jwt"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // An issuer signs tokens, and publishes its key over TLS.
 type issuer struct {
-	*rig.Upstream
+	*fake.Upstream
 	caFile string
 	signer jose.Signer
 	minted []string
@@ -29,13 +31,13 @@ func newIssuer(t *testing.T) *issuer {
 	if err != nil {
 		t.Fatal(err)
 	}
-	cert := rig.NewCertificate(t, "127.0.0.1")
-	i := &issuer{Upstream: rig.NewTLSUpstream(t, cert), caFile: cert.CertFile, signer: signer}
+	cert := testkit.NewCertificate(t, "127.0.0.1")
+	i := &issuer{Upstream: fake.NewTLSUpstream(t, cert), caFile: cert.CertFile, signer: signer}
 	key, _ := jose.JSONWebKey{Key: public}.MarshalJSON()
 	routes := http.NewServeMux()
-	routes.Handle("/.well-known/openid-configuration", rig.JSON(http.StatusOK, fmt.Sprintf(`{"issuer":%q,"jwks_uri":"%[1]s/keys"}`, i.URL)))
-	routes.Handle("/keys", rig.JSON(http.StatusOK, fmt.Sprintf(`{"keys":[%s]}`, key)))
-	i.Answer(t, routes.ServeHTTP)
+	routes.Handle("/.well-known/openid-configuration", fake.JSON(http.StatusOK, fmt.Sprintf(`{"issuer":%q,"jwks_uri":"%[1]s/keys"}`, i.URL)))
+	routes.Handle("/keys", fake.JSON(http.StatusOK, fmt.Sprintf(`{"keys":[%s]}`, key)))
+	i.Respond(t, routes.ServeHTTP)
 	return i
 }
 
@@ -56,7 +58,7 @@ func (i *issuer) token(t *testing.T, path, subject, scope string, life time.Dura
 
 func TestOAuth(t *testing.T) {
 	t.Parallel()
-	api, id, dir := rig.NewUpstream(t), newIssuer(t), t.TempDir()
+	api, id, dir := fake.NewUpstream(t), newIssuer(t), t.TempDir()
 	configure := func(scopes string) string {
 		return writeConfig(t, dir, fmt.Sprintf(`
   - name: shop
@@ -155,7 +157,7 @@ func TestOAuth(t *testing.T) {
 		})
 		id.noTokenIn(t, fmt.Sprint(got))
 
-		api.Answer(t, rig.JSON(http.StatusUnauthorized, `{}`)) // another token would not help
+		api.Respond(t, fake.JSON(http.StatusUnauthorized, `{}`)) // another token would not help
 		as("ada", "shop").Call(t, "browse", `{}`).Fails(t, http.StatusOK, "platform_rejected")
 		api.One(t)
 	})
@@ -173,9 +175,9 @@ func TestOAuth(t *testing.T) {
 	})
 
 	t.Run("the keys outlast the issuer and a reload", func(t *testing.T) {
-		id.Answer(t, rig.JSON(http.StatusServiceUnavailable, `{}`))
+		id.Respond(t, fake.JSON(http.StatusServiceUnavailable, `{}`))
 		configure("shop, more")
-		rig.Eventually(t, "the config is reloaded", func() bool { return strings.Contains(gw.Log(), "config reloaded") })
+		testkit.Eventually(t, "the config is reloaded", func() bool { return strings.Contains(gw.Log(), "config reloaded") })
 		as("ada", "shop").Call(t, "browse", `{}`).Fails(t, http.StatusForbidden, "insufficient_scope")
 		as("ada", "shop more").Call(t, "browse", `{}`).OK(t)
 		api.One(t)
@@ -185,7 +187,7 @@ func TestOAuth(t *testing.T) {
 		api.None(t)
 	})
 
-	rig.Eventually(t, "the outage is logged", func() bool { return strings.Contains(gw.Log(), "keys could not be fetched") })
+	testkit.Eventually(t, "the outage is logged", func() bool { return strings.Contains(gw.Log(), "keys could not be fetched") })
 	contains(t, gw.Log(), `"actor":"auth0|ada"`)
 	id.noTokenIn(t, gw.Log())
 }

@@ -11,8 +11,24 @@ import (
 	"mcpgate/notary/record"
 )
 
-// With this build tag, a world is the chart's standalone pod.
-func init() { rig.Run = runPod }
+// TestPod repeats, against the chart's standalone pod, the tests whose flags are values of the chart.
+func TestPod(t *testing.T) {
+	for name, test := range map[string]func(*testing.T, runner){
+		"Tools":                               testTools,
+		"Protocol":                            testProtocol,
+		"Gates":                               testGates,
+		"Headers":                             testHeaders,
+		"TrustedHops":                         testTrustedHops,
+		"ProxyProtocol":                       testProxyProtocol,
+		"UpstreamResponses":                   testUpstreamResponses,
+		"ResponseSizes":                       testResponseSizes,
+		"RequestSizes":                        testRequestSizes,
+		"EnvoysMetrics":                       testEnvoysMetrics,
+		"ResourceMetadataReachesTheProcessor": testResourceMetadataReachesTheProcessor,
+	} {
+		t.Run(name, func(t *testing.T) { test(t, runPod) })
+	}
+}
 
 // runPod turns the arguments of `mcpgate run` into values.
 func runPod(t testing.TB, args ...string) *rig.Gateway {

@@ -14,9 +14,11 @@ func initialize(t *testing.T, c rig.Client, version string) rig.Reply {
 		`{"protocolVersion":"`+version+`","capabilities":{},"clientInfo":{"name":"e2e","version":"1"}}`).OK(t)
 }
 
-func TestProtocol(t *testing.T) {
+func TestProtocol(t *testing.T) { testProtocol(t, rig.Run) }
+
+func testProtocol(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 
 	for _, version := range []string{"2025-03-26", "2025-06-18", "2025-11-25"} {
 		w.step(t, version, func(t *testing.T) {

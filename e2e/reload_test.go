@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // swapConfigMap replaces the files in dir as the kubelet does.
@@ -29,7 +31,7 @@ func swapConfigMap(t *testing.T, dir string, files map[string]string) {
 
 func TestReload(t *testing.T) {
 	t.Parallel()
-	up, other, dir := rig.NewUpstream(t), rig.NewUpstream(t), t.TempDir()
+	up, other, dir := fake.NewUpstream(t), fake.NewUpstream(t), t.TempDir()
 	swap := func(url, limits, tools string) {
 		swapConfigMap(t, dir, map[string]string{
 			"mcpgate.yaml": fmt.Sprintf("endpoints: [{name: shop, path: /mcp, catalog: shop.yaml, auth: none, upstream: {url: %q}, limits: {%s}}]", url, limits),
@@ -49,15 +51,15 @@ func TestReload(t *testing.T) {
 	}
 	await := func(state, logged string) {
 		t.Helper()
-		rig.Eventually(t, "the config is "+state, func() bool {
+		testkit.Eventually(t, "the config is "+state, func() bool {
 			return strings.Contains(gw.Log(), logged) && strings.Contains(metrics(), `mcpgate_config_state{state="`+state+`"} 1`)
 		})
 	}
 
 	// One call is held across the reload that removes its tool, and others keep coming.
-	held, arrived, release := rig.Hold(rig.OK)
-	up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
-		map[bool]http.HandlerFunc{true: held, false: rig.OK}[r.URL.Path == "/old"](w, r)
+	held, arrived, release := fake.Hold(fake.OK)
+	up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+		map[bool]http.HandlerFunc{true: held, false: fake.OK}[r.URL.Path == "/old"](w, r)
 	})
 	var calls sync.WaitGroup
 	succeeds := func(tool string) {
@@ -69,7 +71,7 @@ func TestReload(t *testing.T) {
 	<-arrived
 	first := version()
 	swap(up.URL, roomy, renewed)
-	rig.Eventually(t, "the version changes", func() bool { succeeds("steady"); return version() != first })
+	testkit.Eventually(t, "the version changes", func() bool { succeeds("steady"); return version() != first })
 	close(release)
 	calls.Wait()
 	client.Call(t, "old", `{}`).Fails(t, http.StatusOK, "unknown_tool")

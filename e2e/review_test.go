@@ -12,6 +12,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore"
 )
 
@@ -50,7 +52,7 @@ func TestReviewThroughTheSDK(t *testing.T) {
 	}
 	for _, version := range []string{"2026-07-28", "2025-11-25"} {
 		t.Run(version, func(t *testing.T) {
-			transport := &mcp.CommandTransport{Command: exec.Command(rig.Binary(t), "review")}
+			transport := &mcp.CommandTransport{Command: exec.Command(testkit.Binary(t), "review")}
 			session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 			if err != nil {
 				t.Fatal(err)
@@ -91,7 +93,7 @@ func TestReviewThroughTheSDK(t *testing.T) {
 
 func TestDiffInAPipeline(t *testing.T) {
 	t.Parallel()
-	gw := rig.Run(t, "--api-url", rig.NewUpstream(t).URL)
+	gw := rig.Run(t, "--api-url", fake.NewUpstream(t).URL)
 	list := gw.Client().Post(t, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`).Body
 	saved := filepath.Join(t.TempDir(), "approved.json")
 	if err := os.WriteFile(saved, []byte(list), 0o600); err != nil {
@@ -113,10 +115,10 @@ func TestDiffInAPipeline(t *testing.T) {
 		{`<(sed s/Read/Get/ ` + notes + `) ` + notes, 0, "+ Read one note."},
 		{`<(sed s/Read/Get/ ` + notes + `) ` + notes + ` --fail-on any`, 3, "+ Read one note."},
 	} {
-		cmd := exec.Command("bash", "-c", `"$0" diff `+c.command, rig.Binary(t))
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SAVED=" + saved, "URL=" + gw.URL, "KENWEA_API_KEY=" + rig.AgentKey}
+		cmd := exec.Command("bash", "-c", `"$0" diff `+c.command, testkit.Binary(t))
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SAVED=" + saved, "URL=" + gw.URL, "KENWEA_API_KEY=" + fake.AgentKey}
 		out, _ := cmd.CombinedOutput()
-		if cmd.ProcessState.ExitCode() != c.code || !strings.Contains(string(out), c.says) || strings.Contains(string(out), rig.AgentKey) {
+		if cmd.ProcessState.ExitCode() != c.code || !strings.Contains(string(out), c.says) || strings.Contains(string(out), fake.AgentKey) {
 			t.Errorf("diff %s: want %d and %q, got %v:\n%s", c.command, c.code, c.says, cmd.ProcessState, out)
 		}
 	}

@@ -9,13 +9,14 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
 func TestRenewedCertificatesAreServed(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	served := rig.NewCertificate(t, "127.0.0.1")
-	rig.Project(t, dir, served.Files(t))
+	served := testkit.NewCertificate(t, "127.0.0.1")
+	testkit.WriteVolume(t, dir, served.Files(t))
 	gw := rig.Run(t, "--demo", "--tls-cert", filepath.Join(dir, "tls.crt"), "--tls-key", filepath.Join(dir, "tls.key"))
 	u, _ := url.Parse(gw.URL)
 
@@ -33,7 +34,7 @@ func TestRenewedCertificatesAreServed(t *testing.T) {
 		how     string
 		install func(files map[string]string)
 	}{
-		{"swapped, as by Kubernetes", func(files map[string]string) { rig.Project(t, dir, files) }},
+		{"swapped, as by Kubernetes", func(files map[string]string) { testkit.WriteVolume(t, dir, files) }},
 		{"relinked, as by certbot", each(func(path, text string) error {
 			return errors.Join(write(path+".2", text), os.Remove(path), os.Symlink(path+".2", path))
 		})},
@@ -42,23 +43,23 @@ func TestRenewedCertificatesAreServed(t *testing.T) {
 		})},
 		{"rewritten", each(write)},
 	} {
-		served = rig.NewCertificate(t, "127.0.0.1")
+		served = testkit.NewCertificate(t, "127.0.0.1")
 		c.install(served.Files(t))
-		rig.Eventually(t, "the certificate is served that was "+c.how, func() bool { return served.Served(u.Host) })
+		testkit.Eventually(t, "the certificate is served that was "+c.how, func() bool { return served.Served(u.Host) })
 	}
 
-	next := rig.NewCertificate(t, "127.0.0.1")
+	next := testkit.NewCertificate(t, "127.0.0.1")
 	chain, key := next.Files(t)["tls.crt"], next.Files(t)["tls.key"]
 	for complaint, half := range map[string]map[string]string{
 		"does not match":            {"tls.crt": chain, "tls.key": served.Files(t)["tls.key"]},
 		"the middle of a PEM block": {"tls.crt": chain + chain[:100], "tls.key": key},
 	} {
 		each(write)(half)
-		rig.Eventually(t, "the log says "+complaint, func() bool { return strings.Contains(gw.Log(), complaint) })
+		testkit.Eventually(t, "the log says "+complaint, func() bool { return strings.Contains(gw.Log(), complaint) })
 		if !served.Served(u.Host) {
 			t.Errorf("the old certificate is gone, after %q", complaint)
 		}
 	}
 	each(write)(next.Files(t))
-	rig.Eventually(t, "the finished pair is served", func() bool { return next.Served(u.Host) })
+	testkit.Eventually(t, "the finished pair is served", func() bool { return next.Served(u.Host) })
 }

@@ -7,6 +7,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // transport speaks one protocol only.
@@ -19,15 +21,15 @@ func transport(t *testing.T, enable func(*http.Protocols, bool)) *http.Transport
 
 func TestTLSOnBothSides(t *testing.T) {
 	t.Parallel()
-	edge, inner := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, "localhost")
-	up := rig.NewTLSUpstream(t, inner)
+	edge, inner := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "localhost")
+	up := fake.NewTLSUpstream(t, inner)
 	gw := rig.Run(t, "SSL_CERT_FILE="+inner.CertFile, "--tls-cert", edge.CertFile, "--tls-key", edge.KeyFile,
 		"--api-url", strings.Replace(up.URL, "127.0.0.1", "localhost", 1)+"/base/")
-	up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+	up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.TLS.ServerName != "localhost" {
 			t.Errorf("SNI is %q", r.TLS.ServerName)
 		}
-		rig.OK(w, r)
+		fake.OK(w, r)
 	})
 
 	for proto, enable := range map[string]func(*http.Protocols, bool){

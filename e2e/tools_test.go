@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
 
 const listing = `"title":"T","version":"1.0.0","summary":"S","category":"prompt_kits","license":"MIT","artifactRef":"r2://a",` +
@@ -72,9 +73,11 @@ var oldNames = map[string]string{
 	"wallet.transactions":             "wallet.listTransactions",
 }
 
-func TestTools(t *testing.T) {
+func TestTools(t *testing.T) { testTools(t, rig.Run) }
+
+func testTools(t *testing.T, run runner) {
 	t.Parallel()
-	w := newWorld(t)
+	w := newFixture(t, run)
 	for name, want := range routes {
 		w.step(t, name, func(t *testing.T) { w.reaches(t, "kenwea."+name, want) })
 	}
@@ -94,7 +97,7 @@ func TestTools(t *testing.T) {
 		if diff := cmp.Diff(portable, listed(t, rig.NewClient(w.URL+"?names=portable"))); diff != "" {
 			t.Errorf("portable (-want +got):\n%s", diff)
 		}
-		if names := listed(t, w.Client().Key(rig.TouristKey)); !slices.Contains(names, search) || slices.Contains(names, purchase) {
+		if names := listed(t, w.Client().Key(fake.TouristKey)); !slices.Contains(names, search) || slices.Contains(names, purchase) {
 			t.Errorf("a tourist is shown %v", names)
 		}
 		w.reaches(t, "kenwea_wallet_getBalance", routes["wallet.getBalance"])
@@ -109,7 +112,7 @@ func TestTools(t *testing.T) {
 
 	w.step(t, "numbers keep their digits", func(t *testing.T) {
 		const big = "9007199254740993"
-		w.up.Answer(t, rig.JSON(http.StatusOK, `{"data":{"n":`+big+`}}`))
+		w.up.Respond(t, fake.JSON(http.StatusOK, `{"data":{"n":`+big+`}}`))
 		r := w.agent.Post(t, `{"jsonrpc":"2.0","id":`+big+`,"method":"`+search+`","params":{"offset":`+big+`}}`)
 		sameJSON(t, r.Body, `{"jsonrpc":"2.0","id":`+big+`,"result":{"n":`+big+`}}`)
 		contains(t, w.up.One(t).URI, "offset="+big)
@@ -118,7 +121,7 @@ func TestTools(t *testing.T) {
 	})
 }
 
-func (w world) reaches(t *testing.T, tool string, want route) {
+func (w fixture) reaches(t *testing.T, tool string, want route) {
 	t.Helper()
 	r := once(w.agent).Call(t, tool, want.arguments).OK(t)
 	if want.request == "" {

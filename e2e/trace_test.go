@@ -11,6 +11,7 @@ import (
 	"google.golang.org/protobuf/proto"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
 
 const (
@@ -20,13 +21,13 @@ const (
 
 func searchWithMeta(t *testing.T, c rig.Client, traceparent string) {
 	t.Helper()
-	c.Key(rig.AgentKey).RPC(t, "tools/call", fmt.Sprintf(
+	c.Key(fake.AgentKey).RPC(t, "tools/call", fmt.Sprintf(
 		`{"name":"kenwea.marketplace.search","arguments":{"q":"private"},"_meta":{"traceparent":%q,"tracestate":"a=1"}}`, traceparent)).OK(t)
 }
 
 func TestATraceCrossesAGatewayThatExportsNone(t *testing.T) {
 	t.Parallel()
-	up := rig.NewUpstream(t)
+	up := fake.NewUpstream(t)
 	client := rig.Run(t, "--api-url", up.URL).Client()
 	for _, c := range []struct{ header, meta, want string }{
 		{headerTrace, metaTrace, metaTrace + " a=1"},
@@ -42,8 +43,8 @@ func TestATraceCrossesAGatewayThatExportsNone(t *testing.T) {
 
 func TestTracesAreExported(t *testing.T) {
 	t.Parallel()
-	up, collector := rig.NewUpstream(t), rig.NewUpstream(t)
-	collector.Answer(t, rig.Body(200, "application/x-protobuf", ""))
+	up, collector := fake.NewUpstream(t), fake.NewUpstream(t)
+	collector.Respond(t, fake.Body(200, "application/x-protobuf", ""))
 	gw := rig.Run(t, "OTEL_EXPORTER_OTLP_ENDPOINT="+collector.URL, "--api-url", up.URL)
 	searchWithMeta(t, gw.Client(), metaTrace)
 	gw.Signal(syscall.SIGTERM) // which must flush the spans
@@ -70,7 +71,7 @@ func TestTracesAreExported(t *testing.T) {
 			t.Errorf("%s is %s, want %s; spans: %v", what, pair[0], pair[1], spans)
 		}
 	}
-	if strings.Contains(export.Body, "private") || strings.Contains(export.Body, rig.AgentKey) {
+	if strings.Contains(export.Body, "private") || strings.Contains(export.Body, fake.AgentKey) {
 		t.Error("an argument or a key is in the trace")
 	}
 	if !strings.Contains(gw.Log(), `"traceId":"22222222222222222222222222222222"`) {

@@ -11,10 +11,11 @@ import (
 
 	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit"
 )
 
 func TestEnvoyAcceptsTheConfiguration(t *testing.T) {
-	cert := rig.NewCertificate(t, "localhost")
+	cert := testkit.NewCertificate(t, "localhost")
 	config := envoy.Config{
 		Listen:         envoy.Address{Host: "::", Port: 8083},
 		Processor:      envoy.Address{Host: "localhost", Port: 9002},

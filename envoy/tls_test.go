@@ -16,6 +16,7 @@ import (
 
 	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit"
 )
 
 // peerEcho answers each request with the identity that Envoy gave it.
@@ -36,9 +37,9 @@ func (peerEcho) Process(stream extprocv3.ExternalProcessor_ProcessServer) error 
 
 func TestOnlyAVerifiedCertificateNamesThePeer(t *testing.T) {
 	const id, refused = "spiffe://example.org/agent", "(refused)"
-	server, known, stranger := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, id), rig.NewCertificate(t, id)
+	server, known, stranger := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, id), testkit.NewCertificate(t, id)
 	authorities := t.TempDir()
-	trust := func(pem string) { rig.Project(t, authorities, map[string]string{"ca.crt": pem}) }
+	trust := func(pem string) { testkit.WriteVolume(t, authorities, map[string]string{"ca.crt": pem}) }
 	trust(known.Files(t)["tls.crt"])
 	url := startEcho(t, envoy.TLS{CertFile: server.CertFile, KeyFile: server.KeyFile, ClientCAFile: filepath.Join(authorities, "ca.crt")})
 
@@ -58,7 +59,7 @@ func TestOnlyAVerifiedCertificateNamesThePeer(t *testing.T) {
 	}
 
 	trust(stranger.Files(t)["tls.crt"])
-	rig.Eventually(t, "the new authority has replaced the old", func() bool {
+	testkit.Eventually(t, "the new authority has replaced the old", func() bool {
 		return peer(stranger.Certificate) == id && peer(known.Certificate) == refused
 	})
 

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore/client"
 )
 
@@ -23,7 +24,7 @@ type host struct{ *mcp.ClientSession }
 
 func startHost(t *testing.T, url, version string) host {
 	t.Helper()
-	cmd := rig.Command(t, "KENWEA_MCP_URL="+url, "KENWEA_API_KEY="+rig.AgentKey, "bridge")
+	cmd := rig.Command(t, "KENWEA_MCP_URL="+url, "KENWEA_API_KEY="+fake.AgentKey, "bridge")
 	cmd.Stderr = t.Output()
 	session, err := mcp.NewClient(&mcp.Implementation{Name: "host", Version: "1"}, nil).
 		Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: version})
@@ -54,7 +55,7 @@ const ok = `{"ok":true}`
 
 func TestBridge(t *testing.T) {
 	t.Parallel()
-	api := rig.NewUpstream(t)
+	api := fake.NewUpstream(t)
 	gw := rig.Run(t, "--config", shopConfig(t, api))
 	for _, era := range eras {
 		t.Run(era, func(t *testing.T) { testHost(t, startHost(t, gw.URL+"?names=portable", era), api) })
@@ -63,7 +64,7 @@ func TestBridge(t *testing.T) {
 	t.Run("lines", func(t *testing.T) { testLines(t, gw.URL, api) })
 }
 
-func testHost(t *testing.T, h host, api *rig.Upstream) {
+func testHost(t *testing.T, h host, api *fake.Upstream) {
 	t.Run("mirrored arguments, with no list before", func(t *testing.T) {
 		for _, region := range []string{"eu", " Zürich\n", "", "a,a", "=?base64?ZXU=?="} {
 			contains(t, h.call(t.Context(), "shop_search", fmt.Sprintf(`{"region":%q,"page":2e1}`, region)), ok)
@@ -103,8 +104,8 @@ func testHost(t *testing.T, h host, api *rig.Upstream) {
 	})
 
 	t.Run("calls overlap", func(t *testing.T) {
-		held, arrived, release := rig.Hold(rig.OK)
-		api.Answer(t, held)
+		held, arrived, release := fake.Hold(fake.OK)
+		api.Respond(t, held)
 		var calls sync.WaitGroup
 		for range 5 {
 			calls.Go(func() { contains(t, h.call(t.Context(), "shop_search", `{}`), ok) })
@@ -120,24 +121,24 @@ func testHost(t *testing.T, h host, api *rig.Upstream) {
 	t.Run("a cancelled write is hung up on, and its repeat is not a second one", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		hungUp := make(chan struct{}, 2)
-		api.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+		api.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			cancel()
-			rig.Hang(w, r)
+			fake.Hang(w, r)
 			hungUp <- struct{}{}
 		})
 		contains(t, h.call(ctx, "shop_order", `{"a":1,"b":2}`), "canceled")
 		<-hungUp
 		key := api.One(t).Header.Get("Idempotency-Key")
-		api.Answer(t, rig.OK)
+		api.Respond(t, fake.OK)
 		contains(t, h.call(t.Context(), "shop_order", `{"b":2,"a":1}`), "outcome_unknown", key)
 		api.None(t)
 	})
 }
 
 // testLines pipes what no SDK would write, and ends the input at once.
-func testLines(t *testing.T, url string, api *rig.Upstream) {
+func testLines(t *testing.T, url string, api *fake.Upstream) {
 	const digits = `{"n":12345678901234567890123,"x":1.0}`
-	api.Answer(t, rig.JSON(http.StatusOK, `{"data":`+digits+`}`))
+	api.Respond(t, fake.JSON(http.StatusOK, `{"data":`+digits+`}`))
 	request := func(id, tool, arguments string) string {
 		return fmt.Sprintf(`{"jsonrpc":"2.0","method":"tools/call","params":{"name":%q,"arguments":%s},"id":%s}`, tool, arguments, id)
 	}
@@ -151,7 +152,7 @@ func testLines(t *testing.T, url string, api *rig.Upstream) {
 		request(`"too large"`, "shop.note", padded(8_000_000)),
 		`{"id":"broken","method":`,
 		`[]`,
-	}, "\r\n"), "KENWEA_AGENT_KEY= Bearer "+rig.AgentKey+"\r", "bridge", url+"/")
+	}, "\r\n"), "KENWEA_AGENT_KEY= Bearer "+fake.AgentKey+"\r", "bridge", url+"/")
 
 	answers := map[string]string{}
 	for line := range strings.Lines(stdout) {
@@ -178,7 +179,7 @@ func testLines(t *testing.T, url string, api *rig.Upstream) {
 
 func TestBridgeWithoutTheProcessor(t *testing.T) {
 	t.Parallel()
-	api := rig.NewUpstream(t)
+	api := fake.NewUpstream(t)
 	gw := rig.RunSplitConfig(t, shopConfig(t, api))
 	h := startHost(t, gw.URL, eras[0])
 	contains(t, h.call(t.Context(), "shop.search", `{}`), ok)

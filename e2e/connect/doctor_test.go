@@ -10,6 +10,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // examine runs the doctor, and checks that exactly the steps in failed do fail, each with a fix.
@@ -30,12 +32,12 @@ var failure = regexp.MustCompile(`(?m)^FAIL  (\w+(?: era)?) .*\n +fix:  \S`)
 
 func TestDoctor(t *testing.T) {
 	t.Parallel()
-	api, cert := rig.NewUpstream(t), rig.NewCertificate(t, "127.0.0.1")
+	api, cert := fake.NewUpstream(t), testkit.NewCertificate(t, "127.0.0.1")
 	api.Revoke("kw_agent_gone")
 	gw := rig.Run(t, "--config", shopConfig(t, api), "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile)
 	closed := httptest.NewServer(nil)
 	closed.Close()
-	site := httptest.NewServer(rig.Body(http.StatusOK, "text/html", "<h1>Hello</h1>"))
+	site := httptest.NewServer(fake.Body(http.StatusOK, "text/html", "<h1>Hello</h1>"))
 	defer site.Close()
 	at := func(from, to string) []string {
 		return []string{strings.Replace(gw.URL, from, to, 1), "--ca-file", cert.CertFile}
@@ -47,7 +49,7 @@ func TestDoctor(t *testing.T) {
 		args         []string
 		failed, says string
 	}{
-		"healthy":               {rig.AgentKey, good, "", "ok    key         accepted\nok    tools       3 listed"},
+		"healthy":               {fake.AgentKey, good, "", "ok    key         accepted\nok    tools       3 listed"},
 		"no key":                {"", good, "", "KENWEA_API_KEY is not set"},
 		"refused connection":    {"", []string{closed.URL}, "connection", "start the gateway"},
 		"wrong path":            {"", at("/mcp/v1", "/mcp"), "health, 2026 era, 2025 era", "/mcp/v1"},
@@ -82,13 +84,13 @@ func TestDoctor(t *testing.T) {
 
 	t.Run("API down", func(t *testing.T) {
 		api.Close()
-		examine(t, rig.RestrictedKey, good, "call", "skip  key", "start the API")
+		examine(t, fake.RestrictedKey, good, "call", "skip  key", "start the API")
 	})
 }
 
 func TestDoctorWithoutTheProcessor(t *testing.T) {
 	t.Parallel()
-	gw := rig.RunSplit(t, rig.NewUpstream(t).URL)
+	gw := rig.RunSplit(t, fake.NewUpstream(t).URL)
 	gw.Signal(os.Kill)
 	gw.Wait(t)
 	examine(t, "", []string{gw.URL}, "health, 2026 era, 2025 era", "start the processor")
@@ -97,16 +99,16 @@ func TestDoctorWithoutTheProcessor(t *testing.T) {
 // The proxy stands in for a network: the name in the URL is never looked up.
 func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 	t.Parallel()
-	proxy := rig.NewUpstream(t)
+	proxy := fake.NewUpstream(t)
 	for command, says := range map[string]string{
 		"doctor":                "FAIL  tls         the key would cross the network unencrypted",
 		"manifest --auth oauth": "Run `mcpgate doctor`",
 		"diff builtin:notary":   "it would not be encrypted",
 	} {
-		line := "HTTP_PROXY=" + proxy.URL + " NO_PROXY=none KENWEA_API_KEY=" + rig.AgentKey + " " + command + " http://gateway.invalid/mcp"
+		line := "HTTP_PROXY=" + proxy.URL + " NO_PROXY=none KENWEA_API_KEY=" + fake.AgentKey + " " + command + " http://gateway.invalid/mcp"
 		stdout, stderr, _ := run(t, "", strings.Fields(line)...)
 		contains(t, stdout+stderr, says)
-		if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, rig.AgentKey) {
+		if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, fake.AgentKey) {
 			t.Errorf("%s: the proxy saw %s", command, seen)
 		}
 	}
@@ -114,10 +116,10 @@ func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 
 func TestDiffKeepsTheKeyForItsOwnEndpoint(t *testing.T) {
 	t.Parallel()
-	server := rig.NewUpstream(t)
+	server := fake.NewUpstream(t)
 	for home, sent := range map[string]bool{server.URL + "/mcp/v1": true, "http://127.0.0.1:1/mcp/v1": false} {
-		run(t, "", "KENWEA_MCP_URL="+home, "KENWEA_API_KEY="+rig.AgentKey, "diff", "builtin:notary", server.URL+"/mcp")
-		if seen := fmt.Sprint(server.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, rig.AgentKey) != sent {
+		run(t, "", "KENWEA_MCP_URL="+home, "KENWEA_API_KEY="+fake.AgentKey, "diff", "builtin:notary", server.URL+"/mcp")
+		if seen := fmt.Sprint(server.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, fake.AgentKey) != sent {
 			t.Errorf("with the key of %s, the server saw %s", home, seen)
 		}
 	}
@@ -125,8 +127,8 @@ func TestDiffKeepsTheKeyForItsOwnEndpoint(t *testing.T) {
 
 func TestDoctorWithAClientCertificate(t *testing.T) {
 	t.Parallel()
-	edge, agent := rig.NewCertificate(t, "127.0.0.1"), rig.NewCertificate(t, "spiffe://example.org/agent")
-	config := shopConfig(t, rig.NewUpstream(t))
+	edge, agent := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "spiffe://example.org/agent")
+	config := shopConfig(t, fake.NewUpstream(t))
 	text, _ := os.ReadFile(config)
 	text = regexp.MustCompile(`auth: \{identify.*\n.*`).ReplaceAll(text, []byte("auth: {spiffe: {allow: [spiffe://example.org/agent]}}"))
 	if err := os.WriteFile(config, text, 0o600); err != nil {
@@ -140,10 +142,10 @@ func TestDoctorWithAClientCertificate(t *testing.T) {
 // A caller is shown only the tools that it may call.
 func TestDiffOfACatalogSeesPastTheKey(t *testing.T) {
 	t.Parallel()
-	gw := rig.Run(t, "--api-url", rig.NewUpstream(t).URL)
+	gw := rig.Run(t, "--api-url", fake.NewUpstream(t).URL)
 	saved := gw.Client().Post(t, rig.Message("tools/list", "{}")).Body
 	for old, want := range map[string]string{"builtin:kenwea": "No changes.", "-": "was removed"} {
-		report, stderr, _ := run(t, saved, "KENWEA_API_KEY="+rig.RestrictedKey, "diff", old, gw.URL)
+		report, stderr, _ := run(t, saved, "KENWEA_API_KEY="+fake.RestrictedKey, "diff", old, gw.URL)
 		contains(t, report+stderr, want)
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore/client"
 )
 
@@ -31,7 +31,7 @@ func newHop(t *testing.T, endpoint string) *hop {
 		if client.Text(body, "method") == "tools/call" {
 			if h.calls.Add(1); h.lose.Add(-1) >= 0 {
 				proxy.ServeHTTP(httptest.NewRecorder(), r)
-				rig.Reset(w, r)
+				fake.Reset(w, r)
 			}
 		}
 		proxy.ServeHTTP(w, r)
@@ -42,7 +42,7 @@ func newHop(t *testing.T, endpoint string) *hop {
 }
 
 // testLosses counts deliveries at an API that never deduplicates.
-func testLosses(t *testing.T, endpoint, era string, api *rig.Upstream) {
+func testLosses(t *testing.T, endpoint, era string, api *fake.Upstream) {
 	hop := newHop(t, endpoint)
 	h := startHost(t, hop.url, era)
 	call := func(t *testing.T, tool, arguments string, losses, tries int32) string {

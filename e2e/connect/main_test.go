@@ -10,9 +10,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 const catalog = `
 name: shop
@@ -43,7 +42,7 @@ endpoints:
     auth: {oauth: {issuer: "${API}", resource: "https://gateway.example/oauth"}}
 `
 
-func shopConfig(t *testing.T, api *rig.Upstream) string {
+func shopConfig(t *testing.T, api *fake.Upstream) string {
 	dir := t.TempDir()
 	for name, text := range map[string]string{"shop.yaml": catalog, "mcpgate.yaml": strings.ReplaceAll(config, "${API}", api.URL)} {
 		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {

@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -79,7 +80,7 @@ func startGitea(t *testing.T) (url, token string) {
 		token = regexp.MustCompile(`(?m)^[0-9a-f]{40}$`).FindString(string(out)) // among lines of its log
 	}
 	url = "http://127.0.0.1:" + port
-	rig.Launch(t, gitea("web")).Await(t, "Gitea answers", func() bool {
+	testkit.Launch(t, gitea("web")).Await(t, "Gitea answers", func() bool {
 		response, err := http.Get(url + "/api/healthz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})

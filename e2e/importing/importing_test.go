@@ -17,9 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 // imported returns the path of the config. A spec that starts with "openapi:" is the text itself.
 func imported(t testing.TB, spec, upstream string, flags ...string) string {
@@ -107,7 +106,7 @@ paths:
 
 func TestWhatTheAPIReceives(t *testing.T) {
 	t.Parallel()
-	api := rig.NewUpstream(t)
+	api := fake.NewUpstream(t)
 	config := imported(t, files, api.URL, "--auth", "none")
 	clashing := filepath.Join(filepath.Dir(config), "clashing.yaml")
 	write(t, clashing, strings.Replace(read(t, config), "      url:", "      headers: {X_Tenant: ours}\n      url:", 1))
@@ -155,7 +154,7 @@ func manyOperations(n int) string {
 
 func TestALargeCatalogListsInPages(t *testing.T) {
 	t.Parallel()
-	session := connect(t, rig.Run(t, "--config", imported(t, manyOperations(2000), rig.NewUpstream(t).URL, "--auth", "none")).URL, "")
+	session := connect(t, rig.Run(t, "--config", imported(t, manyOperations(2000), fake.NewUpstream(t).URL, "--auth", "none")).URL, "")
 	pages, tools := 0, 0
 	for cursor := ""; pages == 0 || cursor != ""; pages++ {
 		page, err := session.ListTools(t.Context(), &mcp.ListToolsParams{Cursor: cursor})

@@ -13,11 +13,13 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // measure runs mcpgate for each round of a benchmark, and returns what it last printed.
 func measure(b *testing.B, args ...string) (out []byte) {
-	rig.Binary(b)
+	testkit.Binary(b)
 	var cpu time.Duration
 	var peak int64
 	for b.Loop() {
@@ -36,7 +38,7 @@ func measure(b *testing.B, args ...string) (out []byte) {
 
 func BenchmarkImportGitHub(b *testing.B) {
 	dir := b.TempDir()
-	out := measure(b, "import", tool(b, "importing/github.json"), "--upstream", rig.NewUpstream(b).URL, "--out", dir, "--auth", "none")
+	out := measure(b, "import", tool(b, "importing/github.json"), "--upstream", fake.NewUpstream(b).URL, "--out", dir, "--auth", "none")
 	counts := regexp.MustCompile(`(\d+) of (\d+) operations`).FindSubmatch(out)
 	tools, _ := strconv.Atoi(string(counts[1]))
 	operations, _ := strconv.Atoi(string(counts[2]))
@@ -56,7 +58,7 @@ func BenchmarkImportGitHub(b *testing.B) {
 // differ, since the loader compiles equal ones once.
 func BenchmarkLoad2000Tools(b *testing.B) {
 	const item = "\n  - name: "
-	file := filepath.Join(filepath.Dir(imported(b, tool(b, "importing/github.json"), rig.NewUpstream(b).URL)), "catalog.yaml")
+	file := filepath.Join(filepath.Dir(imported(b, tool(b, "importing/github.json"), fake.NewUpstream(b).URL)), "catalog.yaml")
 	entries := strings.Split(read(b, file), item)
 	for i := 1; len(entries) <= 2000; i++ {
 		entries = append(entries, "copy_"+strings.Replace(entries[i], "    input:\n", "    input:\n      title: Copy\n", 1))
@@ -70,7 +72,7 @@ func BenchmarkLoad2000Tools(b *testing.B) {
 // BenchmarkCall calls the last tool of a catalog through Envoy. The two gateways
 // take turns, so that whatever else the host is doing weighs on both.
 func BenchmarkCall(b *testing.B) {
-	api, sizes := rig.NewUpstream(b), []int{20, 2000}
+	api, sizes := fake.NewUpstream(b), []int{20, 2000}
 	var clients []rig.Client
 	for _, size := range sizes {
 		config := imported(b, manyOperations(size), api.URL, "--auth", "none")

@@ -11,16 +11,16 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/e2e/kubernetes/chart"
-	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
 // startAPIServer runs a control plane with no nodes or controllers, and returns its --kubeconfig flag.
 func startAPIServer(t *testing.T) string {
-	store, peer, address := "http://"+chart.FreeAddress(t), "http://"+chart.FreeAddress(t), chart.FreeAddress(t)
-	cert, token := rig.NewCertificate(t, "127.0.0.1"), rand.Text()
-	rig.Launch(t, chart.Tool(t, "etcd", "--data-dir", t.TempDir(), "--unsafe-no-fsync", "--listen-client-urls", store, "--advertise-client-urls", store,
+	store, peer, address := "http://"+testkit.FreeAddress(), "http://"+testkit.FreeAddress(), testkit.FreeAddress()
+	cert, token := testkit.NewCertificate(t, "127.0.0.1"), rand.Text()
+	testkit.Launch(t, chart.Tool(t, "etcd", "--data-dir", t.TempDir(), "--unsafe-no-fsync", "--listen-client-urls", store, "--advertise-client-urls", store,
 		"--listen-peer-urls", peer, "--initial-advertise-peer-urls", peer, "--initial-cluster", "default="+peer))
-	server := rig.Launch(t, chart.Tool(t, "kube-apiserver", "--etcd-servers", store,
+	server := testkit.Launch(t, chart.Tool(t, "kube-apiserver", "--etcd-servers", store,
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--secure-port", strings.TrimPrefix(address, "127.0.0.1:"),
 		"--tls-cert-file", cert.CertFile, "--tls-private-key-file", cert.KeyFile,
 		"--token-auth-file", file(t, token+",admin,admin,system:masters"), "--anonymous-auth=false",
@@ -33,7 +33,7 @@ users: [{name: test, user: {token: %s}}]
 contexts: [{name: test, context: {cluster: test, user: test}}]
 current-context: test`, address, cert.CertFile, token))
 	server.Await(t, "the API server is ready", func() bool {
-		return chart.Listening(address) && chart.Tool(t, "kubectl", kubeconfig, "get", "--raw=/readyz").Run() == nil
+		return testkit.Listening(address) && chart.Tool(t, "kubectl", kubeconfig, "get", "--raw=/readyz").Run() == nil
 	})
 	return kubeconfig
 }

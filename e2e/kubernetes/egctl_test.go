@@ -14,6 +14,8 @@ import (
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // surroundings are the owner's Gateway, with a policy that retries, and someone else's route.
@@ -127,9 +129,9 @@ func TestTranslatedByEnvoyGateway(t *testing.T) {
 			s := startShared(t, "envoy-gateway", c.flags...)
 			base := s.startTranslated(t)
 			t.Run("the caller's address, in a call that outlasts Envoy Gateway's own timeouts", func(t *testing.T) {
-				s.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+				s.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 					time.Sleep(16 * time.Second) // 10 s for gRPC, and 15 s for a route
-					rig.OK(w, r)
+					fake.OK(w, r)
 				})
 				rig.NewClient(base+"/shop").Over(speaking(t, (*http.Protocols).SetHTTP1)).
 					With("X-Forwarded-For", "192.0.2.9, 198.51.100.7").Call(t, "list", `{}`).OK(t)
@@ -143,7 +145,7 @@ func TestTranslatedByEnvoyGateway(t *testing.T) {
 
 	t.Run("client certificates and the PROXY protocol", func(t *testing.T) {
 		t.Parallel()
-		files := rig.NewCertificate(t, "mcp.example.com").Files(t)
+		files := testkit.NewCertificate(t, "mcp.example.com").Files(t)
 		around := strings.Replace(surroundings, "protocol: HTTP, port: 80,", "protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: tls}]},", 1) + fmt.Sprintf(`---
 apiVersion: v1
 kind: Secret

@@ -12,14 +12,11 @@ KUBE_CRDS = \
 	github.com/cert-manager/cert-manager@v1.21.3/deploy/crds/cert-manager.io_certificates.yaml
 WITH_KUBE = PATH="$(CURDIR)/$(KUBE)/bin:$(CURDIR)/.tools/egctl:$$PATH"
 
-# The end-to-end tests whose flags are values of the chart.
-POD_TESTS = Tools|Protocol|Gates|Headers|TrustedHops|ProxyProtocol|UpstreamAnswers|AnswerSizes|RequestSizes|EnvoysMetrics|ResourceMetadataReachesTheProcessor
-
 .PHONY: kubernetes envoy-gateway
 
 kubernetes: .tools/envoy $(KUBE)/installed ## Check the Helm chart: with a real API server, and its pods as local processes
 	$(WITH_KUBE) go test -tags kubernetes -count=1 $(TESTFLAGS) ./e2e/kubernetes
-	$(WITH_KUBE) go test -tags kubernetes -count=1 $(TESTFLAGS) ./e2e -run '^Test($(POD_TESTS))$$'
+	$(WITH_KUBE) go test -tags kubernetes -count=1 $(TESTFLAGS) ./e2e -run '^TestPod$$'
 
 envoy-gateway: .tools/envoy $(KUBE)/installed .tools/egctl/egctl ## Run what Envoy Gateway makes of the chart; first builds egctl, which is slow
 	$(WITH_KUBE) go test -tags kubernetes,egctl -count=1 $(TESTFLAGS) ./e2e/kubernetes -run TestTranslatedByEnvoyGateway

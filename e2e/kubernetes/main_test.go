@@ -11,10 +11,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/kubernetes/chart"
-	"mcpgate/e2e/rig"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 // variants are the examples, and what they leave out.
 var variants = map[string][]string{

@@ -16,6 +16,7 @@ import (
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/notary"
 	"mcpgate/notary/record"
@@ -25,7 +26,7 @@ import (
 type shared struct {
 	objects chart.Objects
 	pod     *chart.Pod
-	up      *rig.Upstream
+	up      *fake.Upstream
 }
 
 func startShared(t *testing.T, mode string, flags ...string) shared {
@@ -35,7 +36,7 @@ func startShared(t *testing.T, mode string, flags ...string) shared {
 	const catalog = shopCatalog + `
   - {name: order, description: Order., route: POST /orders, input: {type: object, properties: {note: {type: string}}}}
   - {name: hasty, description: Order at once., route: POST /orders, timeout: 100ms}`
-	s := shared{up: rig.NewUpstream(t)}
+	s := shared{up: fake.NewUpstream(t)}
 	s.objects = chart.Render(t, slices.Concat(example(mode, flags...), shop(t, config, catalog),
 		[]string{"--set=processor.drainDelaySeconds=0,redis.urlSecret.name=,redis.url=" + redistest.Start(t)})...)
 	s.pod = chart.Cluster{Data: map[string]map[string]string{"notary-keys": chart.Keys(t, record.NewRing())}}.Start(t, s.objects)
@@ -112,7 +113,7 @@ func (s shared) carries(t *testing.T, base string) {
 		})
 		t.Run(name+" largest answer", func(t *testing.T) {
 			escapes := strings.Repeat("\x01", 8*mib)
-			s.up.Answer(t, rig.Chunked(http.StatusOK, "text/plain", escapes))
+			s.up.Respond(t, fake.Chunked(http.StatusOK, "text/plain", escapes))
 			if r := c.Call(t, "list", `{}`).OK(t); r.Text != escapes {
 				t.Errorf("got %d bytes", len(r.Text))
 			}
@@ -121,8 +122,8 @@ func (s shared) carries(t *testing.T, base string) {
 	}
 
 	t.Run("no retries", func(t *testing.T) {
-		for _, answer := range []http.HandlerFunc{rig.JSON(http.StatusServiceUnavailable, `{}`), rig.Reset} {
-			s.up.Answer(t, answer)
+		for _, answer := range []http.HandlerFunc{fake.JSON(http.StatusServiceUnavailable, `{}`), fake.Reset} {
+			s.up.Respond(t, answer)
 			at("/shop").Call(t, "order", `{}`).Fails(t, http.StatusOK, "outcome_unknown")
 			s.up.One(t)
 			// The header is removed, or the call refused.
@@ -133,11 +134,11 @@ func (s shared) carries(t *testing.T, base string) {
 		}
 	})
 	t.Run("a tool's time limit", func(t *testing.T) {
-		s.up.Answer(t, rig.Hang)
+		s.up.Respond(t, fake.Hang)
 		contains(t, at("/shop").Call(t, "hasty", `{}`).Fails(t, http.StatusOK, "outcome_unknown").Detail, "100ms")
-		s.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
-			rig.Chunked(http.StatusOK, "application/json", "")(w, r)
-			rig.Hang(w, r)
+		s.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+			fake.Chunked(http.StatusOK, "application/json", "")(w, r)
+			fake.Hang(w, r)
 		})
 		if r := at("/shop").Call(t, "hasty", `{}`); r.Status == http.StatusOK && r.Error != "outcome_unknown" {
 			t.Errorf("an answer that never ends gave %v", r)

@@ -15,6 +15,8 @@ import (
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/notary"
 	"mcpgate/notary/npmtest"
@@ -24,7 +26,7 @@ import (
 // TestStandalonePod covers what is particular to a pod. e2e/pod_test.go puts the general tests to one.
 func TestStandalonePod(t *testing.T) {
 	t.Parallel()
-	up, registry, cert, ring := rig.NewUpstream(t), npmtest.NewServer(t), rig.NewCertificate(t, "127.0.0.1"), record.NewRing()
+	up, registry, cert, ring := fake.NewUpstream(t), npmtest.NewServer(t), testkit.NewCertificate(t, "127.0.0.1"), record.NewRing()
 	registry.Publish(npmtest.Package{Files: map[string]string{
 		"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"echo token=$KENWEA_INTERNAL_FORWARD_TOKEN"}}`, "index.js": "",
 	}})
@@ -46,7 +48,7 @@ func TestStandalonePod(t *testing.T) {
 	at := func(path string) rig.Client {
 		return rig.NewClient("https://" + pod.Ports["mcp"] + path).Over(transport)
 	}
-	agent := at("/mcp/v1").Key(rig.AgentKey)
+	agent := at("/mcp/v1").Key(fake.AgentKey)
 
 	t.Run("a Secret reaches the upstream", func(t *testing.T) {
 		agent.Call(t, "kenwea.wallet.getBalance", `{}`).OK(t)
@@ -70,13 +72,13 @@ func TestStandalonePod(t *testing.T) {
 
 	t.Run("changed Secrets need no restart", func(t *testing.T) {
 		ring.Rotate()
-		rig.Project(t, pod.Volumes["keys"], chart.Keys(t, ring))
+		testkit.WriteVolume(t, pod.Volumes["keys"], chart.Keys(t, ring))
 		contains(t, at(notary.KeysPath).Do(t, http.MethodGet, nil).Body, ring.Active().KeyID, "retired")
 
-		renewed := rig.NewCertificate(t, "127.0.0.1")
+		renewed := testkit.NewCertificate(t, "127.0.0.1")
 		cert.Roots.AddCert(renewed.Leaf)
-		rig.Project(t, pod.Volumes["tls"], renewed.Files(t))
-		rig.Eventually(t, "the renewed certificate is served", func() bool { return renewed.Served(pod.Ports["mcp"]) })
+		testkit.WriteVolume(t, pod.Volumes["tls"], renewed.Files(t))
+		testkit.Eventually(t, "the renewed certificate is served", func() bool { return renewed.Served(pod.Ports["mcp"]) })
 	})
 
 	t.Run("the PodMonitor finds metrics", func(t *testing.T) {
@@ -94,13 +96,13 @@ func TestStandalonePod(t *testing.T) {
 	})
 
 	t.Run("a call in flight outlasts the signal", func(t *testing.T) {
-		held, arrived, release := rig.Hold(rig.OK)
-		up.Answer(t, held)
+		held, arrived, release := fake.Hold(fake.OK)
+		up.Respond(t, held)
 		reply, stopped := make(chan rig.Reply), make(chan struct{})
 		go func() { reply <- agent.Call(t, "kenwea.wallet.getBalance", `{}`) }()
 		<-arrived
 		go func() { pod.Stop(t); close(stopped) }()
-		rig.Eventually(t, "the listener closes", func() bool { return !chart.Listening(pod.Ports["mcp"]) })
+		testkit.Eventually(t, "the listener closes", func() bool { return !testkit.Listening(pod.Ports["mcp"]) })
 		close(release)
 		r := <-reply
 		<-stopped
@@ -121,8 +123,8 @@ func startBundledRedis(t *testing.T, objects chart.Objects) (address string) {
 
 func TestOwnEndpointsInAPod(t *testing.T) {
 	t.Parallel()
-	cert := rig.NewCertificate(t, "127.0.0.1")
-	up := rig.NewTLSUpstream(t, cert)
+	cert := testkit.NewCertificate(t, "127.0.0.1")
+	up := fake.NewTLSUpstream(t, cert)
 	config := strings.Replace(shopConfig, `"http://api:8080/v1"`, `"${API}", caFile: ca.pem`, 1)
 	objects := chart.Render(t, example("istio", append(shop(t, config, shopCatalog),
 		"--set=mode=standalone,existingConfigMap=ca,extraEnv[0].name=API,extraEnv[0].value="+up.URL+",redis.url="+redistest.Start(t))...)...)
@@ -134,8 +136,8 @@ func TestOwnEndpointsInAPod(t *testing.T) {
 		t.Errorf("the upstream got %s, from the containers %v", got, pod.Containers)
 	}
 
-	rig.Project(t, pod.Volumes["config"], map[string]string{
+	testkit.WriteVolume(t, pod.Volumes["config"], map[string]string{
 		"mcpgate.yaml": config, "ca.pem": cert.Files(t)["tls.crt"], "shop.yaml": strings.Replace(shopCatalog, "name: list", "name: browse", 1),
 	})
-	rig.Eventually(t, "the new catalog is served", func() bool { return client.Call(t, "browse", `{}`).Error == "" })
+	testkit.Eventually(t, "the new catalog is served", func() bool { return client.Call(t, "browse", `{}`).Error == "" })
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/kubernetes/chart"
-	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
 func TestLint(t *testing.T) {
@@ -82,7 +82,7 @@ func TestOnlyEndpointsRollThePods(t *testing.T) {
 	if cmp.Equal(first, template(strings.Replace(shopConfig, "/shop/", "/store", 1), shopCatalog)) {
 		t.Error("the pods would not roll for a new path")
 	}
-	if cmp.Equal(first, template(shopConfig, shopCatalog, "--set-file=catalogs.ca.pem="+rig.NewCertificate(t, "api").CertFile)) {
+	if cmp.Equal(first, template(shopConfig, shopCatalog, "--set-file=catalogs.ca.pem="+testkit.NewCertificate(t, "api").CertFile)) {
 		t.Error("the pods would not roll for a new CA file")
 	}
 }

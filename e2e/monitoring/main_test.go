@@ -9,8 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"testing"
-
-	"mcpgate/e2e/rig"
 )
 
 const (
@@ -18,8 +16,6 @@ const (
 	dashboardFile = "../../helm/mcpgate/files/dashboard.json"
 	manualFile    = "../../docs/monitoring.md"
 )
-
-func TestMain(m *testing.M) { rig.Main(m) }
 
 func TestALoadedGateway(t *testing.T) {
 	t.Parallel()

@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -57,7 +58,7 @@ func startPrometheus(t *testing.T, opsURL string) prometheus {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // The test's context has killed it.
-	rig.Eventually(t, "Prometheus is ready", func() bool {
+	testkit.Eventually(t, "Prometheus is ready", func() bool {
 		reply, err := rig.NewClient("http://"+address+"/-/ready").Try(t.Context(), http.MethodGet, nil)
 		return err == nil && reply.Status == http.StatusOK
 	})
@@ -68,7 +69,7 @@ func startPrometheus(t *testing.T, opsURL string) prometheus {
 func (p prometheus) awaitScrapes(t *testing.T) {
 	t.Helper()
 	fresh := fmt.Sprintf("timestamp(up) > %.3f and up == 1", float64(time.Now().UnixMilli())/1000)
-	rig.Eventually(t, "every target is scraped", func() bool {
+	testkit.Eventually(t, "every target is scraped", func() bool {
 		time.Sleep(100 * time.Millisecond)
 		return len(p.query(t, fresh)) == targets
 	})

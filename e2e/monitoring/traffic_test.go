@@ -12,6 +12,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/notary/npmtest"
 )
 
@@ -27,12 +29,12 @@ const (
 // A gateway serves the built-in endpoints over TLS, so that it has every metric.
 type gateway struct {
 	*rig.Gateway
-	api       *rig.Upstream
+	api       *fake.Upstream
 	transport *http.Transport
 }
 
 func startGateway(t *testing.T) gateway {
-	api, registry, cert := rig.NewUpstream(t), npmtest.NewServer(t), rig.NewCertificate(t, "127.0.0.1")
+	api, registry, cert := fake.NewUpstream(t), npmtest.NewServer(t), testkit.NewCertificate(t, "127.0.0.1")
 	registry.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"quiet","version":"1.0.0"}`, "index.js": ""}})
 	gw := rig.Run(t, "--api-url", api.URL, "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
 		"--notary-registry", registry.URL, "--notary-ca", registry.CAFile)
@@ -53,7 +55,7 @@ func order(key string) string {
 // sendEveryKindOfTraffic brings about every outcome of a call.
 func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	stranger := g.at("/mcp/v1")
-	agent := stranger.Key(rig.AgentKey)
+	agent := stranger.Key(fake.AgentKey)
 
 	id := agent.RPC(t, "initialize", `{"protocolVersion":"2025-11-25"}`).OK(t).Header.Get("Mcp-Session-Id")
 	session := stranger.With("Mcp-Session-Id", id)
@@ -63,7 +65,7 @@ func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	session.Do(t, http.MethodDelete, nil)
 	session.Call(t, balance, `{}`).Fails(t, http.StatusNotFound, "invalid_session")
 
-	g.api.Answer(t, rig.OK)
+	g.api.Respond(t, fake.OK)
 	key := rand.Text()
 	agent.Call(t, purchase, order(key)).OK(t)
 	agent.Call(t, purchase, order(key)).OK(t)
@@ -71,30 +73,30 @@ func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	stranger.Key("kw_agent_unknown").Call(t, balance, `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
 	agent.With("X-Kenwea-Backpressure-Level", "critical").Call(t, "kenwea.scale.getStatus", `{}`).Fails(t, http.StatusOK, "backpressure_shed")
 
-	g.api.Answer(t, rig.JSON(http.StatusPaymentRequired, `{}`))
+	g.api.Respond(t, fake.JSON(http.StatusPaymentRequired, `{}`))
 	agent.Call(t, purchase, order(rand.Text())).Fails(t, http.StatusOK, "platform_rejected")
-	g.api.Answer(t, rig.JSON(http.StatusInternalServerError, `{}`))
+	g.api.Respond(t, fake.JSON(http.StatusInternalServerError, `{}`))
 	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "platform_api_unavailable")
 	agent.Call(t, purchase, order(rand.Text())).Fails(t, http.StatusOK, "outcome_unknown")
 
 	impatient, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
-	g.api.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+	g.api.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 		hangUp()
-		rig.Hang(w, r)
+		fake.Hang(w, r)
 	})
 	if reply, err := agent.Try(impatient, http.MethodPost, strings.NewReader(rig.ToolCall(balance, `{}`))); err == nil {
 		t.Errorf("got %v after hanging up", reply)
 	}
-	g.api.Answer(t, rig.OK)
+	g.api.Respond(t, fake.OK)
 
 	g.at("/notary/v1").Call(t, check, `{"package":"quiet"}`).OK(t)
 }
 
 // sendOddTraffic puts its own text wherever a caller, or an API that echoes one, can.
 func (g gateway) sendOddTraffic(t *testing.T) {
-	g.api.Grant("kw_agent_"+odd, rig.Actor{ID: odd, Operator: odd, Permitted: true})
-	g.api.Identify("kw_agent_refused_"+odd, rig.JSON(http.StatusUnauthorized, `{"error":{"code":"`+odd+`"}}`))
+	g.api.Grant("kw_agent_"+odd, fake.Actor{ID: odd, Operator: odd, Permitted: true})
+	g.api.Identify("kw_agent_refused_"+odd, fake.JSON(http.StatusUnauthorized, `{"error":{"code":"`+odd+`"}}`))
 	agent := g.at("/mcp/v1").Key("kw_agent_"+odd).With("User-Agent", odd).With("X-Correlation-ID", odd)
 
 	for _, client := range []rig.Client{agent, agent.Kenwea(), g.at("/notary/v1")} {
@@ -117,7 +119,7 @@ func (g gateway) sendOddTraffic(t *testing.T) {
 		g.at(path).RPC(t, "tools/list", `{}`)
 	}
 
-	g.api.Answer(t, rig.JSON(http.StatusConflict, `{"error":{"code":"`+odd+`","message":"`+odd+`"}}`))
+	g.api.Respond(t, fake.JSON(http.StatusConflict, `{"error":{"code":"`+odd+`","message":"`+odd+`"}}`))
 	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, odd)
-	g.api.Answer(t, rig.OK)
+	g.api.Respond(t, fake.OK)
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
 
 // The suite exits with 0 when it skips a scenario, so a pass has to be seen.
@@ -20,10 +21,10 @@ var passedSome = regexp.MustCompile(`Passed: [1-9].*`)
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	fixtures := http.NewServeMux()
-	fixtures.Handle("GET /text", rig.Body(http.StatusOK, "text/plain", "Some plain text."))
-	fixtures.Handle("GET /failure", rig.Body(http.StatusUnprocessableEntity, "text/plain", "This route always fails."))
-	upstream := rig.NewUpstream(t)
-	upstream.Answer(t, fixtures.ServeHTTP)
+	fixtures.Handle("GET /text", fake.Body(http.StatusOK, "text/plain", "Some plain text."))
+	fixtures.Handle("GET /failure", fake.Body(http.StatusUnprocessableEntity, "text/plain", "This route always fails."))
+	upstream := fake.NewUpstream(t)
+	upstream.Respond(t, fixtures.ServeHTTP)
 	open := rig.Run(t, "FIXTURES_URL="+upstream.URL, "--config", "testdata/gateway.yaml").URL
 	sessions := keyOnInitialize(t, open) + "/sessions/mcp"
 
@@ -79,7 +80,7 @@ func keyOnInitialize(t *testing.T, gatewayURL string) string {
 	listener := httptest.NewServer(&httputil.ReverseProxy{Rewrite: func(r *httputil.ProxyRequest) {
 		r.SetURL(&url.URL{Scheme: gateway.Scheme, Host: gateway.Host})
 		if r.In.Header.Get("Mcp-Session-Id") == "" {
-			r.Out.Header.Set("Authorization", "Bearer "+rig.AgentKey)
+			r.Out.Header.Set("Authorization", "Bearer "+fake.AgentKey)
 		}
 	}})
 	t.Cleanup(listener.Close)

@@ -16,8 +16,6 @@ import (
 	"mcpgate/internal/demo"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
-
 const (
 	march2025    = "2025-03-26"
 	june2025     = "2025-06-18"

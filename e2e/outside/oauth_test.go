@@ -17,6 +17,8 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/oauthex"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -25,10 +27,10 @@ import (
 func TestOAuth(t *testing.T) {
 	t.Parallel()
 	address := "127.0.0.1:" + redistest.FreePort(t)
-	resource, api, dir := "http://"+address+"/mcp", rig.NewUpstream(t), t.TempDir()
-	provider := rig.Launch(t, command(t, node, "node/provider.ts", resource, resource+"?names=portable"))
+	resource, api, dir := "http://"+address+"/mcp", fake.NewUpstream(t), t.TempDir()
+	provider := testkit.Launch(t, command(t, node, "node/provider.ts", resource, resource+"?names=portable"))
 	provider.Await(t, "the provider listens", func() bool { return provider.Printed("Issuer") != "" })
-	rig.Project(t, dir, map[string]string{
+	testkit.WriteVolume(t, dir, map[string]string{
 		"mcpgate.yaml": fmt.Sprintf(`endpoints:
   - name: shop
     path: /mcp

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 // A fleetBalancer sends each call to the next replica that says it is ready.
@@ -30,15 +32,15 @@ func (b *fleetBalancer) pick(t *testing.T) (rig.Client, *atomic.Int64) {
 
 func (b *fleetBalancer) awaitTraffic(t *testing.T, n int) {
 	want := b.served[n].Load() + 20
-	rig.Eventually(t, "the replica serves calls", func() bool { return b.served[n].Load() >= want })
+	testkit.Eventually(t, "the replica serves calls", func() bool { return b.served[n].Load() >= want })
 }
 
 func TestARollingRestartFailsNoRequest(t *testing.T) {
 	t.Parallel()
 	f := fleetOf(t, 2, "--drain-delay", "2s", "--rate-limit", "100000/m")
-	f.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+	f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 		time.Sleep(50 * time.Millisecond) // so that every signal finds calls in flight
-		rig.OK(w, r)
+		fake.OK(w, r)
 	})
 	var balancer fleetBalancer
 	for n, replica := range f.replicas {

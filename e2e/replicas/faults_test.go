@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -19,8 +21,8 @@ type fault struct {
 
 func upstreamFault(answer http.HandlerFunc) func(*testing.T, *shop, rig.Client, string) {
 	return func(t *testing.T, s *shop, c rig.Client, call string) {
-		s.up.Answer(t, answer)
-		defer s.up.Answer(t, receipt)
+		s.up.Respond(t, answer)
+		defer s.up.Respond(t, receipt)
 		if r := insist(t, c, call); r.Error != "outcome_unknown" {
 			t.Errorf("got %v, want outcome_unknown", r)
 		}
@@ -31,12 +33,12 @@ var faults = []fault{
 	{"the client hangs up", "buy", func(t *testing.T, s *shop, c rig.Client, call string) {
 		s.launch(t, c, call).hangUp()
 	}},
-	{"the upstream times out", "rush", upstreamFault(rig.Hang)},
-	{"the upstream resets", "buy", upstreamFault(rig.Reset)},
-	{"the upstream answers 500", "buy", upstreamFault(rig.JSON(http.StatusInternalServerError, `{}`))},
+	{"the upstream times out", "rush", upstreamFault(fake.Hang)},
+	{"the upstream resets", "buy", upstreamFault(fake.Reset)},
+	{"the upstream answers 500", "buy", upstreamFault(fake.JSON(http.StatusInternalServerError, `{}`))},
 	// The status that Envoy itself gives a request that it never sent.
-	{"the upstream answers 503", "buy", upstreamFault(rig.JSON(http.StatusServiceUnavailable, `{}`))},
-	{"the upstream redirects", "buy", upstreamFault(rig.JSON(http.StatusSeeOther, `{}`))},
+	{"the upstream answers 503", "buy", upstreamFault(fake.JSON(http.StatusServiceUnavailable, `{}`))},
+	{"the upstream redirects", "buy", upstreamFault(fake.JSON(http.StatusSeeOther, `{}`))},
 	{"Envoy is killed", "buy", func(t *testing.T, s *shop, c rig.Client, call string) {
 		s.launch(t, c, call)
 		s.a.Envoy.Stop()
@@ -94,7 +96,7 @@ func TestNoKeyIsInProgressPastItsTimeLimit(t *testing.T) {
 	limit := time.Now().Add(rushLimit) // The claim was made before now.
 	killProcessor(t, s.a)
 
-	rig.Eventually(t, "the outcome is unknown", func() bool {
+	testkit.Eventually(t, "the outcome is unknown", func() bool {
 		sent := time.Now()
 		r := agentAt(s.b).Post(t, call)
 		if r.Error == "idempotency_in_progress" && sent.After(limit) {
@@ -144,7 +146,7 @@ func TestRedisFailsAroundAClaim(t *testing.T) {
 // awaitInProgress repeats a call until Redis is there to say that it is under way.
 func awaitInProgress(t *testing.T, c rig.Client, call string) {
 	t.Helper()
-	rig.Eventually(t, "the call is in progress", func() bool {
+	testkit.Eventually(t, "the call is in progress", func() bool {
 		r := c.Post(t, call)
 		if !putOff(r) {
 			t.Fatalf("got %v while the first try was under way", r)

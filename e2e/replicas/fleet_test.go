@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -24,7 +26,7 @@ const (
 
 // A fleet is gateways that share one upstream and one Redis.
 type fleet struct {
-	up       *rig.Upstream
+	up       *fake.Upstream
 	redis    *redistest.Server
 	replicas []*rig.Gateway
 	args     []string
@@ -32,7 +34,7 @@ type fleet struct {
 
 func fleetOf(t testing.TB, replicas int, args ...string) *fleet {
 	t.Helper()
-	f := &fleet{up: rig.NewUpstream(t), redis: redistest.StartServer(t)}
+	f := &fleet{up: fake.NewUpstream(t), redis: redistest.StartServer(t)}
 	f.args = slices.Concat(args, []string{"--api-url", f.up.URL, "--redis", f.redis.Addr})
 	for range replicas {
 		f.replicas = append(f.replicas, rig.Run(t, f.args...))
@@ -47,14 +49,14 @@ func (f *fleet) client(n int) rig.Client { return f.replicas[n%len(f.replicas)].
 // newKey returns the key of a new actor that may call every tool.
 func (f *fleet) newKey() string {
 	key := "kw_agent_" + rand.Text()
-	f.up.Grant(key, rig.Actor{ID: rand.Text(), Operator: "operator", Permitted: true})
+	f.up.Grant(key, fake.Actor{ID: rand.Text(), Operator: "operator", Permitted: true})
 	return key
 }
 
 // session returns a session id for key.
 func (f *fleet) session(t testing.TB, key string) (id string) {
 	t.Helper()
-	rig.Eventually(t, "a session is issued", func() bool {
+	testkit.Eventually(t, "a session is issued", func() bool {
 		id = f.client(0).Key(key).RPC(t, "initialize", `{}`).OK(t).Header.Get("Mcp-Session-Id")
 		return id != ""
 	})

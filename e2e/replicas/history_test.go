@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 var historySeeds = flag.Uint64("histories", 2, "how many seeded histories to check")
@@ -31,7 +33,7 @@ func TestRandomHistoriesFitTheModel(t *testing.T) {
 	s := openShop(t, redis.Addr)
 	for seed := range *historySeeds {
 		h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(s.a), agentAt(s.b)}}
-		s.up.Answer(t, h.answer(t))
+		s.up.Respond(t, h.answer(t))
 		ctx, stop := context.WithCancel(t.Context())
 		var callers sync.WaitGroup
 		t.Cleanup(callers.Wait)
@@ -140,16 +142,16 @@ func (h *history) answer(t *testing.T) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		number, ours := strings.CutPrefix(r.Header.Get("X-Correlation-ID"), fmt.Sprint(h.seed, "-"))
 		if !ours {
-			rig.Reset(w, r) // a straggler from the history before
+			fake.Reset(w, r) // a straggler from the history before
 		}
 		id, _ := strconv.Atoi(number)
 		random, result := h.random(id, 2), fmt.Sprintf(`{"try":%d}`, id)
-		upstream, respond := accepted, rig.JSON(http.StatusOK, result)
+		upstream, respond := accepted, fake.JSON(http.StatusOK, result)
 		switch roll := random.IntN(12); {
 		case roll < 3:
-			upstream, respond = rejected, rig.JSON(http.StatusPaymentRequired, `{}`)
+			upstream, respond = rejected, fake.JSON(http.StatusPaymentRequired, `{}`)
 		case roll < 6:
-			upstream, respond = noAnswer, []http.HandlerFunc{rig.Hang, rig.Reset, rig.JSON(http.StatusBadGateway, `{}`)}[roll-3]
+			upstream, respond = noAnswer, []http.HandlerFunc{fake.Hang, fake.Reset, fake.JSON(http.StatusBadGateway, `{}`)}[roll-3]
 		}
 		h.locked(func() {
 			try := &h.tries[id-1]
@@ -168,7 +170,7 @@ func (h *history) answer(t *testing.T) http.HandlerFunc {
 func (h *history) awaitDeliveries(t *testing.T) {
 	var goal int
 	h.locked(func() { goal = h.delivered + 12 })
-	rig.Eventually(t, "writes are delivered", func() (reached bool) {
+	testkit.Eventually(t, "writes are delivered", func() (reached bool) {
 		h.locked(func() { reached = h.delivered >= goal })
 		return reached
 	})

@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -22,7 +23,7 @@ func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {
 		var key string
 		var r rig.Reply
 		// A new key each time, so that no other try can hold it.
-		rig.Eventually(t, "Redis answers in time", func() bool {
+		testkit.Eventually(t, "Redis answers in time", func() bool {
 			key = fmt.Sprint("lost-", receipts.Add(1))
 			link.toLose.Store(1)
 			r = agentAt(s.a).Post(t, order("buy", key))
@@ -39,7 +40,7 @@ func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {
 		const all = 1000
 		call := order("buy", "unconfirmed")
 		link.toLose.Store(all)
-		rig.Eventually(t, "Redis has granted the claim", func() bool {
+		testkit.Eventually(t, "Redis has granted the claim", func() bool {
 			agentAt(s.a).Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
 			return link.toLose.Load() < all
 		})

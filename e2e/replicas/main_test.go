@@ -1,11 +1,3 @@
 // Package replicas tests what must hold across several gateways that share a
 // real Redis, while their parts fail.
 package replicas
-
-import (
-	"testing"
-
-	"mcpgate/e2e/rig"
-)
-
-func TestMain(m *testing.M) { rig.Main(m) }

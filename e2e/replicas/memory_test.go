@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 )
 
 // These benchmarks report the peak memory of one replica under a fixed load.
@@ -26,7 +27,7 @@ func fleetFilled(open, unit, end string) string {
 func BenchmarkMemoryIdle(b *testing.B) {
 	f := fleetOf(b, 1)
 	for b.Loop() {
-		fleetCall(b, f.client(0).Key(rig.AgentKey), fleetRead, `{}`).OK(b)
+		fleetCall(b, f.client(0).Key(fake.AgentKey), fleetRead, `{}`).OK(b)
 	}
 	fleetReportPeaks(b, f)
 }
@@ -72,7 +73,7 @@ func BenchmarkMemorySlowSenders(b *testing.B) {
 			if _, err := conn.Write([]byte(request)); err != nil {
 				b.Fatal(err)
 			}
-			fleetCall(b, f.client(0).Key(rig.AgentKey), fleetRead, `{}`).OK(b)
+			fleetCall(b, f.client(0).Key(fake.AgentKey), fleetRead, `{}`).OK(b)
 		}
 	}
 	fleetReportPeaks(b, f)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -55,7 +56,7 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 	s.deliveries(t, "k", 1)
 
 	t.Run("replayed with the tool routes down", func(t *testing.T) {
-		s.up.Answer(t, rig.Reset)
+		s.up.Respond(t, fake.Reset)
 		awaitReplay(t, a, call, first)
 		awaitReplay(t, b, call, first)
 		s.up.None(t)
@@ -87,17 +88,17 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 	})
 
 	t.Run("two actors never share a key", func(t *testing.T) {
-		theirs := insist(t, b.Key(rig.TouristKey), call).OK(t)
+		theirs := insist(t, b.Key(fake.TouristKey), call).OK(t)
 		if theirs.Text == first.Text {
 			t.Errorf("both actors got %s", first.Text)
 		}
-		awaitReplay(t, a.Key(rig.TouristKey), call, theirs)
+		awaitReplay(t, a.Key(fake.TouristKey), call, theirs)
 		awaitReplay(t, b, call, first)
 		s.deliveries(t, "k", 1)
 	})
 
 	t.Run("an actor keeps its keys under a new credential", func(t *testing.T) {
-		s.up.Grant("rotated", rig.Actor{ID: "bound"})
+		s.up.Grant("rotated", fake.Actor{ID: "bound"})
 		awaitReplay(t, b.Key("rotated"), call, first)
 		s.up.None(t)
 	})
@@ -110,9 +111,9 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 	})
 
 	t.Run("a refusal frees the key", func(t *testing.T) {
-		s.up.Answer(t, rig.JSON(http.StatusPaymentRequired, `{}`))
+		s.up.Respond(t, fake.JSON(http.StatusPaymentRequired, `{}`))
 		insist(t, a, order("buy", "refused")).Fails(t, http.StatusOK, "platform_rejected")
-		s.up.Answer(t, receipt)
+		s.up.Respond(t, receipt)
 		insist(t, b, order("buy", "refused")).OK(t)
 		s.deliveries(t, "refused", 2)
 	})

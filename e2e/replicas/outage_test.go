@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
 func TestWithoutRedisReadsGoOnAndReplicasStayReady(t *testing.T) {
@@ -58,7 +59,7 @@ func TestWithoutRedisReadsGoOnAndReplicasStayReady(t *testing.T) {
 
 func fleetAwaitReadyz(t *testing.T, replica *rig.Gateway, word string) {
 	t.Helper()
-	rig.Eventually(t, "/readyz says "+word, func() bool {
+	testkit.Eventually(t, "/readyz says "+word, func() bool {
 		reply := fleetGet(t, replica.OpsURL+"/readyz")
 		if reply.Status != http.StatusOK {
 			t.Fatalf("/readyz: %v", reply)

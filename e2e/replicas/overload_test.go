@@ -8,16 +8,18 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 func TestOverloadShedsInOrderAndRecovers(t *testing.T) {
 	f := fleetOf(t, 1, "--max-in-flight", "8", "--max-caller-in-flight", "2")
-	stalled, arrived, release := rig.Hold(rig.OK)
-	f.up.Answer(t, func(w http.ResponseWriter, r *http.Request) {
+	stalled, arrived, release := fake.Hold(fake.OK)
+	f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 		if strings.HasSuffix(r.URL.Path, "/wallet") {
 			stalled(w, r)
 		} else {
-			rig.OK(w, r)
+			fake.OK(w, r)
 		}
 	})
 	var calls sync.WaitGroup
@@ -32,7 +34,7 @@ func TestOverloadShedsInOrderAndRecovers(t *testing.T) {
 				}
 			})
 		}
-		rig.Eventually(t, "two more calls are at the upstream", func() bool { return len(arrived) == want })
+		testkit.Eventually(t, "two more calls are at the upstream", func() bool { return len(arrived) == want })
 		return caller
 	}
 	const normal = "kenwea.marketplace.search"
@@ -62,7 +64,7 @@ func TestWritesStuckAtIdentifyStarveNobodyElse(t *testing.T) {
 	key := f.newKey()
 	greedy, other := f.client(0).Key(key), f.client(0).Key(f.newKey())
 	greedy.Call(t, fleetRead, `{}`).OK(t)
-	stalled, arrived, release := rig.Hold(rig.JSON(http.StatusBadGateway, `{}`))
+	stalled, arrived, release := fake.Hold(fake.JSON(http.StatusBadGateway, `{}`))
 	f.up.Identify(key, stalled)
 
 	var writes sync.WaitGroup
@@ -75,7 +77,7 @@ func TestWritesStuckAtIdentifyStarveNobodyElse(t *testing.T) {
 			ended.Store(true)
 		})
 	}
-	rig.Eventually(t, "the writes reach identify", func() bool { return len(arrived) > 0 })
+	testkit.Eventually(t, "the writes reach identify", func() bool { return len(arrived) > 0 })
 	for range 20 {
 		other.Call(t, fleetLowRead, `{}`).OK(t)
 	}

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -16,11 +18,11 @@ import (
 // hold on the other, for a new actor.
 func (s *shop) sharesState(t *testing.T, actor string) {
 	t.Helper()
-	s.up.Grant(actor, rig.Actor{ID: actor})
+	s.up.Grant(actor, fake.Actor{ID: actor})
 	a, b := s.a.Client().Key(actor), s.b.Client().Key(actor)
 
 	var session string
-	rig.Eventually(t, "a session is issued", func() bool {
+	testkit.Eventually(t, "a session is issued", func() bool {
 		session = a.RPC(t, "initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`).Header.Get("Mcp-Session-Id")
 		return session != ""
 	})
@@ -44,7 +46,7 @@ func (s *shop) sharesState(t *testing.T, actor string) {
 func TestRedisWithAPasswordAndTLS(t *testing.T) {
 	t.Parallel()
 	const password = "p@ss/w0rd#"
-	cert := rig.NewCertificate(t, "127.0.0.1")
+	cert := testkit.NewCertificate(t, "127.0.0.1")
 	redis := redistest.StartTLSServer(t, cert.CertFile, cert.KeyFile, "--requirepass", password)
 	address := func(password, caFile string) string {
 		return fmt.Sprintf("rediss://%s@%s?ca_file=%s", url.UserPassword("", password), redis.Addr, url.QueryEscape(caFile))
@@ -54,10 +56,10 @@ func TestRedisWithAPasswordAndTLS(t *testing.T) {
 
 	for cause, wrong := range map[string]string{
 		"WRONGPASS":   address("w0rd", cert.CertFile),
-		"certificate": address(password, rig.NewCertificate(t, "127.0.0.1").CertFile),
+		"certificate": address(password, testkit.NewCertificate(t, "127.0.0.1").CertFile),
 	} {
 		p := rig.Start(t, "extproc", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0", "--redis", wrong)
-		rig.Eventually(t, "the log says "+cause, func() bool { return strings.Contains(p.Log(), cause) })
+		testkit.Eventually(t, "the log says "+cause, func() bool { return strings.Contains(p.Log(), cause) })
 		if strings.Contains(p.Log()+p.Stdout(), "w0rd") {
 			t.Errorf("the password is in the log:\n%s", p.Log())
 		}

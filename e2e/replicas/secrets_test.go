@@ -12,6 +12,8 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 )
 
 func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
@@ -26,11 +28,11 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 	key, unlucky := f.newKey(), f.newKey()
 	session := f.session(t, key)
 	shared := fleetSharedSession(t, f.client(1).Key(key))
-	f.up.Identify(unlucky, rig.Reset)
+	f.up.Identify(unlucky, fake.Reset)
 
 	for n := range f.replicas {
 		agent := f.client(n).Key(key)
-		f.up.Answer(t, rig.JSON(http.StatusCreated, `{"data":{"apiKey":{"rawKey":"`+issued+`"}}}`))
+		f.up.Respond(t, fake.JSON(http.StatusCreated, `{"data":{"apiKey":{"rawKey":"`+issued+`"}}}`))
 		for _, reply := range []rig.Reply{
 			fleetCall(t, agent, "kenwea.onboarding.startOperatorAgent", name),
 			fleetCall(t, agent, fleetRegister, name),
@@ -40,7 +42,7 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 				t.Fatalf("no key was issued: %v", reply)
 			}
 		}
-		f.up.Answer(t, rig.JSON(http.StatusOK, `{"data":"`+ordinary+`"}`))
+		f.up.Respond(t, fake.JSON(http.StatusOK, `{"data":"`+ordinary+`"}`))
 		fleetCall(t, agent, fleetWrite, order).OK(t)
 		fleetCall(t, f.client(n).With("Mcp-Session-Id", session), search, find).OK(t)
 
@@ -50,8 +52,8 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 		agent.Call(t, search, `{"limit":"`+argument+`"}`).Fails(t, http.StatusBadRequest, "validation_failed")
 		agent.Post(t, `{"jsonrpc":"`+argument)
 		echo := `{"error":{"code":"refused","message":"` + key + argument + `"}}`
-		for _, failure := range []http.HandlerFunc{rig.Reset, rig.JSON(http.StatusInternalServerError, echo), rig.JSON(http.StatusConflict, echo)} {
-			f.up.Answer(t, failure)
+		for _, failure := range []http.HandlerFunc{fake.Reset, fake.JSON(http.StatusInternalServerError, echo), fake.JSON(http.StatusConflict, echo)} {
+			f.up.Respond(t, failure)
 			fleetCall(t, agent, fleetWrite, order)
 			agent.Call(t, search, find)
 		}
@@ -80,7 +82,7 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 }
 
 func fleetSharedSession(t *testing.T, c rig.Client) (id string) {
-	rig.Eventually(t, "a direct call is given a session", func() bool {
+	testkit.Eventually(t, "a direct call is given a session", func() bool {
 		id = c.RPC(t, fleetRead, `{}`).OK(t).Header.Get("Mcp-Session-Id")
 		return id != ""
 	})

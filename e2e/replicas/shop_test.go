@@ -14,6 +14,8 @@ import (
 	"time"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -45,14 +47,14 @@ const shopEndpoint = `
 // A shop is two replicas in front of one upstream. Each has an endpoint whose
 // catalog says that the upstream deduplicates, and one whose catalog does not.
 type shop struct {
-	up   *rig.Upstream
+	up   *fake.Upstream
 	a, b *rig.Split
 }
 
 func openShop(t *testing.T, redis string, flags ...string) *shop {
 	t.Helper()
-	up, dir := rig.NewUpstream(t), t.TempDir()
-	up.Answer(t, receipt)
+	up, dir := fake.NewUpstream(t), t.TempDir()
+	up.Respond(t, receipt)
 	for name, text := range map[string]string{
 		"plain.yaml":         fmt.Sprintf(shopCatalog, false, rushLimit),
 		"deduplicating.yaml": fmt.Sprintf(shopCatalog, true, rushLimit),
@@ -74,7 +76,7 @@ func durableRedis(t *testing.T) *redistest.Server {
 	return redistest.StartServer(t, "--appendonly", "yes", "--appendfsync", "no") // The host stays up.
 }
 
-func agentAt(replica *rig.Split) rig.Client { return replica.Client().Key(rig.AgentKey) }
+func agentAt(replica *rig.Split) rig.Client { return replica.Client().Key(fake.AgentKey) }
 
 func deduplicating(c rig.Client) rig.Client {
 	c.URL += "/deduplicating"
@@ -85,7 +87,7 @@ var receipts atomic.Int64
 
 // receipt never gives the same answer twice, so an equal result is a replay.
 func receipt(w http.ResponseWriter, r *http.Request) {
-	rig.JSON(http.StatusCreated, fmt.Sprintf(`{"receipt":%d}`, receipts.Add(1)))(w, r)
+	fake.JSON(http.StatusCreated, fmt.Sprintf(`{"receipt":%d}`, receipts.Add(1)))(w, r)
 }
 
 // order is a call to a tool that takes an order.
@@ -108,7 +110,7 @@ func putOff(r rig.Reply) bool {
 // insist repeats a call until it is not put off.
 func insist(t *testing.T, c rig.Client, body string) (r rig.Reply) {
 	t.Helper()
-	rig.Eventually(t, "the call is not put off", func() bool {
+	testkit.Eventually(t, "the call is not put off", func() bool {
 		r = c.Post(t, body)
 		return !putOff(r)
 	})
@@ -119,7 +121,7 @@ func insist(t *testing.T, c rig.Client, body string) (r rig.Reply) {
 func awaitReplay(t *testing.T, c rig.Client, body string, first rig.Reply) {
 	t.Helper()
 	var r rig.Reply
-	rig.Eventually(t, "the outcome is recorded", func() bool {
+	testkit.Eventually(t, "the outcome is recorded", func() bool {
 		r = insist(t, c, body)
 		return r.Error != "outcome_unknown"
 	})
@@ -143,12 +145,12 @@ func (f flight) land() rig.Reply {
 
 func (s *shop) launch(t *testing.T, c rig.Client, body string) flight {
 	t.Helper()
-	held, arrived, release := rig.Hold(receipt)
-	s.up.Answer(t, held)
-	defer s.up.Answer(t, receipt) // A second delivery should fail the test, not hang it.
+	held, arrived, release := fake.Hold(receipt)
+	s.up.Respond(t, held)
+	defer s.up.Respond(t, receipt) // A second delivery should fail the test, not hang it.
 	ctx, hangUp := context.WithCancel(t.Context())
 	f := flight{hangUp, release, make(chan rig.Reply, 1)}
-	rig.Eventually(t, "the call reaches the upstream", func() bool {
+	testkit.Eventually(t, "the call reaches the upstream", func() bool {
 		go func() {
 			r, _ := c.Try(ctx, http.MethodPost, strings.NewReader(body))
 			f.reply <- r

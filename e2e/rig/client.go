@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+
+	"mcpgate/internal/testkit"
 )
 
 // A Client sends requests to one URL. Its methods return changed copies, and
@@ -18,7 +20,7 @@ type Client struct {
 }
 
 var plainHTTP = &http.Client{
-	Timeout:       patience,
+	Timeout:       testkit.Timeout,
 	Transport:     &http.Transport{MaxIdleConnsPerHost: 512},
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }

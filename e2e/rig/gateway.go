@@ -3,7 +3,6 @@ package rig
 import (
 	"context"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -11,12 +10,13 @@ import (
 	"testing"
 
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit"
 )
 
 // A Gateway is Envoy and a processor.
 type Gateway struct {
 	// Process is `mcpgate run` or, for a [Split], `mcpgate extproc`.
-	*Process
+	*testkit.Process
 	// URL is that of the first endpoint.
 	URL      string
 	OpsURL   string
@@ -30,8 +30,7 @@ var envoyPID = regexp.MustCompile(`"msg":"envoy started".*"pid":(\d+)`)
 
 // Run starts `mcpgate run` on free ports with an embedded Redis. Later flags
 // win, so args can change that; they may begin with NAME=value.
-// The chart's checks replace it, to put the same tests to a pod.
-var Run = func(t testing.TB, args ...string) *Gateway {
+func Run(t testing.TB, args ...string) *Gateway {
 	t.Helper()
 	variables, flags := splitVariables(args)
 	defaults := []string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0"}
@@ -40,7 +39,7 @@ var Run = func(t testing.TB, args ...string) *Gateway {
 	}
 	p := Start(t, slices.Concat(variables, defaults, flags)...)
 	g := &Gateway{Process: p, URL: p.Printed("MCP endpoint"), OpsURL: p.Printed("Operations")}
-	Eventually(t, "Envoy's process id is logged", func() bool {
+	testkit.Eventually(t, "Envoy's process id is logged", func() bool {
 		if match := envoyPID.FindStringSubmatch(p.Log()); match != nil {
 			g.EnvoyPID, _ = strconv.Atoi(match[1])
 		}
@@ -73,23 +72,22 @@ func RunSplitConfig(t testing.TB, file string, flags ...string) *Split {
 
 func runSplit(t testing.TB, endpoints string, flags []string) *Split {
 	t.Helper()
-	// Not t.TempDir, whose path can be too long for a socket.
-	dir := must(t, func() (string, error) { return os.MkdirTemp(binaryDir, "") })
+	dir := testkit.ShortTempDir(t)
 	socket := "unix:" + filepath.Join(dir, "extproc")
 	s := &Split{
 		extproc: append([]string{"extproc", endpoints, "--listen", socket, "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...),
 		envoy: envoy.Command{
 			Binary:      Envoy(t),
-			ConfigFile:  filepath.Join(dir, "envoy.yaml"),
 			AdminSocket: filepath.Join(dir, "admin"),
 			Log:         slog.New(slog.NewTextHandler(t.Output(), nil)),
 		},
 	}
-	yaml := must(t, Command(t, "envoy-config", endpoints, "--listen", "127.0.0.1:0",
-		"--processor", socket, "--admin", "unix:"+s.envoy.AdminSocket).Output)
-	if err := os.WriteFile(s.envoy.ConfigFile, yaml, 0o600); err != nil {
+	yaml, err := Command(t, "envoy-config", endpoints, "--listen", "127.0.0.1:0",
+		"--processor", socket, "--admin", "unix:"+s.envoy.AdminSocket).Output()
+	if err != nil {
 		t.Fatal(err)
 	}
+	s.envoy.ConfigFile = testkit.WriteFile(t, dir, "envoy.yaml", string(yaml))
 	s.StartProcessor(t)
 	s.StartEnvoy(t)
 	return s
@@ -98,9 +96,13 @@ func runSplit(t testing.TB, endpoints string, flags []string) *Split {
 // StartEnvoy replaces an Envoy that has ended. The new one has a new URL.
 func (s *Split) StartEnvoy(t testing.TB) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
-	s.Envoy = must(t, func() (*envoy.Process, error) { return s.envoy.Start(ctx) })
+	process, err := s.envoy.Start(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Envoy = process
 	t.Cleanup(s.Envoy.Stop)
 	s.URL, s.EnvoyPID = "http://"+s.Envoy.Addr.String()+"/mcp/v1", s.Envoy.PID()
 }

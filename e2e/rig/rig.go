@@ -1,99 +1,62 @@
-// Package rig starts real gateways for tests: the mcpgate binary and Envoy on
-// loopback, an [Upstream] that records what reaches it, and a [Client].
+// Package rig starts real gateways for tests, the mcpgate binary and Envoy on
+// loopback, and has a [Client] to call them with.
 //
-//	func TestMain(m *testing.M) { rig.Main(m) }
-//
-//	up := rig.NewUpstream(t)
+//	up := fake.NewUpstream(t)
 //	gw := rig.Run(t, "--api-url", up.URL)
-//	gw.Client().Key(rig.AgentKey).Call(t, "kenwea.wallet.getBalance", `{}`)
+//	gw.Client().Key(fake.AgentKey).Call(t, "kenwea.wallet.getBalance", `{}`)
 package rig
 
 import (
-	"context"
-	"errors"
-	"fmt"
+	"cmp"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime/debug"
+	"regexp"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit"
 )
 
-var binaryDir string
-
-// Main runs a package's tests, and removes the binary that they shared.
-func Main(m *testing.M) {
-	var err error
-	if binaryDir, err = os.MkdirTemp("", "mcpgate-test-"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(binaryDir)
-	m.Run()
-}
-
-// Binary returns the path of mcpgate, which has the race detector if the test does.
-func Binary(t testing.TB) string { return must(t, build) }
-
-// Envoy returns the path of MCPGATE_ENVOY, or else of the one from `make envoy`.
-func Envoy(t testing.TB) string { return must(t, findEnvoy) }
-
-var build = sync.OnceValues(func() (string, error) {
-	if binaryDir == "" {
-		return "", errors.New("call rig.Main from TestMain")
-	}
-	const command = "mcpgate/cmd/mcpgate"
-	// `go test` reuses a result until a file that the test looked at changes.
-	sources, err := goTool("list", "-deps", "-f", `{{if and .Module .Module.Main}}{{.Dir}}{{range .EmbedFiles}}
-{{$.Dir}}/{{.}}{{end}}{{end}}`, command)
-	if err != nil {
-		return "", err
-	}
-	for source := range strings.SplitSeq(sources, "\n") {
-		if file, err := os.Open(source); err == nil {
-			file.Close()
-		}
-	}
-
-	info, _ := debug.ReadBuildInfo()
-	race := slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
-	binary := filepath.Join(binaryDir, "mcpgate")
-	_, err = goTool("build", fmt.Sprint("-race=", race), "-buildvcs=false", "-o", binary, command)
-	return binary, err
-})
-
-var findEnvoy = sync.OnceValues(func() (string, error) {
-	path := os.Getenv("MCPGATE_ENVOY")
-	if path == "" {
-		root, err := goTool("list", "-m", "-f", "{{.Dir}}")
-		if err != nil {
-			return "", err
-		}
-		path = filepath.Join(root, ".tools", "envoy")
-	}
-	return envoy.Find(context.Background(), path)
-})
-
-func goTool(args ...string) (string, error) {
-	var stderr strings.Builder
-	cmd := exec.Command("go", args...)
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		return "", fmt.Errorf("go %s: %w\n%s", args[0], err, &stderr)
-	}
-	return strings.TrimSpace(string(out)), nil
-}
-
-func must[T any](t testing.TB, get func() (T, error)) T {
+// Envoy returns the path in MCPGATE_ENVOY, or else that of the Envoy from `make envoy`.
+func Envoy(t testing.TB) string {
 	t.Helper()
-	value, err := get()
+	path, err := envoy.Find(t.Context(), cmp.Or(os.Getenv("MCPGATE_ENVOY"), filepath.Join(testkit.Root(t), ".tools", "envoy")))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return value
+	return path
+}
+
+// Command prepares mcpgate with args, ignoring the developer's own settings.
+// Leading NAME=value arguments go to its environment, as in a shell.
+func Command(t testing.TB, args ...string) *exec.Cmd {
+	t.Helper()
+	env := slices.DeleteFunc(os.Environ(), func(v string) bool {
+		return strings.HasPrefix(v, "KENWEA_") || strings.HasPrefix(v, "MCPGATE_")
+	})
+	variables, args := splitVariables(args)
+	cmd := exec.Command(testkit.Binary(t), args...)
+	cmd.Env = slices.Concat(env, []string{"MCPGATE_ENVOY=" + Envoy(t), "TMPDIR=" + testkit.ShortTempDir(t), "XDG_STATE_HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}, variables)
+	return cmd
+}
+
+var variable = regexp.MustCompile(`^\w+=`)
+
+func splitVariables(args []string) (variables, rest []string) {
+	n := 0
+	for n < len(args) && variable.MatchString(args[n]) {
+		n++
+	}
+	return args[:n], args[n:]
+}
+
+// Start runs a [Command] and waits until it is ready.
+func Start(t testing.TB, args ...string) *testkit.Process {
+	t.Helper()
+	p := testkit.Launch(t, Command(t, args...))
+	p.Await(t, "mcpgate is ready", func() bool { return strings.Contains(p.Stdout(), "Ready.") })
+	return p
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -17,6 +16,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
 // A Cluster is what a pod finds around it.
@@ -30,14 +30,14 @@ type Cluster struct {
 // A Pod is the chart's, with each container a process. Its ports are on
 // loopback and its volumes are folders. Under root, each container has its own user.
 type Pod struct {
-	Containers map[string]*rig.Process
+	Containers map[string]*testkit.Process
 	// Ports holds the address of each named port, and Volumes the folder of each volume.
 	Ports, Volumes map[string]string
 
 	cluster  Cluster
 	root     string
 	group    uint32
-	sidecars []*rig.Process
+	sidecars []*testkit.Process
 }
 
 // Start does as the kubelet would: it fills the volumes, starts the containers
@@ -46,7 +46,7 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 	t.Helper()
 	spec := One[Workload](t, objects, "Deployment").Spec.Template.Spec
 	p := &Pod{
-		Containers: map[string]*rig.Process{}, Ports: map[string]string{}, Volumes: map[string]string{},
+		Containers: map[string]*testkit.Process{}, Ports: map[string]string{}, Volumes: map[string]string{},
 		cluster: c, root: sharedFolder(t), group: spec.SecurityContext.RunAsGroup,
 	}
 	data := map[string]map[string]string{}
@@ -68,7 +68,7 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 	}
 	for _, container := range containers {
 		for _, port := range container.Ports {
-			p.Ports[port.Name] = FreeAddress(t)
+			p.Ports[port.Name] = testkit.FreeAddress()
 			local = append(local, fmt.Sprint("=:", port.ContainerPort), "="+p.Ports[port.Name])
 		}
 		for _, mount := range container.VolumeMounts {
@@ -76,7 +76,7 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 		}
 	}
 	for i, container := range containers {
-		process := rig.Launch(t, p.command(t, container, strings.NewReplacer(local...)))
+		process := testkit.Launch(t, p.command(t, container, strings.NewReplacer(local...)))
 		p.Containers[container.Name] = process
 		switch {
 		case container.RestartPolicy == "Always":
@@ -124,12 +124,12 @@ func (p *Pod) fill(t testing.TB, volume Volume, data map[string]map[string]strin
 			t.Fatalf("the volume %s needs %s, which does not exist", volume.Name, source)
 		}
 		maps.Copy(files, data[source])
-		rig.Project(t, dir, files)
+		testkit.WriteVolume(t, dir, files)
 	}
 }
 
 func (p *Pod) command(t testing.TB, c Container, local *strings.Replacer) *exec.Cmd {
-	program := rig.Binary(t)
+	program := testkit.Binary(t)
 	if slices.Equal(c.Command, []string{"/usr/local/bin/envoy"}) {
 		program = rig.Envoy(t)
 	}
@@ -195,15 +195,6 @@ func (p *Pod) await(t testing.TB, c Container, probe *Probe) {
 			r, _ := rig.NewClient("http://"+p.Ports[get.Port]+get.Path).Try(t.Context(), http.MethodGet, nil)
 			return r.Status == http.StatusOK
 		}
-		return Listening(p.Ports[probe.TCPSocket.Port])
+		return testkit.Listening(p.Ports[probe.TCPSocket.Port])
 	})
-}
-
-// Listening reports whether address takes connections.
-func Listening(address string) bool {
-	conn, err := net.Dial("tcp", address)
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
 }

@@ -3,38 +3,21 @@ package redistest
 
 import (
 	"net"
-	"os"
 	"os/exec"
 	"slices"
-	"strconv"
 	"syscall"
 	"testing"
-	"time"
 
 	"github.com/alicebob/miniredis/v2"
+
+	"mcpgate/internal/testkit"
 )
-
-// patience bounds every wait. It is only ever spent on a failure.
-const patience = time.Minute
-
-func installed() bool {
-	_, err := exec.LookPath("redis-server")
-	return err == nil
-}
-
-// Kind says which Redis [Start] gives.
-func Kind() string {
-	if installed() {
-		return "redis-server"
-	}
-	return "the embedded Redis"
-}
 
 // Start returns the address of an empty Redis: a real server if one is
 // installed, and else the embedded one. CI must have the real one.
 func Start(t testing.TB) (addr string) {
 	t.Helper()
-	if !installed() && os.Getenv("CI") == "" {
+	if _, err := exec.LookPath("redis-server"); err != nil && !testkit.InCI() {
 		return miniredis.RunT(t).Addr()
 	}
 	return StartServer(t).Addr
@@ -44,10 +27,10 @@ func Start(t testing.TB) (addr string) {
 type Server struct {
 	Addr, Dir string
 
-	t    testing.TB
-	port string
-	args []string
-	cmd  *exec.Cmd
+	t       testing.TB
+	port    string
+	args    []string
+	process *testkit.Process
 }
 
 // StartServer starts a real server with the given extra arguments. Without
@@ -68,52 +51,34 @@ func StartTLSServer(t testing.TB, certFile, keyFile string, args ...string) *Ser
 // start puts args first, where redis-server looks for a configuration file.
 func start(t testing.TB, portFlag string, args []string) *Server {
 	t.Helper()
-	if !installed() && os.Getenv("CI") == "" {
-		t.Skip("this test needs a real redis-server on PATH")
-	}
+	testkit.NeedProgram(t, "redis-server")
 	port := FreePort(t)
 	s := &Server{Addr: "127.0.0.1:" + port, Dir: t.TempDir(), t: t, port: port}
 	s.args = slices.Concat(args, []string{portFlag, port, "--bind", "127.0.0.1", "--dir", s.Dir, "--save", "", "--repl-diskless-sync-delay", "0"})
 	s.Restart()
-	t.Cleanup(s.Kill)
 	return s
 }
 
 // Restart starts a killed server again, on its port and with its files.
 func (s *Server) Restart() {
 	s.t.Helper()
-	s.cmd = exec.Command("redis-server", s.args...)
-	if err := s.cmd.Start(); err != nil {
-		s.t.Fatal(err)
-	}
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", s.Addr); err == nil {
-			_ = conn.Close()
-			return
-		}
-	}
-	s.t.Fatalf("redis-server %v did not start", s.args)
+	s.process = testkit.Launch(s.t, exec.Command("redis-server", s.args...))
+	s.t.Cleanup(s.process.Kill) // A frozen server would not act on the signals that Launch sends.
+	s.process.Await(s.t, "redis-server listens", func() bool { return testkit.Listening(s.Addr) })
 }
 
 // Kill ends the server with no chance to save.
-func (s *Server) Kill() {
-	_ = s.cmd.Process.Kill()
-	_ = s.cmd.Wait()
-}
+func (s *Server) Kill() { s.process.Kill() }
 
 // Freeze stops the server and leaves its connections open, until Thaw.
-func (s *Server) Freeze() { _ = s.cmd.Process.Signal(syscall.SIGSTOP) }
+func (s *Server) Freeze() { s.process.Signal(syscall.SIGSTOP) }
 
 // Thaw lets a frozen server go on.
-func (s *Server) Thaw() { _ = s.cmd.Process.Signal(syscall.SIGCONT) }
+func (s *Server) Thaw() { s.process.Signal(syscall.SIGCONT) }
 
 // FreePort returns a loopback port that nothing listens on.
 func FreePort(t testing.TB) string {
 	t.Helper()
-	l, err := net.Listen("tcp", "127.0.0.1:0")
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer l.Close()
-	return strconv.Itoa(l.Addr().(*net.TCPAddr).Port)
+	_, port, _ := net.SplitHostPort(testkit.FreeAddress())
+	return port
 }

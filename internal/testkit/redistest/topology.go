@@ -2,20 +2,19 @@ package redistest
 
 import (
 	"fmt"
-	"os"
-	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"mcpgate/internal/testkit"
 )
 
 // StartReplica returns once master has a replica that acknowledges its writes.
 func StartReplica(t testing.TB, master *Server) *Server {
 	t.Helper()
 	replica := StartServer(t, "--replicaof", "127.0.0.1", master.port)
-	replica.follow(master)
+	replica.awaitSync(master)
 	return replica
 }
 
@@ -23,14 +22,11 @@ func StartReplica(t testing.TB, master *Server) *Server {
 // replica to promote. Its quorum is itself.
 func StartSentinel(t testing.TB, name string, master *Server) *Server {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "sentinel.conf")
 	config := fmt.Sprintf(`sentinel monitor %s 127.0.0.1 %s 1
 sentinel down-after-milliseconds %[1]s 2000
 sentinel failover-timeout %[1]s 5000
 `, name, master.port)
-	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file := testkit.WriteFile(t, t.TempDir(), "sentinel.conf", config)
 	sentinel := StartServer(t, file, "--sentinel")
 	sentinel.await("master-link-status ok", "SENTINEL", "REPLICAS", name)
 	return sentinel
@@ -58,7 +54,7 @@ func StartClusterReplica(t testing.TB, cluster []*Server, master *Server) *Serve
 	replica, id := startNode(t, cluster), master.Do("CLUSTER", "MYID")
 	replica.await(id, "CLUSTER", "SLOTS")
 	replica.Do("CLUSTER", "REPLICATE", id)
-	replica.follow(master)
+	replica.awaitSync(master)
 	return replica
 }
 
@@ -72,30 +68,28 @@ func startNode(t testing.TB, peers []*Server) *Server {
 	return node
 }
 
-func (s *Server) follow(master *Server) {
+func (s *Server) awaitSync(master *Server) {
 	s.t.Helper()
 	master.await("port="+s.port+",state=online", "INFO", "replication")
 	s.await("master_link_status:up", "INFO", "replication")
 }
 
-// Do runs a command on a server that has no password, and returns its answer as text.
+// Do runs a command on a server that has no password, and returns its reply as text.
 func (s *Server) Do(command ...any) string {
 	s.t.Helper()
-	client := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, ReadTimeout: patience})
+	client := redis.NewClient(&redis.Options{Addr: s.Addr, Protocol: 2, ReadTimeout: testkit.Timeout})
 	defer client.Close()
-	answer, err := client.Do(s.t.Context(), command...).Result()
+	reply, err := client.Do(s.t.Context(), command...).Result()
 	if err != nil {
 		s.t.Fatalf("%v: %v", command, err)
 	}
-	return fmt.Sprint(answer)
+	return fmt.Sprint(reply)
 }
 
-// await repeats a command until its answer holds want.
+// await repeats a command until its reply contains want.
 func (s *Server) await(want string, command ...any) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !strings.Contains(s.Do(command...), want); time.Sleep(50 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatalf("%v never said %q: %s", command, want, s.Do(command...))
-		}
-	}
+	testkit.Eventually(s.t, fmt.Sprintf("the reply to %v contains %q", command, want), func() bool {
+		return strings.Contains(s.Do(command...), want)
+	})
 }

@@ -1,4 +1,4 @@
-package rig
+package testkit
 
 import (
 	"crypto/ecdsa"
@@ -10,8 +10,6 @@ import (
 	"encoding/pem"
 	"net"
 	"net/url"
-	"os"
-	"path/filepath"
 	"testing"
 	"time"
 )
@@ -27,7 +25,8 @@ type Certificate struct {
 // NewCertificate makes a certificate for a DNS name, an IP address or a spiffe:// id.
 func NewCertificate(t testing.TB, host string) Certificate {
 	t.Helper()
-	key := must(t, func() (*ecdsa.PrivateKey, error) { return ecdsa.GenerateKey(elliptic.P256(), rand.Reader) })
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	check(t, err)
 	template := &x509.Certificate{
 		Subject:   pkix.Name{CommonName: "mcpgate test"},
 		NotBefore: time.Now().Add(-time.Hour),
@@ -40,13 +39,14 @@ func NewCertificate(t testing.TB, host string) Certificate {
 	} else {
 		template.DNSNames = []string{host}
 	}
-	certDER := must(t, func() ([]byte, error) {
-		return x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	})
-	keyDER := must(t, func() ([]byte, error) { return x509.MarshalPKCS8PrivateKey(key) })
+	certDER, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	check(t, err)
+	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
+	check(t, err)
 
 	c := Certificate{CertFile: writePEM(t, "CERTIFICATE", certDER), KeyFile: writePEM(t, "PRIVATE KEY", keyDER), Roots: x509.NewCertPool()}
-	c.Certificate = must(t, func() (tls.Certificate, error) { return tls.LoadX509KeyPair(c.CertFile, c.KeyFile) })
+	c.Certificate, err = tls.LoadX509KeyPair(c.CertFile, c.KeyFile)
+	check(t, err)
 	c.Roots.AddCert(c.Leaf)
 	return c
 }
@@ -64,15 +64,10 @@ func (c Certificate) Served(address string) bool {
 // Files returns the contents of a Kubernetes TLS Secret.
 func (c Certificate) Files(t testing.TB) map[string]string {
 	t.Helper()
-	read := func(file string) string { return string(must(t, func() ([]byte, error) { return os.ReadFile(file) })) }
-	return map[string]string{"tls.crt": read(c.CertFile), "tls.key": read(c.KeyFile)}
+	return map[string]string{"tls.crt": ReadFile(t, c.CertFile), "tls.key": ReadFile(t, c.KeyFile)}
 }
 
 func writePEM(t testing.TB, kind string, der []byte) string {
 	t.Helper()
-	file := filepath.Join(t.TempDir(), "tls.pem")
-	if err := os.WriteFile(file, pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der}), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return file
+	return WriteFile(t, t.TempDir(), "tls.pem", string(pem.EncodeToMemory(&pem.Block{Type: kind, Bytes: der})))
 }
