@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -30,14 +31,20 @@ func TestEnvoyAcceptsTheConfiguration(t *testing.T) {
 	} {
 		config.Endpoints = append(config.Endpoints, endpoint(t, name, "/"+name, upstream, cert.CertFile))
 	}
+	if warnings, err := validate(t, config); err != nil || warnings != "" {
+		t.Errorf("Envoy returned %v and printed:\n%s", err, warnings)
+	}
+}
+
+// validate has Envoy check a configuration, and returns what it printed other than its line of approval.
+func validate(t *testing.T, config envoy.Config) (string, error) {
+	t.Helper()
 	file := filepath.Join(t.TempDir(), "envoy.yaml")
 	if err := config.WriteFile(file); err != nil {
 		t.Fatal(err)
 	}
 	out, err := exec.CommandContext(t.Context(), rig.Envoy(t), "--mode", "validate", "--log-level", "warn", "-c", file).CombinedOutput()
-	if want := "configuration '" + file + "' OK\n"; err != nil || string(out) != want {
-		t.Errorf("Envoy has something to say (%v):\n%s", err, out)
-	}
+	return strings.TrimSuffix(string(out), "configuration '"+file+"' OK\n"), err
 }
 
 func TestNewEndpoint(t *testing.T) {

@@ -3,79 +3,113 @@ package envoy
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	"crypto/tls"
-	"crypto/x509"
+	"encoding/asn1"
 	"encoding/pem"
 	"errors"
 	"fmt"
 	"log/slog"
-	"os"
 	"path/filepath"
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"mcpgate/internal/bom"
+	"mcpgate/internal/certs"
+	"mcpgate/internal/filewatch"
 )
 
 // TLS names the PEM files of the listener.
 type TLS struct {
 	CertFile, KeyFile string
-	// ClientCAFile, if set, makes Envoy ask for a client certificate, and end
-	// the handshake if one is given that does not chain to it.
+	// ClientCAFile, if set, makes Envoy ask for a client certificate. A client may
+	// send none, but one that does not chain to this file fails the handshake.
 	ClientCAFile string
-	// Trigger is a folder: Envoy reads the files again when something is renamed
-	// into it. By default their own folders are, which suits a Kubernetes volume.
-	Trigger string
+	// WatchedDir is a folder that Envoy watches: it rereads the files when anything
+	// is renamed into it. By default Envoy watches the files' own folders, which
+	// suits a Kubernetes volume.
+	WatchedDir string
 }
 
-// Check reports why the files cannot be served as they are now.
+// Check returns an error if Envoy could not serve the files as they are now.
 func (t TLS) Check() error {
-	chain, chainErr := readPEM(t.CertFile)
-	key, keyErr := readPEM(t.KeyFile)
-	if err := errors.Join(chainErr, keyErr); err != nil {
-		return err
-	}
-	if _, err := tls.X509KeyPair(chain, key); err != nil || t.ClientCAFile == "" {
-		return err
-	}
-	roots, err := readPEM(t.ClientCAFile)
-	if err == nil && !x509.NewCertPool().AppendCertsFromPEM(roots) {
-		return fmt.Errorf("%s holds no PEM certificate", t.ClientCAFile)
-	}
+	_, err := t.load(filewatch.Snapshot{})
 	return err
 }
 
-// readPEM refuses a file that breaks off, which Go would read up to the break.
-func readPEM(file string) ([]byte, error) {
-	data, err := os.ReadFile(file)
-	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
-		if bytes.Contains(rest, []byte("-----BEGIN")) && !bytes.Contains(rest, []byte("-----END")) {
-			return nil, fmt.Errorf("%s ends in the middle of a PEM block", file)
-		}
+// load reads all the files before it checks any, so that all of them are watched even if one is bad.
+func (t TLS) load(files filewatch.Snapshot) (tls.Certificate, error) {
+	chain, chainErr := files.ReadFile(t.CertFile)
+	key, keyErr := files.ReadFile(t.KeyFile)
+	err := errors.Join(chainErr, keyErr, CheckPEM(t.CertFile, chain), certs.CheckComplete(t.KeyFile, key), t.checkClientCA(files))
+	if err != nil {
+		return tls.Certificate{}, err
 	}
-	return data, err
+	return tls.X509KeyPair(chain, key)
 }
 
-// Follow makes Envoy take up renewed files, until ctx ends. Envoy itself notices
-// only renames, and so would miss a file that is rewritten, or relinked as
-// certbot does.
-func (t TLS) Follow(ctx context.Context, log *slog.Logger) {
-	served := t.digest()
-	previous := served
-	// The files may have changed since Envoy read them.
-	if t.Check() == nil {
-		_ = t.pullTrigger() // a failure will be logged when it matters
+func (t TLS) checkClientCA(files filewatch.Snapshot) error {
+	if t.ClientCAFile == "" {
+		return nil
 	}
-	for sleep(ctx, 500*time.Millisecond) == nil {
-		current := t.digest()
-		if settled := current == previous; !settled || current == served {
-			previous = current
+	data, err := files.ReadFile(t.ClientCAFile)
+	if err != nil {
+		return err
+	}
+	if err := CheckPEM(t.ClientCAFile, data); err != nil {
+		return err
+	}
+	_, err = certs.Parse(t.ClientCAFile, data)
+	return err
+}
+
+// CheckPEM rejects certificate files that package certs can read and Envoy cannot.
+// Go skips a damaged block, where Envoy refuses the whole file. Envoy also does
+// not see a block that follows a byte order mark. The file's name is only for errors.
+func CheckPEM(file string, data []byte) error {
+	if err := certs.CheckComplete(file, data); err != nil {
+		return err
+	}
+	blocks, certificates := 0, 0
+	for block, rest := pem.Decode(data); block != nil; block, rest = pem.Decode(rest) {
+		blocks++
+		if block.Type != "CERTIFICATE" {
 			continue
 		}
-		served = current
-		err := t.Check()
+		certificates++
+		// Only the outer structure is checked. Go's X.509 parser rejects some old roots that Envoy accepts.
+		var certificate struct{ Body, Algorithm, Signature asn1.RawValue }
+		if _, err := asn1.Unmarshal(block.Bytes, &certificate); err != nil {
+			return fmt.Errorf("%s holds a damaged certificate", file)
+		}
+	}
+	started := 0
+	for line := range bytes.Lines(data) {
+		if bytes.HasPrefix(line, []byte("-----BEGIN ")) {
+			started++
+		}
+	}
+	if blocks < started {
+		return fmt.Errorf("%s holds a damaged PEM block", file)
+	}
+	if certificates == 0 && !bytes.Equal(bom.Decode(data), data) {
+		return fmt.Errorf("%s starts with a byte order mark, which Envoy cannot read: save it as UTF-8 without one", file)
+	}
+	return nil
+}
+
+// Watch makes Envoy reload the files whenever they change, until ctx ends.
+// Envoy itself notices only renames, so it would miss a file that is rewritten,
+// or relinked as certbot does.
+func (t TLS) Watch(ctx context.Context, log *slog.Logger) {
+	// The files may have changed since Envoy read them.
+	initial := filewatch.Snapshot{}
+	if _, err := t.load(initial); err == nil {
+		_ = t.triggerReload() // If this keeps failing, the next change logs it.
+	}
+	for _, err := range filewatch.Changes(ctx, 500*time.Millisecond, initial, t.load) {
 		if err == nil {
-			err = t.pullTrigger()
+			err = t.triggerReload()
 		}
 		if err != nil {
 			log.Warn("keeping the old certificate until the TLS files are corrected", "error", err)
@@ -85,14 +119,6 @@ func (t TLS) Follow(ctx context.Context, log *slog.Logger) {
 	}
 }
 
-func (t TLS) pullTrigger() error {
-	return renameio.WriteFile(filepath.Join(t.Trigger, "renewed"), nil, 0o600, renameio.WithTempDir(t.Trigger))
-}
-
-func (t TLS) digest() (sums [3][sha256.Size]byte) {
-	for i, file := range []string{t.CertFile, t.KeyFile, t.ClientCAFile} {
-		data, _ := os.ReadFile(file) // a missing file is a state like any other, which Check reports
-		sums[i] = sha256.Sum256(data)
-	}
-	return sums
+func (t TLS) triggerReload() error {
+	return renameio.WriteFile(filepath.Join(t.WatchedDir, "renewed"), nil, 0o600, renameio.WithTempDir(t.WatchedDir))
 }

@@ -7,19 +7,22 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"golang.org/x/text/encoding/unicode"
 	"google.golang.org/grpc"
 
 	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
+	"mcpgate/internal/bom"
 	"mcpgate/internal/testkit"
 )
 
-// peerEcho answers each request with the identity that Envoy gave it.
+// peerEcho responds to each request with the client identity that Envoy reported.
 type peerEcho struct {
 	extprocv3.UnimplementedExternalProcessorServer
 }
@@ -37,7 +40,7 @@ func (peerEcho) Process(stream extprocv3.ExternalProcessor_ProcessServer) error 
 
 func TestOnlyAVerifiedCertificateNamesThePeer(t *testing.T) {
 	const id, refused = "spiffe://example.org/agent", "(refused)"
-	server, known, stranger := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, id), testkit.NewCertificate(t, id)
+	server, known, untrusted := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, id), testkit.NewCertificate(t, id)
 	authorities := t.TempDir()
 	trust := func(pem string) { testkit.WriteVolume(t, authorities, map[string]string{"ca.crt": pem}) }
 	trust(known.Files(t)["tls.crt"])
@@ -54,13 +57,13 @@ func TestOnlyAVerifiedCertificateNamesThePeer(t *testing.T) {
 		}
 		return r.Body
 	}
-	if got, want := [3]string{peer(known.Certificate), peer(tls.Certificate{}), peer(stranger.Certificate)}, [3]string{id, "", refused}; got != want {
-		t.Fatalf("a known certificate, none and a stranger's gave %q, want %q", got, want)
+	if got, want := [3]string{peer(known.Certificate), peer(tls.Certificate{}), peer(untrusted.Certificate)}, [3]string{id, "", refused}; got != want {
+		t.Fatalf("a known certificate, none and an untrusted one gave %q, want %q", got, want)
 	}
 
-	trust(stranger.Files(t)["tls.crt"])
+	trust(untrusted.Files(t)["tls.crt"])
 	testkit.Eventually(t, "the new authority has replaced the old", func() bool {
-		return peer(stranger.Certificate) == id && peer(known.Certificate) == refused
+		return peer(untrusted.Certificate) == id && peer(known.Certificate) == refused
 	})
 
 	// Whether Envoy keeps the last authority or has none, it must not accept everyone.
@@ -107,4 +110,50 @@ func startEcho(t *testing.T, files envoy.TLS) (url string) {
 	}
 	t.Cleanup(proxy.Stop)
 	return "https://" + proxy.Addr.String() + "/mcp"
+}
+
+// Check must accept a CA file exactly when Envoy does.
+func TestCheckAgreesWithEnvoy(t *testing.T) {
+	cert := testkit.NewCertificate(t, "localhost")
+	good := cert.Files(t)["tls.crt"]
+	lines := strings.SplitAfter(good, "\n")
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(good)
+	if err != nil {
+		t.Fatal(err)
+	}
+	for name, c := range map[string]struct {
+		pem   string
+		valid bool
+	}{
+		"plain":                       {good, true},
+		"CRLF":                        {strings.ReplaceAll(good, "\n", "\r\n"), true},
+		"byte order mark and comment": {bom.Mark + "# Our CA\n" + good, true},
+		"byte order mark":             {bom.Mark + good, false},
+		"UTF-16":                      {utf16, false},
+		"no certificate":              {"text\n", false},
+		"last block cut short":        {good + good[:100], false},
+		"first block cut short":       {good[:100] + "\n" + good, false},
+		"bad base64":                  {good + lines[0] + "!" + strings.Join(lines[1:], ""), false},
+		"missing line":                {good + strings.Join(lines[:2], "") + strings.Join(lines[3:], ""), false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			caFile := filepath.Join(t.TempDir(), "ca.pem")
+			if err := os.WriteFile(caFile, []byte(c.pem), 0o600); err != nil {
+				t.Fatal(err)
+			}
+			files := envoy.TLS{CertFile: cert.CertFile, KeyFile: cert.KeyFile, ClientCAFile: caFile}
+			if err := files.Check(); (err == nil) != c.valid {
+				t.Errorf("Check returned %v, want valid = %t", err, c.valid)
+			}
+			// Envoy gets the file as an upstream's CA, which it loads while it validates the configuration.
+			out, err := validate(t, envoy.Config{
+				Listen: envoy.Address{Host: "127.0.0.1"}, Processor: envoy.Address{Host: "127.0.0.1", Port: 1},
+				Endpoints: []envoy.Endpoint{endpoint(t, "api", "/mcp", "https://127.0.0.1:1", caFile)},
+				Timeout:   time.Minute, MaxConnections: 10, MaxHeapBytes: 1 << 30,
+			})
+			if (err == nil) != c.valid {
+				t.Errorf("Envoy returned %v, want valid = %t:\n%s", err, c.valid, out)
+			}
+		})
+	}
 }

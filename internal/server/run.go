@@ -72,7 +72,7 @@ func Run(serving, draining context.Context, o RunOptions) error {
 	gatewayURL := baseURL("http", proxy.Addr)
 	if bootstrap.TLS != nil {
 		gatewayURL = baseURL("https", proxy.Addr)
-		go bootstrap.TLS.Follow(serving, o.Log)
+		go bootstrap.TLS.Watch(serving, o.Log)
 	}
 	if o.Config.UsesNotary() {
 		o.Notary.PublicURL = cmp.Or(o.Notary.PublicURL, gatewayURL)
@@ -104,7 +104,7 @@ func (o RunOptions) prepareEnvoy(ctx context.Context, bootstrap *envoy.Config, d
 	command := envoy.Command{Binary: binary, ConfigFile: filepath.Join(dir, "envoy.yaml"), AdminSocket: filepath.Join(dir, "admin"), Log: o.Log}
 	bootstrap.Admin = &envoy.Address{Socket: command.AdminSocket}
 	if bootstrap.TLS != nil {
-		bootstrap.TLS.Trigger = dir
+		bootstrap.TLS.WatchedDir = dir
 	}
 	if err := bootstrap.WriteFile(command.ConfigFile); err != nil {
 		return envoy.Command{}, TempDirError(err)

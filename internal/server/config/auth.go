@@ -10,6 +10,7 @@ import (
 	"github.com/spiffe/go-spiffe/v2/spiffeid"
 
 	"mcpgate/gate/identity"
+	"mcpgate/internal/certs"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -65,7 +66,7 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 	case service != nil && service.Scheme != "https":
 		ca.Mistakef("caFile has no effect on an http URL: use https, or remove caFile")
 	default:
-		_, id.Roots = l.caFile(ca)
+		_, id.Roots = l.caFile(ca, certs.CheckComplete)
 	}
 	headers, taken := n.Get("headers"), map[string]bool{}
 	if id.Headers = l.headers(headers, taken); taken["authorization"] {
@@ -103,7 +104,7 @@ func (l *loader) oauth(n *yamlfile.Node, path string) *OAuth {
 	for _, scope := range n.Get("scopes").Items() {
 		o.Scopes = append(o.Scopes, scope.Text())
 	}
-	_, o.Roots = l.caFile(n.Get("caFile"))
+	_, o.Roots = l.caFile(n.Get("caFile"), certs.CheckComplete)
 	return o
 }
 

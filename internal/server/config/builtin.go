@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/net/http/httpguts"
 
+	"mcpgate/internal/filewatch"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -24,7 +25,7 @@ func Builtin(apiURL, forwardToken string) (*Config, error) {
 	if !httpguts.ValidHeaderFieldValue(token) {
 		return nil, errors.New("KENWEA_INTERNAL_FORWARD_TOKEN holds a line break or a control character: set it to the token alone")
 	}
-	config, err := load(yamlfile.Parse("builtin config", kenwea), files{}, func(string) (string, bool) { return apiURL, true })
+	config, err := load(yamlfile.Parse("builtin config", kenwea), filewatch.Snapshot{}, func(string) (string, bool) { return apiURL, true })
 	if err != nil {
 		return nil, err
 	}

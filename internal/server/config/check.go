@@ -6,12 +6,13 @@ import (
 	"strings"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/internal/filewatch"
 	"mcpgate/internal/yamlfile"
 )
 
 // Check loads a config, or a catalog by itself, and says what it holds.
 func Check(file string) (summary string, err error) {
-	data, err := files{}.read(file)
+	data, err := readFile(filewatch.Snapshot{}, file)
 	if err != nil {
 		return "", err
 	}
@@ -23,7 +24,7 @@ func Check(file string) (summary string, err error) {
 		}
 		return fmt.Sprintf("%s: catalog %q with %s", file, c.Name, count(len(c.Tools), "tool")), nil
 	}
-	config, err := load(f, files{}, os.LookupEnv)
+	config, err := load(f, filewatch.Snapshot{}, os.LookupEnv)
 	if err != nil {
 		return "", err
 	}

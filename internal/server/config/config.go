@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/internal/filewatch"
 )
 
 // A Config is everything that one gateway serves.
@@ -18,7 +19,7 @@ type Config struct {
 	Version string
 
 	file  string // empty for the built-in config
-	files files
+	files filewatch.Snapshot
 }
 
 // UsesNotary reports whether some endpoint needs the sidecar.

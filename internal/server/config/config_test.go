@@ -104,6 +104,8 @@ func TestMistakes(t *testing.T) {
 	t.Setenv("TWO_LINES", "secret\nmore")
 	write(t, "shop.yaml", shop)
 	write(t, "tenant.yaml", shop+"  - {name: get, description: Get., route: GET /, headers: {tenant: X_Tenant}, input: {type: object, properties: {tenant: {type: string}}}}\n")
+	write(t, "cut.pem", "-----BEGIN CERTIFICATE-----\nMIIB")
+	write(t, "windows.pem", "\ufeff-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n")
 	write(t, "broken.yaml", shop+"timeout: soon\n")
 	write(t, "roles.yaml", shop+"access: {staff: {require: actor.role == 'staff' && policy.active}}\n")
 	write(t, "scoped.yaml", shop+"  - {name: buy, description: Buy., route: POST /orders, scopes: [buy]}\n")

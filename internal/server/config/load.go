@@ -3,6 +3,7 @@ package config
 import (
 	_ "embed"
 	"errors"
+	"fmt"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -10,6 +11,7 @@ import (
 	"strings"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/internal/filewatch"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -21,24 +23,34 @@ var (
 
 // Load reads a config and its catalogs. Once the file could be opened, the
 // error is a [yamlfile.Mistakes] that holds the mistakes of them all.
-func Load(file string) (*Config, error) { return files{}.load(file) }
+func Load(file string) (*Config, error) { return loadFile(file, filewatch.Snapshot{}) }
 
-func (f files) load(file string) (*Config, error) {
-	data, err := f.read(file)
+// loadFile records every file that it reads in files, even if it fails.
+func loadFile(file string, files filewatch.Snapshot) (*Config, error) {
+	data, err := readFile(files, file)
 	if err != nil {
 		return nil, err
 	}
-	config, err := load(yamlfile.Parse(file, data), f, os.LookupEnv)
-	if err == nil {
-		config.file, config.files, config.Version = file, f, f.version()
+	config, err := load(yamlfile.Parse(file, data), files, os.LookupEnv)
+	if err != nil {
+		return nil, err
 	}
-	return config, err
+	config.file, config.files, config.Version = file, files, files.Version()
+	return config, nil
+}
+
+func readFile(files filewatch.Snapshot, name string) ([]byte, error) {
+	data, err := files.ReadFile(name)
+	if err != nil {
+		return nil, fmt.Errorf("%w: check the path", err)
+	}
+	return data, nil
 }
 
 // A loader holds what the endpoints of one file share.
 type loader struct {
 	dir        string
-	files      files
+	files      filewatch.Snapshot
 	lookupEnv  func(string) (string, bool)
 	catalogs   map[string]*catalogfile.File // nil for one with mistakes
 	inCatalog  yamlfile.Mistakes
@@ -47,10 +59,10 @@ type loader struct {
 	identifies map[string]*Identify // by endpoint
 }
 
-func load(f *yamlfile.File, read files, lookupEnv func(string) (string, bool)) (*Config, error) {
+func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool)) (*Config, error) {
 	f.Validate(format)
 	l := &loader{
-		dir: filepath.Dir(f.Name), files: read, lookupEnv: lookupEnv,
+		dir: filepath.Dir(f.Name), files: files, lookupEnv: lookupEnv,
 		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
 	}
 	config := &Config{}
@@ -148,7 +160,7 @@ func (l *loader) readCatalog(source string) (*catalogfile.File, error) {
 	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
 		return catalogfile.Builtin(name)
 	}
-	data, err := l.files.read(l.resolve(source))
+	data, err := readFile(l.files, l.resolve(source))
 	if err != nil {
 		return nil, err
 	}

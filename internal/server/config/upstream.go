@@ -12,6 +12,8 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"mcpgate/catalog"
+	"mcpgate/envoy"
+	"mcpgate/internal/certs"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -23,7 +25,7 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 	}
 	var u Upstream
 	_, u.URL = l.url(n.Get("url"), "upstream.url")
-	u.CAFile, u.Roots = l.caFile(n.Get("caFile"))
+	u.CAFile, u.Roots = l.caFile(n.Get("caFile"), envoy.CheckPEM)
 	if u.URL != nil && u.URL.Scheme != "https" {
 		n.Get("caFile").Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
 	}
@@ -83,20 +85,24 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// caFile returns an absolute path, because Envoy reads the file too.
-func (l *loader) caFile(n *yamlfile.Node) (string, *x509.CertPool) {
+// caFile loads the CA file that n names, if it passes check. The path that it
+// returns is absolute, because Envoy reads an upstream's file too.
+func (l *loader) caFile(n *yamlfile.Node, check func(file string, data []byte) error) (string, *x509.CertPool) {
 	if n.Text() == "" || l.outlining() {
 		return "", nil
 	}
-	roots := x509.NewCertPool()
-	file, absErr := filepath.Abs(l.resolve(n.Text()))
-	pem, err := l.files.read(l.resolve(n.Text()))
-	if err = errors.Join(absErr, err); err != nil {
+	file := l.resolve(n.Text())
+	absolute, absErr := filepath.Abs(file)
+	data, readErr := readFile(l.files, file)
+	if err := errors.Join(absErr, readErr, check(file, data)); err != nil {
 		n.Mistakef("caFile: %v", err)
-	} else if !roots.AppendCertsFromPEM(pem) {
+		return "", nil
+	}
+	roots, err := certs.Parse(file, data)
+	if err != nil {
 		n.Mistakef("caFile %q holds no certificate: give one in PEM form", n.Text())
 	}
-	return file, roots
+	return absolute, roots
 }
 
 func checkHeaderName(at *yamlfile.Node, name string, taken map[string]bool) {
