@@ -15,7 +15,7 @@ import (
 // An Admin is a client of Envoy's admin interface.
 type Admin struct{ client *http.Client }
 
-// NewAdmin reaches the interface on a Unix socket.
+// NewAdmin returns a client of the admin interface on a Unix socket.
 func NewAdmin(socket string) Admin {
 	return Admin{&http.Client{Transport: &http.Transport{
 		DisableKeepAlives: true,
@@ -25,32 +25,34 @@ func NewAdmin(socket string) Admin {
 	}}}
 }
 
-// ServeMetrics answers with Envoy's statistics in Prometheus's format. Nothing
-// of the request reaches the admin interface.
+// ServeMetrics responds with Envoy's statistics in Prometheus's format. No part
+// of the request is passed to the admin interface.
 func (a Admin) ServeMetrics(w http.ResponseWriter, r *http.Request) {
-	stats, err := a.ask(r.Context(), http.MethodGet, "/stats/prometheus")
+	stats, err := a.request(r.Context(), http.MethodGet, "/stats/prometheus")
 	if err != nil {
 		http.Error(w, "Envoy is not answering: "+err.Error(), http.StatusServiceUnavailable)
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
-	_, _ = io.WriteString(w, stats) // the scraper has gone
+	_, _ = io.WriteString(w, stats) // An error means that the scraper has disconnected.
 }
 
-// Drain asks clients to close their connections, goes on accepting new ones for
+// Drain asks clients to close their connections, keeps accepting new ones for
 // delay, then closes the listener and waits until no call is in flight.
 func (a Admin) Drain(ctx context.Context, delay time.Duration) error {
-	if err := a.discourageClients(ctx); err != nil {
+	// A graceful drain makes every response close its connection, with Connection: close or GOAWAY.
+	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners?graceful&skip_exit"); err != nil {
 		return err
 	}
 	if err := sleep(ctx, delay); err != nil {
 		return err
 	}
-	if err := a.closeListener(ctx); err != nil {
+	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners"); err != nil {
 		return err
 	}
-	// One quiet reading is not enough: a client that has just connected has yet to send its request.
-	for quiet := 0; quiet < 4; quiet++ {
+	// Envoy must be idle several times in a row, because a client that has just
+	// connected may not have sent its request yet.
+	for idle := 0; idle < 4; {
 		if err := sleep(ctx, 25*time.Millisecond); err != nil {
 			return err
 		}
@@ -59,7 +61,9 @@ func (a Admin) Drain(ctx context.Context, delay time.Duration) error {
 			return err
 		}
 		if busy {
-			quiet = -1
+			idle = 0
+		} else {
+			idle++
 		}
 	}
 	return nil
@@ -74,33 +78,22 @@ func sleep(ctx context.Context, d time.Duration) error {
 	}
 }
 
-// listener returns the bound address, or an error while Envoy is not ready.
-func (a Admin) listener(ctx context.Context) (netip.AddrPort, error) {
-	if _, err := a.ask(ctx, http.MethodGet, "/ready"); err != nil {
+// listenAddress returns the address that Envoy has bound, or an error while Envoy is not ready.
+func (a Admin) listenAddress(ctx context.Context) (netip.AddrPort, error) {
+	if _, err := a.request(ctx, http.MethodGet, "/ready"); err != nil {
 		return netip.AddrPort{}, err
 	}
-	line, err := a.ask(ctx, http.MethodGet, "/listeners")
+	line, err := a.request(ctx, http.MethodGet, "/listeners")
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
 	return netip.ParseAddrPort(strings.TrimPrefix(strings.TrimSpace(line), "mcp::"))
 }
 
-// discourageClients makes every answer end its connection, by Connection: close or GOAWAY.
-func (a Admin) discourageClients(ctx context.Context) error {
-	_, err := a.ask(ctx, http.MethodPost, "/drain_listeners?graceful&skip_exit")
-	return err
-}
-
-func (a Admin) closeListener(ctx context.Context) error {
-	_, err := a.ask(ctx, http.MethodPost, "/drain_listeners")
-	return err
-}
-
-// busy reports whether a request is open, or an answer is still being written.
+// busy reports whether a request is open, or a response is still being written.
 func (a Admin) busy(ctx context.Context) (bool, error) {
 	const gauges = `^(http\.mcp\.downstream_(rq_active|cx_tx_bytes_buffered)|http2\.streams_active)$`
-	stats, err := a.ask(ctx, http.MethodGet, "/stats?filter="+url.QueryEscape(gauges))
+	stats, err := a.request(ctx, http.MethodGet, "/stats?filter="+url.QueryEscape(gauges))
 	for line := range strings.Lines(stats) {
 		if !strings.HasSuffix(line, ": 0\n") {
 			return true, nil
@@ -109,7 +102,7 @@ func (a Admin) busy(ctx context.Context) (bool, error) {
 	return false, err
 }
 
-func (a Admin) ask(ctx context.Context, method, path string) (string, error) {
+func (a Admin) request(ctx context.Context, method, path string) (string, error) {
 	req, err := http.NewRequestWithContext(ctx, method, "http://envoy"+path, nil)
 	if err != nil {
 		return "", err

@@ -2,8 +2,8 @@ package envoy
 
 import "syscall"
 
-// Its own process group keeps a terminal's Ctrl-C from Envoy, which would stop
-// without draining. The death signal covers a parent that is killed.
+// childAttributes puts Envoy in its own process group, because a terminal's Ctrl-C
+// would stop it without a drain. The kernel kills Envoy if this process is killed.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true, Pdeathsig: syscall.SIGKILL}
 }

@@ -4,8 +4,8 @@ package envoy
 
 import "syscall"
 
-// Its own process group keeps a terminal's Ctrl-C from Envoy, which would stop
-// without draining.
+// childAttributes puts Envoy in its own process group, because a terminal's Ctrl-C
+// would stop it without a drain.
 func childAttributes() *syscall.SysProcAttr {
 	return &syscall.SysProcAttr{Setpgid: true}
 }

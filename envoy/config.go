@@ -4,11 +4,16 @@ package envoy
 
 import (
 	"bytes"
+	"cmp"
 	_ "embed"
 	"errors"
 	"io"
+	"net"
+	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
+	"strings"
 	"text/template"
 	"time"
 
@@ -29,7 +34,7 @@ type Config struct {
 	TrustedHops uint
 	// ProxyProtocol makes every connection begin with a PROXY header, which names the client.
 	ProxyProtocol bool
-	// Timeout must be above every tool's own limit, which the processor sets on each call.
+	// Timeout must exceed the timeout of every tool. The processor sets the tool's own on each call.
 	Timeout        time.Duration
 	MaxConnections uint
 	MaxHeapBytes   uint64
@@ -60,7 +65,7 @@ func (c Config) Render(w io.Writer) error {
 }
 
 // WriteFile is [Config.Render] into a file. TLS adds files beside it, because
-// Envoy follows the renewal only of a secret that has a file of its own.
+// Envoy reloads a renewed certificate only if its secret is defined in a separate file.
 func (c Config) WriteFile(file string) error {
 	files := map[string]string{"bootstrap": file}
 	if c.TLS != nil {
@@ -74,17 +79,75 @@ func (c Config) WriteFile(file string) error {
 		if err := c.execute(&yaml, name, file); err != nil {
 			return err
 		}
-		if err := os.WriteFile(path, yaml.Bytes(), 0o644); err != nil { // they name secrets, and hold none
+		if err := os.WriteFile(path, yaml.Bytes(), 0o644); err != nil { // The files hold the paths of secrets, but no secrets.
 			return err
 		}
 	}
 	return nil
 }
 
+type templateData struct {
+	Config
+	File                                           string // the path of the main configuration file
+	TimeoutSeconds, MaxRequestBytes, MaxReplyBytes int
+}
+
 func (c Config) execute(w io.Writer, name, file string) error {
-	return templates.ExecuteTemplate(w, name, struct {
-		Config
-		File                                           string
-		TimeoutSeconds, MaxRequestBytes, MaxReplyBytes int
-	}{c, file, int(c.Timeout.Seconds()), mcpcore.MaxRequestBytes, mcpcore.MaxReplyBytes})
+	return templates.ExecuteTemplate(w, name, templateData{
+		Config: c, File: file, TimeoutSeconds: int(c.Timeout.Seconds()),
+		MaxRequestBytes: mcpcore.MaxRequestBytes, MaxReplyBytes: mcpcore.MaxReplyBytes,
+	})
+}
+
+// An Endpoint is the routes of one MCP endpoint and the cluster behind them.
+type Endpoint struct {
+	Cluster string
+	Paths   []string
+	// OpenPaths may be read with GET by anyone. They bypass the processor.
+	OpenPaths []string
+	Upstream  Address
+	Authority string // the Host header that the upstream sees
+	CAFile    string // empty for plain HTTP
+}
+
+// NewEndpoint routes path to upstream. An https upstream is verified against
+// caFile or, if that is empty, the system's roots.
+func NewEndpoint(name, path string, upstream *url.URL, caFile string) (Endpoint, error) {
+	base := strings.TrimSuffix(path, "/")
+	e := Endpoint{
+		Cluster:   "upstream_" + name,
+		Paths:     slices.Compact([]string{cmp.Or(base, "/"), base + "/", base + "/health", "/.well-known/oauth-protected-resource" + base}),
+		Authority: upstream.Host,
+	}
+	port := "80"
+	var err error
+	if upstream.Scheme == "https" {
+		port = "443"
+		e.CAFile, err = trustedCAFile(caFile)
+		if err != nil {
+			return Endpoint{}, err
+		}
+	}
+	e.Upstream, err = ParseAddress(net.JoinHostPort(upstream.Hostname(), cmp.Or(upstream.Port(), port)))
+	return e, err
+}
+
+// systemRoots are the usual CA bundles. Envoy cannot find the system's roots itself.
+var systemRoots = []string{
+	"/etc/ssl/certs/ca-certificates.crt", // Debian, Alpine, Envoy's image
+	"/etc/pki/tls/certs/ca-bundle.crt",   // Fedora
+	"/etc/ssl/ca-bundle.pem",             // SUSE
+	"/etc/ssl/cert.pem",                  // macOS
+}
+
+func trustedCAFile(caFile string) (string, error) {
+	if file := cmp.Or(caFile, os.Getenv("SSL_CERT_FILE")); file != "" {
+		return filepath.Abs(file)
+	}
+	for _, file := range systemRoots {
+		if _, err := os.Stat(file); err == nil {
+			return file, nil
+		}
+	}
+	return "", errors.New("no system certificates to verify an https upstream with: install ca-certificates, or set SSL_CERT_FILE")
 }

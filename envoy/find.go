@@ -16,14 +16,14 @@ import (
 // Before 1.39, ext_proc let a request through when it could not create its gRPC client.
 const oldestMinor = 39
 
-const howToGet = "Run `make envoy` in mcpgate's source folder, put Envoy 1.39 or newer on PATH, or name one with --envoy or MCPGATE_ENVOY"
+const installHint = "Run `make envoy` in mcpgate's source folder, put Envoy 1.39 or newer on PATH, or name one with --envoy or MCPGATE_ENVOY"
 
-// Find returns the path of an Envoy that is new enough: the named one or, with
-// no name, the first on PATH, beside this program, or in the user's data folder.
+// Find returns the path of an Envoy that is new enough: the named one or, if
+// named is empty, the first on PATH, beside this program or in the user's data folder.
 func Find(ctx context.Context, named string) (string, error) {
 	candidates := []string{named}
 	if named == "" {
-		candidates = usualPlaces()
+		candidates = searchPaths()
 	}
 	var tried strings.Builder
 	for _, candidate := range candidates {
@@ -38,18 +38,18 @@ func Find(ctx context.Context, named string) (string, error) {
 		}
 		return path, nil
 	}
-	return "", fmt.Errorf("found no usable Envoy:\n%s%s", &tried, howToGet)
+	return "", fmt.Errorf("found no usable Envoy:\n%s%s", &tried, installHint)
 }
 
-func usualPlaces() []string {
-	places := []string{"envoy"}
+func searchPaths() []string {
+	paths := []string{"envoy"}
 	if self, err := os.Executable(); err == nil {
 		dir := filepath.Dir(self)
-		places = append(places, filepath.Join(dir, "..", ".tools", "envoy"), filepath.Join(dir, "envoy"))
+		paths = append(paths, filepath.Join(dir, "..", ".tools", "envoy"), filepath.Join(dir, "envoy"))
 	}
 	// `make envoy` leaves a copy here for a binary from `go install`.
 	data := cmp.Or(os.Getenv("XDG_DATA_HOME"), filepath.Join(os.Getenv("HOME"), ".local", "share"))
-	return append(places, filepath.Join(data, "mcpgate", "envoy"))
+	return append(paths, filepath.Join(data, "mcpgate", "envoy"))
 }
 
 var versionLine = regexp.MustCompile(`version: \w+/(1\.(\d+)\.\d+)`)

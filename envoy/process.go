@@ -54,14 +54,15 @@ func (c Command) Start(ctx context.Context) (*Process, error) {
 
 	started := make(chan error)
 	go func() {
-		// Linux sends the parent-death signal when the starting thread ends.
+		// Linux sends the parent-death signal when the thread that started the
+		// child ends, so this goroutine keeps its thread until Envoy has exited.
 		runtime.LockOSThread()
 		err := p.cmd.Start()
 		started <- err
 		if err != nil {
 			return
 		}
-		last := relay(stderr, c.Log)
+		last := logOutput(stderr, c.Log)
 		_ = p.cmd.Wait() // ProcessState says how it ended.
 		p.err = fmt.Errorf("the Envoy process ended (%v)%s", p.cmd.ProcessState, last)
 		close(p.exited)
@@ -76,11 +77,13 @@ func (c Command) Start(ctx context.Context) (*Process, error) {
 	return p, nil
 }
 
-// relay logs what Envoy prints, and returns the last line as a suffix for an error.
-func relay(output io.Reader, log *slog.Logger) (last string) {
-	for lines := bufio.NewReader(output); ; {
+// logOutput logs what Envoy prints, and returns the last line as a suffix for an error.
+func logOutput(output io.Reader, log *slog.Logger) (last string) {
+	lines := bufio.NewReader(output)
+	for {
 		line, err := lines.ReadString('\n')
-		if line = strings.TrimSpace(line); line != "" {
+		line = strings.TrimSpace(line)
+		if line != "" {
 			log.Warn("envoy", "output", line)
 			last = ": " + line
 		}
@@ -92,8 +95,9 @@ func relay(output io.Reader, log *slog.Logger) (last string) {
 
 func (p *Process) awaitListener(ctx context.Context) error {
 	for {
-		var err error
-		if p.Addr, err = p.listener(ctx); err == nil {
+		addr, err := p.listenAddress(ctx)
+		if err == nil {
+			p.Addr = addr
 			return nil
 		}
 		select {
@@ -109,14 +113,14 @@ func (p *Process) awaitListener(ctx context.Context) error {
 // PID returns the process id.
 func (p *Process) PID() int { return p.cmd.Process.Pid }
 
-// Wait blocks until Envoy ends, and says how it did. It never returns nil.
+// Wait blocks until Envoy exits, and returns an error that describes the exit. It never returns nil.
 func (p *Process) Wait() error {
 	<-p.exited
 	return p.err
 }
 
-// Stop ends Envoy at once. It keeps no state, so nothing is lost but the calls
-// that [Admin.Drain] would have waited for.
+// Stop kills Envoy. Envoy keeps no state, so only the calls in flight are lost.
+// Call [Admin.Drain] first to wait for them.
 func (p *Process) Stop() {
 	_ = p.cmd.Process.Kill() // It may have ended already.
 	<-p.exited

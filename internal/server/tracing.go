@@ -17,8 +17,8 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-// newTracing returns nil unless OpenTelemetry's variables say where traces go.
-// Left to itself, the exporter would try localhost for ever.
+// newTracing returns nil unless the OTEL_ variables name a destination. By
+// default the exporter would keep trying to reach localhost.
 func newTracing(ctx context.Context, version string, log *slog.Logger) (*sdktrace.TracerProvider, error) {
 	destination := cmp.Or(os.Getenv("OTEL_TRACES_EXPORTER"), os.Getenv("OTEL_EXPORTER_OTLP_TRACES_ENDPOINT"), os.Getenv("OTEL_EXPORTER_OTLP_ENDPOINT"), "none")
 	if destination == "none" || strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true") {
@@ -34,8 +34,8 @@ func newTracing(ctx context.Context, version string, log *slog.Logger) (*sdktrac
 	return sdktrace.NewTracerProvider(sdktrace.WithBatcher(exporter), sdktrace.WithResource(service)), nil
 }
 
-// newExporter stands in for contrib's autoexport, which would link every
-// exporter of logs and metrics too.
+// newExporter chooses the exporter from the OTEL_ variables. OpenTelemetry's
+// autoexport does the same, but would link in every log and metric exporter too.
 func newExporter(ctx context.Context) (sdktrace.SpanExporter, error) {
 	protocol := cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_TRACES_PROTOCOL"), os.Getenv("OTEL_EXPORTER_OTLP_PROTOCOL"), "http/protobuf")
 	switch kind := cmp.Or(os.Getenv("OTEL_TRACES_EXPORTER"), "otlp") + " over " + protocol; kind {

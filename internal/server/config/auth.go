@@ -14,24 +14,25 @@ import (
 	"mcpgate/internal/yamlfile"
 )
 
-// Auth is how callers are told apart. At most one field is set; with none, all are anonymous.
+// Auth is how an endpoint authenticates callers. At most one field is set. With none, all callers are anonymous.
 type Auth struct {
 	Identify *Identify
 	OAuth    *OAuth
 	SPIFFE   *identity.SPIFFE
-	// SameAs names an earlier endpoint whose callers these are. Their keys
-	// belong to that endpoint's upstream, and are not sent to this one.
+	// SameAs names an earlier endpoint whose authentication this one reuses. The
+	// callers' keys belong to that endpoint's upstream, and are not sent to this one's.
 	SameAs string
 }
 
-// Identify is a route that says whom a key belongs to.
+// Identify is an HTTP route that returns the owner of a key.
 type Identify struct {
-	// Path is below the upstream's URL. If it is empty, URL is another service's route.
+	// Exactly one is set: Path for a route of the upstream, or URL for a route of another service.
 	Path, URL string
-	// Roots verify that service, and are nil for the system's.
-	Roots      *x509.CertPool
+	// Roots verify the other service. They are nil for the system's authorities.
+	Roots *x509.CertPool
+	// ForwardKey sends each caller's key to the upstream too.
 	ForwardKey bool
-	// Headers go with each question, unless the upstream's do. Their values are secrets.
+	// Headers are sent with each identify request that does not get the upstream's headers. Their values are secrets.
 	Headers map[string]string
 	identity.Mapping
 }
@@ -43,25 +44,30 @@ type OAuth struct {
 }
 
 func (l *loader) auth(n *yamlfile.Node, path string) Auth {
-	return Auth{l.identify(n.Get("identify")), l.oauth(n.Get("oauth"), path), spiffe(n.Get("spiffe")), n.Get("sameAs").Text()}
+	return Auth{
+		Identify: l.identify(n.Get("identify")),
+		OAuth:    l.oauth(n.Get("oauth"), path),
+		SPIFFE:   spiffe(n.Get("spiffe")),
+		SameAs:   n.Get("sameAs").Text(),
+	}
 }
 
 func (l *loader) identify(n *yamlfile.Node) *Identify {
 	if n == nil {
 		return nil
 	}
-	path, other := n.Get("path"), n.Get("url")
-	id := &Identify{Path: path.Text(), ForwardKey: n.Get("forwardKey").Bool(other == nil), Mapping: mapping(n)}
-	if (path == nil) == (other == nil) {
+	path, serviceURL := n.Get("path"), n.Get("url")
+	id := &Identify{Path: path.Text(), ForwardKey: n.Get("forwardKey").Bool(serviceURL == nil), Mapping: mapping(n)}
+	if (path == nil) == (serviceURL == nil) {
 		n.Mistakef("identify needs either path, for a route of the upstream, or url, for one of another service")
 	}
 	if parsed, err := url.Parse(id.Path); err != nil || !strings.HasPrefix(id.Path, "/") || parsed.EscapedPath() != id.Path {
 		path.Mistakef("identify.path must be a path below upstream.url, such as /whoami, with no query")
 	}
 	var service *url.URL
-	id.URL, service = l.url(other, "identify.url")
+	id.URL, service = l.url(serviceURL, "identify.url")
 	switch ca := n.Get("caFile"); {
-	case other == nil:
+	case serviceURL == nil:
 		ca.Mistakef("identify.path is reached as the upstream is: set upstream.caFile instead")
 	case service != nil && service.Scheme != "https":
 		ca.Mistakef("caFile has no effect on an http URL: use https, or remove caFile")
@@ -69,7 +75,8 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 		_, id.Roots = l.caFile(ca, certs.CheckComplete)
 	}
 	headers, taken := n.Get("headers"), map[string]bool{}
-	if id.Headers = l.headers(headers, taken); taken["authorization"] {
+	id.Headers = l.headers(headers, taken)
+	if taken["authorization"] {
 		headers.Mistakef("Authorization carries the caller's key to identify: send this secret in another header")
 	} else if path != nil && id.ForwardKey {
 		headers.Mistakef("this route gets upstream.headers, as every call does: move these there")
@@ -92,7 +99,8 @@ func (l *loader) oauth(n *yamlfile.Node, path string) *OAuth {
 	o.Issuer, _ = secure("issuer")
 	o.KeysURL, _ = secure("jwksUrl")
 	o.Audience, _ = l.expand(n.Get("audience"))
-	if _, o.URL = secure("resource"); o.URL != nil {
+	_, o.URL = secure("resource")
+	if o.URL != nil {
 		o.Audience = cmp.Or(o.Audience, o.URL.String())
 		if o.URL.Path != path {
 			n.Get("resource").Mistakef("oauth.resource is the URL at which clients reach this endpoint, so its path must be %s", path)
@@ -115,7 +123,9 @@ func spiffe(n *yamlfile.Node) *identity.SPIFFE {
 	s := &identity.SPIFFE{}
 	for _, item := range n.Get("allow").Items() {
 		pattern := strings.TrimSpace(item.Text())
-		if id, err := spiffeid.FromString(strings.TrimSuffix(pattern, "/*")); err != nil || id.Path() == "" && !strings.HasSuffix(pattern, "/*") {
+		prefix, wildcard := strings.CutSuffix(pattern, "/*")
+		id, err := spiffeid.FromString(prefix)
+		if err != nil || (id.Path() == "" && !wildcard) {
 			item.Mistakef("%q must be a workload's id, such as spiffe://cluster.local/ns/shop/sa/agent, or end in /* for all below it", pattern)
 		}
 		s.Allow = append(s.Allow, pattern)
@@ -123,7 +133,7 @@ func spiffe(n *yamlfile.Node) *identity.SPIFFE {
 	return s
 }
 
-// An attribute's name becomes part of a header's.
+// attributeName is strict because an actor attribute's name becomes part of a header name.
 var attributeName = regexp.MustCompile(`^[A-Za-z]\w*$`)
 
 func mapping(n *yamlfile.Node) identity.Mapping {
@@ -133,16 +143,17 @@ func mapping(n *yamlfile.Node) identity.Mapping {
 		if !attributeName.MatchString(attribute.Key) || taken[strings.ToLower(attribute.Key)] {
 			attribute.Mistakef("the attribute %q must be a name of letters, digits and underscores that differs from the others in more than case", attribute.Key)
 		}
-		m.Actor[attribute.Key], taken[strings.ToLower(attribute.Key)] = steps(attribute), true
+		m.Actor[attribute.Key] = fieldPath(attribute)
+		taken[strings.ToLower(attribute.Key)] = true
 	}
 	for _, attribute := range n.Get("policy").Members() {
-		m.Policy[attribute.Key] = identity.Test{Path: steps(cmp.Or(attribute.Get("at"), attribute)), Has: attribute.Get("has").Text()}
+		m.Policy[attribute.Key] = identity.Test{Path: fieldPath(cmp.Or(attribute.Get("at"), attribute)), Has: attribute.Get("has").Text()}
 	}
 	return m
 }
 
-// steps reads a dotted path, or a list for names that hold dots themselves.
-func steps(n *yamlfile.Node) (path []string) {
+// fieldPath reads a dotted path, or a list of names, which may then contain dots.
+func fieldPath(n *yamlfile.Node) (path []string) {
 	if n.Kind() != '[' {
 		return strings.Split(n.Text(), ".")
 	}

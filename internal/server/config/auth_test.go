@@ -20,7 +20,7 @@ func TestAuth(t *testing.T) {
 	}
 	for auth, want := range map[string]config.Auth{
 		`none`: {},
-		// An issuer's slash is part of its name, and a resource's is not.
+		// A trailing slash is kept on the issuer, and dropped from the resource.
 		`{oauth: {issuer: "https://id.example/", resource: "${PUBLIC}/mcp/"}}`: {OAuth: &config.OAuth{Resource: identity.Resource{
 			URL: resource, Issuer: "https://id.example/", Audience: "https://gw.example/mcp", Mapping: actorAt("sub"),
 		}}},

@@ -22,7 +22,7 @@ type Config struct {
 	files filewatch.Snapshot
 }
 
-// UsesNotary reports whether some endpoint needs the sidecar.
+// UsesNotary reports whether the notary is the upstream of any endpoint.
 func (c *Config) UsesNotary() bool {
 	return slices.ContainsFunc(c.Endpoints, func(e Endpoint) bool { return e.Upstream.Notary })
 }
@@ -36,7 +36,7 @@ type Endpoint struct {
 	Auth       Auth
 	Sessions   bool
 	Limits     Limits
-	// Origins are the lower-case hosts whose pages may call, beside loopback.
+	// Origins are the lower-case hosts whose web pages may call, in addition to loopback.
 	Origins []string
 	// Kenwea turns on the dialect that Kenwea's own clients speak.
 	Kenwea bool
@@ -45,7 +45,7 @@ type Endpoint struct {
 // ForwardsKey reports whether the upstream gets each caller's own key.
 func (e Endpoint) ForwardsKey() bool { return e.Auth.Identify != nil && e.Auth.Identify.ForwardKey }
 
-// Limits are an endpoint's own. One that is zero is left to the flags.
+// Limits override the flags for one endpoint. A zero field keeps the flag's value.
 type Limits struct {
 	Rate                     catalog.Rate
 	InFlight, CallerInFlight int
@@ -55,10 +55,10 @@ type Limits struct {
 type Upstream struct {
 	// URL's path has no trailing slash.
 	URL *url.URL
-	// CAFile and Roots, its contents, are unset for the system's authorities.
+	// Roots are the authorities in CAFile. Both are unset for the system's authorities.
 	CAFile string
 	Roots  *x509.CertPool
-	// Headers go with every request. Their values are secrets.
+	// Headers are sent with every request. Their values are secrets.
 	Headers map[string]string
 	// ClientAddressHeader, if set, names the header for the client's address.
 	ClientAddressHeader string

@@ -1,8 +1,13 @@
 package config
 
 import (
+	"errors"
 	"fmt"
+	"net/netip"
+	"net/url"
+	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"mcpgate/catalog"
@@ -11,11 +16,120 @@ import (
 	"mcpgate/internal/yamlfile"
 )
 
-// checkFit reports parts of an endpoint that are each right, and wrong together.
-func (l *loader) checkFit(n *yamlfile.Node, e Endpoint) {
+func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
+	e := Endpoint{
+		Name:     l.name(n.Get("name")),
+		Path:     l.path(n.Get("path")),
+		Catalog:  l.catalog(n.Get("catalog")),
+		Upstream: l.upstream(n.Get("upstream")),
+		Sessions: n.Get("sessions").Bool(false),
+		Limits:   limits(n.Get("limits")),
+		Origins:  origins(n.Get("origins")),
+		Kenwea:   n.Get("dialect").Text() == "kenwea",
+	}
+	e.Auth = l.auth(n.Get("auth"), e.Path)
+	l.checkConsistency(n, e)
+	return e
+}
+
+func limits(n *yamlfile.Node) (l Limits) {
+	if rate := n.Get("rate"); rate != nil {
+		if err := l.Rate.Set(rate.Text()); err != nil {
+			rate.Mistakef("%v", err)
+		}
+	}
+	count := func(field string) int {
+		whole, _ := strconv.ParseFloat(string(n.Get(field).JSON()), 64) // The schema has checked the number.
+		return int(whole)
+	}
+	l.InFlight, l.CallerInFlight = count("inFlight"), count("callerInFlight")
+	return l
+}
+
+func (l *loader) name(n *yamlfile.Node) string {
+	if line, taken := l.names[n.Text()]; taken {
+		n.Mistakef("the name %q is already used on line %d: rename one", n.Text(), line)
+	} else if n != nil {
+		l.names[n.Text()] = n.Line
+	}
+	return n.Text()
+}
+
+var endpointPath = regexp.MustCompile(`^(/\.?[\w~-][\w.~-]*)+$`)
+
+func (l *loader) path(n *yamlfile.Node) string {
+	path := strings.TrimRight(strings.TrimSpace(n.Text()), "/")
+	if !endpointPath.MatchString(path) {
+		n.Mistakef("path %q must be like /mcp/v1: segments of letters, digits and -._~, each after a slash", n.Text())
+		return path
+	}
+	for _, served := range []string{path, path + "/health"} {
+		if line, taken := l.paths[served]; taken {
+			n.Mistakef("the endpoint on line %d also serves %s: change one path", line, served)
+			break
+		}
+		l.paths[served] = n.Line
+	}
+	return path
+}
+
+func (l *loader) catalog(n *yamlfile.Node) *catalogfile.File {
+	source := n.Text()
+	if c, loaded := l.catalogs[source]; loaded || source == "" {
+		return c
+	}
+	c, err := l.readCatalog(source)
+	if mistakes, ok := errors.AsType[yamlfile.Mistakes](err); ok {
+		l.catalogMistakes = append(l.catalogMistakes, mistakes...)
+	} else if err != nil {
+		n.Mistakef("catalog: %v", err)
+		return nil
+	}
+	l.catalogs[source] = c
+	return c
+}
+
+func (l *loader) readCatalog(source string) (*catalogfile.File, error) {
+	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
+		return catalogfile.Builtin(name)
+	}
+	data, err := readFile(l.files, l.resolve(source))
+	if err != nil {
+		return nil, err
+	}
+	return catalogfile.Load(l.resolve(source), data)
+}
+
+var hostName = regexp.MustCompile(`^[a-z0-9_-]+(\.[a-z0-9_-]+)*$`)
+
+// origins reads a list of hosts. An entry with a scheme or a port is a mistake,
+// because the gateway compares only hosts and would allow more than the entry says.
+func origins(list *yamlfile.Node) []string {
+	var hosts []string
+	for _, n := range list.Items() {
+		host := strings.Trim(strings.ToLower(n.Text()), " []")
+		if _, err := netip.ParseAddr(host); err == nil || hostName.MatchString(host) {
+			hosts = append(hosts, host)
+			continue
+		}
+		if !strings.Contains(host, "://") {
+			host = "//" + host
+		}
+		if parsed, err := url.Parse(host); err == nil && hostName.MatchString(parsed.Hostname()) {
+			n.Mistakef("origins are hosts, allowed on any scheme and port: write %s for %q", parsed.Hostname(), n.Text())
+		} else {
+			n.Mistakef("the origin %q must be one host in ASCII, such as app.example.com, with no wildcard", n.Text())
+		}
+	}
+	return hosts
+}
+
+// checkConsistency reports settings that are valid by themselves but conflict with each other or with the catalog.
+func (l *loader) checkConsistency(n *yamlfile.Node, e Endpoint) {
 	auth, anonymous := e.Auth, n.Get("auth").Text() == "none"
 	if auth.SameAs != "" {
-		if auth.Identify = l.identifies[auth.SameAs]; auth.Identify == nil {
+		auth.Identify = l.identifies[auth.SameAs]
+		if auth.Identify == nil {
 			n.Get("auth").Get("sameAs").Mistakef("sameAs must name an endpoint above this one that has auth.identify, and %q is none", auth.SameAs)
 		}
 	}
@@ -32,20 +146,27 @@ func (l *loader) checkFit(n *yamlfile.Node, e Endpoint) {
 	if id := e.Auth.Identify; e.Upstream.Notary && id != nil && id.Path != "" {
 		n.Get("auth").Mistakef("the notary has no route that identifies callers: write auth: none, or auth: {sameAs: ENDPOINT}")
 	}
-	if e.Catalog == nil || !anonymous && auth.Identify == nil && auth.OAuth == nil && auth.SPIFFE == nil {
-		return // already reported
+	// A catalog or an auth section that failed to load has been reported already.
+	authLoaded := anonymous || auth.Identify != nil || auth.OAuth != nil || auth.SPIFFE != nil
+	if e.Catalog != nil && authLoaded {
+		l.checkCatalog(n, e, auth)
 	}
-	// An expression that reads what is never learnt would refuse every call.
+}
+
+// checkCatalog reports what the catalog needs and the endpoint does not provide.
+// In auth, sameAs has been resolved.
+func (l *loader) checkCatalog(n *yamlfile.Node, e Endpoint, auth Auth) {
+	// An expression that reads an unmapped attribute would refuse every call.
 	for _, need := range e.Catalog.Needs {
-		if advice := auth.lacks(need.Variable, need.Attribute); advice != "" {
+		if advice := auth.missingAttribute(need.Variable, need.Attribute); advice != "" {
 			l.catalogMistake(e, need.Line, "this reads %s.%s, which the endpoint %q does not map: %s", need.Variable, need.Attribute, e.Name, advice)
 		}
 	}
 	for _, header := range n.Get("upstream").Get("headers").Members() {
-		checkUnfilled(header, header.Key, e.Catalog)
+		checkHeaderConflict(header, header.Key, e.Catalog)
 	}
-	checkUnfilled(n.Get("upstream").Get("clientAddressHeader"), e.Upstream.ClientAddressHeader, e.Catalog)
-	// Scopes that nothing checks would only look like a gate.
+	checkHeaderConflict(n.Get("upstream").Get("clientAddressHeader"), e.Upstream.ClientAddressHeader, e.Catalog)
+	// Scopes that are never checked would give a false sense of protection.
 	for _, tool := range e.Catalog.Tools {
 		if len(tool.Scopes) > 0 && auth.OAuth == nil {
 			n.Get("auth").Mistakef("the tool %q has scopes, which only auth.oauth can check: use that, or remove the scopes", tool.Name)
@@ -54,8 +175,8 @@ func (l *loader) checkFit(n *yamlfile.Node, e Endpoint) {
 	}
 }
 
-// checkUnfilled reports a header of the endpoint's that an argument fills too.
-func checkUnfilled(at *yamlfile.Node, header string, c *catalogfile.File) {
+// checkHeaderConflict reports a header that is set both by the endpoint and by a tool's argument.
+func checkHeaderConflict(at *yamlfile.Node, header string, c *catalogfile.File) {
 	for _, tool := range c.Tools {
 		if slices.ContainsFunc(tool.Headers, func(filled string) bool { return catalog.SameHeader(filled, header) }) {
 			at.Mistakef("an argument of the tool %q also fills %s, and would never be sent: remove one of the two", tool.Name, header)
@@ -64,8 +185,8 @@ func checkUnfilled(at *yamlfile.Node, header string, c *catalogfile.File) {
 	}
 }
 
-// lacks says what to do if callers never have an attribute.
-func (a Auth) lacks(variable, attribute string) (advice string) {
+// missingAttribute returns advice if this method never gives callers the attribute, and otherwise "".
+func (a Auth) missingAttribute(variable, attribute string) (advice string) {
 	var m identity.Mapping
 	method := "identify"
 	switch {
@@ -84,8 +205,10 @@ func (a Auth) lacks(variable, attribute string) (advice string) {
 	return "add it under auth." + method + "." + variable
 }
 
+// catalogMistake records a mistake once, even if several endpoints share the catalog.
 func (l *loader) catalogMistake(e Endpoint, line int, format string, args ...any) {
-	if mistake := (yamlfile.Mistake{File: e.Catalog.FileName, Line: line, Message: fmt.Sprintf(format, args...)}); !slices.Contains(l.inCatalog, mistake) {
-		l.inCatalog = append(l.inCatalog, mistake)
+	mistake := yamlfile.Mistake{File: e.Catalog.FileName, Line: line, Message: fmt.Sprintf(format, args...)}
+	if !slices.Contains(l.catalogMistakes, mistake) {
+		l.catalogMistakes = append(l.catalogMistakes, mistake)
 	}
 }

@@ -25,5 +25,5 @@ endpoints:
     path: /notary/v1
     catalog: builtin:notary
     upstream: notary
-    auth: {sameAs: kenwea} # no key is needed, but one brings a quota of its own
+    auth: {sameAs: kenwea} # A key is optional. A caller who sends one gets a separate quota.
     origins: *origins

@@ -7,8 +7,9 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
-	"strconv"
 	"strings"
+
+	"golang.org/x/net/http/httpguts"
 
 	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/filewatch"
@@ -21,8 +22,8 @@ var (
 	format       = yamlfile.NewFormat(formatSchema)
 )
 
-// Load reads a config and its catalogs. Once the file could be opened, the
-// error is a [yamlfile.Mistakes] that holds the mistakes of them all.
+// Load reads a config and its catalogs. Unless the config cannot be opened, any
+// error is a [yamlfile.Mistakes] that lists the mistakes in all of the files.
 func Load(file string) (*Config, error) { return loadFile(file, filewatch.Snapshot{}) }
 
 // loadFile records every file that it reads in files, even if it fails.
@@ -47,16 +48,80 @@ func readFile(files filewatch.Snapshot, name string) ([]byte, error) {
 	return data, nil
 }
 
-// A loader holds what the endpoints of one file share.
+//go:embed kenwea.yaml
+var kenwea []byte
+
+// Builtin returns the Kenwea and notary endpoints. With a forward token, the Platform
+// API is also sent each client's address, which it trusts only if the token is present.
+func Builtin(apiURL, forwardToken string) (*Config, error) {
+	if _, err := parseURL(apiURL); err != nil {
+		return nil, fmt.Errorf("--api-url (KENWEA_API_BASE_URL) %w", err)
+	}
+	token := strings.TrimSpace(forwardToken)
+	if !httpguts.ValidHeaderFieldValue(token) {
+		return nil, errors.New("KENWEA_INTERNAL_FORWARD_TOKEN holds a line break or a control character: set it to the token alone")
+	}
+	config, err := load(yamlfile.Parse("builtin config", kenwea), filewatch.Snapshot{}, func(string) (string, bool) { return apiURL, true })
+	if err != nil {
+		return nil, err
+	}
+	config.Version = "builtin"
+	if token != "" {
+		upstream := &config.Endpoints[0].Upstream
+		upstream.Headers = map[string]string{"X-Kenwea-Forward-Token": token}
+		upstream.ClientAddressHeader = "X-Kenwea-Client-IP"
+	}
+	return config, nil
+}
+
+// Outline is [Load] for a host that has none of the config's secrets. Each ${NAME}
+// stays as it is written, a URL that holds one is nil, and no caFile is read.
+// The result can be compared with another, but cannot be served.
+func Outline(f *yamlfile.File) (*Config, error) { return load(f, filewatch.Snapshot{}, nil) }
+
+// Check loads a config, or a catalog by itself, and returns a summary of its contents.
+func Check(file string) (summary string, err error) {
+	data, err := readFile(filewatch.Snapshot{}, file)
+	if err != nil {
+		return "", err
+	}
+	f := yamlfile.Parse(file, data)
+	if f.Root.Get("endpoints") == nil && (f.Root.Get("tools") != nil || f.Root.Get("name") != nil) {
+		c, err := catalogfile.Load(file, data)
+		if err != nil {
+			return "", err
+		}
+		return fmt.Sprintf("%s: catalog %q with %s", file, c.Name, count(len(c.Tools), "tool")), nil
+	}
+	config, err := load(f, filewatch.Snapshot{}, os.LookupEnv)
+	if err != nil {
+		return "", err
+	}
+	lines := []string{fmt.Sprintf("%s: %s", file, count(len(config.Endpoints), "endpoint"))}
+	for _, e := range config.Endpoints {
+		lines = append(lines, fmt.Sprintf("  %s: %s at %s, for %s", e.Name, count(len(e.Catalog.Tools), "tool"), e.Path, e.Upstream.URL.Host))
+	}
+	return strings.Join(lines, "\n"), nil
+}
+
+func count(n int, noun string) string {
+	if n != 1 {
+		noun += "s"
+	}
+	return fmt.Sprintf("%d %s", n, noun)
+}
+
+// A loader holds the state that is shared while the endpoints of one config are read.
+// Its methods record mistakes on the YAML nodes and carry on, so that one run reports them all.
 type loader struct {
-	dir        string
-	files      filewatch.Snapshot
-	lookupEnv  func(string) (string, bool)
-	catalogs   map[string]*catalogfile.File // nil for one with mistakes
-	inCatalog  yamlfile.Mistakes
-	names      map[string]int // to the line that uses it
-	paths      map[string]int
-	identifies map[string]*Identify // by endpoint
+	dir             string
+	files           filewatch.Snapshot
+	lookupEnv       func(string) (string, bool)  // nil for an outline
+	catalogs        map[string]*catalogfile.File // by source; nil for a catalog that has mistakes
+	catalogMistakes yamlfile.Mistakes
+	names           map[string]int       // the line on which each name is used
+	paths           map[string]int       // the line on which each path is used
+	identifies      map[string]*Identify // by endpoint name
 }
 
 func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool)) (*Config, error) {
@@ -69,70 +134,15 @@ func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (st
 	for _, n := range f.Root.Get("endpoints").Items() {
 		config.Endpoints = append(config.Endpoints, l.endpoint(n))
 	}
-	if mistakes := append(f.Mistakes(), l.inCatalog...); len(mistakes) > 0 {
+	if mistakes := append(f.Mistakes(), l.catalogMistakes...); len(mistakes) > 0 {
 		return nil, mistakes
 	}
 	return config, nil
 }
 
-func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
-	e := Endpoint{
-		Name:     l.name(n.Get("name")),
-		Path:     l.path(n.Get("path")),
-		Catalog:  l.catalog(n.Get("catalog")),
-		Upstream: l.upstream(n.Get("upstream")),
-		Sessions: n.Get("sessions").Bool(false),
-		Limits:   limits(n.Get("limits")),
-		Origins:  origins(n.Get("origins")),
-		Kenwea:   n.Get("dialect").Text() == "kenwea",
-	}
-	e.Auth = l.auth(n.Get("auth"), e.Path)
-	l.checkFit(n, e)
-	return e
-}
+func (l *loader) isOutline() bool { return l.lookupEnv == nil }
 
-func limits(n *yamlfile.Node) (l Limits) {
-	if rate := n.Get("rate"); rate != nil {
-		if err := l.Rate.Set(rate.Text()); err != nil {
-			rate.Mistakef("%v", err)
-		}
-	}
-	count := func(field string) int {
-		whole, _ := strconv.ParseFloat(string(n.Get(field).JSON()), 64) // the schema has checked it
-		return int(whole)
-	}
-	l.InFlight, l.CallerInFlight = count("inFlight"), count("callerInFlight")
-	return l
-}
-
-func (l *loader) name(n *yamlfile.Node) string {
-	if line, taken := l.names[n.Text()]; taken {
-		n.Mistakef("the name %q is already used on line %d: rename one", n.Text(), line)
-	} else if n != nil {
-		l.names[n.Text()] = n.Line
-	}
-	return n.Text()
-}
-
-var endpointPath = regexp.MustCompile(`^(/\.?[\w~-][\w.~-]*)+$`)
-
-func (l *loader) path(n *yamlfile.Node) string {
-	path := strings.TrimRight(strings.TrimSpace(n.Text()), "/")
-	if !endpointPath.MatchString(path) {
-		n.Mistakef("path %q must be like /mcp/v1: segments of letters, digits and -._~, each after a slash", n.Text())
-		return path
-	}
-	for _, served := range []string{path, path + "/health"} {
-		if line, taken := l.paths[served]; taken {
-			n.Mistakef("the endpoint on line %d also serves %s: change one path", line, served)
-			break
-		}
-		l.paths[served] = n.Line
-	}
-	return path
-}
-
-// resolve makes a file's name relative to the config.
+// resolve interprets a relative file name from the config's folder.
 func (l *loader) resolve(file string) string {
 	if filepath.IsAbs(file) {
 		return file
@@ -140,29 +150,34 @@ func (l *loader) resolve(file string) string {
 	return filepath.Join(l.dir, file)
 }
 
-func (l *loader) catalog(n *yamlfile.Node) *catalogfile.File {
-	source := n.Text()
-	if c, loaded := l.catalogs[source]; loaded || source == "" {
-		return c
-	}
-	c, err := l.readCatalog(source)
-	if mistakes := yamlfile.Mistakes(nil); errors.As(err, &mistakes) {
-		l.inCatalog = append(l.inCatalog, mistakes...)
-	} else if err != nil {
-		n.Mistakef("catalog: %v", err)
-		return nil
-	}
-	l.catalogs[source] = c
-	return c
-}
+var (
+	reference    = regexp.MustCompile(`\$\{[^}]*\}?`)
+	variableName = regexp.MustCompile(`^\$\{(\w+)\}$`)
+)
 
-func (l *loader) readCatalog(source string) (*catalogfile.File, error) {
-	if name, builtin := strings.CutPrefix(source, "builtin:"); builtin {
-		return catalogfile.Builtin(name)
+// expand replaces each ${NAME} in a scalar. It trims the values, because one that
+// comes from a file often ends in a newline. If n is absent or has a mistake, ok is false.
+func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
+	if n.Kind() != '"' {
+		return string(n.JSON()), n != nil
 	}
-	data, err := readFile(l.files, l.resolve(source))
-	if err != nil {
-		return nil, err
-	}
-	return catalogfile.Load(l.resolve(source), data)
+	ok = true
+	text = reference.ReplaceAllStringFunc(n.Text(), func(written string) string {
+		name := variableName.FindStringSubmatch(written)
+		if name == nil {
+			n.Mistakef("%s: write a variable as ${NAME}, with no default", n.Key)
+			ok = false
+			return ""
+		}
+		if l.isOutline() {
+			return written
+		}
+		value, set := l.lookupEnv(name[1])
+		if !set {
+			n.Mistakef("the environment variable %s is not set: set it, or write the value here", name[1])
+			ok = false
+		}
+		return strings.TrimSpace(value)
+	})
+	return strings.TrimSpace(text), ok
 }

@@ -55,10 +55,10 @@ func TestChanges(t *testing.T) {
 		write(t, "f", fmt.Sprintf(endpoint, "later.yaml"))
 		expect("a missing catalog", "f:1:")
 		write(t, "later.yaml", shop)
-		expect("its arrival", "1 tools")
+		expect("the catalog is created", "1 tools")
 		_ = os.Remove("f")
 		expect("a missing config", "open")
 		write(t, "f", fmt.Sprintf(endpoint, "shop.yaml"))
-		expect("its return", "3 tools")
+		expect("the config is restored", "3 tools")
 	})
 }

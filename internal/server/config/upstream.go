@@ -5,7 +5,6 @@ import (
 	"errors"
 	"net/url"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 
@@ -17,7 +16,7 @@ import (
 	"mcpgate/internal/yamlfile"
 )
 
-// Messages here never repeat a URL or a header's value: either may hold a secret.
+// Messages in this file never quote a URL or a header's value, because either may hold a secret.
 
 func (l *loader) upstream(n *yamlfile.Node) Upstream {
 	if n.Text() == "notary" {
@@ -38,7 +37,7 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 	return u
 }
 
-// headers adds each name to taken, in lower case.
+// headers reads a map of headers, and adds each name to taken in lower case.
 func (l *loader) headers(n *yamlfile.Node, taken map[string]bool) (headers map[string]string) {
 	for _, header := range n.Members() {
 		checkHeaderName(header, header.Key, taken)
@@ -54,10 +53,10 @@ func (l *loader) headers(n *yamlfile.Node, taken map[string]bool) (headers map[s
 	return headers
 }
 
-// url returns a URL as it was written, and parsed. That is nil if it is absent or wrong.
+// url returns a URL as text and parsed. The parsed URL is nil if n is absent or invalid.
 func (l *loader) url(n *yamlfile.Node, field string) (string, *url.URL) {
 	text, ok := l.expand(n)
-	if l.outlining() && reference.MatchString(text) {
+	if l.isOutline() && reference.MatchString(text) {
 		return text, nil
 	}
 	u, err := parseURL(text)
@@ -67,7 +66,7 @@ func (l *loader) url(n *yamlfile.Node, field string) (string, *url.URL) {
 	return text, u
 }
 
-// parseURL returns an error that follows the URL's name in a sentence.
+// parseURL parses a base URL. Its errors are written to follow the name of the field.
 func parseURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
 	switch {
@@ -88,7 +87,7 @@ func parseURL(text string) (*url.URL, error) {
 // caFile loads the CA file that n names, if it passes check. The path that it
 // returns is absolute, because Envoy reads an upstream's file too.
 func (l *loader) caFile(n *yamlfile.Node, check func(file string, data []byte) error) (string, *x509.CertPool) {
-	if n.Text() == "" || l.outlining() {
+	if n.Text() == "" || l.isOutline() {
 		return "", nil
 	}
 	file := l.resolve(n.Text())
@@ -116,36 +115,4 @@ func checkHeaderName(at *yamlfile.Node, name string, taken map[string]bool) {
 		at.Mistakef("the header %s is set twice: remove one", name)
 	}
 	taken[lower] = true
-}
-
-var (
-	reference    = regexp.MustCompile(`\$\{[^}]*\}?`)
-	variableName = regexp.MustCompile(`^\$\{(\w+)\}$`)
-)
-
-// expand fills in each ${VAR} of a scalar, and trims each: a value read
-// from a file often ends in a newline.
-func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
-	if n.Kind() != '"' {
-		return string(n.JSON()), n != nil
-	}
-	ok = true
-	text = reference.ReplaceAllStringFunc(n.Text(), func(written string) string {
-		name := variableName.FindStringSubmatch(written)
-		if name == nil {
-			n.Mistakef("%s: write a variable as ${NAME}, with no default", n.Key)
-			ok = false
-			return ""
-		}
-		if l.outlining() {
-			return written
-		}
-		value, set := l.lookupEnv(name[1])
-		if !set {
-			n.Mistakef("the environment variable %s is not set: set it, or write the value here", name[1])
-			ok = false
-		}
-		return strings.TrimSpace(value)
-	})
-	return strings.TrimSpace(text), ok
 }
