@@ -1,5 +1,5 @@
-# One image for every command. `mcpgate run` uses its Envoy, and the notary's
-# runner its Node and Python.
+# One image serves every command. It includes Envoy for `mcpgate run`, and Node
+# and Python for the notary's runner.
 
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26-bookworm AS build
 WORKDIR /src

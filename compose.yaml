@@ -17,7 +17,7 @@ services:
       interval: 10s
     init: true
     restart: unless-stopped
-    # A bound: it stops as soon as its calls have ended.
+    # This is an upper bound. The gateway stops as soon as its calls have finished.
     stop_grace_period: 11m
     cap_drop: [ALL]
     security_opt: ["no-new-privileges:true"]
@@ -25,7 +25,7 @@ services:
 
   redis:
     image: docker.io/library/redis:7.4
-    # A claim that Redis forgets lets its write run twice.
+    # If Redis loses an idempotency claim, its write can run twice.
     command: [redis-server, --appendonly, "yes", --appendfsync, always, --maxmemory, 200mb, --maxmemory-policy, noeviction]
     volumes: ["redis:/data"]
     healthcheck:

@@ -3,5 +3,5 @@ name: mcpgate
 description: An MCP endpoint in front of a REST API, on its own Envoy, Envoy Gateway or Istio
 type: application
 version: 0.1.0
-# For sidecar containers, which give the pod its order of starting and stopping.
+# The pod relies on sidecar containers to start and stop its containers in order.
 kubeVersion: ">=1.30.0-0"

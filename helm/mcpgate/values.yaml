@@ -1,6 +1,6 @@
 # docs/kubernetes.md explains these, with an example of each mode.
 
-# Whose Envoy serves the calls: standalone (one in each pod), envoyGateway or istio.
+# Which Envoy serves the calls: standalone (one in each pod), envoyGateway or istio.
 mode: standalone
 
 # Required: the image that you built from the Dockerfile.
@@ -18,7 +18,7 @@ config: ""
 # The text of each file that the config names, as with --set-file catalogs.shop.yaml=shop.yaml.
 # A change is reloaded in place.
 catalogs: {}
-# A ConfigMap whose files join those two. In standalone mode it may hold the config, as mcpgate.yaml.
+# A ConfigMap of more files for the same folder. In standalone mode it may hold the config, as mcpgate.yaml.
 existingConfigMap: ""
 # With no config, the built-in Kenwea and notary endpoints are served for this Platform API.
 apiURL: ""
@@ -46,7 +46,7 @@ redis:
       requests: {cpu: 50m, memory: 128Mi}
       limits: {memory: 512Mi}
 
-# Quotas of anonymous callers count by address, so it must be the caller's own.
+# Anonymous callers are limited by address, so the gateway must see the client's address and not a proxy's.
 clientAddress:
   # HTTP proxies in front that append to X-Forwarded-For.
   trustedHops: 0
@@ -57,25 +57,25 @@ tls:
   # Standalone: a kubernetes.io/tls Secret, or an issuer from which cert-manager gets one.
   secretName: ""
   issuerRef: {}
-  # Standalone: the load balancer ends TLS, so the Service may be public without it.
+  # Standalone: the load balancer terminates TLS, so the Service may be public without it.
   offloaded: false
-  # Verify the certificates that clients show against ca.crt of one of these.
+  # Verify client certificates against ca.crt in this Secret or ConfigMap.
   clientCA: {secretName: "", configMapName: ""}
 
 processor:
   rateLimit: 1200/m
   maxInFlight: 1024
   maxCallerInFlight: 64
-  # How long a stopping pod takes new calls, so that load balancers have noticed.
+  # How long a terminating pod still accepts calls, to give load balancers time to notice.
   drainDelaySeconds: 10
   extraArgs: []
   resources:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1Gi}
 
-# It runs if an endpoint has `upstream: notary`.
+# The notary runs if an endpoint has `upstream: notary`.
 notary:
-  # Required then: a Secret with keys.json, from `mcpgate notary keys create`.
+  # Required if the notary runs: a Secret with keys.json, from `mcpgate notary keys create`.
   keysSecret: ""
   issuer: mcpgate
   # By default https:// and the first of hostnames.
@@ -86,7 +86,7 @@ notary:
     resources:
       requests: {cpu: 50m, memory: 128Mi}
       limits: {memory: 1Gi}
-  # Four jobs at once, each with up to 1 GiB of memory and 1.25 GiB of files.
+  # Sized for four jobs at once, each with up to 1 GiB of memory and 1.25 GiB of files.
   runner:
     scratchSize: 6Gi
     resources:
@@ -99,7 +99,7 @@ standalone:
     # By default 443 with TLS, and 80 without.
     port: 0
     annotations: {}
-    # Cluster would replace each caller's address with a node's.
+    # The policy Cluster would replace each client's address with a node's.
     externalTrafficPolicy: Local
   envoy:
     image: docker.io/envoyproxy/envoy:distroless-v1.40.2
@@ -133,7 +133,7 @@ istio:
   clusterDomain: cluster.local
   # {host, port} by endpoint name, for an upstream whose URL is not that of a plain HTTP Service.
   destinations: {}
-  # The Gateway verifies client certificates (MUTUAL or OPTIONAL_MUTUAL), so their names can be believed.
+  # The Gateway verifies client certificates (MUTUAL or OPTIONAL_MUTUAL), so the identities in them can be trusted.
   verifiesClientCertificates: false
 
 replicas: 2
@@ -141,7 +141,7 @@ autoscaling:
   enabled: false
   minReplicas: 2
   maxReplicas: 10
-  # Of the processor's CPU request.
+  # A percentage of the processor's CPU request.
   targetCPUPercent: 70
 podDisruptionBudget:
   enabled: true
@@ -157,7 +157,7 @@ networkPolicy:
     - namespaceSelector:
         matchLabels: {kubernetes.io/metadata.name: monitoring}
 
-# The first two need the Prometheus Operator, and the third Grafana's sidecar.
+# podMonitor and rules need the Prometheus Operator. dashboard needs Grafana's dashboard sidecar.
 monitoring:
   podMonitor: {enabled: false, interval: 30s, labels: {}}
   rules: {enabled: false, labels: {}}

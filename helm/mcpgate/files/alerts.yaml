@@ -1,11 +1,11 @@
 # Prometheus rules for mcpgate. A critical alert means that calls are failing now.
 #
-# No rule names a job. A gateway is whatever exposes mcpgate_build_info, and its
-# Envoy is the one scraped from the same instance, so other Envoys never fire these.
+# The rules work with any job name. They recognize a gateway by mcpgate_build_info,
+# and its Envoy by the same instance label, so other Envoys never trigger them.
 groups:
   - name: mcpgate
     rules:
-      # Not `up == 0`: a pod that is gone has no `up`.
+      # `up == 0` would miss a deleted pod, which has no `up` series.
       - alert: McpgateDown
         expr: |
           count by (namespace, job) (last_over_time(mcpgate_build_info[1d]))
@@ -17,8 +17,8 @@ groups:
           summary: No replica of the gateway can be scraped.
           runbook: docs/monitoring.md#mcpgatedown
 
-      # Callers' own mistakes count on neither side, so a flood of bad keys can
-      # neither fire this nor hide an outage.
+      # Callers' own mistakes are left out of both sides of the ratio, so a flood
+      # of bad keys can neither trigger this alert nor hide an outage.
       - alert: McpgateCallsFailing
         expr: |
           sum by (namespace, job, endpoint) (
@@ -34,7 +34,7 @@ groups:
           summary: "{{ $value | humanizePercentage }} of the calls to {{ $labels.endpoint }} fail through no fault of the caller."
           runbook: docs/monitoring.md#mcpgatecallsfailing
 
-      # A Redis that is full, or short of replicas, is up and fails all the same.
+      # A Redis that is full or short of replicas is still up, so errors count too.
       - alert: McpgateRedisFailing
         expr: |
           count by (namespace, job) (mcpgate_redis_up == 0 or rate(mcpgate_redis_errors_total[2m]) > 0)
@@ -55,7 +55,7 @@ groups:
         for: 3m
         labels: {severity: critical}
         annotations:
-          summary: Envoy on {{ $labels.instance }} is turning requests away by itself.
+          summary: Envoy on {{ $labels.instance }} is refusing requests by itself.
           runbook: docs/monitoring.md#mcpgateenvoyrefusing
 
       - alert: McpgateWritesInDoubt
@@ -63,7 +63,7 @@ groups:
           sum by (namespace, job, endpoint) (increase(mcpgate_idempotency_outcomes_total{outcome="lost"}[15m])) > 0
         labels: {severity: warning}
         annotations:
-          summary: Writes to {{ $labels.endpoint }} got no definite answer, and may have run.
+          summary: Writes to {{ $labels.endpoint }} got no definite response, and may have run.
           runbook: docs/monitoring.md#mcpgatewritesindoubt
 
       - alert: McpgateNearCapacity
@@ -74,7 +74,7 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: A replica uses {{ $value | humanizePercentage }} of its places for {{ $labels.endpoint }}, and shedding starts at 75%.
+          summary: A replica uses {{ $value | humanizePercentage }} of its in-flight limit for {{ $labels.endpoint }}, and shedding starts at 75%.
           runbook: docs/monitoring.md#mcpgatenearcapacity
 
       - alert: McpgateSlow

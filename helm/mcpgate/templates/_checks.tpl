@@ -1,4 +1,4 @@
-{{/* The mistakes that the schema cannot see, or could not explain. */}}
+{{/* Reports the mistakes in values that the schema cannot detect, or cannot explain well. */}}
 {{- define "mcpgate.check" -}}
 {{- $v := .Values -}}
 {{- $standalone := eq $v.mode "standalone" -}}

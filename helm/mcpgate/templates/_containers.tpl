@@ -1,4 +1,4 @@
-{{/* The Restricted level, for a container. Takes the user id. */}}
+{{/* A security context that meets the Restricted pod security level. Takes the user id. */}}
 {{- define "mcpgate.restricted" -}}
 securityContext:
   runAsUser: {{ . }}
@@ -13,7 +13,7 @@ imagePullPolicy: {{ .Values.image.pullPolicy }}
 terminationMessagePolicy: FallbackToLogsOnError
 {{- end -}}
 
-{{/* What envoy-config and extproc share, so that they see the same endpoints. */}}
+{{/* The environment that envoy-config and extproc share, so that they see the same endpoints. */}}
 {{- define "mcpgate.configEnv" -}}
 {{- if .Values.apiURL -}}
 - {name: KENWEA_API_BASE_URL, value: {{ quote .Values.apiURL }}}
@@ -79,7 +79,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- $envoy := $v.standalone.envoy -}}
 {{- $tls := include "mcpgate.tlsSecret" . -}}
 {{- $clientCA := or $v.tls.clientCA.secretName $v.tls.clientCA.configMapName -}}
-# The code that configures Envoy for `mcpgate run` does so here too.
+# Writes Envoy's configuration with the same code as `mcpgate run`.
 - name: envoy-config
   {{- include "mcpgate.image" . | nindent 2 }}
   args:
@@ -127,7 +127,7 @@ terminationMessagePolicy: FallbackToLogsOnError
   ports:
     - {name: mcp, containerPort: 8083}
   readinessProbe: {tcpSocket: {port: mcp}, periodSeconds: 2, timeoutSeconds: 5}
-  # Also brings back an Envoy that was drained by a processor which then restarted alone.
+  # If only the processor restarts, it leaves Envoy drained. This probe then restarts Envoy too.
   livenessProbe: {tcpSocket: {port: mcp}, timeoutSeconds: 5}
   resources: {{ toJson $envoy.resources }}
   {{- include "mcpgate.restricted" 65532 | nindent 2 }}
@@ -151,7 +151,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- range .Values.hostnames -}}
   {{- if not (or $publicURL (hasPrefix "*" .)) }}{{ $publicURL = print "https://" . }}{{ end -}}
 {{- end -}}
-# It runs strangers' code, so it has a user of its own, no environment and no secret.
+# The runner executes untrusted code, so it has its own user, no environment and no secrets.
 - name: runner
   restartPolicy: Always
   {{- include "mcpgate.image" . | nindent 2 }}

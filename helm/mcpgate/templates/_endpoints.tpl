@@ -1,6 +1,6 @@
-{{/* What the chart needs to know of mcpgate's config. Each result is JSON. */}}
+{{/* These templates read mcpgate's config. Lists and maps are returned as JSON. */}}
 
-{{/* The chart's own files, by name. */}}
+{{/* The files in the chart's ConfigMap, by name. */}}
 {{- define "mcpgate.files" -}}
 {{- $files := dict -}}
 {{- range $name, $text := .Values.catalogs -}}
@@ -16,7 +16,7 @@
 {{- toJson $files -}}
 {{- end -}}
 
-{{/* The endpoints as the config has them. None, if only existingConfigMap knows. */}}
+{{/* The endpoints of the config. The list is empty if the config is in existingConfigMap. */}}
 {{- define "mcpgate.endpoints" -}}
 {{- if .Values.config -}}
   {{- $config := get (include "mcpgate.files" . | fromJson) "mcpgate.yaml" | fromYaml -}}
@@ -69,10 +69,10 @@ expects them), and service, if the upstream is a plain HTTP Service.
 {{- toJson $routes -}}
 {{- end -}}
 
-{{/* The notary's public keys, which anyone may GET past the processor. */}}
+{{/* The notary's public keys, which anyone may GET. These paths bypass the processor. */}}
 {{- define "mcpgate.openPaths" -}}
 ["/.well-known/kenwea-attestation-keys.json", "/.well-known/kenwea-attestation-key"]
 {{- end -}}
 
-{{/* Above the longest time limit that a catalog may set. The processor applies each tool's own. */}}
+{{/* Longer than any timeout that a catalog may set. The processor applies each tool's own timeout. */}}
 {{- define "mcpgate.longestCallSeconds" }}660{{ end -}}

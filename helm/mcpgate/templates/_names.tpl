@@ -1,10 +1,10 @@
-{{/* Short enough for a suffix, and for the label that a StatefulSet makes of its name. */}}
+{{/* The name is kept short enough for a suffix, and for the label that a StatefulSet derives from it. */}}
 {{- define "mcpgate.name" -}}
 {{- $name := contains "mcpgate" .Release.Name | ternary .Release.Name (print .Release.Name "-mcpgate") | replace "." "-" -}}
 {{- gt (len $name) 45 | ternary (print (trunc 38 $name) "-" (sha256sum $name | trunc 6)) $name -}}
 {{- end -}}
 
-{{/* For what lives in a namespace that other releases share. */}}
+{{/* The name of an object in a namespace that other releases may share. */}}
 {{- define "mcpgate.sharedName" -}}
 {{ include "mcpgate.name" . }}.{{ .Release.Namespace }}
 {{- end -}}

@@ -21,14 +21,14 @@ spec:
         {{- with $v.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
         {{- $certificates := regexFindAll "-----BEGIN CERTIFICATE-----[^-]*" (include "mcpgate.files" .) -1 }}
-        # Envoy reads its routes and CA files once, at the start. Catalogs are reloaded, and so are left out.
+        # Envoy reads its routes and CA files only at startup, so a change must roll the pods. Catalogs are reloaded in place.
         checksum/endpoints: {{ print (include "mcpgate.endpoints" .) $certificates | sha256sum | quote }}
         kubectl.kubernetes.io/default-container: processor
         {{- with $v.podAnnotations }}{{ toYaml . | nindent 8 }}{{ end }}
     spec:
       automountServiceAccountToken: false
       enableServiceLinks: false
-      # A bound: the pod ends as soon as its calls have.
+      # This is an upper bound. The pod stops as soon as its calls have finished.
       terminationGracePeriodSeconds: {{ add $v.processor.drainDelaySeconds (include "mcpgate.longestCallSeconds" .) 10 }}
       securityContext:
         runAsNonRoot: true
@@ -48,7 +48,7 @@ spec:
       {{- end }}
       {{- end }}
       {{- if or $notary $standalone }}
-      # Sidecars outlive the processor, which ends once every call has, and then stop last to first.
+      # The processor exits once every call has finished. The sidecars then stop in reverse order.
       initContainers:
         {{- if $notary }}{{ include "mcpgate.notaryContainers" . | nindent 8 }}{{ end }}
         {{- if $standalone }}{{ include "mcpgate.envoy" . | nindent 8 }}{{ end }}

@@ -55,7 +55,7 @@ spec:
         - {type: RequestHeaderModifier, requestHeaderModifier: {remove: [authorization, cookie]}}
       backendRefs: [{name: {{ $name }}, port: 9003}]
 {{- end }}
-{{- /* Out of reach: the processor sheds load, and can say why. */}}
+{{- /* Set too high to trip. The processor sheds load itself, with an error that says why. */}}
 {{- $breakers := dict "maxConnections" 1000000 "maxPendingRequests" 1000000 "maxParallelRequests" 1000000 "maxParallelRetries" 0 }}
 ---
 apiVersion: gateway.envoyproxy.io/v1alpha1
@@ -77,14 +77,14 @@ spec:
           body: Buffered
           attributes: [response.code_details]
 ---
-# It replaces any policy of the Gateway for these routes, and with it any retries.
+# This replaces the Gateway's own policy on these routes, including any retries.
 apiVersion: gateway.envoyproxy.io/v1alpha1
 kind: BackendTrafficPolicy
 {{ include "mcpgate.metadata" (dict "root" .) }}
 spec:
   targetRefs: {{ toJson $targets }}
   # A stream has one buffer limit for both directions, so this is the size of the largest reply.
-  # It also gives every request a length, by which the processor knows one that has no body.
+  # Buffering also gives every request a Content-Length, which lets the processor recognize an empty body.
   requestBuffer: {limit: 50Mi}
   circuitBreaker: {{ toJson $breakers }}
   timeout:

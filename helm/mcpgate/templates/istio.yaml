@@ -17,7 +17,7 @@ spec:
         {{- range .paths }}
         - uri: {exact: {{ quote . }}}
         {{- end }}
-      # The patch that turns on the processor also sets the upstream. Should it not apply, nothing passes unchecked.
+      # The patch that enables the processor also sets the upstream, so nothing is forwarded unchecked if the patch does not apply.
       directResponse:
         status: 503
         body: {string: "The EnvoyFilter of mcpgate does not apply to this gateway. Check istio.proxyNamespace and istio.proxyLabels.\n"}
@@ -41,7 +41,7 @@ spec:
   workloadSelector:
     labels: {{ include "mcpgate.istioProxyLabels" . }}
   configPatches:
-    {{- /* The first holds a request until it is whole. The second raises the stream's one limit for the reply. */}}
+    {{- /* request_buffer buffers the whole request. reply_buffer then raises the stream's buffer limit for the reply. */}}
     {{- range list "request_buffer" "reply_buffer" }}
     - applyTo: HTTP_FILTER
       match: {{ include "mcpgate.istioRouter" . }}

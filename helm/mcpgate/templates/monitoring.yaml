@@ -3,9 +3,9 @@
   path: {{ .path }}
   interval: {{ .interval }}
   relabelings:
-    # Two scrapes of one port need a label that tells their `up` apart.
+    # Two scrapes of one port need different labels, or their `up` series collide.
     - {action: replace, targetLabel: component, replacement: {{ .component }}}
-    # The operator's own label would rename mcpgate's to exported_endpoint.
+    # With the operator's endpoint label in place, Prometheus would rename mcpgate's to exported_endpoint.
     - {action: labeldrop, regex: endpoint}
 {{- end -}}
 

@@ -13,7 +13,7 @@ spec:
     # The processor and the notary are on Unix sockets.
     - ports: [{port: 8083}]
     {{- else }}
-    # The processor believes what it is told of a caller, and the notary checks no one.
+    # The processor trusts the client address and identity that Envoy reports, and the notary has no authentication.
     - ports: [{port: 9002}, {port: 9003}]
     {{- end }}
       {{- if $v.networkPolicy.from }}

@@ -35,7 +35,7 @@ spec:
         - name: redis
           image: {{ quote .image }}
           command: [redis-server]
-          # A claim that Redis forgets lets its write run twice.
+          # If Redis loses an idempotency claim, its write can run twice.
           args: [--dir, /data, --appendonly, "yes", --appendfsync, always, --maxmemory, {{ quote .maxMemory }}, --maxmemory-policy, noeviction]
           ports:
             - {name: redis, containerPort: 6379}
