@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -77,11 +76,7 @@ func TestOnlyAVerifiedCertificateNamesThePeer(t *testing.T) {
 
 func startEcho(t *testing.T, files envoy.TLS) (url string) {
 	t.Helper()
-	dir, err := os.MkdirTemp("", "envoy") // t.TempDir can be too long for a socket
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { os.RemoveAll(dir) })
+	dir := testkit.ShortTempDir(t)
 	command := envoy.Command{
 		Binary: rig.Envoy(t), ConfigFile: filepath.Join(dir, "envoy.yaml"), AdminSocket: filepath.Join(dir, "admin"),
 		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
@@ -137,10 +132,7 @@ func TestCheckAgreesWithEnvoy(t *testing.T) {
 		"missing line":                {good + strings.Join(lines[:2], "") + strings.Join(lines[3:], ""), false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			caFile := filepath.Join(t.TempDir(), "ca.pem")
-			if err := os.WriteFile(caFile, []byte(c.pem), 0o600); err != nil {
-				t.Fatal(err)
-			}
+			caFile := testkit.WriteFile(t, t.TempDir(), "ca.pem", c.pem)
 			files := envoy.TLS{CertFile: cert.CertFile, KeyFile: cert.KeyFile, ClientCAFile: caFile}
 			if err := files.Check(); (err == nil) != c.valid {
 				t.Errorf("Check returned %v, want valid = %t", err, c.valid)

@@ -32,7 +32,7 @@ type RunOptions struct {
 func Run(serving, draining context.Context, o RunOptions) error {
 	dir, err := os.MkdirTemp("", "mcpgate-")
 	if err != nil {
-		return TempDirError(err)
+		return tempDirError(err)
 	}
 	defer os.RemoveAll(dir)
 	processorSocket, notarySocket := filepath.Join(dir, "extproc"), filepath.Join(dir, "notary")
@@ -48,7 +48,7 @@ func Run(serving, draining context.Context, o RunOptions) error {
 
 	l, err := net.Listen("unix", processorSocket)
 	if err != nil {
-		return TempDirError(err)
+		return tempDirError(err)
 	}
 	defer l.Close()
 	s, err := start(draining, o.Options, l, command.AdminSocket)
@@ -107,7 +107,7 @@ func (o RunOptions) prepareEnvoy(ctx context.Context, bootstrap *envoy.Config, d
 		bootstrap.TLS.WatchedDir = dir
 	}
 	if err := bootstrap.WriteFile(command.ConfigFile); err != nil {
-		return envoy.Command{}, TempDirError(err)
+		return envoy.Command{}, tempDirError(err)
 	}
 	return command, nil
 }
@@ -123,8 +123,8 @@ func (o RunOptions) banner(gatewayURL string) string {
 	return banner
 }
 
-// TempDirError adds advice to an error from creating a temporary folder, or a file or socket in it.
-func TempDirError(err error) error {
+// tempDirError adds advice to an error from creating a temporary folder, or a file or socket in it.
+func tempDirError(err error) error {
 	return fmt.Errorf("%w\nSet TMPDIR to a writable folder with a short path", err)
 }
 

@@ -1,10 +1,7 @@
 package config_test
 
 import (
-	"crypto/x509"
-	"encoding/pem"
 	"errors"
-	"net/http/httptest"
 	"net/url"
 	"os"
 	"path/filepath"
@@ -19,6 +16,7 @@ import (
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/internal/server/config"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -35,13 +33,12 @@ func write(t *testing.T, file, text string) {
 }
 
 func TestLoad(t *testing.T) {
-	server := httptest.NewTLSServer(nil) // for its certificate
-	server.Close()
+	ca := testkit.NewCertificate(t, "api.example.com")
 	dir := t.TempDir()
 	t.Chdir(dir)
 	t.Setenv("HOST", "api.example.com")
 	t.Setenv("TOKEN", "a: ${b}\n")
-	write(t, "etc/ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
+	write(t, "etc/ca.pem", testkit.ReadFile(t, ca.CertFile))
 	write(t, "etc/shop.yaml", shop)
 	write(t, "etc/mcpgate.yaml", `
 endpoints:
@@ -63,15 +60,13 @@ endpoints:
 	if err != nil {
 		t.Fatal(err)
 	}
-	roots := x509.NewCertPool()
-	roots.AddCert(server.Certificate())
 	want := []config.Endpoint{{
 		Limits: config.Limits{Rate: catalog.Rate{Count: 5, Window: time.Second}, InFlight: 100},
 		Name:   "shop", Path: "/mcp", Sessions: true, Origins: []string{"app.example.com", "2001:db8::1"},
 		Upstream: config.Upstream{
 			URL:                 &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"},
 			CAFile:              filepath.Join(dir, "etc", "ca.pem"),
-			Roots:               roots,
+			Roots:               ca.Roots,
 			Headers:             map[string]string{"X-Token": "a: ${b}", "X-Version": "2.0"},
 			ClientAddressHeader: "X-Client",
 		},
