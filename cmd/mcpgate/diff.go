@@ -14,7 +14,7 @@ import (
 var failingLevels = map[string][]diff.Level{"breaking": {}, "review": {diff.Review}, "any": {diff.Review, diff.Note}}
 
 func diffCommand() *cobra.Command {
-	var connect connectFlags
+	var f connectFlags
 	var asJSON bool
 	var endpoint, failOn string
 	cmd := &cobra.Command{
@@ -32,8 +32,7 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 			if !known {
 				return fmt.Errorf("--fail-on is %q: write breaking, review or any", failOn)
 			}
-			connect.options.Key = apiKey()
-			reader := diff.Reader{Client: connect.options, KeyURL: endpointURL(nil), Limits: server.DefaultLimits()}
+			reader := diff.Reader{Client: f.options(), KeyURL: endpointURL(nil), Limits: server.DefaultLimits()}
 			var sides [2]*diff.Side
 			for i, name := range []string{"OLD", "NEW"} {
 				var err error
@@ -63,6 +62,6 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	flags.StringVar(&failOn, "fail-on", "review", "the least `change` that fails: breaking (or looser), review or any")
 	flags.StringVar(&endpoint, "endpoint", "", "the `name` of the config's endpoint to compare with a catalog or a list")
-	connect.register(flags)
+	f.register(flags)
 	return cmd
 }

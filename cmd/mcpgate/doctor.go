@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/connect"
-	"mcpgate/mcpcore/client"
 )
 
 func doctorCommand() *cobra.Command {
@@ -18,12 +17,11 @@ func doctorCommand() *cobra.Command {
 		Example: "  mcpgate doctor http://127.0.0.1:8083/mcp/v1",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			key, keyErr := client.CleanKey(apiKey())
-			c, err := f.connect(args, key)
+			report, err := connect.Doctor(cmd.Context(), endpointURL(args), f.options())
 			if err != nil {
 				return err
 			}
-			if !connect.Examine(cmd.Context(), c, keyErr).Print(os.Stdout) {
+			if healthy := report.Print(os.Stdout); !healthy {
 				return exitCode(1)
 			}
 			return nil

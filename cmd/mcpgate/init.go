@@ -2,7 +2,6 @@ package main
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -10,39 +9,28 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/connect"
-	"mcpgate/mcpcore/client"
 )
 
 const localEndpoint = "http://127.0.0.1:8083/mcp/v1"
 
 func initCommand() *cobra.Command {
-	var c connect.Connection
-	auth := authKey
+	o := connect.HostOptions{Auth: connect.AuthKey}
 	cmd := &cobra.Command{
 		Use:   "init CLIENT [URL]",
 		Short: "Print the configuration that connects a host to an endpoint",
-		Long: "Print the command or the configuration for one of: " + strings.Join(connect.Names(), ", ") + ".\n" +
+		Long: "Print the command or the configuration for one of: " + strings.Join(connect.HostNames(), ", ") + ".\n" +
 			"It changes no file, and never prints a key.\n\nThe URL may come from KENWEA_MCP_URL, and is otherwise " + localEndpoint + ".",
 		Example:   "  mcpgate init claude-code https://mcp.example.com/mcp/v1",
-		ValidArgs: connect.Names(),
+		ValidArgs: connect.HostNames(),
 		Args:      cobra.MaximumNArgs(2),
-		RunE: func(cmd *cobra.Command, args []string) (err error) {
+		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
-				return fmt.Errorf("name the client: one of %s", strings.Join(connect.Names(), ", "))
+				return fmt.Errorf("name the client: one of %s", strings.Join(connect.HostNames(), ", "))
 			}
-			if c.OAuth = auth == authOAuth; auth != authKey {
-				if cmd.Flags().Changed("key-env") {
-					return fmt.Errorf("--auth %s sends no key: drop it, or drop --key-env", auth)
-				}
-				c.KeyVariable = ""
+			if o.Auth != connect.AuthKey && cmd.Flags().Changed("key-env") {
+				return fmt.Errorf("--auth %s sends no key: drop it, or drop --key-env", o.Auth)
 			}
-			if c.URL, err = client.ParseURL(cmp.Or(endpointURL(args[1:]), localEndpoint)); err != nil {
-				return err
-			}
-			if c.Executable, err = os.Executable(); err != nil { // A desktop application does not have the shell's PATH.
-				return err
-			}
-			setup, err := connect.Configure(args[0], c)
+			setup, err := connect.HostSetup(args[0], cmp.Or(endpointURL(args[1:]), localEndpoint), o)
 			if err != nil {
 				return err
 			}
@@ -51,27 +39,8 @@ func initCommand() *cobra.Command {
 			return nil
 		},
 	}
-	cmd.Flags().StringVar(&c.Name, "name", "mcpgate", "what the host will call the server")
-	cmd.Flags().StringVar(&c.KeyVariable, "key-env", "KENWEA_API_KEY", "the environment `variable` that will hold the key")
-	cmd.Flags().Var(&auth, "auth", "how callers authenticate")
+	cmd.Flags().StringVar(&o.Name, "name", "mcpgate", "what the host will call the server")
+	cmd.Flags().StringVar(&o.KeyVariable, "key-env", "KENWEA_API_KEY", "the environment `variable` that will hold the key")
+	cmd.Flags().Var(&o.Auth, "auth", "how callers authenticate")
 	return cmd
-}
-
-// An authKind is the value of --auth.
-type authKind string
-
-const (
-	authKey   authKind = "key"
-	authOAuth authKind = "oauth"
-	authNone  authKind = "none"
-)
-
-func (a authKind) String() string { return string(a) }
-func (authKind) Type() string     { return "key|oauth|none" }
-
-func (a *authKind) Set(value string) error {
-	if *a = authKind(strings.ToLower(value)); *a != authKey && *a != authOAuth && *a != authNone {
-		return errors.New("choose key, oauth or none")
-	}
-	return nil
 }

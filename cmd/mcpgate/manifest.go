@@ -1,20 +1,18 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/connect"
-	"mcpgate/mcpcore/client"
 )
 
 func manifestCommand() *cobra.Command {
 	var f connectFlags
 	var m connect.Manifest
-	var auth authKind
+	var auth connect.Auth
 	cmd := &cobra.Command{
 		Use:     "manifest [URL]",
 		Short:   "Print an endpoint's server.json for the MCP registry",
@@ -22,35 +20,10 @@ func manifestCommand() *cobra.Command {
 		Example: "  mcpgate manifest https://mcp.example.com/mcp/v1 --version 1.0.0 > server.json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			c, err := f.connect(args, "")
-			if err != nil {
+			if err := m.Complete(cmd.Context(), endpointURL(args), f.options(), auth); err != nil {
 				return err
 			}
-			if auth == "" {
-				if auth, err = detectAuth(cmd.Context(), c); err != nil {
-					return cannotAsk(err)
-				}
-			}
-			if m.Incomplete() {
-				if auth == authOAuth { // Only such an endpoint hides its name from strangers.
-					if c, err = f.connect(args, apiKey()); err != nil {
-						return err
-					}
-					if c.Exposed() {
-						c = c.WithoutKey()
-					}
-				}
-				conn, err := c.Open(cmd.Context())
-				if err != nil {
-					return cannotAsk(err)
-				}
-				defer conn.Close()
-				m.Learn(conn)
-			}
-			if err := m.Finish(c.URL(), auth == authKey); err != nil {
-				return err
-			}
-			if !connect.Publishable(c.URL()) {
+			if !m.Publishable() {
 				fmt.Fprintln(os.Stderr, "mcpgate: the public registry takes only a public https:// URL; put that in \"url\" before you publish")
 			}
 			return printJSON(m)
@@ -64,16 +37,4 @@ func manifestCommand() *cobra.Command {
 	flags.Var(&auth, "auth", "how callers authenticate (default: oauth if the endpoint says so, or else key)")
 	f.register(flags)
 	return cmd
-}
-
-func detectAuth(ctx context.Context, c *client.Client) (authKind, error) {
-	issuer, err := c.Issuer(ctx)
-	if issuer != "" {
-		return authOAuth, nil
-	}
-	return authKey, err
-}
-
-func cannotAsk(err error) error {
-	return fmt.Errorf("cannot ask the endpoint: %w\nRun `mcpgate doctor` on it or, to go without it, pass --name, --description, --version and --auth", err)
 }

@@ -19,216 +19,103 @@ import (
 	"mcpgate/mcpcore/client"
 )
 
-// A Status is how a step ended.
-type Status string
+// A status is how a step of the doctor ended.
+type status string
 
-// The ends of a step.
 const (
-	Passed  Status = "ok"
-	Failed  Status = "FAIL"
-	Skipped Status = "skip"
+	passed  status = "ok"
+	failed  status = "FAIL"
+	skipped status = "skip"
 )
 
-// A Finding is what one step found, or why it was skipped. A failure has a Fix.
-type Finding struct {
-	Status      Status
-	Detail, Fix string
+// A finding is what one step found, or why it was skipped. A failure has a fix.
+// The zero finding is a step that did not run because an earlier one failed.
+type finding struct {
+	status      status
+	detail, fix string
 }
 
-// A Report has a finding for each step. The zero Finding is a step that an earlier failure kept from running.
+func pass(format string, args ...any) finding {
+	return finding{passed, fmt.Sprintf(format, args...), ""}
+}
+func skip(why string) finding          { return finding{skipped, why, ""} }
+func fail(problem, fix string) finding { return finding{failed, problem, fix} }
+
+// A Report has a finding for each step of [Doctor].
 type Report struct {
-	Connection, TLS, Health, Modern, Legacy, Key, Tools, Call Finding
+	connection, tls, health, modern, legacy, key, tools, call finding
 }
 
-func pass(format string, args ...any) Finding {
-	return Finding{Passed, fmt.Sprintf(format, args...), ""}
-}
-func skip(why string) Finding          { return Finding{Skipped, why, ""} }
-func fail(problem, fix string) Finding { return Finding{Failed, problem, fix} }
-
-// An exam is a report in the making.
-type exam struct {
-	Report
+// A doctor holds the state of one run of [Doctor].
+type doctor struct {
+	report Report
 	client *client.Client
-	// conn is the first conversation that opened.
+	// conn is from the first handshake that succeeded.
 	conn *client.Conn
-	// denied is the first refusal that blamed the credential.
-	denied *mcpcore.Error
+	// authFailure is the first error that blamed the credential.
+	authFailure *mcpcore.Error
 }
 
-// Examine checks an endpoint. The only tools that it calls are marked read-only.
-// keyErr is what was wrong with a key that c could not be given.
-func Examine(ctx context.Context, c *client.Client, keyErr error) Report {
-	e := &exam{client: c}
-	health := e.connect(ctx)
+// Doctor finds out why an agent cannot use an endpoint. The only tools that it
+// calls are marked read-only. An error means that the URL or a file is unusable.
+func Doctor(ctx context.Context, endpoint string, o Options) (Report, error) {
+	key, keyErr := CleanKey(o.Key)
+	o.Key = key // A malformed key is a finding, and the other steps run without it.
+	c, err := NewClient(endpoint, o)
+	if err != nil {
+		return Report{}, err
+	}
+	d := &doctor{client: c}
+	health := d.checkConnection(ctx)
 	if health == nil {
-		return e.Report
+		return d.report, nil
 	}
-	if c.Exposed() {
-		e.client, e.Key = c.WithoutKey(), skip("it was not sent, since it would not be encrypted")
+	if c.ExposesKey() {
+		d.client = c.WithoutKey()
+		d.report.key = skip("it was not sent, since it would not be encrypted")
 	} else if keyErr != nil {
-		problem, fix, _ := strings.Cut(keyErr.Error(), "; ")
-		e.Key = fail(problem, fix)
+		d.report.key = d.diagnose(keyErr)
 	}
 
-	e.Modern, e.Legacy = e.era(ctx, mcpcore.V20260728), e.era(ctx, mcpcore.V20251125)
-	e.Health = e.health(health)
-	if e.conn != nil {
-		defer e.conn.Close()
-		e.tools(ctx)
+	d.report.modern = d.checkHandshake(ctx, mcpcore.V20260728)
+	d.report.legacy = d.checkHandshake(ctx, mcpcore.V20251125)
+	d.report.health = d.checkHealth(health)
+	if d.conn != nil {
+		defer d.conn.Close(ctx)
+		d.checkTools(ctx)
 	}
-	e.Key = cmp.Or(e.Key, e.key(ctx))
-	return e.Report
+	if d.report.key.status == "" {
+		d.report.key = d.checkKey(ctx)
+	}
+	return d.report, nil
 }
 
-func (e *exam) health(r *client.Response) Finding {
-	speaksMCP := e.conn != nil || e.denied != nil
-	switch status := client.Text(r.Body, "status"); {
-	case r.Status == http.StatusOK && status == "ok":
-		return pass("the gateway is up")
-	case r.Status >= http.StatusInternalServerError:
-		return fail(fmt.Sprintf("HTTP %d from the health route", r.Status), fixProcessor)
-	case speaksMCP:
-		return skip("this server has no health route below the endpoint, as mcpgate has")
-	}
-	return fail(fmt.Sprintf("HTTP %d, and no health route", r.Status), fixPath)
-}
-
-// era connects in one era. A refused key is another step's finding, so it goes on without.
-func (e *exam) era(ctx context.Context, version mcpcore.Version) Finding {
-	conn, err := e.client.Connect(ctx, version)
-	if e.denies(err) && e.client.HasKey() {
-		conn, err = e.client.WithoutKey().Connect(ctx, version)
-	}
-	switch {
-	case e.denies(err):
-		return skip("the endpoint answers only those that it knows")
-	case err != nil:
-		return diagnose(err)
-	case e.conn == nil:
-		e.conn = conn
-	default:
-		conn.Close()
-	}
-	return pass("%s", e.client.Printable(fmt.Sprintf("%s %s speaks %s", conn.Server.Name, conn.Server.Version, conn.Version)))
-}
-
-func (e *exam) tools(ctx context.Context) {
-	tools, err := e.conn.ListTools(ctx)
-	if e.denies(err) {
-		e.conn.Client = e.client.WithoutKey()
-		tools, err = e.conn.ListTools(ctx)
-	}
-	switch {
-	case e.denies(err):
-		e.Tools = skip("the endpoint lists them only for those that it knows")
-	case err != nil:
-		e.Tools = diagnose(err)
-	case len(tools) == 0:
-		e.Tools = fail("no tool is listed", "ask the operator to give this caller access, or to add tools to the catalog")
-	default:
-		e.Tools, e.Call = listed(tools), e.call(ctx, probes(tools))
-	}
-}
-
-func listed(tools []jsontext.Value) Finding {
-	for _, tool := range tools {
-		if strings.Contains(client.Text(tool, "name"), ".") {
-			return pass("%d listed; for a host that refuses dots in names, add ?names=portable to the URL", len(tools))
-		}
-	}
-	return pass("%d listed", len(tools))
-}
-
-// probes returns the tools that are harmless to call, those that reach the API first.
-func probes(tools []jsontext.Value) []string {
-	var reaching, local []string
-	for _, tool := range tools {
-		switch name, hints := client.Text(tool, "name"), client.Member(tool, "annotations"); {
-		case client.Member(hints, "readOnlyHint").Kind() != 't', bytes.ContainsRune(client.Member(tool, "inputSchema", "required"), '"'):
-		case client.Member(hints, "openWorldHint").Kind() == 'f':
-			local = append(local, name)
-		default:
-			reaching = append(reaching, name)
-		}
-	}
-	return append(reaching, local...)
-}
-
-// call is the only step that notices an API that is down: a gateway connects and lists without it.
-func (e *exam) call(ctx context.Context, tools []string) Finding {
-	for _, tool := range tools {
-		err, name := e.conn.Call(ctx, tool), e.client.Printable(tool)
-		switch failure := refusal(err); {
-		case err == nil:
-			return pass("%s answered", name)
-		case !e.conn.Client.HasKey() && failure.BlamesCredential():
-			return skip(name + " needs a key that is accepted")
-		case e.denies(err):
-			return skip(name + " refused the key")
-		case failure == nil || failure.Name != mcpcore.ValidationFailed.Name: // a rule may want arguments that the schema does not
-			return diagnose(err)
-		}
-	}
-	return skip("no read-only tool can be called without arguments")
-}
-
-func (e *exam) key(ctx context.Context) Finding {
-	switch {
-	case e.denied != nil:
-		issuer, _ := e.client.Issuer(ctx) // without it, the advice is that for a key
-		return denial(e.denied, e.client.HasKey(), issuer)
-	case e.conn == nil:
-		return Finding{}
-	case !e.client.HasKey():
-		return skip("KENWEA_API_KEY is not set")
-	case e.Call.Status != Passed:
-		return skip("it was not refused, but only a call that succeeds shows that it was checked")
-	}
-	return pass("accepted")
-}
-
-// denies reports whether err blames the credential, and keeps the first that does.
-func (e *exam) denies(err error) bool {
-	failure := refusal(err)
-	if failure.BlamesCredential() {
-		e.denied = cmp.Or(e.denied, failure)
-	}
-	return failure.BlamesCredential()
-}
-
-func refusal(err error) *mcpcore.Error {
-	if r, ok := errors.AsType[*client.Refusal](err); ok {
-		return r.Failure
-	}
-	return nil
-}
-
-// connect checks the connection and TLS with one request, which carries no key.
-// It returns the health route's response, or nil if there is no going on.
-func (e *exam) connect(ctx context.Context) *client.Response {
-	u := e.client.URL()
-	r, err := e.client.Health(ctx)
-	fault, _ := errors.AsType[*client.Fault](err)
-	e.Connection = pass("%s", u.Host)
+// checkConnection checks the connection and TLS with one request to the health
+// route, which carries no key. It returns the response, or nil if none came.
+func (d *doctor) checkConnection(ctx context.Context) *client.Response {
+	u := d.client.URL()
+	r, err := d.client.Get(ctx, u.JoinPath("health"))
+	fault, _ := errors.AsType[*Fault](Explain(d.client, err))
+	d.report.connection = pass("%s", u.Host)
 	switch {
 	case fault != nil && fault.TLS:
-		e.TLS = diagnose(fault)
+		d.report.tls = d.diagnose(fault)
 	case fault != nil && fault.Sent && u.Scheme == "http" && speaksTLS(ctx, net.JoinHostPort(u.Hostname(), cmp.Or(u.Port(), "80"))):
-		e.TLS = fail(u.Host+" speaks TLS, and the URL does not", "write https:// in the URL")
+		d.report.tls = fail(u.Host+" speaks TLS, and the URL does not", "write https:// in the URL")
 	case fault != nil:
-		e.Connection = diagnose(fault)
+		d.report.connection = d.diagnose(fault)
 	case r.TLS != nil:
-		e.TLS = pass("%s; the certificate is good until %s", tls.VersionName(r.TLS.Version), r.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly))
-	case e.client.Exposed():
-		e.TLS = fail("the key would cross the network unencrypted", "write https:// in the URL, and start the gateway with --tls-cert and --tls-key")
+		d.report.tls = pass("%s; the certificate is good until %s", tls.VersionName(r.TLS.Version), r.TLS.PeerCertificates[0].NotAfter.Format(time.DateOnly))
+	case d.client.ExposesKey():
+		d.report.tls = fail("the key would cross the network unencrypted", "write https:// in the URL, and start the gateway with --tls-cert and --tls-key")
 	default:
-		e.TLS = skip("the URL is http://")
+		d.report.tls = skip("the URL is http://")
 	}
 	return r
 }
 
-// speaksTLS explains a dropped connection, which is all that Envoy gives plain HTTP on such a port.
+// speaksTLS tries a TLS handshake. Envoy drops a plain HTTP connection to a TLS
+// port without a response, so nothing else shows that mistake.
 func speaksTLS(ctx context.Context, address string) bool {
 	ctx, cancel := context.WithTimeout(ctx, 10*time.Second)
 	defer cancel()
@@ -240,19 +127,152 @@ func speaksTLS(ctx context.Context, address string) bool {
 	return err == nil || untrusted
 }
 
+func (d *doctor) checkHealth(r *client.Response) finding {
+	speaksMCP := d.conn != nil || d.authFailure != nil
+	switch {
+	case r.Status == http.StatusOK && client.Text(r.Body, "status") == "ok":
+		return pass("the gateway is up")
+	case r.Status >= http.StatusInternalServerError:
+		return fail(fmt.Sprintf("HTTP %d from the health route", r.Status), fixProcessor)
+	case speaksMCP:
+		return skip("this server has no health route below the endpoint, as mcpgate has")
+	}
+	return fail(fmt.Sprintf("HTTP %d, and no health route", r.Status), fixPath)
+}
+
+// checkHandshake connects with one version. If the key is refused, it tries again
+// without it, since checkKey reports that.
+func (d *doctor) checkHandshake(ctx context.Context, version mcpcore.Version) finding {
+	conn, err := d.client.Connect(ctx, version)
+	if d.noteAuthFailure(err) && d.client.HasKey() {
+		conn, err = d.client.WithoutKey().Connect(ctx, version)
+	}
+	switch {
+	case d.noteAuthFailure(err):
+		return skip("the endpoint answers only those that it knows")
+	case err != nil:
+		return d.diagnose(err)
+	case d.conn == nil:
+		d.conn = conn
+	default:
+		conn.Close(ctx)
+	}
+	return pass("%s", d.client.Printable(fmt.Sprintf("%s %s speaks %s", conn.Server.Name, conn.Server.Version, conn.Version)))
+}
+
+func (d *doctor) checkTools(ctx context.Context) {
+	tools, err := d.conn.ListTools(ctx)
+	if d.noteAuthFailure(err) {
+		d.conn.Client = d.client.WithoutKey()
+		tools, err = d.conn.ListTools(ctx)
+	}
+	switch {
+	case d.noteAuthFailure(err):
+		d.report.tools = skip("the endpoint lists them only for those that it knows")
+	case err != nil:
+		d.report.tools = d.diagnose(err)
+	case len(tools) == 0:
+		d.report.tools = fail("no tool is listed", "ask the operator to give this caller access, or to add tools to the catalog")
+	default:
+		d.report.tools = describeList(tools)
+		d.report.call = d.checkCall(ctx, safeTools(tools))
+	}
+}
+
+func describeList(tools []jsontext.Value) finding {
+	for _, tool := range tools {
+		if strings.Contains(client.Text(tool, "name"), ".") {
+			return pass("%d listed; for a host that refuses dots in names, add ?names=portable to the URL", len(tools))
+		}
+	}
+	return pass("%d listed", len(tools))
+}
+
+// safeTools returns the read-only tools that need no arguments. Those that call
+// the upstream API come first.
+func safeTools(tools []jsontext.Value) []string {
+	var upstream, local []string
+	for _, tool := range tools {
+		readOnly := client.Member(tool, "annotations", "readOnlyHint").Kind() == 't'
+		needsArguments := bytes.ContainsRune(client.Member(tool, "inputSchema", "required"), '"')
+		if !readOnly || needsArguments {
+			continue
+		}
+		if client.Member(tool, "annotations", "openWorldHint").Kind() == 'f' {
+			local = append(local, client.Text(tool, "name"))
+		} else {
+			upstream = append(upstream, client.Text(tool, "name"))
+		}
+	}
+	return append(upstream, local...)
+}
+
+// checkCall is the only step that notices an upstream API that is down, since a
+// gateway connects and lists its tools without it.
+func (d *doctor) checkCall(ctx context.Context, tools []string) finding {
+	for _, tool := range tools {
+		name := d.client.Printable(tool)
+		err := d.conn.Call(ctx, tool)
+		switch failure := refusal(err); {
+		case err == nil:
+			return pass("%s answered", name)
+		case !d.conn.Client.HasKey() && failure.BlamesCredential():
+			return skip(name + " needs a key that is accepted")
+		case d.noteAuthFailure(err):
+			return skip(name + " refused the key")
+		case failure == nil || failure.Name != mcpcore.ValidationFailed.Name:
+			return d.diagnose(err)
+		}
+		// A rule can require arguments that the schema does not, so try the next tool.
+	}
+	return skip("no read-only tool can be called without arguments")
+}
+
+func (d *doctor) checkKey(ctx context.Context) finding {
+	switch {
+	case d.authFailure != nil:
+		issuer, _ := d.client.Issuer(ctx) // If this fails, the advice assumes an API key.
+		return diagnoseAuth(d.authFailure, d.client.HasKey(), issuer)
+	case d.conn == nil:
+		return finding{}
+	case !d.client.HasKey():
+		return skip("KENWEA_API_KEY is not set")
+	case d.report.call.status != passed:
+		return skip("it was not refused, but only a call that succeeds shows that it was checked")
+	}
+	return pass("accepted")
+}
+
+// noteAuthFailure reports whether err blames the credential, and records the first error that does.
+func (d *doctor) noteAuthFailure(err error) bool {
+	failure := refusal(err)
+	if failure.BlamesCredential() {
+		d.authFailure = cmp.Or(d.authFailure, failure)
+	}
+	return failure.BlamesCredential()
+}
+
+// refusal returns the error in a response, or nil if err is not a [*client.Refusal].
+func refusal(err error) *mcpcore.Error {
+	if r, ok := errors.AsType[*client.Refusal](err); ok {
+		return r.Failure
+	}
+	return nil
+}
+
 const (
 	fixPath      = "use the URL that `mcpgate run` prints as its MCP endpoint; the built-in paths are /mcp/v1 and /notary/v1"
 	fixProcessor = "start the processor, or whatever else stands behind the proxy that answered; its log says why it is away"
 )
 
-// diagnose turns a request's error into a failure with its fix.
-func diagnose(err error) Finding {
-	if fault, ok := errors.AsType[*client.Fault](err); ok {
+// diagnose turns an error into a failure with its fix.
+func (d *doctor) diagnose(err error) finding {
+	if fault, ok := errors.AsType[*Fault](Explain(d.client, err)); ok {
 		return fail(fault.Problem, fault.Fix)
 	}
 	fix := "give this message to the server's operator"
 	switch failure := refusal(err); {
-	case failure == nil:
+	case failure == nil: // Nothing more specific is known.
 	case failure.Name == mcpcore.UpstreamUnavailable.Name:
 		fix = "start the API behind the gateway, or correct its address in --api-url or upstream.url"
 	case failure.Name == mcpcore.RateLimited.Name, failure.Name == mcpcore.Shed.Name:
@@ -269,8 +289,8 @@ func diagnose(err error) Finding {
 	return fail(err.Error(), fix)
 }
 
-// denial is the failure of a credential, or of the lack of one.
-func denial(denied *mcpcore.Error, sent bool, issuer string) Finding {
+// diagnoseAuth explains a credential that was refused or, if none was sent, missing.
+func diagnoseAuth(denied *mcpcore.Error, sent bool, issuer string) finding {
 	problem := (&client.Refusal{Failure: denied}).Error()
 	switch {
 	case denied.Name == mcpcore.InsufficientScope.Name:
@@ -292,16 +312,16 @@ func (r Report) Print(w io.Writer) (healthy bool) {
 	healthy = true
 	for _, step := range []struct {
 		name string
-		Finding
+		finding
 	}{
-		{"connection", r.Connection}, {"tls", r.TLS}, {"health", r.Health}, {"2026 era", r.Modern},
-		{"2025 era", r.Legacy}, {"key", r.Key}, {"tools", r.Tools}, {"call", r.Call},
+		{"connection", r.connection}, {"tls", r.tls}, {"health", r.health}, {"2026 era", r.modern},
+		{"2025 era", r.legacy}, {"key", r.key}, {"tools", r.tools}, {"call", r.call},
 	} {
-		found := cmp.Or(step.Finding, skip("an earlier step is in the way"))
-		fmt.Fprintf(w, "%-4s  %-10s  %s\n", found.Status, step.name, found.Detail)
-		if found.Status == Failed {
+		found := cmp.Or(step.finding, skip("an earlier step is in the way"))
+		fmt.Fprintf(w, "%-4s  %-10s  %s\n", found.status, step.name, found.detail)
+		if found.status == failed {
 			healthy = false
-			fmt.Fprintf(w, "%16s  %s\n", "fix:", found.Fix)
+			fmt.Fprintf(w, "%16s  %s\n", "fix:", found.fix)
 		}
 	}
 	return healthy

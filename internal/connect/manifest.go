@@ -2,7 +2,9 @@ package connect
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
 	"net"
 	"net/url"
 	"regexp"
@@ -13,9 +15,9 @@ import (
 	"mcpgate/mcpcore/client"
 )
 
-const schema = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
+const manifestSchema = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
 
-// A Manifest marshals to a server.json.
+// A Manifest is an endpoint's entry in the MCP registry. It marshals to a server.json.
 type Manifest struct {
 	Schema      string   `json:"$schema"`
 	Name        string   `json:"name"`
@@ -29,6 +31,8 @@ type remote struct {
 	Type    string          `json:"type"`
 	URL     string          `json:"url"`
 	Headers []registryInput `json:"headers,omitempty"`
+
+	public bool
 }
 
 type registryInput struct {
@@ -40,9 +44,6 @@ type registryInput struct {
 	Variables   map[string]registryInput `json:"variables,omitempty"`
 }
 
-// Incomplete reports whether anything is left to learn from the server.
-func (m *Manifest) Incomplete() bool { return m.Name == "" || m.Description == "" || m.Version == "" }
-
 var (
 	notInName = regexp.MustCompile(`[^\w.-]+`)
 	validName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?/[a-zA-Z0-9]([\w.-]*[a-zA-Z0-9])?$`)
@@ -50,10 +51,62 @@ var (
 	versionRange = regexp.MustCompile(`^[\^~<>=]|^v?[\d.]*\.[xX*](\.|$)| - |\|\|`)
 )
 
-// Learn fills what is empty from what the server says of itself. The namespace
-// is the host's name backwards, which its owner can prove to the registry.
-func (m *Manifest) Learn(conn *client.Conn) {
-	if u := conn.Client.URL(); !local(u) {
+// Complete adds the endpoint, fills the empty fields from what the server reports,
+// and checks the registry's rules. An empty auth is detected too. If nothing is
+// empty, Complete does not connect.
+func (m *Manifest) Complete(ctx context.Context, endpoint string, o Options, auth Auth) error {
+	c, err := NewClient(endpoint, o.WithoutKey())
+	if err != nil {
+		return err
+	}
+	if auth == "" {
+		issuer, err := c.Issuer(ctx)
+		if err != nil {
+			return cannotAsk(c, err)
+		}
+		auth = AuthKey
+		if issuer != "" {
+			auth = AuthOAuth
+		}
+	}
+	if m.Name == "" || m.Description == "" || m.Version == "" {
+		if auth != AuthOAuth { // Only an OAuth endpoint needs a credential for the handshake.
+			o = o.WithoutKey()
+		}
+		if err := m.askServer(ctx, endpoint, o); err != nil {
+			return err
+		}
+	}
+	m.Schema = manifestSchema
+	m.Remotes = []remote{newRemote(c.URL(), auth)}
+	return m.check()
+}
+
+func (m *Manifest) askServer(ctx context.Context, endpoint string, o Options) error {
+	c, err := NewClient(endpoint, o)
+	if err != nil {
+		return err
+	}
+	if c.ExposesKey() {
+		c = c.WithoutKey()
+	}
+	conn, err := c.Open(ctx)
+	if err != nil {
+		return cannotAsk(c, err)
+	}
+	defer conn.Close(ctx)
+	m.fillFrom(conn)
+	return nil
+}
+
+func cannotAsk(c *client.Client, err error) error {
+	return fmt.Errorf("cannot ask the endpoint: %w\nRun `mcpgate doctor` on it or, to go without it, pass --name, --description, --version and --auth", Explain(c, err))
+}
+
+// fillFrom fills the empty fields from a handshake. The name's namespace is the
+// reversed host name, whose ownership the publisher can prove to the registry.
+func (m *Manifest) fillFrom(conn *client.Conn) {
+	if u := conn.Client.URL(); !isLocal(u) {
 		labels := strings.Split(strings.ToLower(u.Hostname()), ".")
 		slices.Reverse(labels)
 		m.Name = cmp.Or(m.Name, strings.Join(labels, ".")+"/"+notInName.ReplaceAllString(conn.Server.Name, "-"))
@@ -63,16 +116,22 @@ func (m *Manifest) Learn(conn *client.Conn) {
 	m.Version = cmp.Or(m.Version, conn.Client.Printable(conn.Server.Version))
 }
 
-// Finish adds the endpoint, and checks the registry's rules. With needsKey, whoever installs it is asked for one.
-func (m *Manifest) Finish(endpoint *url.URL, needsKey bool) error {
-	r := remote{Type: "streamable-http", URL: endpoint.String()}
-	if needsKey {
+// newRemote describes the endpoint. With [AuthKey], an installer prompts for the key.
+func newRemote(endpoint *url.URL, auth Auth) remote {
+	r := remote{Type: "streamable-http", URL: endpoint.String(), public: endpoint.Scheme == "https" && !isLocal(endpoint)}
+	if auth == AuthKey {
 		key := registryInput{Description: "Your API key", IsRequired: true, IsSecret: true}
-		r.Headers = []registryInput{{Name: "Authorization", Value: "Bearer {api_key}", IsRequired: true, IsSecret: true, Variables: map[string]registryInput{"api_key": key}}}
+		r.Headers = []registryInput{{
+			Name: "Authorization", Value: "Bearer {api_key}", IsRequired: true, IsSecret: true,
+			Variables: map[string]registryInput{"api_key": key},
+		}}
 	}
-	m.Schema, m.Remotes = schema, []remote{r}
+	return r
+}
 
-	switch length := utf8.RuneCountInString; {
+func (m *Manifest) check() error {
+	length := utf8.RuneCountInString
+	switch {
 	case !validName.MatchString(m.Name) || len(m.Name) > 200:
 		return errors.New("the registry needs a name in a namespace that you own; pass one such as --name com.example/shop or --name io.github.you/shop")
 	case m.Description == "" || length(m.Description) > 100:
@@ -85,10 +144,10 @@ func (m *Manifest) Finish(endpoint *url.URL, needsKey bool) error {
 	return nil
 }
 
-// Publishable reports whether the public registry would take this URL.
-func Publishable(u *url.URL) bool { return u.Scheme == "https" && !local(u) }
+// Publishable reports whether the public registry would accept the URL of a completed manifest.
+func (m *Manifest) Publishable() bool { return m.Remotes[0].public }
 
-func local(u *url.URL) bool {
+func isLocal(u *url.URL) bool {
 	host := u.Hostname()
 	return net.ParseIP(host) != nil || !strings.Contains(host, ".") || strings.HasSuffix(host, ".localhost")
 }

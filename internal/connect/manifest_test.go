@@ -7,11 +7,11 @@ import (
 	"mcpgate/mcpcore/client"
 )
 
-func TestLearn(t *testing.T) {
+func TestManifestIsFilledFromTheHandshake(t *testing.T) {
 	for url, name := range map[string]string{"https://MCP.example.com:8443/mcp": "com.example.mcp/my-shop", "http://127.0.0.1/mcp": ""} {
-		c, _ := client.New(url, client.Options{})
+		c, _ := NewClient(url, Options{})
 		m := Manifest{Version: "2"}
-		m.Learn(&client.Conn{Client: c, Server: mcpcore.Server{Name: "my shop", Version: "1"}, Instructions: "Sells\nv1.2 things.\nMore."})
+		m.fillFrom(&client.Conn{Client: c, Server: mcpcore.Server{Name: "my shop", Version: "1"}, Instructions: "Sells\nv1.2 things.\nMore."})
 		if m.Name != name || m.Description != "Sells v1.2 things" || m.Version != "2" {
 			t.Errorf("%s: got %+v", url, m)
 		}

@@ -1,100 +1,49 @@
-// Package client speaks to an MCP endpoint over HTTP, in either era.
+// Package client is an MCP client over Streamable HTTP, for both the modern and
+// the legacy versions.
 //
-// [Client.Post] sends one message as it is, once, and [Client.Connect] opens a
-// conversation on top of that. Messages stay raw JSON, so ids and numbers keep
-// their digits. No error holds the key, and no redirect is followed.
+// [Client.Post] sends one message unchanged and never retries. [Client.Connect]
+// builds the handshake on top of it. Messages stay raw JSON, so ids and numbers
+// keep their digits. No error message holds the key, and no redirect is followed.
 package client
 
 import (
+	"bytes"
+	"context"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
+	"net/http/httptrace"
 	"net/url"
-	"os"
 	"strings"
 	"sync/atomic"
 	"time"
-	"unicode"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/printable"
+	"mcpgate/mcpcore"
 )
 
-// Options say who is calling, and whom to trust. All may be empty.
-type Options struct {
-	// Key is an API key or an access token, as it was typed: see [CleanKey].
-	Key string
-	// CAFile holds the PEM certificates to trust in place of the system's.
-	CAFile string
-	// CertFile and KeyFile are a client certificate.
-	CertFile, KeyFile string
-}
-
-// A Client is safe for concurrent use.
+// A Client sends requests to one endpoint. It is safe for concurrent use.
 type Client struct {
 	url  *url.URL
 	key  string
 	http *http.Client
-	// heard is set by the first response, which shows that the URL has the right scheme.
-	heard atomic.Bool
+	// responded is set by the first HTTP response.
+	responded atomic.Bool
 }
 
-// New checks the URL and the options. It does not connect.
-func New(endpoint string, o Options) (*Client, error) {
-	u, err := ParseURL(endpoint)
-	if err != nil {
-		return nil, err
-	}
-	key, err := CleanKey(o.Key)
-	if err != nil {
-		return nil, err
-	}
+// New returns a client, without connecting. The key is sent as a bearer token
+// unless it is empty. A nil tlsConfig trusts the system's authorities.
+func New(endpoint *url.URL, key string, tlsConfig *tls.Config) *Client {
 	transport := http.DefaultTransport.(*http.Transport).Clone()
 	transport.DialContext = (&net.Dialer{Timeout: 10 * time.Second}).DialContext
 	transport.MaxIdleConnsPerHost = 16
-	if transport.TLSClientConfig, err = o.tls(); err != nil {
-		return nil, err
-	}
-	stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-	return &Client{url: u, key: key, http: &http.Client{Transport: transport, CheckRedirect: stay}}, nil
-}
-
-func (o Options) tls() (*tls.Config, error) {
-	config := new(tls.Config)
-	if o.CAFile != "" {
-		pem, err := os.ReadFile(o.CAFile)
-		if err != nil {
-			return nil, fmt.Errorf("%w; give --ca-file a file of PEM certificates", err)
-		}
-		config.RootCAs = x509.NewCertPool()
-		if !config.RootCAs.AppendCertsFromPEM(withoutBOM(pem)) {
-			return nil, fmt.Errorf("%s holds no PEM certificate; give --ca-file a file that does", o.CAFile)
-		}
-	}
-	if o.CertFile != "" || o.KeyFile != "" {
-		pair, err := tls.LoadX509KeyPair(o.CertFile, o.KeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("the client certificate: %w; give --tls-cert and --tls-key a PEM file each", err)
-		}
-		config.Certificates = []tls.Certificate{pair}
-	}
-	return config, nil
-}
-
-// ParseURL reads an endpoint's URL. Its errors do not repeat the text, which
-// may be a key in the wrong place.
-func ParseURL(text string) (*url.URL, error) {
-	u, err := url.Parse(unwrap(text))
-	switch {
-	case strings.Contains(text, "${"):
-		return nil, errors.New("the URL holds a ${VARIABLE} that nothing expanded; set that variable, or write the URL out")
-	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
-		return nil, errors.New("that is not an endpoint's URL; write it in full, as in https://mcp.example.com/mcp/v1")
-	case u.User != nil:
-		return nil, errors.New("the URL holds a user name or a password; take it out, and put the key in KENWEA_API_KEY")
-	}
-	u.Fragment, u.RawQuery = "", strings.ReplaceAll(u.RawQuery, " ", "%20")
-	return u, nil
+	transport.TLSClientConfig = tlsConfig
+	noRedirects := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+	return &Client{url: endpoint, key: key, http: &http.Client{Transport: transport, CheckRedirect: noRedirects}}
 }
 
 // URL returns a copy of the endpoint's URL.
@@ -109,18 +58,99 @@ func (c *Client) HasKey() bool { return c.key != "" }
 // WithoutKey returns a client of the same endpoint that sends no key.
 func (c *Client) WithoutKey() *Client { return &Client{url: c.url, http: c.http} }
 
-// Exposed reports whether the key would cross a network unencrypted.
-func (c *Client) Exposed() bool {
+// ExposesKey reports whether the key would cross a network unencrypted.
+func (c *Client) ExposesKey() bool {
 	host := c.url.Hostname()
 	return c.HasKey() && c.url.Scheme == "http" && host != "localhost" && !net.ParseIP(host).IsLoopback()
 }
 
-// Printable makes a server's text fit for a terminal or a log: one short line,
-// without the key, which some servers echo.
+// Printable makes a server's text safe for a terminal or a log. The result is one
+// short line without the key, which some servers echo.
 func (c *Client) Printable(text string) string {
 	if c.HasKey() {
 		text = strings.ReplaceAll(text, c.key, "[the key]")
 	}
-	words := strings.FieldsFunc(text, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
-	return fmt.Sprintf("%.400s", strings.Join(words, " "))
+	return fmt.Sprintf("%.400s", printable.Line(text))
+}
+
+// A TransportError means that a request got no complete HTTP response.
+type TransportError struct {
+	// Err is the cause. Its message may hold the key, and Error's never does.
+	Err error
+	// Connected is false if there was no connection, so the server cannot have seen the request.
+	Connected bool
+	// EverResponded is true if this client has had a response, so its URL has the right scheme.
+	EverResponded bool
+
+	message string
+}
+
+func (e *TransportError) Error() string { return e.message }
+func (e *TransportError) Unwrap() error { return e.Err }
+
+func (c *Client) transportError(err error, connected bool) *TransportError {
+	if wrapped, ok := errors.AsType[*url.Error](err); ok {
+		err = wrapped.Err
+	}
+	return &TransportError{Err: err, Connected: connected, EverResponded: c.responded.Load(), message: c.Printable(err.Error())}
+}
+
+// Post sends one message, once. If the server replies with an event stream, the
+// messages that come before the response go to onMessage, which may be nil. An
+// error is a [*TransportError].
+func (c *Client) Post(ctx context.Context, message jsontext.Value, headers mcpcore.Headers, onMessage func(jsontext.Value)) (*Response, error) {
+	return c.do(ctx, http.MethodPost, c.url, message, headers, onMessage)
+}
+
+// Get fetches a URL on the endpoint's server, without the key.
+func (c *Client) Get(ctx context.Context, u *url.URL) (*Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	return c.WithoutKey().do(ctx, http.MethodGet, u, nil, nil, nil)
+}
+
+// Issuer returns the OAuth issuer that the endpoint's metadata names, or "" if it has none.
+func (c *Client) Issuer(ctx context.Context) (string, error) {
+	path := "/.well-known/oauth-protected-resource" + strings.TrimSuffix(c.url.Path, "/")
+	r, err := c.Get(ctx, &url.URL{Scheme: c.url.Scheme, Host: c.url.Host, Path: path})
+	if err != nil {
+		return "", err
+	}
+	return c.Printable(Text(firstItem(Member(r.Body, "authorization_servers")))), nil
+}
+
+func (c *Client) do(ctx context.Context, method string, u *url.URL, body []byte, headers mcpcore.Headers, onMessage func(jsontext.Value)) (*Response, error) {
+	var connected atomic.Bool
+	ctx = httptrace.WithClientTrace(ctx, &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }})
+	req, err := http.NewRequestWithContext(ctx, method, u.String(), bytes.NewReader(body))
+	if err != nil {
+		return nil, c.transportError(err, false)
+	}
+	req.Header.Set("User-Agent", "mcpgate")
+	req.Header.Set("Accept", "application/json, text/event-stream")
+	if body != nil {
+		req.Header.Set("Content-Type", "application/json")
+	}
+	if len(body) > mcpcore.MaxRequestBytes {
+		// Without this, a refusal during the upload would look like a broken connection.
+		req.Header.Set("Expect", "100-continue")
+	}
+	if c.HasKey() {
+		req.Header.Set("Authorization", "Bearer "+c.key)
+	}
+	for _, header := range headers {
+		req.Header.Set(header.Name, header.Value)
+	}
+
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, c.transportError(err, connected.Load())
+	}
+	defer resp.Body.Close()
+	c.responded.Store(true)
+	content, err := readBody(resp, onMessage)
+	if err != nil {
+		return nil, c.transportError(err, true)
+	}
+	return &Response{Status: resp.StatusCode, Header: resp.Header, TLS: resp.TLS, Body: content}, nil
 }

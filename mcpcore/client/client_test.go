@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"strings"
+	"net/url"
 	"testing"
 
 	"github.com/go-json-experiment/json"
@@ -15,30 +15,24 @@ import (
 	"mcpgate/mcpcore"
 )
 
-func TestCleanKey(t *testing.T) {
-	for typed, want := range map[string]string{
-		"k": "k", " k\r\n": "k", `"k"`: "k", "\ufeffk": "k", "Bearer k": "k", "authorization: bearer  'k'": "k", "Bearer ": "", "bearers": "bearers",
-	} {
-		if got, err := CleanKey(typed); got != want || err != nil {
-			t.Errorf("%q became %q, %v", typed, got, err)
-		}
+func newClient(t *testing.T, endpoint, key string) *Client {
+	t.Helper()
+	u, err := url.Parse(endpoint)
+	if err != nil {
+		t.Fatal(err)
 	}
-	for _, typed := range []string{"${KEY}", "Bearer ${env:KEY}", "$KEY", "%KEY%", KeyPlaceholder, "hunter 2", "hunter\n2", "hunter2…"} {
-		if _, err := CleanKey(typed); err == nil || strings.Contains(err.Error(), "hunter") {
-			t.Errorf("%q: %v", typed, err)
+	return New(u, key, nil)
+}
+
+func TestExposesKey(t *testing.T) {
+	for endpoint, want := range map[string]bool{"http://example.com": true, "https://example.com": false, "http://localhost:1": false, "http://[::1]": false} {
+		if c := newClient(t, endpoint, "k"); c.ExposesKey() != want || c.WithoutKey().ExposesKey() {
+			t.Errorf("%s: want %t", endpoint, want)
 		}
 	}
 }
 
-func TestExposed(t *testing.T) {
-	for url, want := range map[string]bool{"http://example.com": true, "https://example.com": false, "http://localhost:1": false, "http://[::1]": false} {
-		if c, _ := New(url, Options{Key: "k"}); c.Exposed() != want || c.WithoutKey().Exposed() {
-			t.Errorf("%s: want %t", url, want)
-		}
-	}
-}
-
-func TestListToolsReadsEveryPageInEitherEra(t *testing.T) {
+func TestListToolsReadsEveryPageInModernAndLegacyVersions(t *testing.T) {
 	for stateless, version := range map[bool]mcpcore.Version{true: mcpcore.V20260728, false: mcpcore.V20251125} {
 		server := mcp.NewServer(&mcp.Implementation{Name: "server", Version: "1"}, &mcp.ServerOptions{PageSize: 2})
 		for i := range 5 {
@@ -46,7 +40,7 @@ func TestListToolsReadsEveryPageInEitherEra(t *testing.T) {
 		}
 		web := httptest.NewServer(mcp.NewStreamableHTTPHandler(func(*http.Request) *mcp.Server { return server }, &mcp.StreamableHTTPOptions{Stateless: stateless}))
 		defer web.Close()
-		c, _ := New(web.URL, Options{})
+		c := newClient(t, web.URL, "")
 		if conn, err := c.Open(t.Context()); err != nil || conn.Version != version {
 			t.Errorf("want %s, got %+v, %v", version, conn, err)
 		}
@@ -60,13 +54,13 @@ func TestTheGatewayAcceptsAnyMirroredValue(t *testing.T) {
 	if err := flag.Set("rapid.seed", "1"); err != nil {
 		t.Fatal(err)
 	}
-	mirrored := Mirrored([]byte(`{"properties":{"a":{"properties":{"b":{"x-mcp-header":"B"}}},"c":true}}`))
+	mirrored := MirroredArguments([]byte(`{"properties":{"a":{"properties":{"b":{"x-mcp-header":"B"}}},"c":true}}`))
 	values := rapid.OneOf(rapid.String().AsAny(), rapid.Int().AsAny(), rapid.Bool().AsAny(), rapid.Just[any](nil))
 	rapid.Check(t, func(t *rapid.T) {
 		name, _ := json.Marshal(rapid.StringN(1, 9, -1).Draw(t, "name"))
 		value, _ := json.Marshal(values.Draw(t, "value"))
 		message := fmt.Appendf(nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%s,"arguments":{"a":{"b":%s}},
-			"_meta":{%q:"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`, name, value, metaVersion)
+			"_meta":{%q:"2026-07-28","io.modelcontextprotocol/clientCapabilities":{}}}}`, name, value, mcpcore.MetaVersion)
 		headers := Session{}.Headers(message, mirrored)
 		m, _ := mcpcore.Parse(message)
 		if _, err := mcpcore.Negotiate(&m, headers); err != nil {

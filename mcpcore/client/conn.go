@@ -18,21 +18,22 @@ import (
 // Initialized is the notification that ends a handshake.
 const Initialized = `{"jsonrpc":"2.0","method":"notifications/initialized"}`
 
-// patience bounds a request that does no work, such as a handshake or a list.
-const patience = 30 * time.Second
+// requestTimeout bounds a request that does no work, such as a handshake or a list.
+const requestTimeout = 30 * time.Second
 
-var self = mcpcore.Server{Name: "mcpgate", Version: "1"}
+var clientInfo = mcpcore.Server{Name: "mcpgate", Version: "1"}
 
-// A Conn is a conversation in one version. A request that fails gives a [*Fault] or a [*Refusal].
+// A Conn is a client after its handshake. A request that fails returns a
+// [*TransportError] or a [*Refusal].
 type Conn struct {
 	Client *Client
 	Session
-	// Server and Instructions are what the server says of itself.
+	// Server and Instructions come from the handshake.
 	Server       mcpcore.Server
 	Instructions string
 }
 
-// A Refusal is a response that is not a result.
+// A Refusal is the error for a complete response that is not a successful result.
 type Refusal struct{ Failure *mcpcore.Error }
 
 func (r *Refusal) Error() string {
@@ -57,39 +58,50 @@ type meta struct {
 	ClientInfo   mcpcore.Server  `json:"io.modelcontextprotocol/clientInfo"`
 }
 
-// Open connects in the modern era or, failing that, in the older one.
+// Open connects with the modern version or, if the server refuses that, with a legacy one.
 func (c *Client) Open(ctx context.Context) (*Conn, error) {
 	conn, err := c.Connect(ctx, mcpcore.V20260728)
-	if is[*Refusal](err) {
+	if _, refused := errors.AsType[*Refusal](err); refused {
 		return c.Connect(ctx, mcpcore.V20251125)
 	}
 	return conn, err
 }
 
-// Connect opens a conversation. In the older era the server may choose another version.
+// Connect performs the handshake of a version. A legacy server may choose another version.
 func (c *Client) Connect(ctx context.Context, version mcpcore.Version) (*Conn, error) {
-	conn := &Conn{Client: c}
-	method, p, info := mcpcore.MethodInitialize, params{ProtocolVersion: version, Capabilities: &struct{}{}, ClientInfo: self}, []string{"result", "serverInfo"}
 	if version.Modern() {
-		conn.Version, method, p, info = version, mcpcore.MethodDiscover, params{}, []string{"result", "_meta", "io.modelcontextprotocol/serverInfo"}
+		return c.discover(ctx, version)
 	}
-	r, err := conn.request(ctx, method, p)
+	return c.initialize(ctx, version)
+}
+
+func (c *Client) discover(ctx context.Context, version mcpcore.Version) (*Conn, error) {
+	conn := &Conn{Client: c, Session: Session{Version: version}}
+	r, err := conn.request(ctx, mcpcore.MethodDiscover, params{})
 	if err != nil {
 		return nil, err
 	}
-	server := Member(r.Body, info...)
-	conn.Server = mcpcore.Server{Name: Text(server, "name"), Version: Text(server, "version")}
+	// A legacy server may implement server/discover only to list its versions.
+	var supported []mcpcore.Version
+	if json.Unmarshal(Member(r.Body, "result", "supportedVersions"), &supported) != nil || !slices.Contains(supported, version) {
+		return nil, &Refusal{mcpcore.UnsupportedVersion.Errorf("the server does not speak %s", version)}
+	}
+	conn.Server = readServer(Member(r.Body, "result", "_meta", "io.modelcontextprotocol/serverInfo"))
 	conn.Instructions = Text(r.Body, "result", "instructions")
-	if version.Modern() {
-		// A server may answer server/discover only to say that it is of the older era.
-		var supported []mcpcore.Version
-		if json.Unmarshal(Member(r.Body, "result", "supportedVersions"), &supported) != nil || !slices.Contains(supported, version) {
-			return nil, &Refusal{mcpcore.UnsupportedVersion.Errorf("the server does not speak %s", version)}
-		}
-		return conn, nil
+	return conn, nil
+}
+
+func (c *Client) initialize(ctx context.Context, version mcpcore.Version) (*Conn, error) {
+	conn := &Conn{Client: c}
+	r, err := conn.request(ctx, mcpcore.MethodInitialize, params{ProtocolVersion: version, Capabilities: &struct{}{}, ClientInfo: clientInfo})
+	if err != nil {
+		return nil, err
 	}
 	conn.Session = SessionOf(r)
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	conn.Server = readServer(Member(r.Body, "result", "serverInfo"))
+	conn.Instructions = Text(r.Body, "result", "instructions")
+
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	if _, err := c.Post(ctx, []byte(Initialized), conn.Headers(nil, nil), nil); err != nil {
 		return nil, err
@@ -97,13 +109,17 @@ func (c *Client) Connect(ctx context.Context, version mcpcore.Version) (*Conn, e
 	return conn, nil
 }
 
-// ListTools returns the definitions of all the tools that this caller is shown.
+func readServer(info jsontext.Value) mcpcore.Server {
+	return mcpcore.Server{Name: Text(info, "name"), Version: Text(info, "version")}
+}
+
+// ListTools connects, returns the definitions of all the tools, and disconnects.
 func (c *Client) ListTools(ctx context.Context) ([]jsontext.Value, error) {
 	conn, err := c.Open(ctx)
 	if err != nil {
 		return nil, err
 	}
-	defer conn.Close()
+	defer conn.Close(ctx)
 	return conn.ListTools(ctx)
 }
 
@@ -124,23 +140,25 @@ func (c *Conn) ListTools(ctx context.Context) (tools []jsontext.Value, _ error) 
 			return nil, errors.New("the answer to tools/list is not a list of tools; check that the URL is an MCP endpoint's")
 		}
 		tools, cursor = append(tools, page.Tools...), page.NextCursor
-		if cursor == nil || *cursor == "" && c.Version < mcpcore.V20260728 { // only the modern era counts "" as a cursor
+		// Only the modern version counts "" as a cursor.
+		if cursor == nil || (*cursor == "" && c.Version < mcpcore.V20260728) {
 			return tools, nil
 		}
 	}
 	return nil, fmt.Errorf("tools/list has not ended after %d pages; tell the server's operator", maxPages)
 }
 
-// Call calls a tool without arguments, and reports whether it succeeded.
+// Call calls a tool without arguments, and discards its result.
 func (c *Conn) Call(ctx context.Context, tool string) error {
 	_, err := c.request(ctx, mcpcore.MethodCallTool, params{Name: tool})
 	return err
 }
 
-// Close ends the session, if there is one. Should that fail, it expires.
-func (c *Conn) Close() {
+// Close ends the session, if there is one, even if ctx is done. It ignores a
+// failure, since the session expires in any case.
+func (c *Conn) Close(ctx context.Context) {
 	if c.ID != "" {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
 		defer cancel()
 		_, _ = c.Client.do(ctx, http.MethodDelete, c.Client.url, nil, c.Headers(nil, nil), nil)
 	}
@@ -148,9 +166,9 @@ func (c *Conn) Close() {
 
 func (c *Conn) request(ctx context.Context, method string, p params) (*Response, error) {
 	if c.Version >= mcpcore.V20260728 {
-		p.Meta = meta{Version: c.Version, ClientInfo: self}
+		p.Meta = meta{Version: c.Version, ClientInfo: clientInfo}
 	}
-	// The id is random because the bridge shares its session with a host.
+	// The id is random so that it cannot collide with those of another user of the session.
 	message, err := json.Marshal(struct {
 		JSONRPC string `json:"jsonrpc"`
 		ID      string `json:"id"`
@@ -160,7 +178,7 @@ func (c *Conn) request(ctx context.Context, method string, p params) (*Response,
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	r, err := c.Client.Post(ctx, message, c.Headers(message, nil), nil)
 	if err != nil {

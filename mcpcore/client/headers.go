@@ -11,29 +11,28 @@ import (
 	"mcpgate/mcpcore"
 )
 
-const metaVersion = "io.modelcontextprotocol/protocolVersion"
-
-// A Session is what initialize agreed on. The modern era has only a Version.
+// A Session is what initialize agreed on. With the modern version, ID is empty.
 type Session struct {
 	Version mcpcore.Version
 	ID      string
 }
 
-// SessionOf reads the answer to an initialize.
+// SessionOf reads the response to an initialize.
 func SessionOf(r *Response) Session {
 	return Session{mcpcore.Version(Text(r.Body, "result", "protocolVersion")), r.Header.Get(mcpcore.HeaderSession)}
 }
 
-// Declared returns the version in a message's _meta, if that is of the era without a handshake.
-func Declared(message jsontext.Value) (_ mcpcore.Version, modern bool) {
-	version := mcpcore.Version(Text(message, "params", "_meta", metaVersion))
+// DeclaredVersion returns the version in a message's _meta, and whether that is
+// 2026-07-28 or later.
+func DeclaredVersion(message jsontext.Value) (_ mcpcore.Version, modern bool) {
+	version := mcpcore.Version(Text(message, "params", "_meta", mcpcore.MetaVersion))
 	return version, version >= mcpcore.V20260728
 }
 
-// Headers returns the headers that the protocol wants beside a message. For a
-// tools/call, mirrored is what the tool's schema marks.
+// Headers returns the headers that the protocol requires for a message. For a
+// tools/call, mirrored is the tool's [MirroredArguments].
 func (s Session) Headers(message jsontext.Value, mirrored []mcpcore.MirroredArgument) (h mcpcore.Headers) {
-	version, modern := Declared(message)
+	version, modern := DeclaredVersion(message)
 	if !modern {
 		h.Add(mcpcore.HeaderVersion, string(s.Version))
 		h.Add(mcpcore.HeaderSession, s.ID)
@@ -44,18 +43,19 @@ func (s Session) Headers(message jsontext.Value, mirrored []mcpcore.MirroredArgu
 	h.Add(mcpcore.HeaderMethod, method)
 	switch method {
 	case mcpcore.MethodCallTool, "prompts/get":
-		h.Add(mcpcore.HeaderName, mirror(Member(params, "name")))
+		h.Add(mcpcore.HeaderName, headerValue(Member(params, "name")))
 	case "resources/read":
-		h.Add(mcpcore.HeaderName, mirror(Member(params, "uri")))
+		h.Add(mcpcore.HeaderName, headerValue(Member(params, "uri")))
 	}
 	for _, argument := range mirrored {
-		h.Add("mcp-param-"+strings.ToLower(argument.Header), mirror(Member(Member(params, "arguments"), argument.Path...)))
+		h.Add(mcpcore.HeaderParamPrefix+strings.ToLower(argument.Header), headerValue(Member(Member(params, "arguments"), argument.Path...)))
 	}
 	return h
 }
 
-// mirror spells a value for a header, or returns "" for one that gets none.
-func mirror(value jsontext.Value) string {
+// headerValue encodes a value for a header. It returns "" for null, an array or
+// an object, which are not mirrored.
+func headerValue(value jsontext.Value) string {
 	switch value.Kind() {
 	case 't', 'f':
 		return string(value)
@@ -63,8 +63,9 @@ func mirror(value jsontext.Value) string {
 		plain, _ := mcpcore.PlainNumber(string(value))
 		return plain
 	case '"':
-		// A comma is wrapped too, since HTTP may read it as joining two headers.
-		text, unsafe := Text(value), func(r rune) bool { return r < ' ' || r > '~' || r == ',' }
+		// Text with a comma is encoded too, since HTTP may read it as joining two headers.
+		unsafe := func(r rune) bool { return r < ' ' || r > '~' || r == ',' }
+		text := Text(value)
 		if text == "" || text != strings.TrimSpace(text) || strings.HasPrefix(text, "=?base64?") || strings.ContainsFunc(text, unsafe) {
 			return "=?base64?" + base64.StdEncoding.EncodeToString([]byte(text)) + "?="
 		}
@@ -73,8 +74,8 @@ func mirror(value jsontext.Value) string {
 	return ""
 }
 
-// Mirrored returns the arguments that an input schema marks with x-mcp-header.
-func Mirrored(schema jsontext.Value) (found []mcpcore.MirroredArgument) {
+// MirroredArguments returns the arguments that an input schema marks with x-mcp-header.
+func MirroredArguments(schema jsontext.Value) (found []mcpcore.MirroredArgument) {
 	var properties map[string]jsontext.Value
 	if json.Unmarshal(Member(schema, "properties"), &properties) != nil {
 		return nil
@@ -83,7 +84,7 @@ func Mirrored(schema jsontext.Value) (found []mcpcore.MirroredArgument) {
 		if header := Text(property, "x-mcp-header"); header != "" {
 			found = append(found, mcpcore.MirroredArgument{Header: header, Path: []string{name}})
 		}
-		for _, nested := range Mirrored(property) {
+		for _, nested := range MirroredArguments(property) {
 			found = append(found, mcpcore.MirroredArgument{Header: nested.Header, Path: slices.Insert(nested.Path, 0, name)})
 		}
 	}

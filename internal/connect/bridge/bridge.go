@@ -1,158 +1,162 @@
 // Package bridge relays MCP between a host's standard streams and an HTTP endpoint.
 //
-// Messages pass as they were written. The bridge adds what only HTTP has, the
-// headers and the session, and makes up for what only HTTP does, which is to
-// lose messages: every request that is not cancelled gets exactly one answer,
-// and no write is sent twice without an idempotency key. Start at call.go.
+// Messages are forwarded as they were written, with the headers and the session
+// that HTTP needs. HTTP can lose a message, so the bridge also retries. Every
+// request that is not cancelled gets exactly one response, and no write is sent
+// twice without an idempotency key. The retry loop is in call.go.
 package bridge
 
 import (
-	"bufio"
-	"bytes"
 	"context"
 	"errors"
 	"io"
 	"log"
+	"math"
 	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"mcpgate/internal/connect"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/client"
+	"mcpgate/mcpcore/stdio"
 )
 
 const (
-	// callTimeout covers all the tries of a call, and outlasts the slowest tool that a catalog may have.
+	// callTimeout covers all the attempts of a call. It is longer than any timeout that a catalog can set.
 	callTimeout = 11 * time.Minute
-	// noticeTimeout is for a message that gets no answer.
-	noticeTimeout = 10 * time.Second
+	// notifyTimeout is for a message that gets no response.
+	notifyTimeout = 10 * time.Second
 )
 
 type bridge struct {
-	client    *client.Client
-	log       *log.Logger
-	session   session
-	tools     toolList
-	unsettled unsettled
+	client *client.Client
+	out    *stdio.Writer
+	log    *log.Logger
+	// retryDelays has the wait before each retry.
+	retryDelays []time.Duration
+
+	session       session
+	tools         toolCache
+	unknownWrites unknownWrites
 
 	calls   sync.Map // each *call in flight, by its id
 	running sync.WaitGroup
-
-	writing sync.Mutex
-	out     io.Writer
 }
 
-// Run relays until in has ended and the calls in flight are answered. Only
-// protocol goes to out.
-func Run(c *client.Client, in io.Reader, out io.Writer, logger *log.Logger) error {
-	b := &bridge{client: c, log: logger, out: out, session: session{client: c}}
-	defer b.finish()
-	lines := bufio.NewReader(transform.NewReader(in, unicode.BOMOverride(transform.Nop)))
-	for {
-		line, err := lines.ReadBytes('\n')
-		if line = bytes.Trim(line, "\ufeff \t\r\n"); len(line) > 0 {
-			b.receive(line)
-		}
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err != nil {
-			return err
-		}
+// Run relays until in has ended and the calls in flight have finished. Only
+// protocol messages go to out.
+func Run(ctx context.Context, endpoint string, o connect.Options, in io.Reader, out io.Writer, logger *log.Logger) error {
+	c, err := connect.NewClient(endpoint, o)
+	if errors.Is(err, connect.ErrKeyPlaceholder) { // Listing tools and signing up need no key.
+		logger.Printf("going on without a key: %v", err)
+		c, err = connect.NewClient(endpoint, o.WithoutKey())
 	}
+	if err != nil {
+		return err
+	}
+	if c.ExposesKey() {
+		logger.Print("the key crosses the network unencrypted; use an https:// URL unless you trust that network")
+	}
+	// The delays are short because a host soon gives up on a call.
+	retryDelays := []time.Duration{250 * time.Millisecond, time.Second, 3 * time.Second}
+	b := &bridge{client: c, out: stdio.NewWriter(out), log: logger, retryDelays: retryDelays}
+	return b.run(ctx, in)
 }
 
-func (b *bridge) receive(message jsontext.Value) {
-	id, method := client.Member(message, "id"), client.Text(message, "method")
-	if id.Kind() != '"' && id.Kind() != '0' {
-		id = nil
-	}
-	responds := method == "" && (client.Member(message, "result") != nil || client.Member(message, "error") != nil)
+func (b *bridge) run(ctx context.Context, in io.Reader) error {
+	defer b.shutDown(ctx)
+	// How large a message may be is for the server to decide.
+	return stdio.Read(in, math.MaxInt, func(line stdio.Line) error {
+		b.receive(ctx, line)
+		return nil
+	})
+}
+
+func (b *bridge) receive(ctx context.Context, line stdio.Line) {
+	message := line.Message
+	method := client.Text(message, "method")
+	isResponse := method == "" && (client.Member(message, "result") != nil || client.Member(message, "error") != nil)
 	switch {
-	case !message.IsValid(mcpcore.Lenient...):
-		b.refuse(id, mcpcore.ParseError.Errorf("this line is not JSON; write each message on one line"))
-	case message.Kind() != '{':
-		b.refuse(id, mcpcore.InvalidRequest.Errorf("this line is not a JSON-RPC object, and batches are not supported; write each message on a line of its own"))
-	case id != nil && !responds:
-		b.start(&call{bridge: b, id: id, method: method, message: message})
+	case line.Err != nil:
+		replier := mcpcore.Replier{ID: line.ID}
+		b.write(replier.Fail(line.Err).Body)
+	case line.ID != nil && !isResponse:
+		b.start(ctx, &call{id: line.ID, method: method, message: message})
 	case method == "notifications/cancelled":
-		b.cancel(message)
+		b.cancel(ctx, message)
 	case method == "notifications/initialized":
-		b.notify(message) // in line, since a server may refuse what overtakes it
+		b.notify(ctx, message) // This blocks, since a server may refuse a request that arrives first.
 	default:
-		b.running.Go(func() { b.notify(message) })
+		b.running.Go(func() { b.notify(ctx, message) })
 	}
 }
 
-func (b *bridge) start(c *call) {
-	ctx, cancel := context.WithCancel(context.Background())
-	c.cancel, c.done = cancel, make(chan struct{})
+func (b *bridge) start(ctx context.Context, c *call) {
+	ctx, c.cancel = context.WithCancel(ctx)
+	c.done = make(chan struct{})
 	b.calls.Store(string(c.id), c)
 	b.running.Go(func() {
 		defer close(c.done)
-		defer cancel()
-		answer := c.deliver(ctx)
-		cancelled := ctx.Err() != nil // then the agent will not hear even of a success
-		c.keepKey(cancelled)          // first, since a retry may follow as soon as the call is gone
+		defer c.cancel()
+		response := b.deliver(ctx, c)
+		cancelled := ctx.Err() != nil
+		// The key is saved first, because a retry may arrive as soon as the call is gone.
+		if c.needsKeySaved(cancelled) {
+			b.unknownWrites.add(c.keyed.fingerprint, c.keyed.key)
+		}
 		b.calls.CompareAndDelete(string(c.id), c)
 		if !cancelled {
-			b.write(answer)
+			b.write(response)
 		}
 	})
 	if c.method == mcpcore.MethodInitialize {
-		<-c.done // what follows needs its version and session
+		<-c.done // Later messages need the version and the session that it returns.
 	}
 }
 
-// cancel hangs up, which is all that the modern era asks. The older one wants to be told.
-func (b *bridge) cancel(notice jsontext.Value) {
-	found, ok := b.calls.Load(string(client.Member(notice, "params", "requestId")))
+// cancel aborts a call's HTTP request, which is how the modern version cancels.
+// A legacy server needs the notification too.
+func (b *bridge) cancel(ctx context.Context, notification jsontext.Value) {
+	found, ok := b.calls.Load(string(client.Member(notification, "params", "requestId")))
 	if !ok {
 		return
 	}
 	c := found.(*call)
 	c.cancel()
-	<-c.done // a retry on the next line must find its key
-	if _, modern := client.Declared(c.message); !modern {
-		b.running.Go(func() { b.notify(notice) })
+	<-c.done // A retry on the next line must find the saved key.
+	if _, modern := client.DeclaredVersion(c.message); !modern {
+		b.running.Go(func() { b.notify(ctx, notification) })
 	}
 }
 
 // notify sends a notification, or the host's response to a server's request.
-func (b *bridge) notify(message jsontext.Value) {
-	ctx, cancel := context.WithTimeout(context.Background(), noticeTimeout)
+func (b *bridge) notify(ctx context.Context, message jsontext.Value) {
+	ctx, cancel := context.WithTimeout(ctx, notifyTimeout)
 	defer cancel()
 	r, err := b.client.Post(ctx, message, b.session.current().Headers(message, nil), nil)
 	if err != nil {
-		b.log.Printf("a notification was not delivered: %v", err)
+		b.log.Printf("a notification was not delivered: %v", connect.Explain(b.client, err))
 	} else if r.Status/100 != 2 {
 		b.log.Printf("a notification was refused with HTTP %d", r.Status)
 	}
 }
 
-func (b *bridge) finish() {
+// shutDown cancels subscriptions, waits for the other calls, and ends the session.
+func (b *bridge) shutDown(ctx context.Context) {
 	for _, found := range b.calls.Range {
-		if c := found.(*call); c.endless() {
+		if c := found.(*call); c.isSubscription() {
 			c.cancel()
 		}
 	}
 	b.running.Wait()
-	(&client.Conn{Client: b.client, Session: b.session.current()}).Close()
+	conn := client.Conn{Client: b.client, Session: b.session.current()}
+	conn.Close(ctx)
 }
 
-func (b *bridge) refuse(id jsontext.Value, err *mcpcore.Error) {
-	b.write((&mcpcore.Replier{ID: id}).Fail(err).Body)
-}
-
-// write puts valid JSON on one line. Its line breaks can only be between
-// tokens, so dropping them changes nothing else.
 func (b *bridge) write(message jsontext.Value) {
-	line := bytes.Join(bytes.FieldsFunc(bytes.TrimSpace(message), func(r rune) bool { return r == '\n' || r == '\r' }), nil)
-	b.writing.Lock()
-	defer b.writing.Unlock()
-	if _, err := b.out.Write(append(line, '\n')); err != nil {
+	if err := b.out.Write(message); err != nil {
 		b.log.Printf("the host cannot be written to: %v", err)
 	}
 }

@@ -18,29 +18,29 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"golang.org/x/text/encoding/unicode"
 
+	"mcpgate/internal/connect"
 	"mcpgate/mcpcore/client"
+	"mcpgate/mcpcore/stdio"
 )
 
-// These tests cover what mcpgate itself never does. e2e/connect has the rest.
+// These tests cover servers that behave unlike mcpgate. e2e/connect tests the bridge against mcpgate.
 
 const secret = "kw_agent_secret"
 
-func TestMain(m *testing.M) {
-	pauses = make([]time.Duration, len(pauses))
-	m.Run()
-}
-
+// bridgeTo runs a bridge that retries without waiting.
 func bridgeTo(t *testing.T, url string, in io.Reader, out io.Writer) {
-	c, err := client.New(url, client.Options{Key: secret})
-	if err == nil {
-		err = Run(c, in, out, log.New(t.Output(), "", 0))
-	}
+	c, err := connect.NewClient(url, connect.Options{Key: secret})
 	if err != nil {
+		t.Error(err)
+		return
+	}
+	b := &bridge{client: c, out: stdio.NewWriter(out), log: log.New(t.Output(), "", 0), retryDelays: make([]time.Duration, 3)}
+	if err := b.run(t.Context(), in); err != nil {
 		t.Error(err)
 	}
 }
 
-// The official server answers in event streams, asks questions back, and insists on its sessions.
+// The official server responds in event streams, sends requests of its own, and requires a session.
 func TestOfficialServer(t *testing.T) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "server", Version: "1"}, nil)
 	var runs atomic.Int32
@@ -107,33 +107,33 @@ func refusal(name string) http.HandlerFunc {
 	return reply(200, `{"id":`+id+`,"result":{"isError":true,"content":[{"text":"{\"error\":\"`+name+`\",\"detail\":\"because\"}"}]}}`)
 }
 
-func TestTries(t *testing.T) {
-	type tries = []http.HandlerFunc
+func TestRetries(t *testing.T) {
+	type attempts = []http.HandlerFunc
 	fine, down := reply(200, success), reply(502, "<h1>Bad Gateway</h1>")
 	shed := reply(503, `{"error":{"code":-32000,"data":{"error":"backpressure_shed","detail":"not read"}}}`)
 	stream := func(body string) http.HandlerFunc { return reply(200, body, "Content-Type", "text/event-stream") }
 	for name, c := range map[string]struct {
-		tool  string
-		tries tries
-		want  string
+		tool     string
+		attempts attempts
+		want     string
 	}{
-		"lines are joined":             {"read", tries{reply(200, "\ufeff{\r\n\"id\":"+id+",\n\"result\":{\"n\":1.0}}\n")}, `{"n":1.0}`},
-		"a rounded id":                 {"read", tries{reply(200, `{"id":12345678901234567000,"result":{}}`)}, success},
-		"an error with a null id":      {"write", tries{reply(400, `{"id":null,"error":{"code":-32022,"data":{"supported":[]}}}`)}, `"supported"`},
-		"an event of several lines":    {"read", tries{stream(": hi\r\nid: 1\r\ndata:\r\n\r\ndata: {\"id\":1,\r\ndata:\"result\":{}}\r\n\r\n")}, success},
-		"a stream that ends early":     {"write", tries{stream("data: {\n")}, "outcome_unknown"},
-		"no answer at all":             {"write", tries{reply(202, "")}, "outcome_unknown"},
-		"a read outlasts a proxy":      {"read", tries{down, down, fine}, success},
-		"a read gives up":              {"read", tries{down, down, down, down}, "bad_response"},
-		"a write is not repeated":      {"write", tries{down}, "outcome_unknown"},
-		"nor is an unlisted tool":      {"other", tries{down}, "outcome_unknown"},
-		"unless it was never read":     {"write", tries{shed, fine}, success},
-		"a refusal is the agent's":     {"keyed", tries{refusal("rate_limited")}, "rate_limited"},
-		"but must not hide a lost try": {"keyed", tries{down, refusal("rate_limited")}, "retry with the idempotencyKey"},
-		"a try under way is awaited":   {"keyed", tries{down, refusal("idempotency_in_progress"), fine}, success},
-		"a lost try that succeeded":    {"keyed", tries{down, refusal("already_done")}, "already_done"},
-		"a redirect":                   {"read", tries{reply(307, "", "Location", "/elsewhere")}, "redirects to /elsewhere"},
-		"an echo of the key":           {"read", tries{reply(403, "who is "+secret+"?")}, "who is [the key]?"},
+		"lines are joined":                  {"read", attempts{reply(200, "\ufeff{\r\n\"id\":"+id+",\n\"result\":{\"n\":1.0}}\n")}, `{"n":1.0}`},
+		"a rounded id":                      {"read", attempts{reply(200, `{"id":12345678901234567000,"result":{}}`)}, success},
+		"an error with a null id":           {"write", attempts{reply(400, `{"id":null,"error":{"code":-32022,"data":{"supported":[]}}}`)}, `"supported"`},
+		"an event of several lines":         {"read", attempts{stream(": hi\r\nid: 1\r\ndata:\r\n\r\ndata: {\"id\":1,\r\ndata:\"result\":{}}\r\n\r\n")}, success},
+		"a stream that ends early":          {"write", attempts{stream("data: {\n")}, "outcome_unknown"},
+		"an empty response":                 {"write", attempts{reply(202, "")}, "outcome_unknown"},
+		"a read is retried":                 {"read", attempts{down, down, fine}, success},
+		"a read gives up":                   {"read", attempts{down, down, down, down}, "bad_response"},
+		"a write is not repeated":           {"write", attempts{down}, "outcome_unknown"},
+		"an unlisted tool is not repeated":  {"other", attempts{down}, "outcome_unknown"},
+		"a write that was shed is retried":  {"write", attempts{shed, fine}, success},
+		"a refusal goes to the agent":       {"keyed", attempts{refusal("rate_limited")}, "rate_limited"},
+		"a refusal after a lost attempt":    {"keyed", attempts{down, refusal("rate_limited")}, "retry with the idempotencyKey"},
+		"an attempt in progress is awaited": {"keyed", attempts{down, refusal("idempotency_in_progress"), fine}, success},
+		"a lost attempt that succeeded":     {"keyed", attempts{down, refusal("already_done")}, "already_done"},
+		"a redirect":                        {"read", attempts{reply(307, "", "Location", "/elsewhere")}, "redirects to /elsewhere"},
+		"an echo of the key":                {"read", attempts{reply(403, "who is "+secret+"?")}, "who is [the key]?"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			var keys []string
@@ -144,17 +144,17 @@ func TestTries(t *testing.T) {
 					return
 				}
 				keys = append(keys, client.Text(body, "params", "arguments", keyArgument))
-				c.tries[min(len(keys), len(c.tries))-1](w, r)
+				c.attempts[min(len(keys), len(c.attempts))-1](w, r)
 			}))
 			var out strings.Builder
 			bridgeTo(t, web.URL, strings.NewReader(request(c.tool)), &out)
 			web.Close()
 
 			if got := out.String(); !strings.Contains(got, c.want) || strings.Count(got, "\n") != 1 || client.Text([]byte(got), "id") != id {
-				t.Errorf("want one answer with %s, got:\n%s", c.want, got)
+				t.Errorf("want one response with %s, got:\n%s", c.want, got)
 			}
-			if len(keys) != len(c.tries) || len(slices.Compact(keys)) != 1 || (keys[0] != "") != (c.tool == "keyed") {
-				t.Errorf("the tries had the keys %q", keys)
+			if len(keys) != len(c.attempts) || len(slices.Compact(keys)) != 1 || (keys[0] != "") != (c.tool == "keyed") {
+				t.Errorf("the attempts had the keys %q", keys)
 			}
 		})
 	}
@@ -173,7 +173,7 @@ func TestServerDownAndInputInUTF16(t *testing.T) {
 
 func TestSubscriptionDoesNotOutliveTheInput(t *testing.T) {
 	web := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
-		_, _ = io.Copy(io.Discard, r.Body) // Until then, net/http does not notice a hang-up.
+		_, _ = io.Copy(io.Discard, r.Body) // Until then, net/http does not notice a disconnect.
 		<-r.Context().Done()
 	}))
 	defer web.Close()
@@ -184,7 +184,7 @@ func TestSubscriptionDoesNotOutliveTheInput(t *testing.T) {
 	}
 }
 
-// Two writes that are alike are cancelled, and then the agent makes three more.
+// Two identical writes are cancelled, and then the agent makes three more.
 func TestEachCancelledWriteHasOneRetry(t *testing.T) {
 	keys := make(chan string, 5)
 	var calls atomic.Int32
@@ -195,7 +195,8 @@ func TestEachCancelledWriteHasOneRetry(t *testing.T) {
 			fmt.Fprint(w, tools)
 		case "tools/call":
 			held := calls.Add(1) <= 2
-			if keys <- client.Text(body, "params", "arguments", keyArgument); held {
+			keys <- client.Text(body, "params", "arguments", keyArgument)
+			if held {
 				<-r.Context().Done()
 			}
 			fmt.Fprint(w, `{"id":0,"result":{"content":[{"type":"text","text":"done"}],"structuredContent":{"n":1.0}}}`)
@@ -209,7 +210,8 @@ func TestEachCancelledWriteHasOneRetry(t *testing.T) {
 		defer host.Close()
 		for n := range 5 {
 			fmt.Fprintln(host, strings.Replace(request("keyed"), id, fmt.Sprint(n), 1))
-			if sent = append(sent, <-keys); n == 1 {
+			sent = append(sent, <-keys)
+			if n == 1 {
 				fmt.Fprintln(host, `{"method":"notifications/cancelled","params":{"requestId":0}}`)
 				fmt.Fprintln(host, `{"method":"notifications/cancelled","params":{"requestId":1}}`)
 			}
@@ -228,15 +230,15 @@ func TestEachCancelledWriteHasOneRetry(t *testing.T) {
 		}
 	}
 	if got := strings.Count(out.String(), "\n"); got != 3 {
-		t.Errorf("got %d answers", got)
+		t.Errorf("got %d responses", got)
 	}
 }
 
 func TestAKeyIsForgottenWhenTheGatewayForgetsIt(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		var u unsettled
+		var u unknownWrites
 		u.add(fingerprint{}, "old")
-		time.Sleep(keyLife + time.Second)
+		time.Sleep(keyTTL + time.Second)
 		u.add(fingerprint{}, "new")
 		if got := u.take(fingerprint{}, ""); got != "new" {
 			t.Errorf("got %q", got)

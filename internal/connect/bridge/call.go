@@ -1,139 +1,218 @@
 package bridge
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"net/http"
 	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/connect"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/client"
 )
 
-// pauses come between tries. They are short, since a host soon gives up on a call.
-var pauses = []time.Duration{250 * time.Millisecond, time.Second, 3 * time.Second}
+// The names of the errors that only the bridge returns.
+const (
+	unreachable = "gateway_unreachable"
+	badResponse = "bad_response"
+)
 
-// A call is one request of the host's, over all its tries.
+// A call is one request from the host, over all its attempts.
 type call struct {
-	*bridge
 	id      jsontext.Value
 	method  string
 	message jsontext.Value
 	cancel  context.CancelFunc
 	done    chan struct{}
 
-	tool  *tool // nil unless the server lists it
-	keyed *keyedWrite
-	// unsure is set once a try may have run without a definite answer.
-	unsure    bool
-	succeeded bool
+	tool  *tool       // nil unless the server lists the tool
+	keyed *keyedWrite // nil unless the call has an idempotency key
+	// mayHaveRun is set once any attempt has had an unknown outcome.
+	mayHaveRun bool
+	succeeded  bool
 }
 
-// deliver tries for as long as that is safe and may help, and returns the host's answer.
-func (c *call) deliver(ctx context.Context) jsontext.Value {
-	if !c.endless() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, callTimeout)
-		defer cancel()
-	}
-	for left, renewed := pauses, false; ; {
-		o := c.try(ctx)
-		c.unsure = c.unsure || o.unsure
-		switch {
-		case o.failure == nil || o.is(mcpcore.AlreadyDone):
-			c.succeeded = true
-			return c.ownUp(o.answer)
-		case o.expired != nil && !renewed && c.session.renew(ctx, *o.expired):
-			renewed = true
-		case o.is(mcpcore.IdempotencyRequired) && c.giveKey(): // an alias, which no list shows
-		case o.is(mcpcore.IdempotencyInProgress) && c.keyed != nil && pause(ctx, time.Second):
-		case o.passing && (c.reads() || c.keyed != nil || !c.unsure) && len(left) > 0 && pause(ctx, left[0]):
-			c.log.Printf("trying %s again: %s", c.client.Printable(c.method), o.failure.Detail)
-			left = left[1:]
-		default:
-			return c.giveUp(o)
-		}
-	}
-}
-
-func (c *call) try(ctx context.Context) outcome {
-	session := c.session.current()
-	if version, modern := client.Declared(c.message); modern {
-		session = client.Session{Version: version}
-	}
-	var mirrored []mcpcore.MirroredArgument
-	switch c.method {
-	case mcpcore.MethodInitialize:
-		session = client.Session{}
-	case mcpcore.MethodListTools:
-		c.tools.expire() // the host is about to know better than the bridge
-	case mcpcore.MethodCallTool:
-		if c.tool == nil {
-			c.tool = c.tools.find(ctx, &client.Conn{Client: c.client, Session: session}, client.Text(c.message, "params", "name"))
-		}
-		if c.tool != nil {
-			mirrored = c.tool.mirrored
-		}
-		if c.tool != nil && c.tool.takesKey {
-			c.giveKey()
-		}
-	}
-
-	message := c.message
-	if c.keyed != nil {
-		message = c.keyed.message
-	}
-	r, err := c.client.Post(ctx, message, session.Headers(message, mirrored), c.write)
-	if err != nil {
-		return unanswered(err)
-	}
-	o := c.judge(r, session)
-	if c.method == mcpcore.MethodInitialize && o.failure == nil {
-		c.session.begin(c.message, client.SessionOf(r))
-	}
-	return o
-}
-
-// giveUp reports the last try, unless that would hide that an earlier one may have run.
-func (c *call) giveUp(o outcome) jsontext.Value {
-	failure, explained := o.failure, o.answer != nil && o.is(mcpcore.OutcomeUnknown)
-	switch cause := strings.TrimSuffix(failure.Detail, "."); {
-	case !c.unsure || c.reads() || explained:
-		if o.answer != nil {
-			return o.answer
-		}
-	case c.keyed != nil:
-		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run; retry with the idempotencyKey %s, and never with a new one. The last try: %s", mcpcore.Quote(c.keyed.key), cause)
-	default:
-		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run; find out whether it ran before you repeat it. The try: %s", cause)
-	}
-	version, _ := client.Declared(c.message)
-	replier := mcpcore.Replier{ID: c.id, Version: version, ToolCall: c.method == mcpcore.MethodCallTool, RequestID: o.requestID}
-	failure.Name = cmp.Or(failure.Name, badResponse)
-	return replier.Fail(failure).Body
-}
-
-// reads reports whether the request is known to change nothing.
-func (c *call) reads() bool {
+// isRead reports whether the request is known to change nothing.
+func (c *call) isRead() bool {
 	switch c.method {
 	case mcpcore.MethodCallTool:
 		return c.tool != nil && c.tool.readOnly
 	case mcpcore.MethodInitialize, mcpcore.MethodDiscover, mcpcore.MethodPing, "resources/read", "prompts/get", "completion/complete":
 		return true
 	}
-	return strings.HasSuffix(c.method, "/list") || c.endless()
+	return strings.HasSuffix(c.method, "/list") || c.isSubscription()
 }
 
-// endless reports whether the request is a stream that only the host ends.
-func (c *call) endless() bool { return c.method == "subscriptions/listen" }
+// isSubscription reports whether the request is a stream that only the host ends.
+func (c *call) isSubscription() bool { return c.method == "subscriptions/listen" }
 
-// pause reports whether the call is still wanted after it.
-func pause(ctx context.Context, d time.Duration) bool {
+// safeToRetry reports whether another attempt cannot make a write run twice.
+func (c *call) safeToRetry() bool { return c.isRead() || c.keyed != nil || !c.mayHaveRun }
+
+// An outcome is how one attempt ended.
+type outcome struct {
+	// response is the server's, with the host's id. If it is nil, the bridge has to write one.
+	response jsontext.Value
+	// failure is nil for a success.
+	failure *mcpcore.Error
+	// unknown means that the request may have run.
+	unknown bool
+	// transient means that a retry may succeed.
+	transient bool
+	// expired is the session that the server no longer knows, or nil.
+	expired   *client.Session
+	requestID string
+}
+
+func (o outcome) is(kind mcpcore.Kind) bool { return o.failure != nil && o.failure.Name == kind.Name }
+
+// deliver sends a call, retries it while that is safe and may help, and returns
+// the response for the host.
+func (b *bridge) deliver(ctx context.Context, c *call) jsontext.Value {
+	if !c.isSubscription() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+	}
+	delays := b.retryDelays
+	renewed := false
+	for {
+		o := b.attempt(ctx, c)
+		c.mayHaveRun = c.mayHaveRun || o.unknown
+		if o.failure == nil || o.is(mcpcore.AlreadyDone) {
+			c.succeeded = true
+			return c.withMergeNotice(o.response)
+		}
+		if o.expired != nil && !renewed && b.session.renew(ctx, b.client, *o.expired) {
+			renewed = true
+			continue
+		}
+		// A tool that is called by an alias is in no list, so only this error shows that it takes a key.
+		if o.is(mcpcore.IdempotencyRequired) && c.addKey(&b.unknownWrites) {
+			continue
+		}
+		if o.is(mcpcore.IdempotencyInProgress) && c.keyed != nil && sleep(ctx, time.Second) {
+			continue
+		}
+		if !o.transient || !c.safeToRetry() || len(delays) == 0 || !sleep(ctx, delays[0]) {
+			return c.finalError(o)
+		}
+		delays = delays[1:]
+		b.log.Printf("trying %s again: %s", b.client.Printable(c.method), o.failure.Detail)
+	}
+}
+
+// sleep reports false if ctx ends first.
+func sleep(ctx context.Context, d time.Duration) bool {
 	select {
 	case <-time.After(d):
 	case <-ctx.Done():
 	}
 	return ctx.Err() == nil
+}
+
+// attempt sends a call once.
+func (b *bridge) attempt(ctx context.Context, c *call) outcome {
+	session := b.session.current()
+	if version, modern := client.DeclaredVersion(c.message); modern {
+		session = client.Session{Version: version}
+	}
+	switch c.method {
+	case mcpcore.MethodInitialize:
+		session = client.Session{}
+	case mcpcore.MethodListTools:
+		b.tools.expire() // The host is about to have a newer list than the cache.
+	case mcpcore.MethodCallTool:
+		if c.tool == nil {
+			conn := &client.Conn{Client: b.client, Session: session}
+			c.tool = b.tools.find(ctx, conn, client.Text(c.message, "params", "name"))
+		}
+	}
+
+	var mirrored []mcpcore.MirroredArgument
+	if c.tool != nil {
+		mirrored = c.tool.mirrored
+		if c.tool.takesKey {
+			c.addKey(&b.unknownWrites)
+		}
+	}
+	message := c.message
+	if c.keyed != nil {
+		message = c.keyed.message
+	}
+
+	r, err := b.client.Post(ctx, message, session.Headers(message, mirrored), b.write)
+	if err != nil {
+		fault, _ := errors.AsType[*connect.Fault](connect.Explain(b.client, err))
+		return outcome{failure: mcpcore.Kind{Name: unreachable}.Errorf("%v", fault), unknown: fault.Sent, transient: !fault.TLS}
+	}
+	o := b.classify(r, c.id)
+	if r.Status == http.StatusNotFound && session.ID != "" {
+		o.expired = &session
+	}
+	if c.method == mcpcore.MethodInitialize && o.failure == nil {
+		b.session.begin(c.message, client.SessionOf(r))
+	}
+	return o
+}
+
+// classify decides what an HTTP response means for the request with the given id.
+func (b *bridge) classify(r *client.Response, id jsontext.Value) outcome {
+	o := outcome{failure: b.client.Failure(r), requestID: r.Header.Get("X-Request-Id")}
+	echoed := client.Member(r.Body, "id")
+	hasID := echoed != nil && echoed.Kind() != 'n'
+	if o.failure == nil || (r.IsJSONRPC() && hasID) {
+		// The server read the request, so any error is for the agent to act on.
+		o.response = withID(r.Body, id)
+		o.unknown = o.is(mcpcore.OutcomeUnknown) || o.is(mcpcore.IdempotencyInProgress)
+		return o
+	}
+
+	// The response is from Envoy or another proxy, or from a server that could not read the id.
+	class := r.Status / 100
+	o.unknown = class == 2 || (class == 5 && !o.is(mcpcore.Shed))
+	o.transient = class == 5 || r.Status == http.StatusRequestTimeout || r.Status == http.StatusTooManyRequests
+	if r.IsJSONRPC() && o.failure.Name == "" {
+		o.response = withID(r.Body, id)
+	}
+	return o
+}
+
+// withID restores the host's id in a response. A server in JavaScript rounds a large one.
+func withID(response, id jsontext.Value) jsontext.Value {
+	if bytes.Equal(client.Member(response, "id"), id) {
+		return response
+	}
+	member := "result"
+	if client.Member(response, member) == nil {
+		member = "error"
+	}
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,%q:%s}`, []byte(id), member, []byte(client.Member(response, member)))
+}
+
+// finalError returns the error of the last attempt, unless that would hide that a
+// write may have run. It then returns outcome_unknown.
+func (c *call) finalError(last outcome) jsontext.Value {
+	serverSaysUnknown := last.response != nil && last.is(mcpcore.OutcomeUnknown)
+	mustWarn := c.mayHaveRun && !c.isRead() && !serverSaysUnknown
+	failure := last.failure
+	cause := strings.TrimSuffix(failure.Detail, ".")
+	switch {
+	case mustWarn && c.keyed != nil:
+		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run; retry with the idempotencyKey %s, and never with a new one. The last try: %s", mcpcore.Quote(c.keyed.key), cause)
+	case mustWarn:
+		failure = mcpcore.OutcomeUnknown.Errorf("this call may have run; find out whether it ran before you repeat it. The try: %s", cause)
+	case last.response != nil:
+		return last.response
+	}
+	failure.Name = cmp.Or(failure.Name, badResponse)
+	version, _ := client.DeclaredVersion(c.message)
+	replier := mcpcore.Replier{ID: c.id, Version: version, ToolCall: c.method == mcpcore.MethodCallTool, RequestID: last.requestID}
+	return replier.Fail(failure).Body
 }

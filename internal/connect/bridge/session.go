@@ -10,14 +10,13 @@ import (
 	"mcpgate/mcpcore/client"
 )
 
-// A session is the older era's handshake. A host on stdio cannot know that one
-// has expired, so the bridge repeats it.
+// A session is the result of a legacy handshake. A host on stdio cannot know that
+// a session has expired, so the bridge repeats the handshake for it.
 type session struct {
-	client *client.Client
 	agreed atomic.Pointer[client.Session]
 
-	mu         sync.Mutex // held through a renewal
-	initialize jsontext.Value
+	mu         sync.Mutex     // held during a renewal
+	initialize jsontext.Value // the host's request
 }
 
 func (s *session) current() client.Session {
@@ -34,19 +33,19 @@ func (s *session) begin(initialize jsontext.Value, agreed client.Session) {
 	s.agreed.Store(&agreed)
 }
 
-// renew reports whether there is a session in place of the expired one.
-func (s *session) renew(ctx context.Context, expired client.Session) bool {
+// renew replaces an expired session, and reports whether that succeeded.
+func (s *session) renew(ctx context.Context, c *client.Client, expired client.Session) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.current() != expired {
-		return true // another call was first
+		return true // Another call has renewed it.
 	}
-	r, err := s.client.Post(ctx, s.initialize, nil, nil)
-	if err != nil || s.client.Failure(r) != nil {
+	r, err := c.Post(ctx, s.initialize, nil, nil)
+	if err != nil || c.Failure(r) != nil {
 		return false
 	}
 	agreed := client.SessionOf(r)
-	if _, err := s.client.Post(ctx, []byte(client.Initialized), agreed.Headers(nil, nil), nil); err != nil {
+	if _, err := c.Post(ctx, []byte(client.Initialized), agreed.Headers(nil, nil), nil); err != nil {
 		return false
 	}
 	s.agreed.Store(&agreed)

@@ -13,17 +13,18 @@ import (
 	"mcpgate/mcpcore/client"
 )
 
-// listLife is how long the gateway lets clients keep a list.
-const listLife = time.Minute
+// listTTL is how long the gateway lets clients cache a tool list.
+const listTTL = time.Minute
 
-// A tool is what the bridge needs of a definition.
+// A tool holds the parts of a tool's definition that the bridge uses.
 type tool struct {
 	readOnly, takesKey bool
 	mirrored           []mcpcore.MirroredArgument
 }
 
-// A toolList is the bridge's own, since a host may call a tool without having listed it.
-type toolList struct {
+// A toolCache is the bridge's own copy of tools/list, since a host may call a tool
+// without having listed it.
+type toolCache struct {
 	fetches singleflight.Group
 
 	mu      sync.Mutex
@@ -31,34 +32,38 @@ type toolList struct {
 	expires time.Time
 }
 
-// find returns nil for a tool that is not listed. While the server gives no list, the last one serves.
-func (l *toolList) find(ctx context.Context, conn *client.Conn, name string) *tool {
+// find returns nil for a tool that is not listed. If the list cannot be refreshed,
+// it uses the last one.
+func (l *toolCache) find(ctx context.Context, conn *client.Conn, name string) *tool {
+	// Other calls may be waiting for the same fetch, so cancelling this call does not stop it.
+	refreshed := l.fetches.DoChan("", func() (any, error) { return nil, l.refresh(context.WithoutCancel(ctx), conn) })
 	select {
 	case <-ctx.Done():
-	case <-l.fetches.DoChan("", func() (any, error) { return nil, l.refresh(conn) }):
+	case <-refreshed:
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return cmp.Or(l.byName[name], l.byName[catalog.PortableName(name)])
 }
 
-func (l *toolList) refresh(conn *client.Conn) error {
+func (l *toolCache) refresh(ctx context.Context, conn *client.Conn) error {
 	l.mu.Lock()
 	fresh := time.Now().Before(l.expires)
 	l.mu.Unlock()
 	if fresh {
 		return nil
 	}
-	definitions, err := conn.ListTools(context.Background()) // other calls may be waiting for it
+	definitions, err := conn.ListTools(ctx)
 	if err != nil {
 		return err
 	}
 	byName := map[string]*tool{}
 	for _, d := range definitions {
-		name, t := client.Text(d, "name"), &tool{
+		name := client.Text(d, "name")
+		t := &tool{
 			readOnly: client.Member(d, "annotations", "readOnlyHint").Kind() == 't',
 			takesKey: client.Member(d, "inputSchema", "properties", keyArgument) != nil,
-			mirrored: client.Mirrored(client.Member(d, "inputSchema")),
+			mirrored: client.MirroredArguments(client.Member(d, "inputSchema")),
 		}
 		portable := catalog.PortableName(name)
 		byName[portable] = cmp.Or(byName[portable], t)
@@ -66,11 +71,11 @@ func (l *toolList) refresh(conn *client.Conn) error {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.byName, l.expires = byName, time.Now().Add(listLife)
+	l.byName, l.expires = byName, time.Now().Add(listTTL)
 	return nil
 }
 
-func (l *toolList) expire() {
+func (l *toolCache) expire() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.expires = time.Time{}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/connect"
 	"mcpgate/internal/review"
 	"mcpgate/mcpcore/client"
 )
@@ -21,7 +22,7 @@ const (
 
 // live asks an endpoint, which may be a stranger's, for its tools.
 func (r Reader) live(ctx context.Context, url string) (*Side, error) {
-	c, err := client.New(url, r.Client)
+	c, err := connect.NewClient(url, r.Client)
 	if err != nil {
 		return nil, err
 	}
@@ -43,10 +44,10 @@ func (r Reader) live(ctx context.Context, url string) (*Side, error) {
 
 // guardKey takes the key from a client that should not send it, and says what that means for the list.
 func (r Reader) guardKey(c *client.Client) (_ *client.Client, caveats []string) {
-	switch home, err := client.ParseURL(r.KeyURL); {
+	switch home, err := connect.ParseURL(r.KeyURL); {
 	case !c.HasKey():
 		return c, nil
-	case c.Exposed():
+	case c.ExposesKey():
 		return c.WithoutKey(), []string{"The key was not sent, since it would not be encrypted. To send it, write https:// in the URL."}
 	case err == nil && !strings.EqualFold(home.Host, c.URL().Host):
 		return c.WithoutKey(), []string{"The key was not sent to a host other than KENWEA_MCP_URL's. To send it, unset that variable."}
@@ -59,10 +60,10 @@ func (r Reader) list(ctx context.Context, c *client.Client) (review.Listing, err
 	defer cancel()
 	listed, err := c.ListTools(ctx)
 	if err != nil {
-		return review.Listing{}, err
+		return review.Listing{}, connect.Explain(c, err)
 	}
 	var tools []review.Definition
-	key, _ := client.CleanKey(r.Client.Key) // New has checked it
+	key, _ := connect.CleanKey(r.Client.Key) // New has checked it
 	for _, raw := range listed {
 		if len(key) >= minSecret { // a server may echo it
 			raw = bytes.ReplaceAll(raw, []byte(key), []byte("[the key]"))

@@ -11,10 +11,10 @@ import (
 	"strings"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/internal/connect"
 	"mcpgate/internal/review"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
-	"mcpgate/mcpcore/client"
 )
 
 const maxFileBytes = 64 << 20
@@ -29,7 +29,7 @@ type Side struct {
 // A Reader reads sides.
 type Reader struct {
 	// Client is for a live endpoint.
-	Client client.Options
+	Client connect.Options
 	// KeyURL is the endpoint that the client's key belongs to, if that is known.
 	KeyURL string
 	// Limits stand for those that a config leaves to the flags.

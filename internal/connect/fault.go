@@ -1,4 +1,4 @@
-package client
+package connect
 
 import (
 	"crypto/tls"
@@ -9,25 +9,32 @@ import (
 	"net/url"
 	"strings"
 	"syscall"
+
+	"mcpgate/mcpcore/client"
 )
 
-// A Fault is a request that got no complete HTTP response.
+// A Fault is a failure to reach an endpoint, with what the user can do about it.
 type Fault struct {
 	Problem, Fix string
 	// Sent is false when the server cannot have seen the request.
 	Sent bool
-	// TLS is set when the handshake failed, which another try would not mend.
+	// TLS is set when the TLS handshake failed, so a retry would fail too.
 	TLS bool
 }
 
 func (f *Fault) Error() string { return f.Problem + "; " + f.Fix }
 
-// fault names the cause of a transport's error, and its cure.
-func (c *Client) fault(err error, connected bool) *Fault {
-	if wrapped, ok := errors.AsType[*url.Error](err); ok {
-		err = wrapped.Err
+// Explain turns a [*client.TransportError] from c into a [*Fault]. It returns any
+// other error, or nil, unchanged.
+func Explain(c *client.Client, err error) error {
+	if transport, ok := errors.AsType[*client.TransportError](err); ok {
+		return faultOf(c.URL(), transport)
 	}
-	host, cause := c.url.Host, c.Printable(err.Error())
+	return err
+}
+
+func faultOf(u *url.URL, err *client.TransportError) *Fault {
+	host, cause, connected := u.Host, err.Error(), err.Connected
 	network, _ := errors.AsType[net.Error](err)
 	handshake := func(problem, fix string) *Fault { return &Fault{Problem: problem, Fix: fix, TLS: true} }
 	switch {
@@ -38,12 +45,12 @@ func (c *Client) fault(err error, connected bool) *Fault {
 	case errors.Is(err, http.ErrSchemeMismatch), is[tls.RecordHeaderError](err) && !connected:
 		return handshake(host+" does not speak TLS", "write http:// in the URL, or start the gateway with --tls-cert and --tls-key")
 	case is[x509.HostnameError](err):
-		return handshake("the certificate is for another name ("+cause+")", "use a name that the certificate has, or issue one for "+c.url.Hostname())
+		return handshake("the certificate is for another name ("+cause+")", "use a name that the certificate has, or issue one for "+u.Hostname())
 	case is[x509.UnknownAuthorityError](err):
 		return handshake("the certificate is from an authority that is not trusted", "pass that authority's certificate with --ca-file")
 	case is[*tls.CertificateVerificationError](err):
 		return handshake("the certificate is not valid ("+cause+")", "renew it, or correct this machine's clock")
-	case strings.Contains(cause, "remote error: tls:"): // crypto/tls has no type for an alert
+	case strings.Contains(cause, "remote error: tls:"): // crypto/tls has no error type for an alert.
 		f := handshake("the server ended the TLS connection ("+cause+")", "if it wants a client certificate, pass one that it trusts with --tls-cert and --tls-key")
 		f.Sent = connected
 		return f
@@ -51,7 +58,7 @@ func (c *Client) fault(err error, connected bool) *Fault {
 		return &Fault{Problem: host + " did not answer in time", Fix: "check the URL's host and port, any firewall between, and the gateway's load", Sent: connected}
 	case !connected:
 		return &Fault{Problem: host + " cannot be reached (" + cause + ")", Fix: "check the URL, the network and any HTTPS_PROXY"}
-	case c.url.Scheme == "http" && !c.heard.Load():
+	case u.Scheme == "http" && !err.EverResponded:
 		return &Fault{Problem: "the connection broke (" + cause + ")", Fix: "if that port speaks TLS, write https:// in the URL; otherwise see the gateway's log", Sent: true}
 	}
 	return &Fault{Problem: "the connection broke (" + cause + ")", Fix: "see the log of the gateway, and of any proxy before it", Sent: true}
