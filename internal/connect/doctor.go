@@ -149,7 +149,7 @@ func (d *doctor) checkHandshake(ctx context.Context, version mcpcore.Version) fi
 	}
 	switch {
 	case d.noteAuthFailure(err):
-		return skip("the endpoint answers only those that it knows")
+		return skip("the endpoint needs a credential for the handshake")
 	case err != nil:
 		return d.diagnose(err)
 	case d.conn == nil:
@@ -168,7 +168,7 @@ func (d *doctor) checkTools(ctx context.Context) {
 	}
 	switch {
 	case d.noteAuthFailure(err):
-		d.report.tools = skip("the endpoint lists them only for those that it knows")
+		d.report.tools = skip("the endpoint needs a credential to list its tools")
 	case err != nil:
 		d.report.tools = d.diagnose(err)
 	case len(tools) == 0:
@@ -262,7 +262,7 @@ func refusal(err error) *mcpcore.Error {
 
 const (
 	fixPath      = "use the URL that `mcpgate run` prints as its MCP endpoint; the built-in paths are /mcp/v1 and /notary/v1"
-	fixProcessor = "start the processor, or whatever else stands behind the proxy that answered; its log says why it is away"
+	fixProcessor = "start the processor, or the service behind the proxy that answered; its log says why it is down"
 )
 
 // diagnose turns an error into a failure with its fix.
@@ -317,7 +317,7 @@ func (r Report) Print(w io.Writer) (healthy bool) {
 		{"connection", r.connection}, {"tls", r.tls}, {"health", r.health}, {"2026 era", r.modern},
 		{"2025 era", r.legacy}, {"key", r.key}, {"tools", r.tools}, {"call", r.call},
 	} {
-		found := cmp.Or(step.finding, skip("an earlier step is in the way"))
+		found := cmp.Or(step.finding, skip("an earlier step did not pass"))
 		fmt.Fprintf(w, "%-4s  %-10s  %s\n", found.status, step.name, found.detail)
 		if found.status == failed {
 			healthy = false
