@@ -10,6 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/violation"
 	"mcpgate/mcpcore"
 )
@@ -20,7 +21,15 @@ const (
 	metaArgument = "_meta"
 )
 
-// Arguments are those of one call, in the one form that is both checked and sent.
+func isGatewayArgument(name string) bool { return name == keyArgument || name == metaArgument }
+
+type (
+	object = jsontree.Object
+	number = jsontree.Number
+)
+
+// Arguments are the normalized arguments of one call. The same values are
+// checked and then sent.
 type Arguments struct {
 	// IdempotencyKey is the argument of that name, else the one in the
 	// arguments' _meta. It is empty if there is none, or the tool takes none.
@@ -29,11 +38,15 @@ type Arguments struct {
 	values object
 }
 
-// Read puts a call's arguments in order: it takes out those meant for the
-// gateway, resolves synonyms, drops stray nulls and fills in defaults. The
-// caller has bounded their depth and their numbers, as [mcpcore.Parse] does.
+// JSON returns the arguments as an object, without those meant for the gateway.
+func (a *Arguments) JSON() jsontext.Value { return jsontree.Encode(a.values) }
+
+// Read normalizes a call's arguments: it removes those meant for the gateway,
+// resolves synonyms, drops nulls that mean "absent" and fills in defaults. The
+// caller must have limited the depth and the size of numbers, as [mcpcore.Parse] does.
 func (t *Tool) Read(raw jsontext.Value) (*Arguments, *mcpcore.Error) {
-	values, ok := decodeObject(raw)
+	decoded, _ := jsontree.Decode(raw) // nil on an error
+	values, ok := decoded.(object)
 	if !ok {
 		return nil, mcpcore.ValidationFailed.Errorf("the arguments must be a JSON object")
 	}
@@ -44,7 +57,7 @@ func (t *Tool) Read(raw jsontext.Value) (*Arguments, *mcpcore.Error) {
 	if err := t.resolveSynonyms(values); err != nil {
 		return nil, err
 	}
-	if _, wrong := tidy(values, t.shape, t.guarded); wrong != nil {
+	if _, wrong := normalize(values, t.shape, t.guarded); wrong != nil {
 		return nil, mcpcore.ValidationFailed.Errorf("%s differs from %s only in letter case: spell it %[2]s",
 			violation.Field(wrong.path), mcpcore.Quote(wrong.meant))
 	}
@@ -76,26 +89,23 @@ func (t *Tool) takeKey(values object) (string, *mcpcore.Error) {
 
 func (t *Tool) resolveSynonyms(values object) *mcpcore.Error {
 	for _, s := range t.synonyms {
-		value, given := values[s.spelling]
+		value, given := values[s.Spelling]
 		if !given {
 			continue
 		}
-		delete(values, s.spelling)
-		switch other := values[s.argument]; {
+		delete(values, s.Spelling)
+		switch other := values[s.Argument]; {
 		case other == nil:
-			values[s.argument] = value
-		case value != nil && !bytes.Equal(canonical(value), canonical(other)):
-			return mcpcore.ValidationFailed.Errorf("%s is another spelling of %s, and their values differ: send only %[2]s", s.spelling, s.argument)
+			values[s.Argument] = value
+		case value != nil && !bytes.Equal(jsontree.Canonical(value), jsontree.Canonical(other)):
+			return mcpcore.ValidationFailed.Errorf("%s is another spelling of %s, and their values differ: send only %[2]s", s.Spelling, s.Argument)
 		}
 	}
 	return nil
 }
 
-// A synonym is another spelling of a declared argument.
-type synonym struct{ spelling, argument string }
-
-// A misspelling is a key that an upstream which ignores case would take for
-// another, although the checks did not.
+// A misspelling is a key that differs from a known name only in letter case. It
+// would escape that name's checks, and many upstreams would read it as that name.
 type misspelling struct {
 	path  []string
 	meant string
@@ -106,38 +116,40 @@ func (m *misspelling) under(step string) *misspelling {
 	return m
 }
 
-// tidy drops nulls that stand for absence, writes integers plainly, and looks
-// for misspellings, as deep as the schema or the rules know the value.
-func tidy(value any, s shape, guarded selection) (any, *misspelling) {
+// normalize drops nulls that mean "absent", rewrites integers such as 1e1 as 10,
+// and looks for misspellings. It changes value in place, and descends only as
+// far as the schema or the rules describe it.
+func normalize(value any, s shape, guarded selection) (any, *misspelling) {
 	if len(s) == 0 && len(guarded) == 0 {
 		return value, nil
 	}
 	switch value := value.(type) {
 	case number:
 		if strings.ContainsAny(string(value), ".eE") && s.mayBe("integer") {
-			if whole := plain(value); !strings.Contains(whole, ".") {
+			if whole := jsontree.Plain(value); !strings.Contains(whole, ".") {
 				return number(whole), nil
 			}
 		}
 	case []any:
 		var item shape
-		var wrong *misspelling
 		prefix := s.prefix()
 		for i := range value {
 			if i <= prefix {
 				item = s.item(i)
 			}
-			if value[i], wrong = tidy(value[i], item, guarded); wrong != nil {
+			normalized, wrong := normalize(value[i], item, guarded)
+			if wrong != nil {
 				return nil, wrong.under(strconv.Itoa(i))
 			}
+			value[i] = normalized
 		}
 	case object:
-		return value, tidyMembers(value, s, guarded)
+		return value, normalizeMembers(value, s, guarded)
 	}
 	return value, nil
 }
 
-func tidyMembers(members object, s shape, guarded selection) (wrong *misspelling) {
+func normalizeMembers(members object, s shape, guarded selection) *misspelling {
 	var known []string
 	for _, name := range slices.Sorted(maps.Keys(members)) {
 		if _, exact := guarded[name]; !exact && !s.declares(name) {
@@ -152,15 +164,19 @@ func tidyMembers(members object, s shape, guarded selection) (wrong *misspelling
 		}
 		if members[name] == nil && s.refusesNull(name) {
 			delete(members, name)
-		} else if members[name], wrong = tidy(members[name], s.member(name), guarded[name]); wrong != nil {
+			continue
+		}
+		normalized, wrong := normalize(members[name], s.member(name), guarded[name])
+		if wrong != nil {
 			return wrong.under(name)
 		}
+		members[name] = normalized
 	}
 	return nil
 }
 
-// Fingerprint is equal for two calls that ask for the same thing, however they
-// spell it. Replicas share fingerprints, so its bytes must never change.
+// Fingerprint is equal for two calls with the same tool and normalized arguments.
+// Fingerprints are stored and compared across releases, so the bytes must never change.
 func (t *Tool) Fingerprint(a *Arguments) [32]byte {
-	return sha256.Sum256(canonical([]any{t.Name, a.values}))
+	return sha256.Sum256(jsontree.Canonical([]any{t.Name, a.values}))
 }

@@ -2,177 +2,256 @@ package catalog
 
 import (
 	"cmp"
+	"maps"
 	"net/http"
 	"net/url"
 	"slices"
 	"strings"
-
-	"mcpgate/internal/yamlfile"
 )
 
-// A placer gives each of a tool's arguments its place in the request.
-type placer struct {
-	*Tool
-	source *yamlfile.Node
-	// free are the declared arguments that have no place yet.
-	free []string
-	// renamed and styled are the arguments for whose place those settings count.
-	renamed, styled []string
+// A binder assigns each declared argument to the path, a header, the query or
+// the body of a tool's request.
+type binder struct {
+	tool  *Tool
+	route *route
+	spec  *RouteSpec
+	at    location // of the tool
+	// unbound are the declared arguments that have not been assigned yet.
+	unbound []string
+	// renamable and stylable are the arguments to which rename and styles can apply.
+	renamable, stylable []string
 }
 
-func (t *Tool) loadRoute(n *yamlfile.Node) {
-	source := n.Get("route")
-	r, err := parseRoute(source.Text())
+func (t *Tool) setRoute(at location, spec *RouteSpec) {
+	r, err := parseRoute(spec.Pattern)
 	if err != nil {
-		source.Mistakef("route %q: %v", source.Text(), err)
+		at.field("route").errorf("route %q: %v", spec.Pattern, err)
 		return
 	}
-	t.Route, t.route = source.Text(), r
-	r.loadBody(n)
-	if t.schema == nil {
+	t.Route, t.route = spec.Pattern, r
+	b := binder{tool: t, route: r, spec: spec, at: at, unbound: t.shape.names()}
+	r.body = b.newBody()
+	if t.schema == nil { // the arguments are unknown, and the input's own error is enough
 		return
 	}
-	p := placer{Tool: t, source: n, free: t.shape.names()}
-	inPath := p.placePath()
-	p.placeHeaders()
-	p.placeQuery()
-	p.placeBody(inPath)
-	for _, entry := range n.Get("rename").Members() {
-		if !slices.Contains(p.renamed, entry.Key) {
-			entry.Mistakef("rename names %q, which is not an argument in the query or a member of the body: write {argument: name}", entry.Key)
+	inPath := b.bindPath()
+	b.bindHeaders()
+	b.bindQuery()
+	b.bindBody(inPath)
+	for _, argument := range slices.Sorted(maps.Keys(spec.Rename)) {
+		if !slices.Contains(b.renamable, argument) {
+			at.field("rename", argument).errorf("rename names %q, which is not an argument in the query or a member of the body: write {argument: name}", argument)
 		}
 	}
-	for _, entry := range n.Get("styles").Members() {
-		if !slices.Contains(p.styled, entry.Key) {
-			entry.Mistakef("styles names %q, which is not an argument in the path, the query, a header or a form: remove it", entry.Key)
+	for _, argument := range slices.Sorted(maps.Keys(spec.Styles)) {
+		at.field("styles", argument).checkFormat(spec.Styles[argument])
+		if !slices.Contains(b.stylable, argument) {
+			at.field("styles", argument).errorf("styles names %q, which is not an argument in the path, the query, a header or a form: remove it", argument)
 		}
 	}
 }
 
-// loadBody reads whether there is a body, and of what kind.
-func (r *route) loadBody(n *yamlfile.Node) {
-	mode, whole, contentType := n.Get("body"), n.Get("bodyArgument"), n.Get("contentType")
-	if mode != nil {
-		whole.Mistakef("a tool has body or bodyArgument: remove one")
+// newBody decides how the request's body is encoded. It returns nil if there is no body.
+func (b *binder) newBody() *body {
+	spec, contentType := b.spec, b.at.field("contentType")
+	setting := "" // the field that asks for a body
+	if spec.BodyArgument != nil {
+		setting = "bodyArgument"
 	}
-	switch asked := cmp.Or(mode, whole); {
-	case mode.Text() == "none" || asked == nil && (r.safe() || r.method == http.MethodDelete):
-		contentType.Mistakef("this request has no body: remove contentType")
-		return
-	case r.safe():
-		asked.Mistakef("a %s has no body: remove %s", r.method, asked.Key)
-		return
+	if spec.Body != nil {
+		setting = "body"
+		b.at.field("body").checkFormat(*spec.Body)
+		if spec.BodyArgument != nil {
+			b.at.field("bodyArgument").errorf("a tool has body or bodyArgument: remove one")
+		}
 	}
-	r.body = &body{contentType: cmp.Or(contentType.Text(), "application/json"), whole: whole.Text()}
-	var known bool
-	switch r.body.encoding, known = EncodingOf(r.body.contentType); {
+	if valueOr(spec.Body, "") == "none" || setting == "" && !b.route.usuallyHasBody() {
+		if spec.ContentType != nil {
+			contentType.errorf("this request has no body: remove contentType")
+		}
+		return nil
+	}
+	if b.route.safe() {
+		b.at.field(setting).errorf("a %s has no body: remove %s", b.route.method, setting)
+		return nil
+	}
+
+	mediaType := cmp.Or(valueOr(spec.ContentType, ""), "application/json")
+	encoding, known := EncodingOf(mediaType)
+	switch {
 	case !known:
-		contentType.Mistakef("contentType %q cannot be written: use a JSON type, application/x-www-form-urlencoded or a text/ type", contentType.Text())
-	case r.body.encoding == Text && whole == nil:
-		contentType.Mistakef("a text body is one argument: name it in bodyArgument")
-	case r.body.encoding == Form:
-		whole.Mistakef("a form is made of named arguments: remove bodyArgument")
+		contentType.errorf("contentType %q cannot be written: use a JSON type, application/x-www-form-urlencoded or a text/ type", mediaType)
+	case encoding == Text && spec.BodyArgument == nil:
+		contentType.errorf("a text body is one argument: name it in bodyArgument")
+	case encoding == Form && spec.BodyArgument != nil:
+		b.at.field("bodyArgument").errorf("a form is made of named arguments: remove bodyArgument")
 	}
+	return &body{contentType: mediaType, encoding: encoding, argument: valueOr(spec.BodyArgument, "")}
 }
 
-// take reports whether an argument was free.
-func (p *placer) take(argument string) bool {
-	i := slices.Index(p.free, argument)
+func (r *route) usuallyHasBody() bool { return !r.safe() && r.method != http.MethodDelete }
+
+// bind marks an argument as assigned. It reports false if the argument is
+// undeclared or was assigned already.
+func (b *binder) bind(argument string) bool {
+	i := slices.Index(b.unbound, argument)
 	if i >= 0 {
-		p.free = slices.Delete(p.free, i, i+1)
+		b.unbound = slices.Delete(b.unbound, i, i+1)
 	}
 	return i >= 0
 }
 
-func (p *placer) placePath() (arguments []string) {
-	at := p.source.Get("route")
-	for i, part := range p.route.path[:len(p.route.path)-1] {
+// bindPath returns the arguments that it assigned.
+func (b *binder) bindPath() (arguments []string) {
+	at := b.at.field("route")
+	for i, part := range b.route.path[:len(b.route.path)-1] {
 		name := part.argument
-		_, defaulted := p.defaults[name]
-		if !p.shape.declares(name) {
-			at.Mistakef("the path parameter {%s} is not declared: add it to input.properties and input.required", name)
-		} else if !p.shape.requires(name) && !defaulted {
-			at.Mistakef("the path parameter {%s} is optional: add it to input.required", name)
+		_, hasDefault := b.tool.defaults[name]
+		if !b.tool.shape.declares(name) {
+			at.errorf("the path parameter {%s} is not declared: add it to input.properties and input.required", name)
+		} else if !b.tool.shape.requires(name) && !hasDefault {
+			at.errorf("the path parameter {%s} is optional: add it to input.required", name)
 		}
-		p.route.path[i].field = p.slot(name, "the path", at)
-		if p.take(name) {
+		b.route.path[i].parameter = b.textParameter(at, name, "the path")
+		if b.bind(name) {
 			arguments = append(arguments, name)
 		}
 	}
 	return arguments
 }
 
-func (p *placer) placeHeaders() {
-	for _, entry := range p.source.Get("headers").Members() {
-		f := p.slot(entry.Key, "a header", entry)
-		switch f.name = strings.ToLower(entry.Text()); {
-		case !p.take(entry.Key):
-			entry.Mistakef("headers names %q, which must be in input.properties and not in the path: write {argument: Header-Name}", entry.Key)
-		case !httpToken.MatchString(entry.Text()):
-			entry.Mistakef("%q is not a header name: use letters, digits and hyphens", entry.Text())
-		case ReservedHeader(f.name):
-			entry.Mistakef("the header %s belongs to the gateway, so no argument may fill it: remove it", entry.Text())
-		case slices.ContainsFunc(p.Headers, func(other string) bool { return SameHeader(other, f.name) }):
-			entry.Mistakef("two arguments fill the header %s: remove one", entry.Text())
+func (b *binder) bindHeaders() {
+	for _, h := range b.spec.Headers {
+		at := b.at.field("headers", h.Argument)
+		p := b.textParameter(at, h.Argument, "a header")
+		p.name = strings.ToLower(h.Header)
+		switch {
+		case !b.bind(h.Argument):
+			at.errorf("headers names %q, which must be in input.properties and not in the path: write {argument: Header-Name}", h.Argument)
+		case !httpToken.MatchString(h.Header):
+			at.errorf("%q is not a header name: use letters, digits and hyphens", h.Header)
+		case ReservedHeader(p.name):
+			at.errorf("the header %s belongs to the gateway, so no argument may fill it: remove it", h.Header)
+		case slices.ContainsFunc(b.tool.Headers, func(other string) bool { return SameHeader(other, p.name) }):
+			at.errorf("two arguments fill the header %s: remove one", h.Header)
 		}
-		p.route.headers, p.Headers = append(p.route.headers, f), append(p.Headers, f.name)
+		b.route.headers = append(b.route.headers, p)
+		b.tool.Headers = append(b.tool.Headers, p.name)
 	}
 }
 
-func (p *placer) placeQuery() {
-	r, listed := p.route, p.source.Get("query")
+func (b *binder) bindQuery() {
+	r := b.route
 	fixed, _ := url.ParseQuery(r.fixedQuery)
-	add := func(argument string, at *yamlfile.Node) {
-		f := p.pair(argument, "the query", at)
-		if fixed.Has(f.name) {
-			at.Mistakef("%q is both an argument and fixed in the route's query: remove one", f.name)
+	add := func(at location, argument string) {
+		p := b.formParameter(at, argument, "the query")
+		if fixed.Has(p.name) {
+			at.errorf("%q is both an argument and fixed in the route's query: remove one", p.name)
 		}
-		r.query = append(r.query, f)
+		r.query = append(r.query, p)
 	}
-	if r.body == nil && (r.safe() || r.method == http.MethodDelete) {
-		listed.Mistakef("a %s sends every argument that is not in its path in the query: remove query", r.method)
-		for _, argument := range p.free {
-			add(argument, p.source.Get("route"))
+	if r.body == nil && !r.usuallyHasBody() {
+		if b.spec.Query != nil {
+			b.at.field("query").errorf("a %s sends every argument that is not in its path in the query: remove query", r.method)
 		}
-		p.free, listed = nil, nil
-	}
-	for _, item := range listed.Items() {
-		if p.take(item.Text()) {
-			add(item.Text(), item)
-		} else {
-			item.Mistakef("query names %q, which must be in input.properties and not in the path or a header", item.Text())
+		for _, argument := range b.unbound {
+			add(b.at.field("route"), argument)
+		}
+		b.unbound = nil
+	} else {
+		for i, argument := range b.spec.Query {
+			at := b.at.field("query").index(i)
+			if b.bind(argument) {
+				add(at, argument)
+			} else {
+				at.errorf("query names %q, which must be in input.properties and not in the path or a header", argument)
+			}
 		}
 	}
-	p.checkDistinct(r.query)
+	b.checkDistinct(r.query)
 }
 
-func (p *placer) placeBody(inPath []string) {
-	b, mode, whole := p.route.body, p.source.Get("body"), p.source.Get("bodyArgument")
-	if b == nil || whole != nil {
-		if b != nil && !p.take(b.whole) {
-			whole.Mistakef("bodyArgument names %q, which must be in input.properties and have no other place", b.whole)
+func (b *binder) bindBody(inPath []string) {
+	body := b.route.body
+	if body == nil || b.spec.BodyArgument != nil {
+		if body != nil && !b.bind(body.argument) {
+			b.at.field("bodyArgument").errorf("bodyArgument names %q, which must be in input.properties and have no other place", body.argument)
 		}
-		for _, argument := range p.free {
-			mode.Mistakef("with no body, the argument %q is never sent: list it in query, or remove it", argument)
-			whole.Mistakef("the argument %q is never sent: list it in query, or remove it", argument)
+		for _, argument := range b.unbound {
+			if b.spec.Body != nil {
+				b.at.field("body").errorf("with no body, the argument %q is never sent: list it in query, or remove it", argument)
+			}
+			if b.spec.BodyArgument != nil {
+				b.at.field("bodyArgument").errorf("the argument %q is never sent: list it in query, or remove it", argument)
+			}
 		}
 		return
 	}
-	if mode.Text() == "all" {
-		p.free = append(p.free, inPath...)
+	if valueOr(b.spec.Body, "") == "all" {
+		b.unbound = append(b.unbound, inPath...)
 	}
-	b.without = p.shape.names()
-	var fields []field
-	for _, argument := range p.free {
-		f := p.named(argument)
-		if b.encoding == Form {
-			f = p.pair(argument, "a form", p.source.Get("contentType"))
+	body.omitted = b.tool.shape.names()
+	var all []parameter
+	for _, argument := range b.unbound {
+		p := b.namedParameter(argument)
+		if body.encoding == Form {
+			p = b.formParameter(b.at.field("contentType"), argument, "a form")
 		}
-		if fields = append(fields, f); b.encoding == Form || f.name != argument {
-			b.fields = append(b.fields, f)
+		all = append(all, p)
+		if body.encoding == Form || p.name != argument {
+			body.parameters = append(body.parameters, p)
 		} else {
-			b.without = slices.DeleteFunc(b.without, func(name string) bool { return name == argument })
+			body.omitted = slices.DeleteFunc(body.omitted, func(name string) bool { return name == argument })
 		}
 	}
-	p.checkDistinct(fields)
+	b.checkDistinct(all)
+}
+
+// namedParameter describes an argument that is sent under its own name or a new one.
+func (b *binder) namedParameter(argument string) parameter {
+	b.renamable = append(b.renamable, argument)
+	return parameter{argument: argument, name: cmp.Or(b.spec.Rename[argument], argument)}
+}
+
+// textParameter describes an argument in the path or a header, where the value is one string.
+func (b *binder) textParameter(at location, argument, part string) parameter {
+	b.stylable = append(b.stylable, argument)
+	style, styled := b.spec.Styles[argument]
+	p := parameter{argument: argument, separator: separators[style]}
+	if styled && p.separator == "" {
+		b.at.field("styles", argument).errorf("%q goes in %s, so its style must be comma, space or pipe", argument, part)
+	}
+	if value := b.tool.shape.member(argument); !value.flat() || value.mayBe("array") && !styled {
+		at.errorf("the argument %q goes in %s, so it must be a string, a number, a boolean, or an array of those with a style such as comma", argument, part)
+	}
+	return p
+}
+
+// formParameter describes an argument in the query or a form, where the value is name=value pairs.
+func (b *binder) formParameter(at location, argument, part string) parameter {
+	b.stylable = append(b.stylable, argument)
+	p, style := b.namedParameter(argument), b.spec.Styles[argument]
+	p.separator, p.deep = separators[style], style == "deepObject"
+	if !p.deep && !b.tool.shape.member(argument).flat() {
+		at.errorf("the argument %q goes in %s, which cannot carry objects or nested arrays: flatten it, give it the style deepObject, or send it in a JSON body", argument, part)
+	}
+	return p
+}
+
+// checkDistinct reports two arguments that could be sent under the same name.
+func (b *binder) checkDistinct(parameters []parameter) {
+	at := b.at.field("rename")
+	if b.spec.Rename == nil {
+		at = b.at.field("styles")
+	}
+	for _, p := range parameters {
+		if !p.deep && p.name == p.argument {
+			continue
+		}
+		for _, other := range parameters {
+			if other != p && (other.name == p.name || p.deep && strings.HasPrefix(other.name, p.name+"[")) {
+				at.errorf("%q and %q can both be sent as %q: change one", min(p.argument, other.argument), max(p.argument, other.argument), other.name)
+			}
+		}
+	}
 }

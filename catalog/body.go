@@ -6,10 +6,11 @@ import (
 	"slices"
 	"strings"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/mcpcore"
 )
 
-// maxFormBytes has room for the largest call with every byte escaped.
+// maxFormBytes is enough for the largest call with every byte escaped.
 const maxFormBytes = 4 << 20
 
 // An Encoding is a way to write a body.
@@ -22,7 +23,7 @@ const (
 	Text
 )
 
-// EncodingOf says how a body of a media type is written, if a catalog can have one.
+// EncodingOf returns the encoding for a media type, or false if a tool cannot send it.
 func EncodingOf(contentType string) (_ Encoding, ok bool) {
 	media, _, err := mime.ParseMediaType(contentType)
 	switch {
@@ -41,55 +42,56 @@ func EncodingOf(contentType string) (_ Encoding, ok bool) {
 type body struct {
 	contentType string
 	encoding    Encoding
-	// whole is the argument that is all of the body, if one is.
-	whole string
-	// fields are all of a form's, and the renamed members of a JSON object.
-	fields []field
-	// without are the arguments that a JSON object does not hold under their own names.
-	without []string
+	// argument, if set, is the one whose value is the whole body.
+	argument string
+	// parameters holds every field of a form, or the renamed members of a JSON object.
+	parameters []parameter
+	// omitted are the declared arguments that a JSON object must not contain under
+	// their own names, because they are renamed or sent elsewhere.
+	omitted []string
 }
 
 func (b *body) fill(values object, declared shape) (contentType string, _ []byte, _ *mcpcore.Error) {
-	switch value, given := values[b.whole]; {
+	switch value, given := values[b.argument]; {
 	case b.encoding == Form:
-		w := form{place: "a form", limit: maxFormBytes}
-		err := w.addAll(b.fields, values)
+		w := form{part: "a form", limit: maxFormBytes}
+		err := w.addAll(b.parameters, values)
 		if w.full() {
 			err = mcpcore.ValidationFailed.Errorf("the arguments make a form longer than %d bytes: send shorter or fewer values", maxFormBytes)
 		}
 		return b.contentType, w.text, err
-	case b.whole == "":
+	case b.argument == "":
 		members, err := b.members(values, declared)
-		return b.contentType, encode(members), err
+		return b.contentType, jsontree.Encode(members), err
 	case !given:
 		return "", nil, nil
 	case b.encoding == Text:
-		text, err := field{argument: b.whole}.text(value, "the body as text")
+		text, err := parameter{argument: b.argument}.text(value, "the body as text")
 		return b.contentType, []byte(text), err
 	default:
-		return b.contentType, encode(value), nil
+		return b.contentType, jsontree.Encode(value), nil
 	}
 }
 
 func (b *body) members(values object, declared shape) (object, *mcpcore.Error) {
 	members := maps.Clone(values)
-	for _, name := range b.without {
+	for _, name := range b.omitted {
 		delete(members, name)
 	}
-	if len(b.fields) == 0 {
+	if len(b.parameters) == 0 {
 		return members, nil
 	}
-	// An undeclared argument must not arrive in the place of one that was checked.
+	// An undeclared argument must not reach the upstream under the name of one that was checked.
 	for _, name := range slices.Sorted(maps.Keys(members)) {
-		for _, f := range b.fields {
-			if strings.EqualFold(name, f.name) && !declared.declares(name) {
-				return nil, mcpcore.ValidationFailed.Errorf("%s is not an argument: send it as %s", mcpcore.Quote(name), f.argument)
+		for _, p := range b.parameters {
+			if strings.EqualFold(name, p.name) && !declared.declares(name) {
+				return nil, mcpcore.ValidationFailed.Errorf("%s is not an argument: send it as %s", mcpcore.Quote(name), p.argument)
 			}
 		}
 	}
-	for _, f := range b.fields {
-		if value, given := values[f.argument]; given {
-			members[f.name] = value
+	for _, p := range b.parameters {
+		if value, given := values[p.argument]; given {
+			members[p.name] = value
 		}
 	}
 	return members, nil

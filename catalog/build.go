@@ -1,14 +1,22 @@
 package catalog
 
 import (
-	_ "embed"
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"net/http"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
+	"cel.dev/cel-go/cel"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"mcpgate/internal/yamlfile"
+	"mcpgate/internal/jsontree"
+	"mcpgate/mcpcore"
 )
 
 const (
@@ -17,99 +25,308 @@ const (
 	MaxTimeout = 10 * time.Minute
 )
 
-var (
-	//go:embed catalog.schema.json
-	formatSchema []byte
-	format       = yamlfile.NewFormat(formatSchema)
-)
+// ValidTimeout reports whether a tool can have this time limit.
+func ValidTimeout(d time.Duration) bool { return d >= time.Millisecond && d <= MaxTimeout }
 
-// A loader holds what the tools of one catalog share.
-type loader struct {
-	catalog     *Catalog
-	timeout     time.Duration
-	identities  []identity
-	access      map[string]rule
-	noArguments *yamlfile.Node
-	names       map[string]*yamlfile.Node // by portable spelling
+// A builder holds what the tools of one catalog have in common while [New] runs.
+type builder struct {
+	catalog    *Catalog
+	timeout    time.Duration
+	identities []identity
+	access     map[string]rule
+	names      map[string]usedName // by portable spelling
 
 	// Equal sources are compiled once.
 	expressions map[string]*expression
 	schemas     map[string]*jsonschema.Schema
 }
 
-// Load reads a catalog. The error is a [yamlfile.Mistakes] that holds all that
-// is wrong with it. The file's name is only for those messages.
-func Load(file string, data []byte) (*Catalog, error) {
-	f := yamlfile.Parse(file, data)
-	f.Validate(format)
-	root := f.Root
-	c := &Catalog{
-		Name:         root.Get("name").Text(),
-		Instructions: strings.TrimSpace(root.Get("instructions").Text()),
-		spellings:    map[string]*Tool{},
-	}
-	l := &loader{
+// New validates a spec and builds its catalog. The error is a [FieldErrors]
+// that lists everything wrong with the spec.
+func New(spec Spec) (*Catalog, error) {
+	var errs FieldErrors
+	root := location{errors: &errs}
+	c := &Catalog{Name: spec.Name, Instructions: strings.TrimSpace(spec.Instructions), byName: map[string]*Tool{}}
+	b := &builder{
 		catalog:     c,
-		timeout:     loadTimeout(root.Get("timeout"), defaultTimeout),
+		timeout:     timeoutOr(root.field("timeout"), spec.Timeout, defaultTimeout),
 		access:      map[string]rule{},
-		noArguments: yamlfile.Parse(file, []byte(noArguments)).Root,
-		names:       map[string]*yamlfile.Node{},
+		names:       map[string]usedName{},
 		expressions: map[string]*expression{},
 		schemas:     map[string]*jsonschema.Schema{},
 	}
-	for _, n := range root.Get("identityArguments").Members() {
-		l.identities = append(l.identities, identity{n.Key, l.callerExpression(n, "an identity argument")})
+	for _, id := range spec.IdentityArguments {
+		own := b.callerExpression(root.field("identityArguments", id.Name), id.Value, "an identity argument")
+		b.identities = append(b.identities, identity{id.Name, own})
 	}
-	for _, n := range root.Get("access").Members() {
-		l.access[n.Key] = loadRule(n, l.callerExpression(n.Get("require"), "an access rule"), "forbidden")
-	}
-	for _, n := range root.Get("tools").Items() {
-		if n.Kind() == '{' {
-			c.Tools = append(c.Tools, l.loadTool(n))
+	for _, r := range spec.Access {
+		at := root.field("access", r.Name)
+		if _, taken := b.access[r.Name]; taken {
+			at.errorf("two access rules are named %q: rename one", r.Name)
 		}
+		require := b.callerExpression(at.field("require"), r.Require, "an access rule")
+		b.access[r.Name] = newRule(at, r.Rule, require, "forbidden")
 	}
-	if err := f.Err(); err != nil {
-		return nil, err
+	for i, tool := range spec.Tools {
+		c.Tools = append(c.Tools, b.tool(root.field("tools").index(i), tool))
 	}
-	for _, t := range c.Tools {
-		if err := c.render(t); err != nil {
-			t.input.Mistakef("%s cannot be listed: %v", t.Name, err)
-			return nil, f.Err()
+	if len(errs) > 0 {
+		return nil, errs
+	}
+	// A portable definition depends on every tool's name, so this comes last.
+	for i, t := range c.Tools {
+		if err := c.renderDefinitions(t, spec.Tools[i].input()); err != nil {
+			root.field("tools").index(i).errorf("%s cannot be listed: %v", t.Name, err)
+			return nil, errs
 		}
-		t.input = nil
 	}
 	return c, nil
 }
 
-func loadTimeout(n *yamlfile.Node, fallback time.Duration) time.Duration {
-	if n == nil {
-		return fallback
+func timeoutOr(at location, timeout, fallback time.Duration) time.Duration {
+	if timeout != 0 && !ValidTimeout(timeout) {
+		at.errorf("%s is not between 1ms and 10m", timeout)
 	}
-	timeout, err := time.ParseDuration(strings.ReplaceAll(n.Text(), " ", ""))
-	if err != nil || timeout < time.Millisecond || timeout > MaxTimeout {
-		n.Mistakef("timeout %s must be a time with its unit, such as 500ms, 30s or 2m, and at most 10m", n.JSON())
+	return cmp.Or(timeout, fallback)
+}
+
+func (b *builder) tool(at location, spec ToolSpec) *Tool {
+	t := &Tool{
+		Name:         spec.Name,
+		Title:        spec.Title,
+		Description:  strings.TrimSpace(spec.Description),
+		Aliases:      slices.Clone(spec.Aliases),
+		Public:       spec.Public,
+		LowPriority:  spec.LowPriority,
+		SecretResult: spec.SecretResult,
+		Timeout:      timeoutOr(at.field("timeout"), spec.Timeout, b.timeout),
+		guarded:      selection{keyArgument: {}},
 	}
-	return timeout
+	b.register(at.field("name"), t, spec.Name)
+	for i, alias := range spec.Aliases {
+		b.register(at.field("aliases").index(i), t, alias)
+	}
+	b.setInput(at.field("input"), t, spec.input())
+	t.setSynonyms(at.field("synonyms"), spec.Synonyms)
+	t.setDefaults(at.field("defaults"), spec.Defaults)
+	switch {
+	case spec.Route != nil && spec.Answer != nil:
+		at.field("answer").errorf("a tool has a route or an answer: remove one")
+	case spec.Route != nil:
+		t.setRoute(at, spec.Route)
+	case spec.Answer != nil:
+		t.answer = b.expression(at.field("answer"), *spec.Answer)
+		if valueOr(spec.Write, false) {
+			at.field("write").errorf("a tool with an answer cannot write: remove write")
+		}
+	}
+	t.setWrite(at, spec)
+	t.setHints(at.field("annotations"), spec.Annotations)
+	b.setAccess(at, t, spec)
+	b.setRules(at.field("rules"), t, spec.Rules)
+	t.setQuotas(at.field("quotas"), spec.Quotas)
+	return t
 }
 
 var toolName = regexp.MustCompile(`^[\w.-]{1,128}$`)
 
-// register makes t answer to a name or an alias, and to its portable spelling.
-func (l *loader) register(t *Tool, n *yamlfile.Node) {
-	name := n.Text()
+// A usedName is a tool's name or alias, and the field that gave it.
+type usedName struct {
+	name string
+	path Path
+}
+
+// register lets Lookup find t by a name or an alias, and by its portable spelling.
+func (b *builder) register(at location, t *Tool, name string) {
 	portable := PortableName(name)
-	switch first := l.names[portable]; {
+	first, taken := b.names[portable]
+	switch {
 	case !toolName.MatchString(name):
-		n.Mistakef("the name %q must be 1 to 128 letters, digits, dots, hyphens or underscores", name)
-	case name == "initialize" || name == "ping": // MCP's other methods hold a slash
-		n.Mistakef("the name %q is a method of MCP: choose another", name)
-	case first.Text() == name:
-		n.Mistakef("the name %q is already used on line %d: rename one", name, first.Line)
-	case first != nil:
-		n.Mistakef("the name %q is already used on line %d, counting dots as underscores: rename one", name, first.Line)
+		at.errorf("the name %q must be 1 to 128 letters, digits, dots, hyphens or underscores", name)
+	case name == "initialize" || name == "ping": // MCP's other methods contain a slash
+		at.errorf("the name %q is a method of MCP: choose another", name)
+	case taken:
+		message := fmt.Sprintf("the name %q is already used at %s", name, first.path)
+		if first.name != name {
+			message += ", counting dots as underscores"
+		}
+		at.report(FieldError{Message: message + ": rename one", Conflict: first.path})
 	default:
-		l.names[portable] = n
-		l.catalog.dotted = l.catalog.dotted || name != portable
-		l.catalog.spellings[name], l.catalog.spellings[portable] = t, t
+		b.names[portable] = usedName{name, at.path}
+		b.catalog.hasDottedName = b.catalog.hasDottedName || name != portable
+		b.catalog.byName[name], b.catalog.byName[portable] = t, t
 	}
+}
+
+func (t *Tool) setSynonyms(at location, synonyms []Synonym) {
+	for _, s := range synonyms {
+		switch {
+		case t.schema == nil: // the input's own error is enough
+		case t.shape.declares(s.Spelling) || isGatewayArgument(s.Spelling):
+			at.field(s.Spelling).errorf("the synonym %q is an argument itself: write synonyms as {otherSpelling: argument}", s.Spelling)
+		case !t.shape.declares(s.Argument):
+			at.field(s.Spelling).errorf("the synonym %q stands for %q, which is not in input.properties", s.Spelling, s.Argument)
+		}
+		t.synonyms = append(t.synonyms, s)
+		t.guarded.at(s.Spelling)
+	}
+}
+
+func (t *Tool) setDefaults(defaults location, values map[string]jsontext.Value) {
+	t.defaults = object{}
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		at := defaults.field(name)
+		if t.schema != nil && !t.shape.declares(name) {
+			at.errorf("%q has a default, and is not in input.properties", name)
+		}
+		value, ok := decodeField(at, values[name])
+		if !ok {
+			continue
+		}
+		value, wrong := normalize(value, t.shape.member(name), nil)
+		if wrong != nil {
+			at.errorf("the default for %q misspells %q", name, wrong.meant)
+			continue
+		}
+		for _, f := range t.shape {
+			if property := f.Properties[name]; f.always && property != nil {
+				at.reportViolations(property.Validate(value), values[name], "defaults", name)
+			}
+		}
+		t.defaults[name] = value
+	}
+}
+
+// decodeField decodes JSON from a spec. It refuses the numbers that the
+// validator would take too long to compare, as [mcpcore.Parse] does in a call.
+func decodeField(at location, raw jsontext.Value) (value any, ok bool) {
+	value, err := jsontree.Decode(raw)
+	if err != nil {
+		at.errorf("this is not valid JSON: %v", err)
+		return nil, false
+	}
+	for in := jsontext.NewDecoder(bytes.NewBuffer(raw)); in.PeekKind() != 0; {
+		token, _ := in.ReadToken() // the JSON is valid
+		if token.Kind() != '0' {
+			continue
+		}
+		if _, fits := mcpcore.PlainNumber(token.String()); !fits {
+			at.errorf("the number at %s is too long", in.StackPointer())
+			return nil, false
+		}
+	}
+	return value, true
+}
+
+// setWrite decides whether the tool writes, and whether it takes an idempotency key.
+func (t *Tool) setWrite(at location, spec ToolSpec) {
+	// A tool that its source calls may do anything, so it counts as a write.
+	calledBySource := spec.Route == nil && spec.Answer == nil
+	t.Write = valueOr(spec.Write, calledBySource || t.route != nil && !t.route.safe())
+
+	t.Idempotency = IdempotencyNone
+	if t.Write {
+		t.Idempotency = IdempotencyOptional
+	}
+	if spec.Idempotency == "" {
+		return
+	}
+	t.Idempotency = spec.Idempotency
+	at.field("idempotency").checkFormat(string(spec.Idempotency))
+	// If the route or the answer was invalid, it is unknown whether the tool writes.
+	known := calledBySource || t.route != nil || t.Local()
+	if known && !t.Write && t.Idempotency != IdempotencyNone {
+		at.field("idempotency").errorf("only a write takes an idempotency key: remove idempotency, or set write: true")
+	}
+}
+
+// setAccess sets who may call the tool, and which arguments may only name the caller.
+func (b *builder) setAccess(at location, t *Tool, spec ToolSpec) {
+	for _, id := range b.identities {
+		if !t.shape.declares(id.argument) {
+			t.identities = append(t.identities, id)
+			t.guarded.at(id.argument)
+		}
+	}
+	if t.Public && len(spec.Access) > 0 {
+		at.field("access").errorf("a public tool is open to all: remove access or public")
+	}
+	if t.Public && len(spec.Scopes) > 0 {
+		at.field("scopes").errorf("a public tool is open to all: remove scopes or public")
+	}
+	for i, scope := range spec.Scopes {
+		at.field("scopes").index(i).checkFormat(scope)
+		t.Scopes = append(t.Scopes, scope)
+	}
+	for i, name := range spec.Access {
+		r, known := b.access[name]
+		if !known {
+			names := strings.Join(slices.Sorted(maps.Keys(b.access)), ", ")
+			at.field("access").index(i).errorf("no access rule is named %q: the catalog's access section has %s", name, cmp.Or(names, "none"))
+		}
+		t.Access = append(t.Access, name)
+		t.access = append(t.access, r)
+	}
+}
+
+func (b *builder) setRules(at location, t *Tool, rules []Rule) {
+	for i, r := range rules {
+		if require := b.expression(at.index(i).field("require"), r.Require); require != nil {
+			t.rules = append(t.rules, newRule(at.index(i), r, require, "validation_failed"))
+			t.guarded.merge(require.reads["args"])
+		}
+	}
+}
+
+func (t *Tool) setQuotas(at location, quotas []Quota) {
+	for i, quota := range quotas {
+		at.index(i).field("per").checkFormat(string(quota.Per))
+		if !quota.Rate.valid() {
+			at.index(i).field("rate").errorf("%s needs a count of at least 1 and a window of at least 1ms", quota.Rate)
+		}
+		t.Quotas = append(t.Quotas, quota)
+	}
+}
+
+// newRule completes a rule whose expression is require, or nil if that did not compile.
+func newRule(at location, spec Rule, require *expression, defaultError string) rule {
+	if require != nil && !require.result.IsExactType(cel.BoolType) && !require.result.IsExactType(cel.DynType) {
+		at.field("require").errorf("require must be true or false, and this is of type %s: compare it with something", require.result)
+	}
+	refusal := mcpcore.Kind{Name: cmp.Or(spec.Error, defaultError), Status: http.StatusForbidden}
+	at.field("error").checkFormat(refusal.Name)
+	if refusal.Name == mcpcore.ValidationFailed.Name {
+		refusal = mcpcore.ValidationFailed
+	}
+	detail := cmp.Or(strings.TrimSpace(spec.Detail), "the call must satisfy "+strings.TrimSpace(spec.Require))
+	return rule{require, refusal, detail}
+}
+
+// expression compiles CEL, and records the caller's attributes that it reads.
+// It returns nil after reporting an error.
+func (b *builder) expression(at location, source string) *expression {
+	e := b.expressions[source]
+	if e == nil {
+		compiled, err := compileExpression(source)
+		if err != nil {
+			at.errorf("this is not valid CEL: %v", err)
+			return nil
+		}
+		e, b.expressions[source] = compiled, compiled
+	}
+	for _, variable := range []string{"actor", "policy"} {
+		for _, name := range slices.Sorted(maps.Keys(e.reads[variable])) {
+			b.catalog.attributes = append(b.catalog.attributes, Attribute{variable, name, at.path})
+		}
+	}
+	return e
+}
+
+// callerExpression compiles CEL that is evaluated without a call's arguments.
+func (b *builder) callerExpression(at location, source, purpose string) *expression {
+	e := b.expression(at, source)
+	if e != nil && e.reads["args"] != nil {
+		at.errorf("%s sees only actor and policy: check args in the tool's rules", purpose)
+	}
+	return e
 }

@@ -1,8 +1,11 @@
-// Package catalog holds tools as data. [Load] reads a catalog in the format of
-// docs/catalog.md, and each of its tools then takes a call through four steps:
-// [Tool.Admit], [Tool.Read], [Tool.Check], and [Tool.Request] or [Tool.Answer].
+// Package catalog holds tools as data. [New] builds a catalog from a [Spec], and
+// package catalogfile reads a Spec from the YAML of docs/catalog.md.
 //
-// A loaded catalog never changes, and is safe for concurrent use.
+// A call passes through [Tool.Admit], [Tool.Read] and [Tool.Check]. It ends with
+// [Tool.Request] for a REST tool, [Tool.Answer] for a local one, or
+// [Arguments.JSON] for a tool that its source calls in some other way.
+//
+// A catalog never changes after it is built, and is safe for concurrent use.
 package catalog
 
 import (
@@ -12,30 +15,41 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"mcpgate/internal/yamlfile"
 	"mcpgate/mcpcore"
 )
 
 // A Catalog is the tools of one endpoint.
 type Catalog struct {
 	Name, Instructions string
-	// Tools are in the order of the file.
+	// Tools are in the order of the spec.
 	Tools []*Tool
-	// Needs are the attributes of a caller that its lines read.
-	Needs []Need
 
-	spellings map[string]*Tool
-	dotted    bool // some name is not portable
+	byName        map[string]*Tool
+	hasDottedName bool
+	attributes    []Attribute
 }
+
+// An Attribute is an attribute of the [Caller] that an expression reads.
+type Attribute struct {
+	// Variable is "actor" or "policy".
+	Variable, Name string
+	// Path locates the expression.
+	Path Path
+}
+
+// Attributes lists what the catalog's expressions read about the caller, and
+// what authentication must therefore supply.
+func (c *Catalog) Attributes() []Attribute { return c.attributes }
 
 // Lookup finds a tool by its name, an alias, or the portable spelling of
 // either. It returns nil if there is none.
-func (c *Catalog) Lookup(name string) *Tool { return c.spellings[name] }
+func (c *Catalog) Lookup(name string) *Tool { return c.byName[name] }
 
-// PortableName spells a name for hosts that refuse dots. Both spellings can be called.
+// PortableName replaces the dots in a name with underscores, for hosts that
+// refuse dots. A tool can be called by either spelling.
 func PortableName(name string) string { return strings.ReplaceAll(name, ".", "_") }
 
-// A Caller is what rules know of whoever calls. The zero value is anonymous.
+// A Caller holds the attributes that rules can read. The zero value is anonymous.
 type Caller struct {
 	Actor  map[string]string
 	Policy map[string]bool
@@ -45,7 +59,7 @@ type Caller struct {
 type Tool struct {
 	Name, Title, Description string
 	Aliases                  []string
-	// Route is as the catalog writes it, and empty for a local tool.
+	// Route is the method and the path pattern. It is empty unless this is a REST tool.
 	Route                                    string
 	Public, Write, LowPriority, SecretResult bool
 	Idempotency                              Idempotency
@@ -54,27 +68,27 @@ type Tool struct {
 	// Access names the rules that decide who may call the tool.
 	Access []string
 	// Scopes are the OAuth scopes that a caller must hold.
-	Scopes   []string
+	Scopes []string
+	// Mirrored lists the arguments that clients repeat in headers, by x-mcp-header.
 	Mirrored []mcpcore.MirroredArgument
 	// Headers names the request headers that arguments fill, in lower case.
 	Headers []string
 
 	schema        *jsonschema.Schema
 	shape         shape
-	guarded       selection // names beside the declared ones that must be spelt exactly
-	synonyms      []synonym
+	guarded       selection // undeclared names whose letter case must also match exactly
+	synonyms      []Synonym
 	defaults      object
 	identities    []identity
 	access, rules []rule
 	route         *route
 	answer        *expression
 
-	input            *yamlfile.Node // until the definitions are rendered
 	hints            hints
 	listed, portable jsontext.Value
 }
 
-// Local reports whether the tool is answered without an upstream.
+// Local reports whether the tool computes its result without an upstream.
 func (t *Tool) Local() bool { return t.answer != nil }
 
 // Idempotency says whether calls to a tool carry an idempotency key.

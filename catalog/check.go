@@ -8,12 +8,13 @@ import (
 	"cel.dev/cel-go/common/types"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/violation"
 	"mcpgate/mcpcore"
 )
 
-// mostViolations is how many wrong fields one error names.
-const mostViolations = 8
+// maxViolations is the most invalid fields that one error names.
+const maxViolations = 8
 
 // A rule refuses the calls for which its expression is not true.
 type rule struct {
@@ -58,14 +59,14 @@ func (id identity) isOwn(claim any, c Caller) bool {
 		return false
 	}
 	own, err := id.own.json(nil, c)
-	return err == nil && bytes.Equal(canonical(claim), canonical(own))
+	return err == nil && bytes.Equal(jsontree.Canonical(claim), jsontree.Canonical(own))
 }
 
 func (t *Tool) explain(failure error) *mcpcore.Error {
 	var problems []string
 	hint := ""
-	for i, v := range violation.List(failure, mostViolations+1) {
-		if i == mostViolations {
+	for i, v := range violation.List(failure, maxViolations+1) {
+		if i == maxViolations {
 			problems = append(problems, "and more")
 			break
 		}
@@ -89,11 +90,11 @@ func enforce(rules []rule, args object, c Caller) *mcpcore.Error {
 	return nil
 }
 
-// Answer is the result of a local tool.
+// Answer computes the result of a local tool.
 func (t *Tool) Answer(a *Arguments, c Caller) (jsontext.Value, *mcpcore.Error) {
 	value, err := t.answer.json(a.values, c)
 	if err != nil {
 		return nil, mcpcore.InternalError.Errorf("the catalog's answer for %s could not be evaluated: %s", t.Name, mcpcore.Quote(err.Error()))
 	}
-	return encode(value), nil
+	return jsontree.Encode(value), nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/internal/yamlfile"
+	"mcpgate/internal/jsontree"
 )
 
 // Definition is the tool's entry in tools/list, which the caller must not
@@ -29,8 +29,8 @@ type definition struct {
 	Annotations hints          `json:"annotations"`
 }
 
-// hints are always listed in full, because MCP's defaults surprise: a tool
-// that says nothing is taken to be destructive.
+// hints are always listed in full, because a client assumes that a tool
+// without hints is destructive.
 type hints struct {
 	ReadOnly    bool `json:"readOnlyHint"`
 	Destructive bool `json:"destructiveHint"`
@@ -38,30 +38,30 @@ type hints struct {
 	OpenWorld   bool `json:"openWorldHint"`
 }
 
-// loadHints promises only what the catalog or the HTTP method does.
-func (t *Tool) loadHints(n *yamlfile.Node) {
+// setHints fills in missing hints with only what the HTTP method guarantees.
+func (t *Tool) setHints(at location, given Annotations) {
 	h, r := &t.hints, t.route
-	h.ReadOnly = n.Get("readOnly").Bool(!t.Write && (r == nil || r.safe()))
-	h.Destructive = n.Get("destructive").Bool(!h.ReadOnly)
-	h.Idempotent = n.Get("idempotent").Bool(h.ReadOnly || r != nil && (r.method == http.MethodPut || r.method == http.MethodDelete))
-	h.OpenWorld = n.Get("openWorld").Bool(r != nil)
+	idempotentMethod := r != nil && (r.method == http.MethodPut || r.method == http.MethodDelete)
+	h.ReadOnly = valueOr(given.ReadOnly, !t.Write && (r == nil || r.safe()))
+	h.Destructive = valueOr(given.Destructive, !h.ReadOnly)
+	h.Idempotent = valueOr(given.Idempotent, h.ReadOnly || idempotentMethod)
+	h.OpenWorld = valueOr(given.OpenWorld, !t.Local())
 	if h.ReadOnly && h.Destructive {
-		n.Get("destructive").Mistakef("a read-only tool cannot be destructive: set readOnly or destructive to false")
+		at.field("destructive").errorf("a read-only tool cannot be destructive: set readOnly or destructive to false")
 	}
 }
 
-func (c *Catalog) render(t *Tool) (err error) {
-	d := definition{t.Name, t.Title, t.Description, t.listedSchema(), t.hints}
-	if t.listed, err = json.Marshal(d); err != nil {
+// renderDefinitions encodes both forms of a tool's definition ahead of any tools/list.
+func (c *Catalog) renderDefinitions(t *Tool, input jsontext.Value) error {
+	d := definition{t.Name, t.Title, t.Description, t.listedSchema(input), t.hints}
+	listed, err := json.Marshal(d)
+	t.listed, t.portable = listed, listed
+	if err != nil || !c.hasDottedName {
 		return err
 	}
-	if !c.dotted {
-		t.portable = t.listed
-		return nil
-	}
 	d.Name = PortableName(t.Name)
-	t.portable, err = json.Marshal(d)
-	t.portable = description.ReplaceAllFunc(t.portable, func(member []byte) []byte {
+	portable, err := json.Marshal(d)
+	t.portable = description.ReplaceAllFunc(portable, func(member []byte) []byte {
 		return []byte(c.Portable(string(member)))
 	})
 	return err
@@ -74,8 +74,8 @@ var (
 	word = regexp.MustCompile(`\\.|[\w-]+(\.[\w-]+)*`)
 )
 
-// Portable respells the names of the catalog's tools in a text, such as its
-// instructions, for a client that was given the portable list.
+// Portable applies [PortableName] to the names of the catalog's tools in a text,
+// such as its instructions, for a client that was given the portable list.
 func (c *Catalog) Portable(text string) string {
 	return word.ReplaceAllStringFunc(text, func(name string) string {
 		if strings.Contains(name, ".") && c.Lookup(name) != nil {
@@ -87,32 +87,38 @@ func (c *Catalog) Portable(text string) string {
 
 // listedSchema is the input schema with the idempotency key added. The key is
 // never in required, since it may come in _meta or a header instead.
-func (t *Tool) listedSchema() jsontext.Value {
+func (t *Tool) listedSchema(input jsontext.Value) jsontext.Value {
 	if t.Idempotency == IdempotencyNone {
-		return t.input.JSON()
+		return input
 	}
 	advice := "Optional, and makes a retry safe."
 	if t.Idempotency == IdempotencyRequired {
 		advice = "Required."
 	}
 	advice += " Make up a unique string, such as a UUID, for each new action. Send the same one when you retry, so that the action happens only once."
-	key := member(keyArgument, encode(object{"type": "string", "description": advice}))
+	key := member(keyArgument, jsontree.Encode(object{"type": "string", "description": advice}))
 
+	// The other keywords and properties keep their order, which a model reads.
 	var keywords, properties []string
-	for _, property := range t.input.Get("properties").Members() {
-		properties = append(properties, member(property.Key, property.JSON()))
-	}
-	position := len(t.input.Members())
-	for i, keyword := range t.input.Members() {
-		if keyword.Key == "properties" {
-			position = i
-		} else {
-			keywords = append(keywords, member(keyword.Key, keyword.JSON()))
+	position := -1
+	for i, keyword := range jsontree.Members(input) {
+		if keyword.Name != "properties" {
+			keywords = append(keywords, member(keyword.Name, keyword.Value))
+			continue
 		}
+		position = i
+		for _, property := range jsontree.Members(keyword.Value) {
+			properties = append(properties, member(property.Name, property.Value))
+		}
+	}
+	if position < 0 {
+		position = len(keywords)
 	}
 	return joinMembers(slices.Insert(keywords, position, member("properties", joinMembers(append(properties, key)))))
 }
 
-func member(name string, value []byte) string { return string(encode(name)) + ":" + string(value) }
+func member(name string, value []byte) string {
+	return string(jsontree.Encode(name)) + ":" + string(value)
+}
 
 func joinMembers(members []string) []byte { return []byte("{" + strings.Join(members, ",") + "}") }

@@ -13,9 +13,12 @@ import (
 	"cel.dev/cel-go/common/types/traits"
 	"cel.dev/cel-go/ext"
 	"github.com/go-json-experiment/json"
+	"google.golang.org/protobuf/proto"
+
+	"mcpgate/internal/jsontree"
 )
 
-// maxCost ends an evaluation, in CEL's units of about one operation.
+// maxCost limits an evaluation, in CEL's units of about one operation.
 const maxCost = 1_000_000
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -102,7 +105,7 @@ func (e *expression) json(args object, c Caller) (any, error) {
 	return fromCEL(value)
 }
 
-// An adapter shows arguments to CEL as they are read, without copying them.
+// An adapter converts arguments to CEL values on access, without copying the tree.
 type adapter struct{}
 
 func (a adapter) NativeToValue(value any) ref.Val {
@@ -112,7 +115,7 @@ func (a adapter) NativeToValue(value any) ref.Val {
 	case []any:
 		return types.NewDynamicList(a, value)
 	case number:
-		text := plain(value)
+		text := jsontree.Plain(value)
 		if whole, err := strconv.ParseInt(text, 10, 64); err == nil {
 			return types.Int(whole)
 		}
@@ -164,9 +167,9 @@ func fromCEL(value ref.Val) (any, error) {
 	}
 }
 
-func fromCELMap(value traits.Mapper) (_ any, err error) {
+func fromCELMap(value traits.Mapper) (any, error) {
 	if sent, ok := value.Value().(object); ok {
-		return sent, nil // part of the arguments, digits and all
+		return sent, nil // an object from the arguments, whose numbers stay as they were sent
 	}
 	members := object{}
 	for keys := value.Iterator(); keys.HasNext() == types.True; {
@@ -175,9 +178,36 @@ func fromCELMap(value traits.Mapper) (_ any, err error) {
 		if !ok {
 			return nil, fmt.Errorf("the key %v is not a string", key)
 		}
-		if members[string(name)], err = fromCEL(value.Get(key)); err != nil {
+		member, err := fromCEL(value.Get(key))
+		if err != nil {
 			return nil, err
 		}
+		members[string(name)] = member
 	}
 	return members, nil
+}
+
+// SameExpression reports whether two CEL expressions differ at most in layout and comments.
+func SameExpression(a, b string) bool {
+	if a == b {
+		return true
+	}
+	first, second := syntaxOf(a), syntaxOf(b)
+	return first != nil && proto.Equal(first, second)
+}
+
+func syntaxOf(source string) proto.Message {
+	env, err := environment()
+	if err != nil {
+		return nil
+	}
+	tree, issues := env.Parse(source)
+	if issues.Err() != nil {
+		return nil
+	}
+	parsed, err := cel.AstToParsedExpr(tree)
+	if err != nil {
+		return nil
+	}
+	return parsed.GetExpr()
 }

@@ -2,125 +2,226 @@ package catalog
 
 import (
 	"errors"
+	"maps"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"mcpgate/internal/yamlfile"
+	"mcpgate/internal/jsontree"
 	"mcpgate/mcpcore"
 )
 
-const (
-	inputURL    = "mcpgate:///input"
-	noArguments = `{"type":"object","properties":{}}`
-)
+const inputURL = "mcpgate:///input"
 
-// loadInput compiles a tool's schema. It leaves t.schema nil if it cannot.
-func (l *loader) loadInput(t *Tool, input *yamlfile.Node) {
-	if t.input = input; input == nil {
-		t.input = l.noArguments
+// input returns the tool's schema, or one that declares no arguments.
+func (s ToolSpec) input() jsontext.Value {
+	if len(s.Input) == 0 {
+		return jsontext.Value(`{"type":"object","properties":{}}`)
 	}
-	if t.input.Kind() != '{' {
-		return
-	}
-	if input != nil && input.Get("type").Text() != "object" {
-		input.Mistakef("input must say type: object, or MCP clients refuse the whole list of tools")
-	}
-	for _, property := range input.Get("properties").Members() {
-		switch {
-		case property.Key == keyArgument || property.Key == metaArgument:
-			property.Mistakef("the argument %s belongs to the gateway: remove it", property.Key)
-		case property.Kind() == 't' || property.Kind() == 'f':
-			property.Mistakef("the schema of %q must be an object, such as {}, or the TypeScript SDK refuses the whole list of tools", property.Key)
-		}
-	}
-	var references []*yamlfile.Node
-	remote := false
-	eachSubschema(input, []string{}, func(schema *yamlfile.Node, path []string) {
-		t.loadMirror(schema, path)
-		if ref := schema.Get("$ref"); strings.HasPrefix(ref.Text(), "#") {
-			references = append(references, ref)
-		} else if ref.Kind() == '"' {
-			ref.Mistakef("$ref %q leaves this schema: copy its target into $defs, and refer to #/$defs/NAME", ref.Text())
-			remote = true
-		}
-	})
-	if !remote {
-		t.schema = l.compileInput(t.input, references)
-		t.shape = shapeOf(t.schema)
-	}
+	return s.Input
 }
 
-func (l *loader) compileInput(input *yamlfile.Node, references []*yamlfile.Node) *jsonschema.Schema {
-	source := string(input.JSON())
-	if schema := l.schemas[source]; schema != nil {
-		return schema
-	}
-	compiler := jsonschema.NewCompiler()
-	compiler.DefaultDraft(jsonschema.Draft2020)
-	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // no scheme, so no file and no network
-	addErr := compiler.AddResource(inputURL, input.Value())
-	schema, err := compiler.Compile(inputURL)
-	if err = errors.Join(addErr, err); err == nil {
-		makeImpatient(schema, map[*jsonschema.Schema]bool{})
-		l.schemas[source] = schema
-		return schema
-	}
-	if invalid := (*jsonschema.SchemaValidationError)(nil); errors.As(err, &invalid) && invalid.URL == inputURL+"#" {
-		input.Explain(invalid.Err, "input")
-		return nil
-	}
-	reason := strings.ReplaceAll(err.Error(), inputURL, "")
-	if i := slices.IndexFunc(references, func(ref *yamlfile.Node) bool { return strings.Contains(reason, `"`+ref.Text()+`"`) }); i >= 0 {
-		references[i].Mistakef("$ref %q points at nothing in this schema", references[i].Text())
-	} else {
-		input.Mistakef("input is not a valid JSON Schema: %s", reason)
+// A subschema is an input schema, or a schema inside one.
+type subschema struct {
+	at       location
+	keywords []jsontree.Member
+	// argument is the path of the value that it describes. It is nil unless the
+	// subschema is reached through properties alone.
+	argument []string
+}
+
+// get returns a keyword's value, or nil if it is absent.
+func (s subschema) get(keyword string) jsontext.Value {
+	for _, member := range s.keywords {
+		if member.Name == keyword {
+			return member.Value
+		}
 	}
 	return nil
 }
 
-// eachSubschema visits a schema and those inside it. The path is that of the
-// argument, or nil for a schema not reached through properties alone.
-func eachSubschema(schema *yamlfile.Node, path []string, visit func(*yamlfile.Node, []string)) {
-	visit(schema, path)
-	for _, keyword := range schema.Members() {
-		var inner []*yamlfile.Node
-		switch keyword.Key {
+// text returns a keyword's value if it is a string, and otherwise "".
+func (s subschema) text(keyword string) string {
+	var text string
+	_ = json.Unmarshal(s.get(keyword), &text)
+	return text
+}
+
+// walk lists s and the schemas inside it, in the order in which they are written.
+func (s subschema) walk() []subschema {
+	all := []subschema{s}
+	add := func(at location, schema jsontext.Value, argument []string) {
+		all = append(all, subschema{at, jsontree.Members(schema), argument}.walk()...)
+	}
+	for _, keyword := range s.keywords {
+		at := s.at.field(keyword.Name)
+		switch keyword.Name {
 		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
-			inner = keyword.Members()
-		case "allOf", "anyOf", "oneOf", "prefixItems":
-			inner = keyword.Items()
-		case "items", "contains", "additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "if", "then", "else", "not":
-			inner = []*yamlfile.Node{keyword}
-		}
-		for _, subschema := range inner {
-			var below []string
-			if path != nil && keyword.Key == "properties" {
-				below = append(slices.Clip(path), subschema.Key)
+			for _, member := range jsontree.Members(keyword.Value) {
+				var argument []string
+				if s.argument != nil && keyword.Name == "properties" {
+					argument = append(slices.Clip(s.argument), member.Name)
+				}
+				add(at.field(member.Name), member.Value, argument)
 			}
-			eachSubschema(subschema, below, visit)
+		case "allOf", "anyOf", "oneOf", "prefixItems":
+			var items []jsontext.Value
+			_ = json.Unmarshal(keyword.Value, &items) // compiling reports a value that is not an array
+			for i, item := range items {
+				add(at.index(i), item, nil)
+			}
+		case "items", "contains", "additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "if", "then", "else", "not":
+			add(at, keyword.Value, nil)
 		}
 	}
+	return all
+}
+
+// setInput checks and compiles a tool's schema. It leaves t.schema nil if it cannot compile.
+func (b *builder) setInput(at location, t *Tool, input jsontext.Value) {
+	document, ok := decodeField(at, input)
+	if !ok {
+		return
+	}
+	if input.Kind() != '{' {
+		at.checkFormat(document)
+		return
+	}
+	root := subschema{at, jsontree.Members(input), []string{}}
+	if root.text("type") != "object" {
+		at.errorf("input must say type: object, or MCP clients refuse the whole list of tools")
+	}
+	for _, property := range jsontree.Members(root.get("properties")) {
+		at := at.field("properties", property.Name)
+		switch {
+		case isGatewayArgument(property.Name):
+			at.errorf("the argument %s belongs to the gateway: remove it", property.Name)
+		case property.Value.Kind() == 't' || property.Value.Kind() == 'f':
+			at.errorf("the schema of %q must be an object, such as {}, or the TypeScript SDK refuses the whole list of tools", property.Name)
+		}
+	}
+	subschemas, selfContained := root.walk(), true
+	for _, s := range subschemas {
+		t.addMirroredArgument(s)
+		if s.get("$ref").Kind() == '"' && !strings.HasPrefix(s.text("$ref"), "#") {
+			s.at.field("$ref").errorf("$ref %q leaves this schema: copy its target into $defs, and refer to #/$defs/NAME", s.text("$ref"))
+			selfContained = false
+		}
+	}
+	if !selfContained {
+		return
+	}
+	if b.schemas[string(input)] == nil {
+		schema, err := compileInput(document)
+		if err != nil {
+			reportCompileError(at, err, input, subschemas)
+			return
+		}
+		b.schemas[string(input)] = schema
+	}
+	t.schema = b.schemas[string(input)]
+	t.shape = shapeOf(t.schema)
+}
+
+func compileInput(document any) (*jsonschema.Schema, error) {
+	compiler := jsonschema.NewCompiler()
+	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // knows no scheme, so it reads no file and no URL
+	if err := compiler.AddResource(inputURL, document); err != nil {
+		return nil, err
+	}
+	schema, err := compiler.Compile(inputURL)
+	if err != nil {
+		return nil, err
+	}
+	boundItemErrors(schema, map[*jsonschema.Schema]bool{})
+	return schema, nil
+}
+
+// reportCompileError reports at the keyword that caused the error, where that can be found.
+func reportCompileError(at location, err error, input jsontext.Value, subschemas []subschema) {
+	if invalid, ok := errors.AsType[*jsonschema.SchemaValidationError](err); ok && invalid.URL == inputURL+"#" {
+		at.reportViolations(invalid.Err, input, "input")
+		return
+	}
+	reason := strings.ReplaceAll(err.Error(), inputURL, "")
+	for _, s := range subschemas {
+		if ref := s.text("$ref"); ref != "" && strings.Contains(reason, `"`+ref+`"`) {
+			s.at.field("$ref").errorf("$ref %q points at nothing in this schema", ref)
+			return
+		}
+	}
+	at.errorf("input is not a valid JSON Schema: %s", reason)
 }
 
 var httpToken = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 
-// loadMirror reads x-mcp-header. Clients drop a tool that breaks its rules.
-func (t *Tool) loadMirror(schema *yamlfile.Node, path []string) {
-	header := schema.Get("x-mcp-header")
+// addMirroredArgument reads x-mcp-header. Clients drop a tool that breaks MCP's rules for it.
+func (t *Tool) addMirroredArgument(s subschema) {
+	const keyword = "x-mcp-header"
+	if s.get(keyword) == nil {
+		return
+	}
+	at, header := s.at.field(keyword), s.text(keyword)
 	switch {
-	case header == nil:
-	case !httpToken.MatchString(header.Text()):
-		header.Mistakef("x-mcp-header must be a header name, such as Region")
-	case len(path) == 0:
-		header.Mistakef("x-mcp-header must be on an argument reached through properties alone")
-	case !slices.Contains([]string{"string", "integer", "boolean"}, schema.Get("type").Text()):
-		header.Mistakef("x-mcp-header needs an argument of type string, integer or boolean")
-	case slices.ContainsFunc(t.Mirrored, func(m mcpcore.MirroredArgument) bool { return strings.EqualFold(m.Header, header.Text()) }):
-		header.Mistakef("x-mcp-header %q is on two arguments: rename one", header.Text())
+	case !httpToken.MatchString(header):
+		at.errorf("x-mcp-header must be a header name, such as Region")
+	case len(s.argument) == 0:
+		at.errorf("x-mcp-header must be on an argument reached through properties alone")
+	case !slices.Contains([]string{"string", "integer", "boolean"}, s.text("type")):
+		at.errorf("x-mcp-header needs an argument of type string, integer or boolean")
+	case slices.ContainsFunc(t.Mirrored, func(m mcpcore.MirroredArgument) bool { return strings.EqualFold(m.Header, header) }):
+		at.errorf("x-mcp-header %q is on two arguments: rename one", header)
 	default:
-		t.Mirrored = append(t.Mirrored, mcpcore.MirroredArgument{Header: header.Text(), Path: path})
+		t.Mirrored = append(t.Mirrored, mcpcore.MirroredArgument{Header: header, Path: s.argument})
+	}
+}
+
+// boundedItems implements the items keyword, but stops once it has more failures
+// than an error would show. The validator's own implementation collects them
+// all, and one request can hold half a million invalid items.
+type boundedItems struct {
+	schema *jsonschema.Schema
+	from   int // the first index after prefixItems
+}
+
+func (k *boundedItems) Validate(ctx *jsonschema.ValidatorContext, value any) {
+	items, _ := value.([]any)
+	for i, failures := k.from, 0; i < len(items) && failures <= maxViolations; i++ {
+		if err := ctx.Validate(k.schema, items[i], []string{strconv.Itoa(i)}); err != nil {
+			ctx.AddErr(err)
+			failures += countFailures(err.(*jsonschema.ValidationError)) //nolint:errorlint // Validate never wraps
+		}
+	}
+}
+
+func countFailures(failure *jsonschema.ValidationError) int {
+	count := 0
+	for _, cause := range failure.Causes {
+		count += countFailures(cause)
+	}
+	return max(count, 1)
+}
+
+// boundItemErrors replaces each items keyword with boundedItems.
+func boundItemErrors(schema *jsonschema.Schema, seen map[*jsonschema.Schema]bool) {
+	if schema == nil || seen[schema] {
+		return
+	}
+	seen[schema] = true
+	other, _ := schema.AdditionalProperties.(*jsonschema.Schema)
+	inner := slices.Concat(branches(schema), schema.AllOf, schema.PrefixItems,
+		slices.Collect(maps.Values(schema.Properties)), slices.Collect(maps.Values(schema.PatternProperties)))
+	for _, child := range append(inner, schema.Ref, schema.Items2020, other) {
+		boundItemErrors(child, seen)
+	}
+	if schema.Items2020 != nil {
+		schema.Extensions = append(schema.Extensions, &boundedItems{schema.Items2020, len(schema.PrefixItems)})
+		schema.Items2020 = nil
 	}
 }

@@ -49,11 +49,14 @@ func ParseRate(text string) (Rate, error) {
 		window, _ = time.ParseDuration(per) // zero, and refused below, unless it is a duration
 	}
 	count, err := strconv.Atoi(strings.TrimSpace(calls))
-	if err != nil || count < 1 || window < time.Millisecond {
+	rate := Rate{count, window}
+	if err != nil || !rate.valid() {
 		return Rate{}, fmt.Errorf("%q is not a rate: write a count of at least 1 and a window, such as 20/s, 1200/m, 20/h, 500/d or 5/10s", text)
 	}
-	return Rate{count, window}, nil
+	return rate, nil
 }
+
+func (r Rate) valid() bool { return r.Count >= 1 && r.Window >= time.Millisecond }
 
 // String writes r as [ParseRate] reads it.
 func (r Rate) String() string {

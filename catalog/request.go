@@ -6,7 +6,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// maxTargetBytes is the longest path and query: what most servers accept.
+// maxTargetBytes limits the path and query to what most servers accept.
 const maxTargetBytes = 8 << 10
 
 // A Request is the REST request for one call.
@@ -20,18 +20,22 @@ type Request struct {
 	Body        []byte
 }
 
-// Request builds the upstream request of a tool that is not local, from
-// arguments that passed [Tool.Check].
+// Request builds the upstream request of a REST tool, from arguments that
+// passed [Tool.Check].
 func (t *Tool) Request(a *Arguments) (Request, *mcpcore.Error) {
 	r := t.route
+	if r == nil {
+		return Request{}, mcpcore.InternalError.Errorf("%s has no route", t.Name)
+	}
 	target, err := r.target(a.values)
 	if err != nil {
 		return Request{}, err
 	}
-	request := Request{Method: r.method, Target: target}
-	if request.Headers, err = r.fillHeaders(a.values); err != nil {
+	headers, err := r.fillHeaders(a.values)
+	if err != nil {
 		return Request{}, err
 	}
+	request := Request{Method: r.method, Target: target, Headers: headers}
 	if r.body != nil {
 		request.ContentType, request.Body, err = r.body.fill(a.values, t.shape)
 	}
@@ -47,7 +51,7 @@ func (r *route) target(values object) (string, *mcpcore.Error) {
 		}
 		target = append(append(target, part.literal...), text...)
 	}
-	query := form{place: "the query", limit: maxTargetBytes, text: []byte(r.fixedQuery)}
+	query := form{part: "the query", limit: maxTargetBytes, text: []byte(r.fixedQuery)}
 	if err := query.addAll(r.query, values); err != nil {
 		return "", err
 	}
@@ -81,7 +85,7 @@ func (p pathPart) fill(values object) (string, *mcpcore.Error) {
 	}
 }
 
-// hasDotSegment reads text as the laxest server would: slashes and backslashes
+// hasDotSegment reads text as the most lenient server would: slashes and backslashes
 // decoded, and ;parameters ignored.
 func hasDotSegment(text string) bool {
 	for segment := range strings.FieldsFuncSeq(text, func(r rune) bool { return r == '/' || r == '\\' }) {

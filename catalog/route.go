@@ -15,18 +15,18 @@ type route struct {
 	method     string
 	path       []pathPart
 	fixedQuery string
-	query      []field
-	headers    []field
+	query      []parameter
+	headers    []parameter
 	body       *body // nil for none
 }
 
 // A pathPart is literal text and the argument, if any, that follows it.
 type pathPart struct {
 	literal string
-	field
+	parameter
 	// spans is set for {name...}, whose slashes separate segments.
 	spans bool
-	// before and after are the literals that share the argument's segment.
+	// before and after are the literals in the same segment as the argument.
 	before, after string
 }
 
@@ -46,7 +46,8 @@ func parseRoute(text string) (*route, error) {
 		return nil, fmt.Errorf("the method must be one of %s", strings.Join(methods, ", "))
 	}
 	path, query, _ := strings.Cut(words[1], "?")
-	if r.fixedQuery = query; !urlText.MatchString(query) {
+	r.fixedQuery = query
+	if !urlText.MatchString(query) {
 		return nil, errors.New("a query here must be fixed and percent-encoded; arguments are added to it by name")
 	}
 	sample := placeholder.ReplaceAllString(path, "x")
@@ -61,10 +62,11 @@ func parseRoute(text string) (*route, error) {
 		after, _, _ := strings.Cut(literals[i+1], "/")
 		before := literals[i][strings.LastIndex(literals[i], "/")+1:]
 		name, spans := strings.CutSuffix(match[1], "...")
-		r.path = append(r.path, pathPart{literals[i], field{argument: name}, spans, before, after})
+		r.path = append(r.path, pathPart{literals[i], parameter{argument: name}, spans, before, after})
 	}
 	r.path = append(r.path, pathPart{literal: literals[len(literals)-1]})
 	return r, nil
 }
 
+// safe reports whether HTTP defines the method as read-only.
 func (r *route) safe() bool { return r.method == http.MethodGet || r.method == http.MethodHead }

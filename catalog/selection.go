@@ -10,7 +10,7 @@ import (
 )
 
 // A selection is the tree of names that expressions read below some value.
-// Lists are transparent: args.images[0].url is args, images, url.
+// List indexes are skipped: args.images[0].url is args, images, url.
 type selection map[string]selection
 
 func (s selection) at(name string) selection {
@@ -39,7 +39,7 @@ type scope struct {
 	loops     map[string][]selection
 }
 
-// trace records what e selects, and returns the places its value may come from.
+// trace records what e selects, and returns the selections that its value may come from.
 func (s scope) trace(e ast.Expr) []selection {
 	switch e.Kind() {
 	case ast.IdentKind:

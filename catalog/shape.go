@@ -12,6 +12,7 @@ import (
 // without validating it.
 type shape []facet
 
+// A facet is one of the schemas in a shape.
 type facet struct {
 	*jsonschema.Schema
 	always bool // not under a branch or a condition
@@ -77,7 +78,7 @@ func (s shape) item(i int) shape {
 			schema = f.PrefixItems[i]
 		}
 		for _, extension := range f.Extensions {
-			if items, ok := extension.(*impatientItems); ok && i >= items.from {
+			if items, ok := extension.(*boundedItems); ok && i >= items.from {
 				schema = items.schema
 			}
 		}

@@ -3,6 +3,8 @@
 package catalogfile
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io/fs"
 	"strings"
@@ -34,23 +36,52 @@ type Envelope struct {
 
 // A Need is an attribute of the caller that an expression reads, and that an
 // endpoint must therefore supply.
-type Need = catalog.Need
+type Need struct {
+	// Variable is "actor" or "policy".
+	Variable, Attribute string
+	Line                int
+}
+
+var format = yamlfile.NewFormat(catalog.FormatSchema())
 
 // Load reads a catalog. The error is a [yamlfile.Mistakes] that lists everything
 // wrong with it. The name is used only in messages.
 func Load(name string, data []byte) (*File, error) {
-	c, err := catalog.Load(name, data)
-	if err != nil {
+	f := yamlfile.Parse(name, data)
+	f.Validate(format)
+	root := f.Root
+	c, err := catalog.New(readSpec(root))
+	fieldErrors, _ := errors.AsType[catalog.FieldErrors](err)
+	for _, fieldError := range fieldErrors {
+		report(root, fieldError)
+	}
+	if err := cmp.Or(f.Err(), err); err != nil {
 		return nil, err
 	}
-	root := yamlfile.Parse(name, data).Root
-	return &File{
+	file := &File{
 		Catalog:      c,
 		FileName:     name,
 		Deduplicates: root.Get("deduplicates").Bool(false),
 		Envelope:     readEnvelope(root.Get("envelope")),
-		Needs:        c.Needs,
-	}, nil
+	}
+	for _, a := range c.Attributes() {
+		file.Needs = append(file.Needs, Need{a.Variable, a.Name, root.Find(a.Path).Line})
+	}
+	return file, nil
+}
+
+// report records an error of [catalog.New] at the line of its field. Mistakef
+// ignores a field that is missing or has the wrong type, since validating the
+// file's format has reported it.
+func report(root *yamlfile.Node, err catalog.FieldError) {
+	if err.BreaksFormat {
+		return
+	}
+	message := err.Message
+	if err.Conflict != nil {
+		message = strings.Replace(message, "at "+err.Conflict.String(), fmt.Sprint("on line ", root.Find(err.Conflict).Line), 1)
+	}
+	root.Find(err.Path).Mistakef("%s", message)
 }
 
 func readEnvelope(n *yamlfile.Node) Envelope {

@@ -3,17 +3,33 @@
 package violation
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
 	"mcpgate/mcpcore"
 )
+
+// LazySchema returns a function that compiles an embedded schema on its first
+// call, and panics if the schema is invalid.
+func LazySchema(schema []byte) func() *jsonschema.Schema {
+	return sync.OnceValue(func() *jsonschema.Schema {
+		const url = "mcpgate:///format"
+		compiler := jsonschema.NewCompiler()
+		document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
+		if err := cmp.Or(err, compiler.AddResource(url, document)); err != nil {
+			panic(err)
+		}
+		return compiler.MustCompile(url)
+	})
+}
 
 // A Violation is one thing wrong with one value.
 type Violation struct {

@@ -80,6 +80,15 @@ func (n *Node) Get(key string) *Node {
 	return nil
 }
 
+// Find follows a path of member names and item indexes. It returns nil if the
+// path does not exist.
+func (n *Node) Find(path []string) *Node {
+	if found, exists := n.nearest(path); exists {
+		return found
+	}
+	return nil
+}
+
 // nearest follows a path as far as it exists, and reports whether it all does.
 func (n *Node) nearest(path []string) (*Node, bool) {
 	for _, step := range path {

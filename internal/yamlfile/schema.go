@@ -1,14 +1,12 @@
 package yamlfile
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"math"
 	"slices"
 	"strconv"
 	"strings"
-	"sync"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -20,19 +18,8 @@ type Format struct {
 	schema func() *jsonschema.Schema
 }
 
-// NewFormat wraps an embedded schema. It is compiled on first use, and panics
-// then if it is broken.
-func NewFormat(schema []byte) Format {
-	return Format{sync.OnceValue(func() *jsonschema.Schema {
-		const url = "mcpgate:///format"
-		compiler := jsonschema.NewCompiler()
-		document, err := jsonschema.UnmarshalJSON(bytes.NewReader(schema))
-		if err = cmp.Or(err, compiler.AddResource(url, document)); err != nil {
-			panic(err)
-		}
-		return compiler.MustCompile(url)
-	})}
-}
+// NewFormat wraps an embedded schema. It panics on first use if the schema is invalid.
+func NewFormat(schema []byte) Format { return Format{violation.LazySchema(schema)} }
 
 // Validate reports every place where the file departs from its format.
 func (f *File) Validate(format Format) {
