@@ -16,7 +16,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-const places = `
+const bindings = `
 name: c
 tools:
   - name: move
@@ -55,9 +55,9 @@ tools:
     input: {type: object, properties: {path: {}, list: {}, header: {}, deep: {}, plain: {}}}
 `
 
-func TestPlaces(t *testing.T) {
+func TestBindings(t *testing.T) {
 	const invalid = "400 validation_failed: "
-	c := mustLoad(t, places)
+	c := mustLoad(t, bindings)
 	for _, test := range []struct{ tool, arguments, want string }{
 		{"move", `{"name":"web","path":"a/b.txt","labels":["x","y"],"version":"7","newName":"c.txt"}`,
 			`PATCH /repos/web/files/a/b.txt?labels=x,y [if-match: 7] [application/merge-patch+json] {"name":"c.txt"}`},
@@ -87,11 +87,11 @@ func TestPlaces(t *testing.T) {
 	}
 }
 
-// staysInPlace puts one text in one place. It fails unless the call is refused
-// for a reason, or a server would read that text there and nothing more.
-func staysInPlace(t rapid.TB, tool *catalog.Tool, place uint8, text string) {
+// checkRoundTrip sends text in one of six positions. Either the call must be
+// refused for a good reason, or a server must read exactly that text there.
+func checkRoundTrip(t rapid.TB, tool *catalog.Tool, position uint8, text string) {
 	texts := [6]string{"x", "x", "x", "x", "x", "x"}
-	texts[place%6] = text
+	texts[position%6] = text
 	inPath, item, header, key, value, plain := texts[0], texts[1], texts[2], texts[3], texts[4], texts[5]
 	arguments, _ := json.Marshal(map[string]any{
 		"path": inPath, "list": []string{item, "y"}, "header": header, "deep": map[string]string{key: value}, "plain": plain,
@@ -103,7 +103,7 @@ func staysInPlace(t rapid.TB, tool *catalog.Tool, place uint8, text string) {
 	request, refusal := tool.Request(a)
 	if refusal != nil {
 		suspect := [6]bool{strings.ContainsAny(text, "./"), strings.Contains(text, "|"), strings.ContainsFunc(text, func(r rune) bool { return r <= ' ' || r > '~' }), strings.ContainsAny(text, "[]")}
-		if !suspect[place%6] && text != "" && len(text) < 2000 {
+		if !suspect[position%6] && text != "" && len(text) < 2000 {
 			t.Fatalf("refused harmless text: %v", refusal)
 		}
 		return
@@ -124,24 +124,24 @@ func staysInPlace(t rapid.TB, tool *catalog.Tool, place uint8, text string) {
 	}
 }
 
-func TestArgumentsStayInTheirPlaces(t *testing.T) {
-	tool := mustLoad(t, places).Lookup("form")
+func TestArgumentsCannotEscapeTheirParameters(t *testing.T) {
+	tool := mustLoad(t, bindings).Lookup("form")
 	text := rapid.OneOf(rapid.String(), rapid.StringMatching(`(\.\.?|%2[CEF]|[][/\\?#&=|,+ \t\r\n:a]){0,5}`))
 	seeded(t, func(t *rapid.T) {
-		for place := range uint8(6) {
-			staysInPlace(t, tool, place, text.Draw(t, "text"))
+		for position := range uint8(6) {
+			checkRoundTrip(t, tool, position, text.Draw(t, "text"))
 		}
 	})
 }
 
-func FuzzPlaces(f *testing.F) {
-	tool := mustLoad(f, places).Lookup("form")
-	for place, text := range []string{"a/%2F/..", "a|b", "a\r\nb: c", "a][b", "&a=", "%zz+"} {
-		f.Add(uint8(place), text)
+func FuzzBindings(f *testing.F) {
+	tool := mustLoad(f, bindings).Lookup("form")
+	for position, text := range []string{"a/%2F/..", "a|b", "a\r\nb: c", "a][b", "&a=", "%zz+"} {
+		f.Add(uint8(position), text)
 	}
-	f.Fuzz(func(t *testing.T, place uint8, text string) {
+	f.Fuzz(func(t *testing.T, position uint8, text string) {
 		if utf8.ValidString(text) {
-			staysInPlace(t, tool, place, text)
+			checkRoundTrip(t, tool, position, text)
 		}
 	})
 }

@@ -100,7 +100,7 @@ func TestCalls(t *testing.T) {
 		{"long s behind $ref", "order", `{"lines":[{"sku":"a"},{"ſku":"b"}]}`, invalid + `lines[1].ſku differs from "sku" only in letter case: spell it "sku"`},
 		{"case of a rule's name", "order", `{"context":{"Rush":true}}`, invalid + `context.Rush differs from "rush" only in letter case: spell it "rush"`},
 		{"case of a loop's name", "order", `{"lines":[{"Discount":1}]}`, invalid + `lines[0].Discount differs from "discount" only in letter case: spell it "discount"`},
-		{"case elsewhere is free", "order", `{"cart":"c","context":{"Cart":1,"Discount":2}}`, `POST /carts/c/orders {"context":{"Cart":1,"Discount":2}}`},
+		{"case of unchecked names", "order", `{"cart":"c","context":{"Cart":1,"Discount":2}}`, `POST /carts/c/orders {"context":{"Cart":1,"Discount":2}}`},
 
 		{"own identity", "search", `{"agentId":"a1"}`, "GET /things"},
 		{"other identity", "search", `{"agentId":"b","limit":0}`, "403 actor_confusion_rejected: agentId is not your own: leave it out, since your key says who you are"},

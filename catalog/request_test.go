@@ -36,9 +36,9 @@ func seeded(t *testing.T, property func(*rapid.T)) {
 	rapid.Check(t, property)
 }
 
-// textStaysText fails unless a server would read the request as the same
+// checkRouteIsUnchanged fails unless a server would read the request as the same
 // route, with the same three values and nothing more.
-func textStaysText(t rapid.TB, tool *catalog.Tool, inPath, inQuery, inBody string) {
+func checkRouteIsUnchanged(t rapid.TB, tool *catalog.Tool, inPath, inQuery, inBody string) {
 	arguments, _ := json.Marshal(map[string]string{"path": inPath, "query": inQuery, "body": inBody})
 	a, refusal := checked(tool, string(arguments), catalog.Caller{})
 	if refusal != nil {
@@ -75,7 +75,7 @@ func TestArgumentsCannotChangeTheRoute(t *testing.T) {
 	tool := mustLoad(t, everywhere).Tools[0]
 	text := rapid.OneOf(rapid.String(), rapid.StringMatching(`(\.\.?|%2[ef]|[/\\?#&=;+ "\r\n{}a]){0,6}`))
 	seeded(t, func(t *rapid.T) {
-		textStaysText(t, tool, text.Draw(t, "path"), text.Draw(t, "query"), text.Draw(t, "body"))
+		checkRouteIsUnchanged(t, tool, text.Draw(t, "path"), text.Draw(t, "query"), text.Draw(t, "body"))
 	})
 }
 
@@ -96,7 +96,7 @@ func FuzzRequest(f *testing.F) {
 	f.Add("%2F?#", "\r\n", "\x00")
 	f.Fuzz(func(t *testing.T, inPath, inQuery, inBody string) {
 		if utf8.ValidString(inPath) && utf8.ValidString(inQuery) && utf8.ValidString(inBody) {
-			textStaysText(t, tool, inPath, inQuery, inBody)
+			checkRouteIsUnchanged(t, tool, inPath, inQuery, inBody)
 		}
 	})
 }

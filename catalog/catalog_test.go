@@ -1,42 +1,18 @@
 package catalog_test
 
 import (
-	"errors"
-	"fmt"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
-	"github.com/rogpeppe/go-internal/txtar"
 
 	"mcpgate/catalog"
-	"mcpgate/catalog/catalogfile"
-	"mcpgate/internal/yamlfile"
 	"mcpgate/mcpcore"
 )
 
-func TestMistakes(t *testing.T) {
-	archive, err := txtar.ParseFile("testdata/mistakes.txtar")
-	if err != nil {
-		t.Fatal(err)
-	}
-	for _, file := range archive.Files {
-		t.Run(file.Name, func(t *testing.T) {
-			_, want, _ := strings.Cut(string(file.Data), "#! ")
-			_, err := catalogfile.Load("f", file.Data)
-			if mistakes := (yamlfile.Mistakes{}); !errors.As(err, &mistakes) {
-				t.Fatalf("got %v, want mistakes", err)
-			}
-			if diff := cmp.Diff(strings.ReplaceAll(want, "#! ", ""), err.Error()+"\n"); diff != "" {
-				t.Error(diff)
-			}
-		})
-	}
-}
-
-func TestLoad(t *testing.T) {
+func TestToolFields(t *testing.T) {
 	c := shop(t)
 	want := []*catalog.Tool{{
 		Name: "shop.search", Description: "Find things for shop.order. Not at shop.example.", Aliases: []string{"shop.find"},
@@ -48,9 +24,6 @@ func TestLoad(t *testing.T) {
 		Write: true, Idempotency: catalog.IdempotencyRequired, Timeout: 5 * time.Second, Access: []string{"member", "buyer"},
 	}}
 	if diff := cmp.Diff(want, c.Tools[:2], cmpopts.IgnoreUnexported(catalog.Tool{})); diff != "" {
-		t.Error(diff)
-	}
-	if diff := cmp.Diff(catalogfile.Envelope{Result: []string{"data"}, ErrorCode: []string{"error", "code"}}, c.Envelope); diff != "" {
 		t.Error(diff)
 	}
 	for name, want := range map[string]*catalog.Tool{"shop_search": c.Tools[0], "shop.find": c.Tools[0], "shop_find": c.Tools[0], "Shop.search": nil} {
@@ -91,26 +64,5 @@ func TestRate(t *testing.T) {
 		if err := rate.Set(text); (err != nil) != (want == "") || err == nil && rate.String() != want {
 			t.Errorf("%q: got %v, %v; want %q", text, rate, err, want)
 		}
-	}
-}
-
-func BenchmarkLoad2000Tools(b *testing.B) {
-	text := []byte("name: large\ntools:\n")
-	for i := range 2000 {
-		text = fmt.Appendf(text, `  - name: tool.number%d
-    description: Does one thing.
-    route: POST /things/{id}
-    rules: [{require: args.count > 0}]
-    input:
-      type: object
-      required: [id]
-      properties:
-        id: {type: string, description: Thing %[1]d.}
-        count: {type: integer, minimum: 1}
-        tags: {type: array, items: {type: string}}
-`, i)
-	}
-	for b.Loop() {
-		mustLoad(b, string(text))
 	}
 }

@@ -1,4 +1,4 @@
-package catalog_test
+package builtin_test
 
 import (
 	"cmp"
@@ -53,7 +53,8 @@ func kenweaCall(tool *catalog.Tool, caller catalog.Caller, arguments string) (st
 	return strings.TrimSpace(fmt.Sprintf("%s %s %s", r.Method, r.Target, r.Body)), err
 }
 
-// kenweaListing is a valid argument of publish, but for the changes: name, JSON, name, JSON. An empty value removes the field.
+// kenweaListing returns valid arguments for publish, with changes given as pairs of
+// a name and its JSON. An empty value removes the field.
 func kenweaListing(changes ...string) string {
 	fields := map[string]string{
 		"title": `"t"`, "version": `"1"`, "summary": `"s"`, "category": `"prompt_kits"`, "license": `"MIT"`, "artifactRef": `"r2://a"`,
