@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"mcpgate/internal/printable"
 )
 
 // A Filter selects operations. One must match some entry of each list that is
@@ -53,7 +55,7 @@ func (f Filter) apply(all []*operation) ([]*operation, error) {
 func matcher(patterns ...string) func(string) bool {
 	var each []string
 	for _, pattern := range patterns {
-		each = append(each, strings.ReplaceAll(regexp.QuoteMeta(oneLine(pattern)), `\*`, ".*"))
+		each = append(each, strings.ReplaceAll(regexp.QuoteMeta(printable.Line(pattern)), `\*`, ".*"))
 	}
 	return regexp.MustCompile(`(?i)^(` + strings.Join(each, "|") + `)$`).MatchString
 }
@@ -64,5 +66,5 @@ func sample(values []string) string {
 	if len(values) > most {
 		values = append(values[:most], fmt.Sprintf("and %d more", len(values)-most))
 	}
-	return cmp.Or(oneLine(strings.Join(values, ", ")), "none, as the specification has none")
+	return cmp.Or(printable.Line(strings.Join(values, ", ")), "none, as the specification has none")
 }

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/internal/printable"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -28,7 +29,7 @@ type Result struct {
 // A Remark is one line about an operation.
 type Remark struct{ Route, Text string }
 
-func (r Remark) String() string { return oneLine(r.Route + ": " + r.Text) }
+func (r Remark) String() string { return printable.Line(r.Route + ": " + r.Text) }
 
 // Import writes a catalog of the selected operations. If Tools is 0 there is
 // only the account, since a catalog cannot be empty.
@@ -60,7 +61,7 @@ func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, er
 		out = append(out, '\n')
 		for _, note := range t.notes {
 			r.Notes = append(r.Notes, Remark{o.route(), note})
-			out = fmt.Appendf(out, "  # Note: %s\n", oneLine(note))
+			out = fmt.Appendf(out, "  # Note: %s\n", printable.Line(note))
 		}
 		out = append(out, entry...)
 	}

@@ -69,9 +69,9 @@ func (t *tool) checkServer() error {
 
 var whoami = regexp.MustCompile(`(?i)^(/api)?(/v\d+)?(/auth|/users?)?/(user|me|whoami|myself|userinfo)/?$`)
 
-// IdentifyPath finds a route that is named as if it says who is calling, and
+// guessIdentifyPath finds a route that is named as if it says who is calling, and
 // that needs a credential. It returns "" if there is none.
-func (s *Spec) IdentifyPath() string {
+func (s *Spec) guessIdentifyPath() string {
 	for _, o := range s.operations {
 		security := o.source.Get("security")
 		if security == nil {

@@ -1,9 +1,10 @@
 // Package openapi turns an OpenAPI 3.0, 3.1 or Swagger 2.0 specification into
-// the text of a catalog. It does no I/O, so it can follow no $ref out of the file.
+// a catalog and a config. [Run] is the whole import command. [Parse] and
+// [Spec.Import] do no I/O, and never follow a $ref out of the file.
 //
-// Specifications are often wrong in places. This package therefore reads one as
-// a plain tree, and only the parts that a request needs: a fault costs the
-// operations that reach it, and no others.
+// Real specifications often contain errors. This package therefore reads one as
+// a plain tree, and only the parts that a request needs, so that an error
+// affects only the operations that depend on it.
 package openapi
 
 import (
@@ -13,6 +14,7 @@ import (
 	"strconv"
 	"strings"
 
+	"mcpgate/internal/printable"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -46,7 +48,7 @@ func Parse(name string, data []byte) (*Spec, error) {
 }
 
 // Title is the API's name for people. It may be empty.
-func (s *Spec) Title() string { return oneLine(scalar(s.root.Get("info").Get("title"))) }
+func (s *Spec) Title() string { return printable.Line(scalar(s.root.Get("info").Get("title"))) }
 
 // scalar is the text of a string, or of a number that should have been quoted.
 func scalar(n *node) string {

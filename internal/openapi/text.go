@@ -3,7 +3,8 @@ package openapi
 import (
 	"regexp"
 	"strings"
-	"unicode"
+
+	"mcpgate/internal/printable"
 )
 
 // Descriptions are cut to these many characters. Every one is in a model's
@@ -20,7 +21,7 @@ var link = regexp.MustCompile(`\[([^][\n]+)\]\((?:https?:|[/#])[^()\s]*\)`)
 func prose(text string, most int) string {
 	var lines []string
 	for line := range strings.Lines(link.ReplaceAllString(text, "$1")) {
-		lines = append(lines, strings.TrimRight(strings.Map(printable, line), " "))
+		lines = append(lines, strings.TrimRight(printable.Blank(line), " "))
 	}
 	text = strings.TrimSpace(strings.Join(lines, "\n"))
 	letters := []rune(text)
@@ -34,16 +35,4 @@ func prose(text string, most int) string {
 		}
 	}
 	return text + " …"
-}
-
-// oneLine makes a specification's text safe for a terminal and for a comment.
-func oneLine(text string) string {
-	return strings.Join(strings.Fields(strings.Map(printable, text)), " ")
-}
-
-func printable(r rune) rune {
-	if unicode.IsGraphic(r) || unicode.Is(unicode.Join_Control, r) {
-		return r
-	}
-	return ' '
 }

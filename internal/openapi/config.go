@@ -1,4 +1,4 @@
-package main
+package openapi
 
 import (
 	"errors"
@@ -6,40 +6,44 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
-
-	"mcpgate/internal/openapi"
 )
 
-// importAuth is what the flags say of who may call.
-type importAuth struct{ mode, identify, actorID string }
+// Auth says how the generated endpoint authenticates its callers.
+type Auth struct {
+	// Mode is "none" to let anyone call, and otherwise empty.
+	Mode string
+	// Identify is the API's route that identifies the owner of a bearer key, and
+	// ActorID is the field of its response that holds the id.
+	Identify, ActorID string
+}
 
 var dottedField = regexp.MustCompile(`^[^.\s]+(\.[^.\s]+)*$`)
 
-func (a importAuth) check() error {
+func (a Auth) check() error {
 	switch {
-	case a.mode != "" && a.mode != "none":
+	case a.Mode != "" && a.Mode != "none":
 		return errors.New("--auth takes only none: use --identify PATH, or write OAuth or SPIFFE in the config as docs/authentication.md shows")
-	case a.mode != "" && a.identify != "":
+	case a.Mode != "" && a.Identify != "":
 		return errors.New("--auth none and --identify contradict each other: remove one")
-	case !dottedField.MatchString(a.actorID):
+	case !dottedField.MatchString(a.ActorID):
 		return errors.New("--actor-id must be a field's name, or names joined by dots, such as user.id")
 	}
 	return nil
 }
 
-// unsetRoute stands in until the user names a route. No API serves it, so no key is accepted.
+// unsetRoute is a placeholder for the identify route. No API serves it, so every key is refused.
 const unsetRoute = "/replace-with-the-route-that-identifies-a-caller"
 
-// settle returns the config's auth, and what to tell the user of it. It opens
-// the endpoint only when told to.
-func (a importAuth) settle(spec *openapi.Spec, upstream *url.URL) (auth, advice string, _ error) {
-	if a.mode == "none" {
+// render returns the config's auth section, and a summary of who may call. The
+// endpoint is open to anyone only if the user asked for that.
+func (a Auth) render(spec *Spec, upstream *url.URL) (auth, summary string, _ error) {
+	if a.Mode == "none" {
 		return "auth: none # Anyone who reaches the gateway may call.", "anyone who reaches the gateway", nil
 	}
-	path, origin := spec.IdentifyPath(), " (a guess; --identify and --actor-id set it)"
-	if a.identify != "" {
-		// People copy the route with the base path, or the whole address, as often as without.
-		path, origin = "/"+strings.TrimPrefix(strings.TrimSpace(a.identify), "/"), ""
+	path, origin := spec.guessIdentifyPath(), " (a guess; --identify and --actor-id set it)"
+	if a.Identify != "" {
+		// The route may be given as a whole URL, or with or without the base path.
+		path, origin = "/"+strings.TrimPrefix(strings.TrimSpace(a.Identify), "/"), ""
 		for _, prefix := range []string{"/" + upstream.String(), upstream.EscapedPath()} {
 			if rest, below := strings.CutPrefix(path, prefix+"/"); below {
 				path = "/" + rest
@@ -50,16 +54,16 @@ func (a importAuth) settle(spec *openapi.Spec, upstream *url.URL) (auth, advice 
 			return "", "", fmt.Errorf("--identify must be a path below %s with no query, such as /me; for another service's route, set auth.identify.url in the config", upstream)
 		}
 	}
-	advice = fmt.Sprintf("those whose bearer key GET %s accepts, known by its %q%s", path, a.actorID, origin)
+	summary = fmt.Sprintf("those whose bearer key GET %s accepts, known by its %q%s", path, a.ActorID, origin)
 	if path == "" {
-		path, advice = unsetRoute, "nobody yet. Import again with --identify PATH or --auth none, or edit auth in the config."
+		path, summary = unsetRoute, "nobody yet. Import again with --identify PATH or --auth none, or edit auth in the config."
 	}
 	return fmt.Sprintf(`# A caller's bearer key is shown to this route, and then sent with the call.
     # For OAuth or SPIFFE instead, see docs/authentication.md.
     auth:
       identify:
         path: %s
-        actor: {id: %s}`, yamlWord(path), yamlWord(a.actorID)), advice, nil
+        actor: {id: %s}`, yamlWord(path), yamlWord(a.ActorID)), summary, nil
 }
 
 func configText(name string, upstream *url.URL, auth string) []byte {
@@ -75,7 +79,7 @@ func configText(name string, upstream *url.URL, auth string) []byte {
 
 var plainYAML = regexp.MustCompile(`^[A-Za-z/]([\w./:-]*[\w/])?$`)
 
-// yamlWord quotes all but what is plainly text.
+// yamlWord quotes a value unless YAML is sure to read it as a string.
 func yamlWord(text string) string {
 	if word := strings.ToLower(text); plainYAML.MatchString(text) && word != "null" && word != "true" && word != "false" {
 		return text

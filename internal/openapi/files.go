@@ -1,4 +1,4 @@
-package main
+package openapi
 
 import (
 	"bytes"
@@ -15,28 +15,34 @@ import (
 	"time"
 
 	"github.com/google/renameio/v2"
+
+	"mcpgate/internal/bom"
 )
 
 const maxSpecBytes = 32 << 20
 
-// readSpec returns a specification, and a name for it that holds no secret.
-func readSpec(ctx context.Context, source string) (name string, data []byte, err error) {
-	var in io.ReadCloser
-	switch name = source; {
-	case source == "-":
-		name, in = "standard input", os.Stdin
+// readSpec returns a specification, and a name for it that is safe to print.
+// A URL is not, since it may contain a token.
+func readSpec(ctx context.Context, source string, stdin io.Reader) (name string, data []byte, err error) {
+	name, in := "standard input", stdin
+	switch {
 	case strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://"):
-		name = "the download"
-		if in, err = downloadSpec(ctx, source); err != nil {
+		body, err := downloadSpec(ctx, source)
+		if err != nil {
 			return "", nil, fmt.Errorf("cannot download the specification (%w): check the URL, or save it to a file and import that", err)
 		}
-	default:
-		if in, err = os.Open(source); err != nil {
+		defer body.Close()
+		name, in = "the download", body
+	case source != "-":
+		file, err := os.Open(source)
+		if err != nil {
 			return "", nil, fmt.Errorf("%w: check the path", err)
 		}
+		defer file.Close()
+		name, in = source, file
 	}
-	defer in.Close()
-	if data, err = io.ReadAll(io.LimitReader(in, maxSpecBytes+1)); err != nil {
+	data, err = io.ReadAll(io.LimitReader(in, maxSpecBytes+1))
+	if err != nil {
 		return "", nil, fmt.Errorf("%w: give one readable file", err)
 	}
 	if len(data) > maxSpecBytes {
@@ -45,7 +51,7 @@ func readSpec(ctx context.Context, source string) (name string, data []byte, err
 	return name, data, nil
 }
 
-// downloadSpec asks only the host that the user named.
+// downloadSpec follows redirects only within the host that the user named.
 func downloadSpec(ctx context.Context, address string) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSpace(address), nil)
 	if err != nil {
@@ -68,44 +74,46 @@ func downloadSpec(ctx context.Context, address string) (io.ReadCloser, error) {
 	return response.Body, nil
 }
 
-// An imported file starts with a checksum of the rest, as import wrote it.
-type imported struct {
+// An outputFile is a file that import generates.
+type outputFile struct {
 	path string
 	text []byte
 }
 
-func stamp(text []byte) []byte {
+// checksumLine is the first line of a generated file. It stops matching the rest
+// of the file once someone edits that.
+func checksumLine(text []byte) []byte {
 	return fmt.Appendf(nil, "# Written by mcpgate import, and yours to edit. Checksum, by which import notices edits: %.6x", sha256.Sum256(text))
 }
 
-// writeImported loses no edit. It keeps an edited file for which it has nothing
-// new, and otherwise writes nothing at all.
-func writeImported(force bool, files ...imported) error {
-	var due []imported
+// writeFiles never overwrites an edit unless forced. It keeps an edited file if
+// the generated text is the same as before, and otherwise writes no file at all.
+func writeFiles(stdout io.Writer, force bool, files ...outputFile) error {
+	var toWrite []outputFile
 	for _, f := range files {
 		old, err := os.ReadFile(f.path)
-		// An editor or Git may have changed the line ends, which is no edit.
-		old = bytes.ReplaceAll(bytes.TrimPrefix(old, []byte("\ufeff")), []byte("\r\n"), []byte("\n"))
+		// An editor or Git may have changed the line endings, which does not count as an edit.
+		old = bytes.ReplaceAll(bom.Trim(old), []byte("\r\n"), []byte("\n"))
 		switch first, rest, _ := bytes.Cut(old, []byte("\n")); {
-		case force || errors.Is(err, fs.ErrNotExist) || bytes.Equal(first, stamp(rest)):
-			due = append(due, f)
+		case force || errors.Is(err, fs.ErrNotExist) || bytes.Equal(first, checksumLine(rest)):
+			toWrite = append(toWrite, f)
 		case err != nil:
 			return fmt.Errorf("%w: choose another --out", err)
-		case bytes.Equal(first, stamp(f.text)):
-			fmt.Printf("Kept:     %s, with your edits, which override what follows\n", f.path)
+		case bytes.Equal(first, checksumLine(f.text)):
+			fmt.Fprintf(stdout, "Kept:     %s, with your edits, which override what follows\n", f.path)
 		default:
 			return fmt.Errorf("%s has been edited, so nothing was written: import to another --out and compare, or replace it with --force", f.path)
 		}
 	}
-	for _, f := range due {
+	for _, f := range toWrite {
 		err := os.MkdirAll(filepath.Dir(f.path), 0o755)
 		if err == nil {
-			err = renameio.WriteFile(f.path, fmt.Appendf(stamp(f.text), "\n%s", f.text), 0o644)
+			err = renameio.WriteFile(f.path, fmt.Appendf(checksumLine(f.text), "\n%s", f.text), 0o644)
 		}
 		if err != nil {
 			return fmt.Errorf("%w: choose another --out", err)
 		}
-		fmt.Printf("Wrote:    %s\n", f.path)
+		fmt.Fprintf(stdout, "Wrote:    %s\n", f.path)
 	}
 	return nil
 }
