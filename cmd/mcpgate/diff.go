@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -9,9 +8,6 @@ import (
 	"mcpgate/internal/review/diff"
 	"mcpgate/internal/server"
 )
-
-// failingLevels are, by --fail-on, the levels that fail beside breaking and looser.
-var failingLevels = map[string][]diff.Level{"breaking": {}, "review": {diff.Review}, "any": {diff.Review, diff.Note}}
 
 func diffCommand() *cobra.Command {
 	var f connectFlags
@@ -28,19 +24,12 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 		Example: "  mcpgate diff <(git show main:shop.yaml) shop.yaml\n  mcpgate diff approved.json https://mcp.example.com/mcp",
 		Args:    cobra.ExactArgs(2),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			failing, known := failingLevels[failOn]
-			if !known {
-				return fmt.Errorf("--fail-on is %q: write breaking, review or any", failOn)
+			failing, err := diff.FailingLevels(failOn)
+			if err != nil {
+				return err
 			}
 			reader := diff.Reader{Client: f.options(), KeyURL: endpointURL(nil), Limits: server.DefaultLimits()}
-			var sides [2]*diff.Side
-			for i, name := range []string{"OLD", "NEW"} {
-				var err error
-				if sides[i], err = reader.Read(cmd.Context(), args[i]); err != nil {
-					return errors.New("cannot use " + name + ":\n" + diff.Printable(err.Error()))
-				}
-			}
-			report, err := diff.Compare(sides[0], sides[1], endpoint)
+			report, err := reader.Compare(cmd.Context(), args[0], args[1], endpoint)
 			if err != nil {
 				return err
 			}
@@ -49,11 +38,8 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 			} else {
 				fmt.Print(report)
 			}
-			switch {
-			case report.Count(diff.Breaking, diff.Looser) > 0:
-				return exitCode(2)
-			case report.Count(failing...) > 0:
-				return exitCode(3)
+			if code := report.ExitCode(failing); code != 0 {
+				return exitCode(code)
 			}
 			return nil
 		},

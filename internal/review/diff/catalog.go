@@ -13,20 +13,20 @@ import (
 	"mcpgate/internal/yamlfile"
 )
 
-// A toolset is the tools of one endpoint. Of a tools/list, there is only the listing.
+// A toolset is the tools of one endpoint. One that comes from a tools/list has no catalog, settings or policies.
 type toolset struct {
 	listing review.Listing
-	// withheld are the tools of a live endpoint that the key's holder is not shown.
-	withheld []review.Definition
+	// unlisted are the tools that a live endpoint lists only for a caller without the key.
+	unlisted []review.Definition
 
 	catalog  *catalogfile.File
 	settings settings
-	// gates are the settings of each tool that its definition does not show.
-	gates map[string]settings
+	// policies holds, by tool, the settings that tools/list does not show.
+	policies map[string]settings
 }
 
-// reread is catalogTools for a catalog whose text is not at hand.
-func reread(c *catalogfile.File) (*toolset, error) {
+// rereadCatalog is catalogTools for a catalog that is already loaded, and whose file has to be read again.
+func rereadCatalog(c *catalogfile.File) (*toolset, error) {
 	read := os.ReadFile
 	name, builtin := strings.CutPrefix(c.FileName, "builtin:")
 	if builtin {
@@ -41,20 +41,21 @@ func decode(n *yamlfile.Node) settings {
 	return as[settings](value)
 }
 
-// catalogTools lays a loaded catalog's effective values over its file.
+// catalogTools returns a catalog file's settings, with the effective values of the loaded catalog filled in.
 func catalogTools(c *catalogfile.File, root *yamlfile.Node) *toolset {
 	file := decode(root)
-	set := &toolset{catalog: c, settings: file, gates: map[string]settings{}}
+	set := &toolset{catalog: c, settings: file, policies: map[string]settings{}}
 	var definitions []review.Definition
 	for i, written := range as[[]any](file["tools"]) {
 		t, fields := c.Tools[i], as[settings](written)
 		d := definitionOf(t, false)
 		d.Fields["inputSchema"] = checkedInput(fields)
-		definitions, set.gates[t.Name] = append(definitions, d), toolSettings(t, fields, file)
+		definitions = append(definitions, d)
+		set.policies[t.Name] = toolSettings(t, fields, file)
 	}
 	set.listing = review.NewListing(definitions, review.Complete)
 
-	// These count through the tools.
+	// These are compared as part of each tool.
 	drop(file, "tools", "timeout", "access")
 	dropAnchors(file)
 	file["instructions"], file["deduplicates"] = c.Instructions, c.Deduplicates
@@ -64,12 +65,12 @@ func catalogTools(c *catalogfile.File, root *yamlfile.Node) *toolset {
 }
 
 func definitionOf(t *catalog.Tool, portable bool) review.Definition {
-	d, _ := review.ReadDefinition(t.Definition(portable)) // the catalog rendered it
+	d, _ := review.ReadDefinition(t.Definition(portable)) // A catalog renders only valid definitions.
 	return d
 }
 
-// checkedInput is the schema as a caller meets it: an argument with a default
-// need not be sent. It lacks idempotencyKey, which has a judge of its own.
+// checkedInput returns the input schema as it applies to a caller, for whom an
+// argument with a default is optional. It omits idempotencyKey, which has a judge of its own.
 func checkedInput(tool settings) settings {
 	input := group(tool, "input")
 	input["type"] = "object"
@@ -89,7 +90,7 @@ func drop(from settings, keys ...string) {
 }
 
 func toolSettings(t *catalog.Tool, s, file settings) settings {
-	// These are in the definition, or among the names.
+	// These are compared with the tool's definition, or with its names.
 	drop(s, "name", "title", "description", "input", "aliases")
 	drop(group(s, "annotations"), "readOnly", "destructive", "idempotent", "openWorld")
 
@@ -100,7 +101,7 @@ func toolSettings(t *catalog.Tool, s, file settings) settings {
 	for _, written := range as[[]any](s["rules"]) {
 		rules = append(rules, readRule("", written, "validation_failed"))
 	}
-	// The catalog's own section accounts for an argument that it gains or loses.
+	// A tool is exempt from an identity argument that its own input declares.
 	exempt := slices.DeleteFunc(slices.Sorted(maps.Keys(as[settings](file["identityArguments"]))), func(name string) bool {
 		return slices.Contains(t.IdentityArguments(), name)
 	})
@@ -111,12 +112,12 @@ func toolSettings(t *catalog.Tool, s, file settings) settings {
 	})
 	group(s, "synonyms")
 	group(s, "defaults")
-	fillRequest(s, t.Route)
+	normalizeRequest(s, t.Route)
 	return s
 }
 
-// fillRequest gives each way of writing the same request one form.
-func fillRequest(s settings, route string) {
+// normalizeRequest rewrites equivalent ways of describing a request to one form.
+func normalizeRequest(s settings, route string) {
 	var query []string
 	for _, name := range as[[]any](s["query"]) {
 		query = append(query, as[string](name))
@@ -129,28 +130,29 @@ func fillRequest(s settings, route string) {
 	maps.DeleteFunc(group(s, "styles"), func(_ string, style any) bool { return style == "repeat" })
 	s["contentType"] = cmp.Or(as[string](s["contentType"]), "application/json")
 
-	usualBody := "none"
+	defaultBody := "none"
 	if words := strings.Fields(route); len(words) == 2 {
 		method := strings.ToUpper(words[0])
-		if s["route"] = method + " " + words[1]; slices.Contains([]string{"POST", "PUT", "PATCH"}, method) {
-			usualBody = "rest"
+		s["route"] = method + " " + words[1]
+		if slices.Contains([]string{"POST", "PUT", "PATCH"}, method) {
+			defaultBody = "rest"
 		}
 	}
-	s["body"] = cmp.Or(as[string](s["body"]), usualBody)
+	s["body"] = cmp.Or(as[string](s["body"]), defaultBody)
 }
 
-// listed is a set in the form in which another can be compared with it. A
-// catalog takes the list's spelling, and a list gains what a catalog would show too.
-func (set *toolset) listed(other *toolset) review.Listing {
+// listingFor returns the listing to compare with other, when at least one of the
+// two is a tools/list. A catalog's tools get portable names if the list uses those.
+// A list that is compared with a catalog includes its unlisted tools.
+func (set *toolset) listingFor(other *toolset) review.Listing {
 	switch {
 	case set.catalog == nil && other.catalog == nil:
 		return set.listing
 	case set.catalog == nil:
-		return review.NewListing(slices.Concat(set.listing.Tools, set.withheld), set.listing.Coverage)
+		return review.NewListing(slices.Concat(set.listing.Tools, set.unlisted), set.listing.Coverage)
 	}
-	like := other.listing
-	dotted := slices.ContainsFunc(like.Tools, func(d review.Definition) bool { return strings.Contains(d.Name, ".") })
-	portable := !dotted && slices.ContainsFunc(like.Tools, func(d review.Definition) bool {
+	dotted := slices.ContainsFunc(other.listing.Tools, func(d review.Definition) bool { return strings.Contains(d.Name, ".") })
+	portable := !dotted && slices.ContainsFunc(other.listing.Tools, func(d review.Definition) bool {
 		t := set.catalog.Lookup(d.Name)
 		return t != nil && t.Name != d.Name && catalog.PortableName(t.Name) == d.Name
 	})

@@ -15,17 +15,18 @@ import (
 	"mcpgate/internal/yamlfile"
 )
 
-// An endpoint's settings may hold secrets.
+// An endpoint is one endpoint of a config. Its settings may hold secrets.
 type endpoint struct {
 	config.Endpoint
 	settings settings
-	// file is the config's top level, but for its endpoints.
+	// file is the config's top level, without its endpoints.
 	file  settings
 	tools *toolset
 }
 
-func (r Reader) readConfig(f *yamlfile.File) (*Side, error) {
-	// A pipe has no folder. The working one would give it the other side's catalogs, and so hide their edits.
+func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
+	// A pipe has no folder. Resolving its catalogs against the working directory
+	// would load the other side's files, and so hide the edits to them.
 	if info, err := os.Stat(f.Name); err != nil || !info.Mode().IsRegular() {
 		for _, e := range f.Root.Get("endpoints").Items() {
 			if name := e.Get("catalog").Text(); !strings.HasPrefix(name, "builtin:") && !filepath.IsAbs(name) {
@@ -37,24 +38,24 @@ func (r Reader) readConfig(f *yamlfile.File) (*Side, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w\nCorrect this and try again", err)
 	}
-	side, file := new(Side), decode(f.Root)
+	result, file := new(side), decode(f.Root)
 	for i, written := range as[[]any](file["endpoints"]) {
 		e := c.Endpoints[i]
-		tools, err := reread(e.Catalog)
+		tools, err := rereadCatalog(e.Catalog)
 		if err != nil {
 			return nil, fmt.Errorf("%w: try again", err)
 		}
-		side.endpoints = append(side.endpoints, endpoint{e, r.endpointSettings(e, as[settings](written)), file, tools})
+		result.endpoints = append(result.endpoints, endpoint{e, r.endpointSettings(e, as[settings](written)), file, tools})
 	}
 	delete(file, "endpoints")
 	dropAnchors(file)
-	return side, nil
+	return result, nil
 }
 
 var loopback = []string{"localhost", "127.0.0.1", "::1"}
 
 func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
-	delete(s, "catalog") // its tools are compared, wherever they lie
+	delete(s, "catalog") // The catalog's tools are compared, and its path is not.
 	s["path"], s["sessions"] = e.Path, e.Sessions
 	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), func(host string) bool { return slices.Contains(loopback, host) })
 	maps.Copy(group(s, "limits"), settings{
@@ -66,7 +67,7 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 		s["upstream"] = settings{"url": "notary"}
 	}
 	upstream := group(s, "upstream")
-	fillService(upstream, e.Upstream.Headers)
+	normalizeService(upstream, e.Upstream.Headers)
 	upstream["clientAddressHeader"] = strings.ToLower(e.Upstream.ClientAddressHeader)
 
 	auth := as[settings](s["auth"])
@@ -74,21 +75,21 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 	case a.Identify != nil:
 		id := group(auth, "identify")
 		id["forwardKey"] = a.Identify.ForwardKey
-		fillService(id, a.Identify.Headers)
-		fillMapping(id, a.Identify.Mapping)
+		normalizeService(id, a.Identify.Headers)
+		normalizeMapping(id, a.Identify.Mapping)
 	case a.OAuth != nil:
 		oauth := group(auth, "oauth")
-		oauth["resource"] = plainURL(as[string](oauth["resource"]))
+		oauth["resource"] = normalizeURL(as[string](oauth["resource"]))
 		oauth["audience"], oauth["scopes"] = cmp.Or(a.OAuth.Audience, as[string](oauth["resource"])), a.OAuth.Scopes
-		fillMapping(oauth, a.OAuth.Mapping)
+		normalizeMapping(oauth, a.OAuth.Mapping)
 	case a.SPIFFE != nil:
 		group(auth, "spiffe")["allow"] = a.SPIFFE.Allow
 	}
 	return s
 }
 
-func fillService(s settings, headers map[string]string) {
-	s["url"], s["caFile"] = plainURL(as[string](s["url"])), filepath.Clean(as[string](s["caFile"]))
+func normalizeService(s settings, headers map[string]string) {
+	s["url"], s["caFile"] = normalizeURL(as[string](s["url"])), filepath.Clean(as[string](s["caFile"]))
 	lower := settings{}
 	for name, value := range headers {
 		lower[strings.ToLower(name)] = value
@@ -96,18 +97,18 @@ func fillService(s settings, headers map[string]string) {
 	s["headers"] = lower
 }
 
-func fillMapping(s settings, m identity.Mapping) {
+func normalizeMapping(s settings, m identity.Mapping) {
 	s["actor"], s["policy"] = settingsOf(m.Actor), settingsOf(m.Policy)
 }
 
-// plainURL drops what makes no difference to where a URL leads.
-func plainURL(text string) string {
+// normalizeURL removes a trailing slash and a default port, and lowercases the host.
+func normalizeURL(text string) string {
 	text = strings.TrimRight(strings.TrimSpace(text), "/")
 	u, err := url.Parse(text)
 	if err != nil || strings.Contains(text, "${") {
 		return text
 	}
-	usualPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
-	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), usualPort)
+	defaultPort := map[string]string{"http": ":80", "https": ":443"}[u.Scheme]
+	u.Host = strings.TrimSuffix(strings.ToLower(u.Host), defaultPort)
 	return u.String()
 }

@@ -7,28 +7,28 @@ import (
 )
 
 var definitionJudges = judges{
-	"title":       reworded,
-	"description": reworded,
+	"title":       textChanged,
+	"description": textChanged,
 	"inputSchema": schema(map[review.Effect]Level{
 		review.Narrowed: Breaking, review.Withdrawn: Breaking, review.Widened: Looser,
 		review.Undecided: Review, review.Declared: Note, review.Reworded: Note,
 	}),
-	// Callers read a result, so it is a wider one that breaks them.
+	// Callers read a result, so a wider schema is the one that breaks them.
 	"outputSchema": schema(map[review.Effect]Level{
 		review.Narrowed: Note, review.Withdrawn: Breaking, review.Widened: Breaking,
 		review.Undecided: Review, review.Declared: Note, review.Reworded: Note,
 	}),
-	"annotations.title":           reworded,
-	"annotations.readOnlyHint":    toggle(reassuring, reworded),
-	"annotations.destructiveHint": toggle(reworded, reassuring),
-	"annotations.idempotentHint":  toggle(reassuring, reworded),
-	"annotations.openWorldHint":   toggle(reworded, reassuring),
+	"annotations.title":           textChanged,
+	"annotations.readOnlyHint":    toggle(claimsSafer, textChanged),
+	"annotations.destructiveHint": toggle(textChanged, claimsSafer),
+	"annotations.idempotentHint":  toggle(claimsSafer, textChanged),
+	"annotations.openWorldHint":   toggle(textChanged, claimsSafer),
 }
 
 var (
-	reworded   = shown(Note, "changed")
-	reassuring = shown(Review, "the tool now claims to be safer, so hosts may ask less before they call it")
-	unjudged   = shown(Review, "changed")
+	textChanged  = withValues(Note, "changed")
+	claimsSafer  = withValues(Review, "the tool now claims to be safer, so hosts may ask less before they call it")
+	unknownField = withValues(Review, "changed")
 )
 
 // definitionSettings fills in the hints that MCP assumes.

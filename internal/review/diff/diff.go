@@ -1,13 +1,15 @@
 // Package diff reports what changes between two configs, catalogs or lists of
 // tools. docs/reviewing.md is its manual.
 //
-// Each side becomes settings: the file as it is written, with the defaults
-// filled in. A table gives each field its judge. A field that has none, such as
-// one that the format gains later, needs review whenever it changes.
+// Each side is read into settings: the file's JSON tree, with the defaults filled
+// in. Tables map each field to a judge, a function that classifies a change to it.
+// The tree is untyped on purpose. A field that a format gains later is compared
+// before it has a judge, and any change to it needs review.
 package diff
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"slices"
@@ -16,14 +18,14 @@ import (
 	"mcpgate/internal/review"
 )
 
-// A Level says what a change calls for.
+// A Level says how serious a change is.
 type Level string
 
 // The levels of a finding.
 const (
-	// Breaking is a change that fails calls which work today. A tighter gate is one.
+	// Breaking is a change that fails calls which work today. A stricter check is one.
 	Breaking Level = "breaking"
-	// Looser is a gate that now lets more through.
+	// Looser is a check that lets more calls through.
 	Looser Level = "looser"
 	// Review is a change whose effect cannot be decided.
 	Review Level = "review"
@@ -44,14 +46,14 @@ type Finding struct {
 	After    any    `json:"after,omitzero"`
 }
 
-// A Report holds the findings, the gravest first.
+// A Report holds the findings, the most serious first.
 type Report struct {
 	Findings []Finding `json:"findings"`
 	// Caveats say what could not be compared.
 	Caveats []string `json:"caveats"`
 }
 
-// Count is the number of findings at any of some levels.
+// Count returns the number of findings at any of the given levels.
 func (r *Report) Count(at ...Level) (n int) {
 	for _, f := range r.Findings {
 		if slices.Contains(at, f.Level) {
@@ -61,15 +63,52 @@ func (r *Report) Count(at ...Level) (n int) {
 	return n
 }
 
+// FailingLevels returns the levels that fail under a value of --fail-on.
+func FailingLevels(failOn string) ([]Level, error) {
+	switch failOn {
+	case "breaking":
+		return []Level{Breaking, Looser}, nil
+	case "review":
+		return []Level{Breaking, Looser, Review}, nil
+	case "any":
+		return []Level{Breaking, Looser, Review, Note}, nil
+	}
+	return nil, fmt.Errorf("--fail-on is %q: write breaking, review or any", failOn)
+}
+
+// ExitCode is 2 if a change is breaking or looser, 3 if one is at another failing level, and otherwise 0.
+func (r *Report) ExitCode(failing []Level) int {
+	switch {
+	case r.Count(Breaking, Looser) > 0:
+		return 2
+	case r.Count(failing...) > 0:
+		return 3
+	}
+	return 0
+}
+
 func (r *Report) caveat(format string, args ...any) {
 	if text := fmt.Sprintf(format, args...); !slices.Contains(r.Caveats, text) {
 		r.Caveats = append(r.Caveats, text)
 	}
 }
 
-// Compare reports what changes from before to after. Where only one side is a
-// config, the name picks its endpoint, and may be empty if it has just one.
-func Compare(before, after *Side, endpoint string) (*Report, error) {
+// Compare reads two sources and reports what changes from the first to the second.
+// A source is a URL, builtin:NAME, a file's name, or - for standard input. If only
+// one is a config, endpoint names its endpoint, and may be empty if it has just one.
+func (r Reader) Compare(ctx context.Context, oldSource, newSource, endpoint string) (*Report, error) {
+	before, err := r.read(ctx, oldSource)
+	if err != nil {
+		return nil, errors.New("cannot use OLD:\n" + escapeLines(err.Error()))
+	}
+	after, err := r.read(ctx, newSource)
+	if err != nil {
+		return nil, errors.New("cannot use NEW:\n" + escapeLines(err.Error()))
+	}
+	return compareSides(before, after, endpoint)
+}
+
+func compareSides(before, after *side, endpoint string) (*Report, error) {
 	r := new(Report)
 	for _, caveat := range slices.Concat(before.caveats, after.caveats) {
 		r.caveat("%s", caveat)
@@ -81,8 +120,8 @@ func Compare(before, after *Side, endpoint string) (*Report, error) {
 	case wasConfig && isConfig:
 		scope{report: r}.compareEndpoints(before.endpoints, after.endpoints)
 	default:
-		old, oldErr := before.pick(endpoint)
-		now, nowErr := after.pick(endpoint)
+		old, oldErr := before.toolsOf(endpoint)
+		now, nowErr := after.toolsOf(endpoint)
 		if err := cmp.Or(oldErr, nowErr); err != nil {
 			return nil, err
 		}
@@ -95,13 +134,13 @@ func Compare(before, after *Side, endpoint string) (*Report, error) {
 	return r, nil
 }
 
-func (s *Side) pick(name string) (*toolset, error) {
+func (s *side) toolsOf(name string) (*toolset, error) {
 	if s.tools != nil {
 		return s.tools, nil
 	}
 	var names []string
 	for _, e := range s.endpoints {
-		if e.Name == name || name == "" && len(s.endpoints) == 1 {
+		if e.Name == name || (name == "" && len(s.endpoints) == 1) {
 			return e.tools, nil
 		}
 		names = append(names, e.Name)
@@ -109,7 +148,7 @@ func (s *Side) pick(name string) (*toolset, error) {
 	return nil, fmt.Errorf("say which endpoint of the config to compare: give --endpoint one of %s", strings.Join(names, ", "))
 }
 
-// A scope is the part of a side that findings are about.
+// A scope adds findings about one endpoint, tool or field to a report.
 type scope struct {
 	report                *Report
 	endpoint, tool, field string

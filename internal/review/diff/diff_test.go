@@ -13,6 +13,7 @@ import (
 	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/review"
 	"mcpgate/internal/server/config"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -43,7 +44,8 @@ func set(in any, path []string, value any) any {
 		return slices.DeleteFunc(items, func(item any) bool { return item == nil })
 	}
 	fields := settingsOf(as[settings](in))
-	if fields[path[0]] = set(fields[path[0]], path[1:], value); fields[path[0]] == nil {
+	fields[path[0]] = set(fields[path[0]], path[1:], value)
+	if fields[path[0]] == nil {
 		delete(fields, path[0])
 	}
 	return fields
@@ -52,7 +54,7 @@ func set(in any, path []string, value any) any {
 var shorthand = strings.NewReplacer("TOOL", "tools.0", "SHOP", "endpoints.1")
 
 // edited reads the files of testdata after edits such as "TOOL.public=true; timeout=1s".
-func edited(t *testing.T, edits string) *Side {
+func edited(t *testing.T, edits string) *side {
 	t.Helper()
 	files := map[string]any{}
 	for _, name := range []string{"shop.yaml", "mcpgate.yaml"} {
@@ -60,21 +62,22 @@ func edited(t *testing.T, edits string) *Side {
 	}
 	for edit := range strings.SplitSeq(shorthand.Replace(edits), ";") {
 		if path, value, found := strings.Cut(strings.TrimSpace(edit), "="); found {
-			name := map[bool]string{false: "shop.yaml", true: "mcpgate.yaml"}[strings.HasPrefix(path, "endpoints")]
+			name := "shop.yaml"
+			if strings.HasPrefix(path, "endpoints") {
+				name = "mcpgate.yaml"
+			}
 			files[name] = set(files[name], strings.Split(path, "."), parse(value))
 		}
 	}
 	dir := t.TempDir()
 	for name, value := range files {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(review.Encode(value)), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.WriteFile(t, dir, name, review.Encode(value))
 	}
-	side, err := reader.Read(t.Context(), filepath.Join(dir, "mcpgate.yaml"))
+	result, err := reader.read(t.Context(), filepath.Join(dir, "mcpgate.yaml"))
 	if err != nil {
 		t.Fatalf("%s: %v", edits, err)
 	}
-	return side
+	return result
 }
 
 func levelsOf(r *Report) string {
@@ -85,26 +88,26 @@ func levelsOf(r *Report) string {
 	return strings.Join(slices.Compact(found), " ")
 }
 
-// A change is made on top of what both sides are given. Forth and back are the
-// levels of making it and of undoing it.
-type change struct{ edit, forth, back, given string }
+// A change is an edit to the files of testdata. forward and backward are the levels
+// of making it and of undoing it. given is an edit that is made to both sides first.
+type change struct{ edit, forward, backward, given string }
 
 func (c change) check(t *testing.T) {
 	t.Helper()
-	sides := func() (*Side, *Side) { return edited(t, c.given), edited(t, c.given+";"+c.edit) }
+	sides := func() (*side, *side) { return edited(t, c.given), edited(t, c.given+";"+c.edit) }
 	before, after := sides()
-	forth := must(Compare(before, after, ""))
+	forward := must(compareSides(before, after, ""))
 	before, after = sides()
-	back := must(Compare(after, before, ""))
-	if levelsOf(forth) != c.forth || levelsOf(back) != c.back {
-		t.Errorf("%s: want %q and %q, got\n%s%s", c.edit, c.forth, c.back, forth, back)
+	backward := must(compareSides(after, before, ""))
+	if levelsOf(forward) != c.forward || levelsOf(backward) != c.backward {
+		t.Errorf("%s: want %q and %q, got\n%s%s", c.edit, c.forward, c.backward, forward, backward)
 	}
-	if printed := forth.String() + forth.JSON() + back.String() + back.JSON(); strings.Contains(printed, "hunter") {
+	if printed := forward.String() + forward.JSON() + backward.String() + backward.JSON(); strings.Contains(printed, "hunter") {
 		t.Errorf("%s: a secret was printed:\n%s", c.edit, printed)
 	}
 }
 
-func TestTheSameWrittenDifferently(t *testing.T) {
+func TestEquivalentSpellingsAreNoChange(t *testing.T) {
 	for _, edit := range []string{
 		"timeout=30000ms; deduplicates=false; x-anchors={a: 1}; access.unused={require: 'true'}",
 		"TOOL.write=true; TOOL.public=false; TOOL.idempotency=optional; TOOL.priority=normal; TOOL.secretResult=false; TOOL.scopes=[]",
@@ -156,12 +159,12 @@ func TestChangesThatSpanFields(t *testing.T) {
 func TestAFieldWithNoJudgeNeedsReview(t *testing.T) {
 	text := must(os.ReadFile("testdata/shop.yaml"))
 	c := must(catalogfile.Load("shop.yaml", text))
-	side := func(file any) *Side {
-		return &Side{tools: catalogTools(c, yamlfile.Parse("", []byte(review.Encode(file))).Root)}
+	sideOf := func(file any) *side {
+		return &side{tools: catalogTools(c, yamlfile.Parse("", []byte(review.Encode(file))).Root)}
 	}
 	for _, path := range []string{"future", "envelope.future", "access.buyer.future", "tools.0.future", "tools.0.annotations.future", "tools.0.rules.0.future"} {
 		after := set(parse(string(text)), strings.Split(path, "."), settings{})
-		if r := must(Compare(side(parse(string(text))), side(after), "")); levelsOf(r) != "review" {
+		if r := must(compareSides(sideOf(parse(string(text))), sideOf(after), "")); levelsOf(r) != "review" {
 			t.Errorf("%s: %s", path, r)
 		}
 	}
@@ -170,7 +173,7 @@ func TestAFieldWithNoJudgeNeedsReview(t *testing.T) {
 		written := set(parse(string(must(os.ReadFile("testdata/mcpgate.yaml")))), strings.Split("endpoints.1."+path, "."), "hunter2")
 		e := &after.endpoints[1]
 		e.settings = reader.endpointSettings(e.Endpoint, as[settings](as[[]any](as[settings](written)["endpoints"])[1]))
-		if r := must(Compare(before, after, "")); levelsOf(r) != "review" || strings.Contains(r.String(), "hunter") {
+		if r := must(compareSides(before, after, "")); levelsOf(r) != "review" || strings.Contains(r.String(), "hunter") {
 			t.Errorf("%s: %s", path, r)
 		}
 	}

@@ -2,89 +2,81 @@ package diff
 
 import (
 	"os"
-	"slices"
 	"strings"
 
 	"mcpgate/catalog"
 	"mcpgate/internal/review"
 )
 
-// No finding here shows a URL or a header's value, since either may hold a
-// secret. Nor does one show a field that has no judge.
+// No finding here shows a URL, a header's value or the value of an unknown field,
+// since any of those may hold a secret.
 var (
-	otherAuthority = hidden(Looser, "another authority now vouches for callers")
-	lockedOut      = hidden(Breaking, "the credentials that callers hold may no longer work")
-	remapped       = eachEntry(hidden(Review, "the rules see another value for this attribute"))
-	otherHeaders   = entries(hidden(Review, "is now sent"), hidden(Review, "is no longer sent"), hidden(Review, "has another value"))
+	authorityChanged   = withoutValues(Looser, "another authority now vouches for callers")
+	credentialsInvalid = withoutValues(Breaking, "the credentials that callers hold may no longer work")
+	remapped           = eachEntry(withoutValues(Review, "the rules see another value for this attribute"))
+	headersChanged     = entries(withoutValues(Review, "is now sent"), withoutValues(Review, "is no longer sent"), withoutValues(Review, "has another value"))
 )
 
 var endpointJudges = judges{
-	"name":    shown(Review, "a new name starts with no sessions, limits or idempotency records"),
-	"path":    shown(Breaking, "clients must connect to another path"),
-	"dialect": toggle(shown(Review, "some clients get another form of error"), shown(Breaking, "clients of this dialect are no longer understood")),
-	"origins": members(equal, shown(Looser, "pages on more hosts may call"), shown(Breaking, "pages on these hosts may no longer call")),
+	"name":    withValues(Review, "a new name starts with no sessions, limits or idempotency records"),
+	"path":    withValues(Breaking, "clients must connect to another path"),
+	"dialect": toggle(withValues(Review, "some clients get another form of error"), withValues(Breaking, "clients of this dialect are no longer understood")),
+	"origins": members(equal, withValues(Looser, "pages on more hosts may call"), withValues(Breaking, "pages on these hosts may no longer call")),
 	"sessions": toggle(
-		hidden(Looser, "a session id alone may now read"),
-		hidden(Breaking, "a caller with only a session is now refused")),
+		withoutValues(Looser, "a session id alone may now read"),
+		withoutValues(Breaking, "a caller with only a session is now refused")),
 
 	"limits.rate":           judgeRate,
 	"limits.inFlight":       judgeCap,
 	"limits.callerInFlight": judgeCap,
 
-	"upstream.url":     hidden(Looser, "calls, and the credentials that go with them, are sent to another upstream"),
-	"upstream.headers": otherHeaders,
+	"upstream.url":     withoutValues(Looser, "calls, and the credentials that go with them, are sent to another upstream"),
+	"upstream.headers": headersChanged,
 
-	"auth.sameAs":           all(otherAuthority, lockedOut),
-	"auth.identify.path":    otherAuthority,
-	"auth.identify.url":     otherAuthority,
-	"auth.identify.headers": otherHeaders,
+	"auth.sameAs":           all(authorityChanged, credentialsInvalid),
+	"auth.identify.path":    authorityChanged,
+	"auth.identify.url":     authorityChanged,
+	"auth.identify.headers": headersChanged,
 	"auth.identify.actor":   remapped,
 	"auth.identify.policy":  remapped,
 	"auth.identify.forwardKey": toggle(
-		hidden(Looser, "the upstream now gets each caller's key"),
-		hidden(Breaking, "the upstream no longer gets the caller's key")),
-	"auth.oauth.issuer":   all(otherAuthority, lockedOut),
-	"auth.oauth.jwksUrl":  otherAuthority,
-	"auth.oauth.audience": all(hidden(Looser, "tokens for another audience now pass"), lockedOut),
-	"auth.oauth.resource": hidden(Breaking, "clients must name another resource"),
+		withoutValues(Looser, "the upstream now gets each caller's key"),
+		withoutValues(Breaking, "the upstream no longer gets the caller's key")),
+	"auth.oauth.issuer":   all(authorityChanged, credentialsInvalid),
+	"auth.oauth.jwksUrl":  authorityChanged,
+	"auth.oauth.audience": all(withoutValues(Looser, "tokens for another audience now pass"), credentialsInvalid),
+	"auth.oauth.resource": withoutValues(Breaking, "clients must name another resource"),
 	"auth.oauth.scopes":   judgeScopes,
 	"auth.oauth.actor":    remapped,
 	"auth.oauth.policy":   remapped,
-	"auth.spiffe.allow":   members(coversWorkload, shown(Looser, "more workloads may call"), shown(Breaking, "some of these workloads may no longer call")),
+	"auth.spiffe.allow":   members(coversWorkload, withValues(Looser, "more workloads may call"), withValues(Breaking, "some of these workloads may no longer call")),
 }
 
-var unjudgedSecret = hidden(Review, "changed")
+var unknownSecretField = withoutValues(Review, "changed")
 
 func (s scope) compareEndpoints(before, after []endpoint) {
-	s.compare(nil, unjudgedSecret, before[0].file, after[0].file)
+	s.compare(nil, unknownSecretField, before[0].file, after[0].file)
 
-	// Clients know an endpoint by its path. Failing that, its name tells that it moved.
-	gone, fresh := slices.Clone(before), slices.Clone(after)
-	for _, key := range []string{"path", "name"} {
-		gone = slices.DeleteFunc(gone, func(old endpoint) bool {
-			i := slices.IndexFunc(fresh, func(now endpoint) bool { return old.settings[key] == now.settings[key] })
-			if i >= 0 {
-				s.compareEndpoint(old, fresh[i])
-				fresh = slices.Delete(fresh, i, i+1)
-			}
-			return i >= 0
-		})
-	}
-	for _, e := range gone {
+	// Clients know an endpoint by its path. One with the same name and another path has moved.
+	removed, added := pairUp(before, after, s.compareEndpoint,
+		func(a, b endpoint) bool { return a.Path == b.Path },
+		func(a, b endpoint) bool { return a.Name == b.Name })
+	for _, e := range removed {
 		s.endpoint = e.Name
 		s.add(Breaking, "%s is no longer served", e.Path)
 	}
-	for _, e := range fresh {
-		if s.endpoint = e.Name; e.method() == "none" {
+	for _, e := range added {
+		s.endpoint = e.Name
+		if e.authMethod() == "none" {
 			s.add(Looser, "%s is new, and open to anyone", e.Path)
 		} else {
-			s.add(Review, "%s is new, with auth by %s", e.Path, e.method())
+			s.add(Review, "%s is new, with auth by %s", e.Path, e.authMethod())
 		}
 	}
 }
 
-// method names the way in which callers are identified.
-func (e endpoint) method() string {
+// authMethod returns the name of the endpoint's authentication method.
+func (e endpoint) authMethod() string {
 	if methods, ok := e.settings["auth"].(settings); ok {
 		return strings.Join(review.Keys(methods, nil), ", ")
 	}
@@ -94,8 +86,8 @@ func (e endpoint) method() string {
 func (s scope) compareEndpoint(old, now endpoint) {
 	s.endpoint = old.Name
 	before, after := settingsOf(old.settings), settingsOf(now.settings)
-	if was, is := old.method(), now.method(); was != is {
-		// The settings of two methods have nothing to be compared by.
+	if was, is := old.authMethod(), now.authMethod(); was != is {
+		// Different methods have no settings in common.
 		before["auth"], after["auth"] = nil, nil
 		if is != "none" {
 			s.in("auth").show(Breaking, "callers need another credential", was, is)
@@ -104,10 +96,10 @@ func (s scope) compareEndpoint(old, now endpoint) {
 			s.in("auth").show(Looser, "callers who were refused may now get in", was, is)
 		}
 	}
-	s.compare(endpointJudges, unjudgedSecret, before, after)
+	s.compare(endpointJudges, unknownSecretField, before, after)
 	s.compareTools(old.tools, now.tools)
 
-	oldFile, _ := os.Stat(old.Catalog.FileName) // a built-in catalog is no file, and so not the same one
+	oldFile, _ := os.Stat(old.Catalog.FileName) // This is nil for a built-in catalog, and SameFile is then false.
 	nowFile, _ := os.Stat(now.Catalog.FileName)
 	if os.SameFile(oldFile, nowFile) {
 		s.report.caveat("Both configs read the same %s, so no edit of it shows. To see those, keep the old config in a folder with its own catalogs.", now.Catalog.FileName)

@@ -8,13 +8,14 @@ import (
 	"mcpgate/internal/review"
 )
 
-// A judge reports on a field whose value has changed. A value that is absent is nil.
+// A judge adds the findings for a field whose value has changed. An absent value is nil.
 type judge func(s scope, before, after any)
 
-// judges are by the dotted path of a field.
+// judges maps a field's dotted path to its judge.
 type judges map[string]judge
 
-// compare finds a judge for every field that differs, at any depth.
+// compare calls the judge of every field that differs, at any depth. A field that
+// is not in the table goes to fallback.
 func (s scope) compare(table judges, fallback judge, before, after settings) {
 	for _, key := range review.Keys(before, after) {
 		old, was := before[key]
@@ -22,7 +23,7 @@ func (s scope) compare(table judges, fallback judge, before, after settings) {
 		oldGroup, wasGroup := old.(settings)
 		nowGroup, isGroup := now.(settings)
 		switch at := s.in(key); {
-		case was == is && reflect.DeepEqual(old, now):
+		case was == is && reflect.DeepEqual(old, now): // Unchanged.
 		case table[at.field] != nil:
 			table[at.field](at, old, now)
 		case wasGroup && isGroup:
@@ -33,16 +34,17 @@ func (s scope) compare(table judges, fallback judge, before, after settings) {
 	}
 }
 
-// shown judges every change alike.
-func shown(level Level, detail string) judge {
+// withValues reports every change at one level, with the old and the new value.
+func withValues(level Level, detail string) judge {
 	return func(s scope, before, after any) { s.show(level, detail, before, after) }
 }
 
-// hidden is shown for a field that may hold a secret.
-func hidden(level Level, detail string) judge {
+// withoutValues is withValues for a field whose value may be a secret, or adds nothing.
+func withoutValues(level Level, detail string) judge {
 	return func(s scope, _, _ any) { s.add(level, "%s", detail) }
 }
 
+// all runs several judges.
 func all(each ...judge) judge {
 	return func(s scope, before, after any) {
 		for _, judge := range each {
@@ -62,10 +64,10 @@ func toggle(on, off judge) judge {
 	}
 }
 
-// members judges a list whose order does not matter. Covers reports whether one
+// members judges a list whose order does not matter. covers reports whether one
 // member makes another redundant.
 func members(covers func(wide, narrow string) bool, added, removed judge) judge {
-	beyond := func(list, other any) (extra []string) {
+	uncovered := func(list, other any) (extra []string) {
 		for _, member := range as[[]string](list) {
 			if !slices.ContainsFunc(as[[]string](other), func(wide string) bool { return covers(wide, member) }) {
 				extra = append(extra, member)
@@ -74,10 +76,10 @@ func members(covers func(wide, narrow string) bool, added, removed judge) judge 
 		return extra
 	}
 	return func(s scope, before, after any) {
-		if extra := beyond(after, before); extra != nil {
+		if extra := uncovered(after, before); extra != nil {
 			added(s, nil, extra)
 		}
-		if extra := beyond(before, after); extra != nil {
+		if extra := uncovered(before, after); extra != nil {
 			removed(s, extra, nil)
 		}
 	}
@@ -106,13 +108,33 @@ func entries(added, removed, edited judge) judge {
 
 func eachEntry(j judge) judge { return entries(j, j, j) }
 
-// as reads a value whose type the file's format has checked, or that is absent.
+// pairUp matches old items with new ones and calls compare on each pair. It tries
+// the matchers in order, and returns the items that none of them paired.
+func pairUp[T any](before, after []T, compare func(old, now T), matchers ...func(old, now T) bool) (removed, added []T) {
+	removed, added = before, slices.Clone(after)
+	for _, matches := range matchers {
+		var unmatched []T
+		for _, old := range removed {
+			i := slices.IndexFunc(added, func(now T) bool { return matches(old, now) })
+			if i < 0 {
+				unmatched = append(unmatched, old)
+				continue
+			}
+			compare(old, added[i])
+			added = slices.Delete(added, i, i+1)
+		}
+		removed = unmatched
+	}
+	return removed, added
+}
+
+// as converts a value whose type the file's schema has checked. An absent value becomes the zero T.
 func as[T any](value any) T {
 	typed, _ := value.(T)
 	return typed
 }
 
-// group returns the settings under a key, which it makes if they are absent.
+// group returns the settings under a key, and creates them if they are absent.
 func group(parent settings, key string) settings {
 	if parent[key] == nil {
 		parent[key] = settings{}
@@ -128,7 +150,7 @@ func settingsOf[V any](m map[string]V) settings {
 	return out
 }
 
-// dropAnchors removes the top-level keys that the formats ignore.
+// dropAnchors removes the top-level x- keys, which only hold YAML anchors.
 func dropAnchors(file settings) {
 	for key := range file {
 		if strings.HasPrefix(key, "x-") {

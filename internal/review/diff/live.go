@@ -16,40 +16,42 @@ import (
 
 const (
 	listTimeout = time.Minute
-	// minSecret is the length below which a key could be an ordinary word.
-	minSecret = 12
+	// minRedactedKey is the shortest key that is removed from a list. A shorter one could be an ordinary word.
+	minRedactedKey = 12
 )
 
-// live asks an endpoint, which may be a stranger's, for its tools.
-func (r Reader) live(ctx context.Context, url string) (*Side, error) {
+// readLive fetches the tools of an endpoint, which may be untrusted.
+func (r Reader) readLive(ctx context.Context, url string) (*side, error) {
 	c, err := connect.NewClient(url, r.Client)
 	if err != nil {
 		return nil, err
 	}
-	c, caveats := r.guardKey(c)
+	c, caveats := r.dropUnsafeKey(c)
 	listing, err := r.list(ctx, c)
 	if err != nil {
 		return nil, errors.New(strings.Join(append([]string{err.Error()}, caveats...), "\n"))
 	}
-	side, err := listedSide("the endpoint", listing, caveats...)
+	result, err := listedSide("the endpoint", listing, caveats...)
 	if err == nil && c.HasKey() {
-		// The gateway shows a known caller only its own tools, and a stranger all or none.
+		// The gateway lists only the tools that a key may call. Without a key, it lists all or none.
 		all, _ := r.list(ctx, c.WithoutKey())
-		side.tools.withheld = slices.DeleteFunc(all.Tools, func(d review.Definition) bool {
-			return slices.ContainsFunc(listing.Tools, func(shown review.Definition) bool { return shown.Name == d.Name })
+		result.tools.unlisted = slices.DeleteFunc(all.Tools, func(d review.Definition) bool {
+			return slices.ContainsFunc(listing.Tools, func(listed review.Definition) bool { return listed.Name == d.Name })
 		})
 	}
-	return side, err
+	return result, err
 }
 
-// guardKey takes the key from a client that should not send it, and says what that means for the list.
-func (r Reader) guardKey(c *client.Client) (_ *client.Client, caveats []string) {
-	switch home, err := connect.ParseURL(r.KeyURL); {
+// dropUnsafeKey removes the key if it would go unencrypted or to another host.
+// The caveats say how the key affects the list.
+func (r Reader) dropUnsafeKey(c *client.Client) (_ *client.Client, caveats []string) {
+	keyURL, err := connect.ParseURL(r.KeyURL)
+	switch {
 	case !c.HasKey():
 		return c, nil
 	case c.ExposesKey():
 		return c.WithoutKey(), []string{"The key was not sent, since it would not be encrypted. To send it, write https:// in the URL."}
-	case err == nil && !strings.EqualFold(home.Host, c.URL().Host):
+	case err == nil && !strings.EqualFold(keyURL.Host, c.URL().Host):
 		return c.WithoutKey(), []string{"The key was not sent to a host other than KENWEA_MCP_URL's. To send it, unset that variable."}
 	}
 	return c, []string{"The endpoint was asked with a key, so it may have listed only that caller's tools."}
@@ -63,9 +65,9 @@ func (r Reader) list(ctx context.Context, c *client.Client) (review.Listing, err
 		return review.Listing{}, connect.Explain(c, err)
 	}
 	var tools []review.Definition
-	key, _ := connect.CleanKey(r.Client.Key) // New has checked it
+	key, _ := connect.CleanKey(r.Client.Key) // NewClient has checked it.
 	for _, raw := range listed {
-		if len(key) >= minSecret { // a server may echo it
+		if len(key) >= minRedactedKey { // A server may echo the key.
 			raw = bytes.ReplaceAll(raw, []byte(key), []byte("[the key]"))
 		}
 		tool, err := review.ReadDefinition(raw)

@@ -1,50 +1,52 @@
 package diff
 
 import (
+	"cmp"
 	"slices"
+	"strings"
 	"time"
 
 	"mcpgate/catalog"
 )
 
 var catalogJudges = judges{
-	"name":         reworded,
-	"instructions": reworded,
+	"name":         textChanged,
+	"instructions": textChanged,
 	"deduplicates": toggle(
-		hidden(Looser, "a write with an unknown outcome is now sent again"),
-		hidden(Breaking, "a write with an unknown outcome can no longer be retried")),
-	"envelope.result": shown(Breaking, "results now have another shape"),
+		withoutValues(Looser, "a write with an unknown outcome is now sent again"),
+		withoutValues(Breaking, "a write with an unknown outcome can no longer be retried")),
+	"envelope.result": withValues(Breaking, "results now have another shape"),
 	"identityArguments": entries(
-		shown(Breaking, "may now only name the caller"),
-		shown(Looser, "may now name anyone"),
+		withValues(Breaking, "may now only name the caller"),
+		withValues(Looser, "may now name anyone"),
 		expression("the caller's own value was edited")),
 }
 
-var otherRequest = shown(Review, "the upstream gets a different request")
+var requestChanged = withValues(Review, "the upstream gets a different request")
 
 var toolJudges = judges{
-	"route":  shown(Breaking, "now leads to another route"),
+	"route":  withValues(Breaking, "now leads to another route"),
 	"answer": expression("the result was edited"),
 
-	"query":        members(equal, otherRequest, otherRequest),
-	"headers":      eachEntry(otherRequest),
-	"rename":       eachEntry(otherRequest),
-	"styles":       eachEntry(otherRequest),
-	"defaults":     eachEntry(otherRequest),
-	"body":         otherRequest,
-	"bodyArgument": otherRequest,
-	"contentType":  otherRequest,
+	"query":        members(equal, requestChanged, requestChanged),
+	"headers":      eachEntry(requestChanged),
+	"rename":       eachEntry(requestChanged),
+	"styles":       eachEntry(requestChanged),
+	"defaults":     eachEntry(requestChanged),
+	"body":         requestChanged,
+	"bodyArgument": requestChanged,
+	"contentType":  requestChanged,
 	"synonyms": entries(
-		shown(Note, "was added"),
-		shown(Breaking, "is no longer understood"),
-		shown(Breaking, "now stands for another argument")),
+		withValues(Note, "was added"),
+		withValues(Breaking, "is no longer understood"),
+		withValues(Breaking, "now stands for another argument")),
 
-	"public": toggle(hidden(Looser, "no longer needs a key"), hidden(Breaking, "now needs a key")),
+	"public": toggle(withoutValues(Looser, "no longer needs a key"), withoutValues(Breaking, "now needs a key")),
 	"write": toggle(
-		hidden(Breaking, "is now a write, so a session alone is refused"),
-		hidden(Looser, "is no longer a write, so a session alone, or a key just revoked, may call it")),
-	"secretResult": toggle(hidden(Note, "stored results are now sealed"), hidden(Looser, "stored results are no longer sealed")),
-	"priority":     toggle(hidden(Review, "is now shed under load"), hidden(Note, "is no longer shed under load")),
+		withoutValues(Breaking, "is now a write, so a session alone is refused"),
+		withoutValues(Looser, "is no longer a write, so a session alone, or a key just revoked, may call it")),
+	"secretResult": toggle(withoutValues(Note, "stored results are now sealed"), withoutValues(Looser, "stored results are no longer sealed")),
+	"priority":     toggle(withoutValues(Review, "is now shed under load"), withoutValues(Note, "is no longer shed under load")),
 	"idempotency":  judgeIdempotency,
 	"timeout":      judgeTimeout,
 	"scopes":       judgeScopes,
@@ -52,12 +54,13 @@ var toolJudges = judges{
 	"access":       judgeRules,
 	"rules":        judgeRules,
 	"identityArguments": members(equal,
-		shown(Looser, "the tool now declares these, so they may name anyone"),
-		shown(Breaking, "the tool no longer declares these, so they may only name the caller")),
+		withValues(Looser, "the tool now declares these, so they may name anyone"),
+		withValues(Breaking, "the tool no longer declares these, so they may only name the caller")),
 }
 
-var judgeScopes = members(equal, shown(Breaking, "a token now needs more scopes"), shown(Looser, "a token needs fewer scopes"))
+var judgeScopes = members(equal, withValues(Breaking, "a token now needs more scopes"), withValues(Looser, "a token needs fewer scopes"))
 
+// expression judges a CEL expression, and ignores its formatting.
 func expression(detail string) judge {
 	return func(s scope, before, after any) {
 		if !catalog.SameExpression(as[string](before), as[string](after)) {
@@ -87,14 +90,14 @@ func judgeTimeout(s scope, before, after any) {
 	}
 }
 
-// within reports whether calls that keep to one rate always keep to another.
-// Rates are exact over every span, so 1/s is within 60/m, and 60/m is not within 1/s.
+// within reports whether calls that satisfy rate always satisfy other. A rate
+// applies to a sliding window, so 1/s is within 60/m, and 60/m is not within 1/s.
 func within(rate, other catalog.Rate) bool {
 	windows := int((other.Window-1)/rate.Window) + 1
 	return rate.Count <= other.Count/windows
 }
 
-// enforces reports whether calls that keep to some quotas keep to all of some others.
+// enforces reports whether calls that satisfy quotas always satisfy others.
 func enforces(quotas, others []catalog.Quota) bool {
 	for _, other := range others {
 		if !slices.ContainsFunc(quotas, func(q catalog.Quota) bool {
@@ -120,4 +123,57 @@ func judgeQuotas(s scope, before, after any) {
 	if !enforces(now, old) {
 		s.show(Looser, "allows calls that were over a quota", texts(old), texts(now))
 	}
+}
+
+// A rule is one of a tool's rules, or an access rule that it names.
+type rule struct {
+	name, require string
+	rest          settings
+}
+
+func readRule(name string, written any, defaultError string) rule {
+	fields := as[settings](written)
+	rest := settingsOf(fields)
+	rest["error"], rest["detail"] = cmp.Or(as[string](fields["error"]), defaultError), strings.TrimSpace(as[string](fields["detail"]))
+	delete(rest, "require")
+	return rule{name, strings.TrimSpace(as[string](fields["require"])), rest}
+}
+
+var ruleJudges = judges{"detail": textChanged, "error": withValues(Review, "a refusal has another name, which programs may branch on")}
+
+// ruleMatchers are the ways to recognize an old rule in a new one, the most reliable first.
+var ruleMatchers = []func(a, b rule) bool{
+	func(a, b rule) bool { return a.require == b.require },
+	func(a, b rule) bool { return catalog.SameExpression(a.require, b.require) },
+	func(a, b rule) bool { return a.name != "" && a.name == b.name },
+	func(a, b rule) bool { return a.rest["detail"] != "" && a.rest["detail"] == b.rest["detail"] },
+	func(rule, rule) bool { return true },
+}
+
+// judgeRules ignores order, because a call must satisfy every rule.
+func judgeRules(s scope, before, after any) {
+	compare := func(old, now rule) { s.about(old).compareRule(old, now) }
+	removed, added := pairUp(as[[]rule](before), as[[]rule](after), compare, ruleMatchers...)
+	for _, r := range removed {
+		s.about(r).show(Looser, "a rule no longer applies", r.require, nil)
+	}
+	for _, r := range added {
+		s.about(r).show(Breaking, "a new rule applies, and refuses the calls that fail it", nil, r.require)
+	}
+}
+
+func (s scope) about(r rule) scope {
+	if r.name == "" {
+		return s
+	}
+	return s.in(r.name)
+}
+
+func (s scope) compareRule(old, now rule) {
+	expression("a rule was edited")(s, old.require, now.require)
+	table := judges{}
+	for field, judge := range ruleJudges {
+		table[s.in(field).field] = judge
+	}
+	s.compare(table, unknownField, old.rest, now.rest)
 }

@@ -4,12 +4,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
-	"unicode/utf16"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/printable"
 	"mcpgate/internal/review"
 )
 
@@ -19,14 +18,14 @@ func (r *Report) JSON() string {
 	for _, level := range levels {
 		counts[level] = r.Count(level)
 	}
-	text, _ := json.Marshal(struct { // a finding holds only what was decoded, and plain values
+	text, _ := json.Marshal(struct { // A finding holds only values that can be encoded.
 		Counts map[Level]int `json:"counts"`
 		*Report
 	}{counts, r}, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
-	return Printable(string(text)) + "\n"
+	return escapeLines(string(text)) + "\n"
 }
 
-// String writes the report for people. A change that several tools share is told once.
+// String writes the report for people. A change that several tools share is printed once.
 func (r *Report) String() string {
 	var order []entry
 	tools := map[entry][]string{}
@@ -44,10 +43,11 @@ func (r *Report) String() string {
 	if len(lines) > 0 {
 		lines = append(lines, "")
 	}
-	lines = append(append(lines, r.Caveats...), r.summary())
+	lines = append(lines, r.Caveats...)
+	lines = append(lines, r.summary())
 	var out strings.Builder
 	for _, line := range lines {
-		out.WriteString(Printable(strings.ReplaceAll(line, "\n", `\n`)) + "\n")
+		out.WriteString(printable.Escape(strings.ReplaceAll(line, "\n", `\n`)) + "\n")
 	}
 	return out.String()
 }
@@ -70,7 +70,7 @@ func (e entry) lines(tools []string) []string {
 	return lines
 }
 
-// valueText is never cut short, since the end of a description can hide an instruction.
+// valueText never truncates, since the end of a description can hide an instruction.
 func valueText(value any) string {
 	if text, ok := value.(string); ok || value == nil {
 		return text
@@ -85,18 +85,11 @@ func (r *Report) summary() string {
 	return fmt.Sprintf("Breaking: %d. Looser: %d. Needing review: %d. Notes: %d.", r.Count(Breaking), r.Count(Looser), r.Count(Review), r.Count(Note))
 }
 
-// Printable escapes, as JSON would, whatever could steer a terminal or hide from
-// a reader. It keeps line breaks.
-func Printable(text string) string {
-	var out strings.Builder
-	for _, r := range text {
-		if r == '\n' || unicode.IsPrint(r) && !unicode.In(r, unicode.Variation_Selector, unicode.Other_Default_Ignorable_Code_Point) {
-			out.WriteRune(r)
-			continue
-		}
-		for _, unit := range utf16.AppendRune(nil, r) {
-			fmt.Fprintf(&out, `\u%04x`, unit)
-		}
+// escapeLines is [printable.Escape] for text of several lines.
+func escapeLines(text string) string {
+	lines := strings.Split(text, "\n")
+	for i, line := range lines {
+		lines[i] = printable.Escape(line)
 	}
-	return out.String()
+	return strings.Join(lines, "\n")
 }

@@ -10,54 +10,55 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 
+	"mcpgate/internal/bom"
 	"mcpgate/internal/review"
 	"mcpgate/mcpcore"
 )
 
-// Files that were joined keep a byte order mark each.
-var tidyText = strings.NewReplacer("\r\n\ufeff", "\n", "\r\n", "\n", "\n\ufeff", "\n", "}\ufeff", "}")
+// lineEndings normalizes CRLF, and removes the byte order marks inside files that were concatenated.
+var lineEndings = strings.NewReplacer("\r\n"+bom.Mark, "\n", "\r\n", "\n", "\n"+bom.Mark, "\n", "}"+bom.Mark, "}")
 
 func decodeText(data []byte) string {
-	data, _, _ = transform.Bytes(unicode.BOMOverride(transform.Nop), data) // bad text is reported when it is parsed
-	return strings.TrimSpace(tidyText.Replace(string(data)))
+	return strings.TrimSpace(lineEndings.Replace(string(bom.Decode(data))))
 }
 
-// No line of JSON starts as any of these do.
+// Neither pattern can match a line of JSON.
 var (
 	httpHead   = regexp.MustCompile(`(?m)^HTTP/\d.*\n(.+\n)*\n`)
 	eventField = regexp.MustCompile(`(?m)^(data:|(event|id|retry)?:.*)`)
 )
 
-// looksSaved tells JSON, in any of its wrappings, from YAML.
-func looksSaved(text string) bool {
-	inner := unwrap(text)
+// looksLikeJSON distinguishes a saved list from YAML.
+func looksLikeJSON(text string) bool {
+	inner := stripFraming(text)
 	return strings.HasPrefix(inner, "{") || strings.HasPrefix(inner, "[")
 }
 
-// unwrap drops the head that curl -i prints, and the framing of an event stream.
-func unwrap(text string) string {
+// stripFraming removes the headers that curl -i prints, and the framing of an event stream.
+func stripFraming(text string) string {
 	return strings.TrimSpace(eventField.ReplaceAllString(httpHead.ReplaceAllString(text, ""), ""))
 }
 
 // A savedList gathers the pages of a file.
 type savedList struct {
-	tools []review.Definition
-	// ended is set by a page that has no next one.
-	found, ended bool
+	tools   []review.Definition
+	hasPage bool
+	// hasLastPage is set by a page that has no nextCursor.
+	hasLastPage bool
 }
 
-// readSaved takes any run of JSON values. A saved response does not show its
-// request, so the list counts as complete if one of its pages is a last.
+// readSaved reads a sequence of JSON values. A saved response does not show its
+// request, so the list counts as complete if any page has no nextCursor.
 func readSaved(text string) (review.Listing, error) {
 	var list savedList
-	for in := jsontext.NewDecoder(strings.NewReader(unwrap(text))); ; {
+	in := jsontext.NewDecoder(strings.NewReader(stripFraming(text)))
+	for {
 		value, err := in.ReadValue()
 		if syntax, ok := errors.AsType[*jsontext.SyntacticError](err); ok {
 			return review.Listing{}, fmt.Errorf("this is not valid JSON (%w): save the tools/list again, with nothing else in the file", syntax.Err)
-		} else if errors.Is(err, io.EOF) {
+		}
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err := cmp.Or(err, list.add(value)); err != nil {
@@ -65,15 +66,15 @@ func readSaved(text string) (review.Listing, error) {
 		}
 	}
 	switch {
-	case !list.found:
+	case !list.hasPage:
 		return review.Listing{}, errors.New("this holds no list of tools: give a config, a catalog or a saved tools/list")
-	case !list.ended:
+	case !list.hasLastPage:
 		return review.NewListing(list.tools, review.Incomplete), nil
 	}
 	return review.NewListing(list.tools, review.Complete), nil
 }
 
-// add passes over the messages of a transcript that are not lists of tools.
+// add collects the tools in a value. It skips the other messages of a transcript.
 func (l *savedList) add(value jsontext.Value) error {
 	member := func(name string) jsontext.Value { return mcpcore.Select(value, []string{name}) }
 	var items []jsontext.Value
@@ -98,7 +99,7 @@ func (l *savedList) add(value jsontext.Value) error {
 }
 
 func (l *savedList) addPage(tools []jsontext.Value, next string) error {
-	l.found, l.ended = true, l.ended || next == ""
+	l.hasPage, l.hasLastPage = true, l.hasLastPage || next == ""
 	for _, raw := range tools {
 		tool, err := review.ReadDefinition(raw)
 		if err != nil {

@@ -17,7 +17,7 @@ const (
 func response(result string) string { return `{"jsonrpc":"2.0","id":1,"result":` + result + `}` }
 
 func compareSaved(before, after string) *Report {
-	return must(Compare(must(reader.parse("old", []byte(before))), must(reader.parse("new", []byte(after))), ""))
+	return must(compareSides(must(reader.parse("old", []byte(before))), must(reader.parse("new", []byte(after))), ""))
 }
 
 func TestListsAsPeopleSaveThem(t *testing.T) {
@@ -66,12 +66,12 @@ func TestListsThatCannotBeUsed(t *testing.T) {
 func TestAWiderResultBreaksCallers(t *testing.T) {
 	result := func(types string) string { return `[{"name":"a","outputSchema":{"type":` + types + `}}]` }
 	narrow, wide := result(`"string"`), result(`["string","null"]`)
-	if forth, back := compareSaved(narrow, wide), compareSaved(wide, narrow); levelsOf(forth) != "breaking" || levelsOf(back) != "note" {
-		t.Errorf("%s%s", forth, back)
+	if forward, backward := compareSaved(narrow, wide), compareSaved(wide, narrow); levelsOf(forward) != "breaking" || levelsOf(backward) != "note" {
+		t.Errorf("%s%s", forward, backward)
 	}
 }
 
-func TestAServersTextCannotSteerTheTerminal(t *testing.T) {
+func TestAServersTextIsEscaped(t *testing.T) {
 	const text = "a\x1b[2J\u009b\r\x7f\u202e\U000e0041\ufe0f\nNo changes."
 	quoted := string(must(json.Marshal(text)))
 	r := compareSaved("[]", `[{"name":`+quoted+`,"description":`+quoted+`}]`)
