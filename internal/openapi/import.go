@@ -42,11 +42,7 @@ func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, er
 	if about := prose(s.Title()+"\n\n"+scalar(s.root.Get("info").Get("description")), maxDescription); about != "" {
 		head = head.with("instructions", text(about))
 	}
-	out, err := encode(head.block())
-	if err != nil {
-		return nil, err
-	}
-	out = append(out, "tools:"...)
+	out := append(encode(head), "tools:"...)
 
 	r := &Result{Operations: len(s.operations), Filtered: len(s.operations) - len(selected)}
 	server := s.server(upstream)
@@ -87,11 +83,8 @@ func (t *tool) entry() ([]byte, error) {
 	if err := t.read(); err != nil {
 		return nil, err
 	}
-	written, err := encode(mapping{}.with("tools", sequence(t.render())).block())
-	if err != nil {
-		return nil, err
-	}
-	_, err = catalogfile.Load("", slices.Concat(written, []byte("name: trial\n")))
+	written := encode(mapping{}.with("tools", sequence(t.render())))
+	_, err := catalogfile.Load("", slices.Concat(written, []byte("name: trial\n")))
 	if mistakes, ok := errors.AsType[yamlfile.Mistakes](err); ok {
 		cause, _, _ := strings.Cut(mistakes[0].Message, "\\n")
 		return nil, errors.New("a catalog cannot hold it: " + cause)

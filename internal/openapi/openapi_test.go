@@ -217,7 +217,9 @@ func TestTextSurvives(t *testing.T) {
 }
 
 func FuzzText(f *testing.F) {
-	f.Add("a: 'b'\n  # c")
+	for _, seed := range []string{"a: 'b'\n  # c", "a\n\n b", "a \nb", "a<<", "1e999", "2026-07-28", "😀\x1b\u2028", "- a", "a?b, c"} {
+		f.Add(seed)
+	}
 	f.Fuzz(func(t *testing.T, text string) {
 		if text != "" && utf8.ValidString(text) {
 			textSurvives(t, text)

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"slices"
 	"strconv"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // A renderer writes a tool's schema in the keywords that every host reads.
@@ -17,15 +15,15 @@ type renderer struct {
 	defined []*form
 }
 
-func renderInput(input *form) *yaml.Node {
+func renderInput(input *form) *yamlNode {
 	r := renderer{uses: map[*form]int{}, names: map[*form]string{}}
 	r.count(input)
 	m := r.form(input)
 	var defs mapping
 	for i := 0; i < len(r.defined); i++ { // writing one may define more
-		defs = defs.with(r.names[r.defined[i]], r.form(r.defined[i]).fitted())
+		defs = defs.with(r.names[r.defined[i]], r.form(r.defined[i]).compact())
 	}
-	return m.with("$defs", defs.block()).fitted()
+	return m.with("$defs", defs.block()).compact()
 }
 
 func (r *renderer) count(f *form) {
@@ -48,7 +46,7 @@ func (r *renderer) define(f *form) string {
 	return r.names[f]
 }
 
-func (r *renderer) schema(s *schema) *yaml.Node {
+func (r *renderer) schema(s *schema) *yamlNode {
 	var m mapping
 	if r.uses[s.form] > 1 && (len(s.inner()) > 0 || len(s.enum) > 20) {
 		m = m.with("$ref", text("#/$defs/"+r.define(s.form)))
@@ -56,25 +54,25 @@ func (r *renderer) schema(s *schema) *yaml.Node {
 		m = r.form(s.form)
 	}
 	if s.nullable && !s.untyped() && !s.is("null") {
-		branches := []*yaml.Node{m.fitted()}
-		if len(m) == 2 && m[0].Value == "anyOf" {
-			branches = m[1].Content
+		branches := []*yamlNode{m.compact()}
+		if len(m) == 2 && m[0].text == "anyOf" {
+			branches = m[1].content
 		}
 		m = mapping{}.with("anyOf", anyOf(append(branches, ofType("null"))))
 	}
 	if description := prose(s.description, maxArgumentDescription); description != "" {
 		// After the type and before the rest, where a reader looks for it.
 		at := 0
-		if m[0].Value == "type" {
+		if m[0].text == "type" {
 			at = 2
 		}
 		m = slices.Insert(m, at, text("description"), text(description))
 	}
-	return m.fitted()
+	return m.compact()
 }
 
 func (r *renderer) form(f *form) (m mapping) {
-	var choices []*yaml.Node
+	var choices []*yamlNode
 	// A list of types, and a schema with no keyword, are more than some hosts can read.
 	types := f.types
 	if f.untyped() {
@@ -83,7 +81,7 @@ func (r *renderer) form(f *form) (m mapping) {
 	if len(types) == 1 {
 		m = m.with("type", text(types[0]))
 	} else if len(types) > 1 {
-		var branches []*yaml.Node
+		var branches []*yamlNode
 		for _, name := range types {
 			branches = append(branches, ofType(name))
 		}
@@ -108,7 +106,7 @@ func (r *renderer) form(f *form) (m mapping) {
 		m = m.with("items", r.schema(f.items))
 	}
 	for _, choice := range f.choices {
-		var branches []*yaml.Node
+		var branches []*yamlNode
 		for _, branch := range choice {
 			branches = append(branches, r.schema(branch))
 		}
@@ -118,11 +116,11 @@ func (r *renderer) form(f *form) (m mapping) {
 		return m.with("anyOf", choices[0])
 	}
 	for i, choice := range choices {
-		choices[i] = mapping{}.with("anyOf", choice).fitted()
+		choices[i] = mapping{}.with("anyOf", choice).compact()
 	}
 	return m.with("allOf", sequence(choices...))
 }
 
-func ofType(name string) *yaml.Node { return mapping{}.with("type", text(name)).flow() }
+func ofType(name string) *yamlNode { return mapping{}.with("type", text(name)).flow() }
 
-func anyOf(branches []*yaml.Node) *yaml.Node { return fitted(sequence(branches...)) }
+func anyOf(branches []*yamlNode) *yamlNode { return compact(sequence(branches...)) }

@@ -6,8 +6,6 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
-
-	"go.yaml.in/yaml/v3"
 )
 
 // A tool is an operation on its way into the catalog.
@@ -73,7 +71,7 @@ func (t *tool) writes() bool { return t.method != http.MethodGet && t.method != 
 // secretive matches the writes whose results are likely to hold a new credential.
 var secretive = regexp.MustCompile(`(?i)token|secret|password|credential|key|oauth|login|session`)
 
-func (t *tool) render() *yaml.Node {
+func (t *tool) render() *yamlNode {
 	input := &form{types: []string{"object"}, closed: true}
 	var query []string
 	var headers, rename, styles mapping
