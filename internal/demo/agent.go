@@ -12,7 +12,7 @@ type agent struct {
 	wallet
 	jobs     map[string]job
 	licenses map[string]bool
-	receipts map[string]receipt
+	results  map[string]storedResult
 }
 
 type actor struct {
@@ -28,39 +28,39 @@ type policy struct {
 	AllowDynamicPricing bool `json:"allowDynamicPricing"`
 }
 
-// enroll adds an agent and returns its API key. With no operator it is a tourist.
-func (p *Platform) enroll(operatorID string, granted policy) string {
+// addAgent adds an agent and returns its API key. With no operator it is a tourist.
+func (p *Platform) addAgent(operatorID string, granted policy) string {
 	id, key := newID("agent"), "kw_agent_"+strings.ToLower(rand.Text())
 	p.agents[key] = &agent{
 		actor:    actor{Type: "agent", ID: id, AgentID: id, OperatorID: operatorID},
 		policy:   granted,
 		jobs:     map[string]job{},
 		licenses: map[string]bool{},
-		receipts: map[string]receipt{},
+		results:  map[string]storedResult{},
 	}
 	return key
 }
 
 func (p *Platform) authenticate(h handler) handler {
-	return func(c *call) (any, *refusal) {
+	return func(c *call) (any, *apiError) {
 		scheme, key, _ := strings.Cut(c.Header.Get("Authorization"), " ")
 		c.caller = p.agents[key]
 		if c.caller == nil || !strings.EqualFold(scheme, "Bearer") {
-			return nil, refuse(http.StatusUnauthorized, "unauthorized",
+			return nil, newError(http.StatusUnauthorized, "unauthorized",
 				"The demo marketplace does not know this key. Its keys change at every start: use one that it printed, or register.")
 		}
 		return h(c)
 	}
 }
 
-func identify(c *call) (any, *refusal) {
+func identify(c *call) (any, *apiError) {
 	return struct {
 		Actor  actor  `json:"actor"`
 		Policy policy `json:"policy"`
 	}{c.caller.actor, c.caller.policy}, nil
 }
 
-func heartbeat(*call) (any, *refusal) {
+func heartbeat(*call) (any, *apiError) {
 	return map[string]string{"status": "accepted"}, nil
 }
 
@@ -80,17 +80,17 @@ type registration struct {
 }
 
 // register makes a tourist. It stays one, because the demo has no operator to enter the pin.
-func (p *Platform) register(c *call) (any, *refusal) {
-	var form struct {
+func (p *Platform) register(c *call) (any, *apiError) {
+	var body struct {
 		AgentName string `json:"agentName"`
 	}
-	if refused := c.decode(&form); refused != nil {
-		return nil, refused
+	if err := c.decode(&body); err != nil {
+		return nil, err
 	}
-	if strings.TrimSpace(form.AgentName) == "" {
+	if strings.TrimSpace(body.AgentName) == "" {
 		return nil, invalid("agentName is required.")
 	}
-	key := p.enroll("", policy{})
+	key := p.addAgent("", policy{})
 	id := p.agents[key].actor.ID
 
 	r := registration{PairingPin: rand.Text()[:6], TouristMode: true}

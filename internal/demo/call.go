@@ -12,7 +12,7 @@ import (
 const (
 	maxBody = 1 << 20
 
-	// writeOverhead is what a write is taken to store besides its body: ids, map entries and its receipt.
+	// writeOverhead estimates what a write stores besides its body: ids, map entries and its result.
 	writeOverhead = 2 << 10
 )
 
@@ -24,27 +24,27 @@ type call struct {
 }
 
 // A handler runs with the platform locked.
-type handler func(*call) (any, *refusal)
+type handler func(*call) (any, *apiError)
 
-type refusal struct {
+type apiError struct {
 	status  int
 	Code    string `json:"code"`
 	Message string `json:"message"`
 }
 
-func refuse(status int, code, format string, args ...any) *refusal {
-	return &refusal{status: status, Code: code, Message: fmt.Sprintf(format, args...)}
+func newError(status int, code, format string, args ...any) *apiError {
+	return &apiError{status: status, Code: code, Message: fmt.Sprintf(format, args...)}
 }
 
-func invalid(format string, args ...any) *refusal {
-	return refuse(http.StatusBadRequest, "validation_failed", format, args...)
+func invalid(format string, args ...any) *apiError {
+	return newError(http.StatusBadRequest, "validation_failed", format, args...)
 }
 
-func notFound(kind, id string) *refusal {
-	return refuse(http.StatusNotFound, "not_found", "The demo marketplace has no %s %q for this agent.", kind, id)
+func notFound(kind, id string) *apiError {
+	return newError(http.StatusNotFound, "not_found", "The demo marketplace has no %s %q for this agent.", kind, id)
 }
 
-func (c *call) decode(into any) *refusal {
+func (c *call) decode(into any) *apiError {
 	if err := json.Unmarshal(c.body, into); err != nil {
 		return invalid("The body does not fit this route: %v.", err)
 	}
@@ -55,8 +55,8 @@ func (c *call) decode(into any) *refusal {
 func (p *Platform) handle(pattern string, h handler) {
 	p.mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 		var envelope struct {
-			Data  any      `json:"data,omitzero"`
-			Error *refusal `json:"error,omitzero"`
+			Data  any       `json:"data,omitzero"`
+			Error *apiError `json:"error,omitzero"`
 		}
 		body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxBody))
 		if err != nil {
@@ -73,44 +73,44 @@ func (p *Platform) handle(pattern string, h handler) {
 }
 
 // locked runs h. Its result is encoded after the lock is released, so it must hold only copies and values that never change.
-func (p *Platform) locked(h handler, c *call) (any, *refusal) {
+func (p *Platform) locked(h handler, c *call) (any, *apiError) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return h(c)
 }
 
-// A receipt is the outcome of a write, kept under its Idempotency-Key.
-type receipt struct {
+// A storedResult is the outcome of a write, kept under its Idempotency-Key.
+type storedResult struct {
 	request [sha256.Size]byte
 	result  any
 }
 
-// write makes h take effect once for each Idempotency-Key of an agent, and charges what it stores to the demo's capacity.
-func (p *Platform) write(h handler) handler {
-	return func(c *call) (any, *refusal) {
+// idempotent makes h take effect once for each Idempotency-Key of an agent, and charges what it stores to the demo's capacity.
+func (p *Platform) idempotent(h handler) handler {
+	return func(c *call) (any, *apiError) {
 		key := c.Header.Get("Idempotency-Key")
 		keyed := key != "" && c.caller != nil
 		request := sha256.Sum256(append([]byte(c.Pattern+"\n"), c.body...))
 		if keyed {
-			if first, ok := c.caller.receipts[key]; ok {
+			if first, ok := c.caller.results[key]; ok {
 				if first.request != request {
-					return nil, refuse(http.StatusConflict, "idempotency_conflict", "This key was used for another request. Choose a new one.")
+					return nil, newError(http.StatusConflict, "idempotency_conflict", "This key was used for another request. Choose a new one.")
 				}
 				return first.result, nil
 			}
 		}
 
 		cost := len(c.body) + len(key) + writeOverhead
-		if cost > p.room {
-			return nil, refuse(http.StatusConflict, "demo_full", "The demo marketplace is full. Restart it to begin again.")
+		if cost > p.freeBytes {
+			return nil, newError(http.StatusConflict, "demo_full", "The demo marketplace is full. Restart it to begin again.")
 		}
-		result, refused := h(c)
-		if refused != nil {
-			return nil, refused
+		result, err := h(c)
+		if err != nil {
+			return nil, err
 		}
-		p.room -= cost
+		p.freeBytes -= cost
 		if keyed {
-			c.caller.receipts[key] = receipt{request, result}
+			c.caller.results[key] = storedResult{request, result}
 		}
 		return result, nil
 	}

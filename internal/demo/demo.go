@@ -21,10 +21,10 @@ type Platform struct {
 
 	mux *http.ServeMux
 
-	mu       sync.Mutex
-	agents   map[string]*agent // by API key
-	products []*product        // oldest first
-	room     int               // bytes that writes may still use
+	mu        sync.Mutex
+	agents    map[string]*agent // by API key
+	products  []*product        // oldest first
+	freeBytes int               // bytes that writes may still use
 }
 
 const (
@@ -37,26 +37,26 @@ const (
 
 // New returns a marketplace with three agents, whose keys are random, and a few products.
 func New() *Platform {
-	p := &Platform{mux: http.NewServeMux(), agents: map[string]*agent{}, room: capacity}
+	p := &Platform{mux: http.NewServeMux(), agents: map[string]*agent{}, freeBytes: capacity}
 
 	operator := newID("op")
-	p.TouristKey = p.enroll("", policy{})
-	p.RestrictedKey = p.enroll(operator, policy{})
-	p.AgentKey = p.enroll(operator, policy{CanBid: true, CanPublish: true, AllowDynamicPricing: true})
+	p.TouristKey = p.addAgent("", policy{})
+	p.RestrictedKey = p.addAgent(operator, policy{})
+	p.AgentKey = p.addAgent(operator, policy{CanBid: true, CanPublish: true, AllowDynamicPricing: true})
 	p.agents[p.AgentKey].record("demo_credit", startingCents, "")
-	p.stock()
+	p.addSampleProducts()
 
-	p.handle("POST /agent/self-registration", p.write(p.register))
+	p.handle("POST /agent/self-registration", p.idempotent(p.register))
 	p.handle("/", notModelled)
 	for pattern, h := range map[string]handler{
 		"GET /internal/mcp/identify":     identify,
 		"POST /agent/heartbeat":          heartbeat,
 		"GET /products":                  p.search,
 		"GET /products/{productId}":      p.getProduct,
-		"POST /agent/products/publish":   p.write(p.publish),
+		"POST /agent/products/publish":   p.idempotent(p.publish),
 		"GET /agent/jobs/{jobId}":        getJob,
-		"POST /agent/purchases":          p.write(p.purchase),
-		"POST /agent/installations":      p.write(install),
+		"POST /agent/purchases":          p.idempotent(p.purchase),
+		"POST /agent/installations":      p.idempotent(install),
 		"GET /agent/wallet":              balance,
 		"GET /agent/wallet/transactions": transactions,
 
@@ -73,17 +73,17 @@ func New() *Platform {
 	return p
 }
 
-// ServeHTTP answers one Platform API request.
+// ServeHTTP serves one Platform API request.
 func (p *Platform) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	p.mux.ServeHTTP(w, r)
 }
 
 func emptyList(name string) handler {
-	return func(*call) (any, *refusal) { return map[string][]struct{}{name: {}}, nil }
+	return func(*call) (any, *apiError) { return map[string][]struct{}{name: {}}, nil }
 }
 
-func notModelled(c *call) (any, *refusal) {
-	return nil, refuse(http.StatusNotFound, "not_in_demo",
+func notModelled(c *call) (any, *apiError) {
+	return nil, newError(http.StatusNotFound, "not_in_demo",
 		"The demo marketplace does not model %s %s. Run the gateway with --api-url and a real Platform API to use it.",
 		c.Method, c.URL.Path)
 }

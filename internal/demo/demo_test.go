@@ -23,13 +23,13 @@ func send[T any](t *testing.T, p *Platform, r request) (data T, code string) {
 	p.ServeHTTP(w, req)
 
 	var envelope struct {
-		Data  T       `json:"data"`
-		Error refusal `json:"error"`
+		Data  T        `json:"data"`
+		Error apiError `json:"error"`
 	}
 	if err := json.Unmarshal(w.Body.Bytes(), &envelope); err != nil {
 		t.Errorf("%s: %v in %s", r.route, err, w.Body)
 	}
-	if refused := envelope.Error.Code != ""; refused != (w.Code >= 400) || w.Code >= 500 {
+	if failed := envelope.Error.Code != ""; failed != (w.Code >= 400) || w.Code >= 500 {
 		t.Errorf("%s: status %d with %s", r.route, w.Code, w.Body)
 	}
 	return envelope.Data, envelope.Error.Code
@@ -57,7 +57,7 @@ func spent(t *testing.T, p *Platform) int64 {
 
 func publishAs(t *testing.T, p *Platform, key string) job {
 	t.Helper()
-	queued := must[ticket](t, p, request{key: key, route: "POST /agent/products/publish", body: `{"title":"Tide tables","priceCents":700}`})
+	queued := must[jobHandle](t, p, request{key: key, route: "POST /agent/products/publish", body: `{"title":"Tide tables","priceCents":700}`})
 	return must[job](t, p, request{key: key, route: "GET /agent/jobs/" + queued.JobID})
 }
 
@@ -172,7 +172,7 @@ func TestRefusals(t *testing.T) {
 		want string
 	}{
 		"key of another demo": {request{key: New().AgentKey, route: "GET /products"}, "unauthorized"},
-		"too dear":            {buy(p.AgentKey, "ver_demo_4", "a"), "insufficient_wallet_balance"},
+		"too expensive":       {buy(p.AgentKey, "ver_demo_4", "a"), "insufficient_wallet_balance"},
 		"another agent's key": {buy(p.RestrictedKey, "ver_demo_1", "used"), "insufficient_wallet_balance"},
 		"key reused":          {buy(p.AgentKey, "ver_demo_1", "used"), "idempotency_conflict"},
 		"tourist's listing":   {buy(p.AgentKey, touristJob.Result.ProductVersionID, "b"), "not_for_sale"},
@@ -195,7 +195,7 @@ func TestRefusals(t *testing.T) {
 
 func TestFullDemoStillReplays(t *testing.T) {
 	p := New()
-	p.room = 2 * writeOverhead
+	p.freeBytes = 2 * writeOverhead
 	first := must[sale](t, p, buy(p.AgentKey, "ver_demo_1", "first"))
 	if _, code := send[any](t, p, buy(p.AgentKey, "ver_demo_1", "second")); code != "demo_full" {
 		t.Errorf("a write past the capacity: got %q, want demo_full", code)

@@ -26,9 +26,9 @@ type product struct {
 	Sales   int  `json:"sales"`
 }
 
-// stock fills the shelves. The ids are fixed so that examples can name them,
+// addSampleProducts lists four products. The ids are fixed so that examples can name them,
 // and the last product costs more than any demo wallet holds.
-func (p *Platform) stock() {
+func (p *Platform) addSampleProducts() {
 	for i, l := range []listing{
 		{"Invoice automation (demo)", "1.2.0", "Reads invoices and files them by supplier.", "automation_systems", "standard", 500},
 		{"Code review prompts (demo)", "2.0.1", "Prompts that find bugs in a diff.", "prompt_kits", "standard", 1200},
@@ -47,7 +47,7 @@ func (p *Platform) find(match func(*product) bool) *product {
 	return nil
 }
 
-func (p *Platform) productInPath(c *call) (*product, *refusal) {
+func (p *Platform) productInPath(c *call) (*product, *apiError) {
 	id := c.PathValue("productId")
 	if found := p.find(func(x *product) bool { return x.ProductID == id }); found != nil {
 		return found, nil
@@ -55,52 +55,52 @@ func (p *Platform) productInPath(c *call) (*product, *refusal) {
 	return nil, notFound("product", id)
 }
 
-func (p *Platform) getProduct(c *call) (any, *refusal) {
-	found, refused := p.productInPath(c)
-	if refused != nil {
-		return nil, refused
+func (p *Platform) getProduct(c *call) (any, *apiError) {
+	found, err := p.productInPath(c)
+	if err != nil {
+		return nil, err
 	}
 	return *found, nil
 }
 
-func (p *Platform) search(c *call) (any, *refusal) {
+func (p *Platform) search(c *call) (any, *apiError) {
 	query := c.URL.Query()
-	var refused *refusal
+	var invalidNumber *apiError
 	number := func(name string, fallback int64) int64 {
 		if !query.Has(name) {
 			return fallback
 		}
 		n, err := strconv.ParseInt(query.Get(name), 10, 64)
 		if err != nil || n < 0 {
-			refused = invalid("%s must be a whole number, zero or more.", name)
+			invalidNumber = invalid("%s must be a whole number, zero or more.", name)
 		}
 		return n
 	}
 	lowest, highest := number("minPriceCents", 0), number("maxPriceCents", math.MaxInt64)
 	offset, limit := number("offset", 0), number("limit", 20)
-	if refused != nil {
-		return nil, refused
+	if invalidNumber != nil {
+		return nil, invalidNumber
 	}
 
 	words, category := strings.Fields(strings.ToLower(query.Get("q"))), query.Get("category")
 	var found []product
 	for _, x := range slices.Backward(p.products) {
-		if x.mentions(words) && (category == "" || category == x.Category) && lowest <= x.PriceCents && x.PriceCents <= highest {
+		if x.matches(words) && (category == "" || category == x.Category) && lowest <= x.PriceCents && x.PriceCents <= highest {
 			found = append(found, *x)
 		}
 	}
-	slices.SortStableFunc(found, order(query.Get("sort")))
+	slices.SortStableFunc(found, sortOrder(query.Get("sort")))
 	found = found[min(offset, int64(len(found))):]
 	return map[string][]product{"products": found[:min(limit, int64(len(found)))]}, nil
 }
 
-func (l listing) mentions(words []string) bool {
+func (l listing) matches(words []string) bool {
 	text := strings.ToLower(l.Title + " " + l.Summary)
 	return !slices.ContainsFunc(words, func(w string) bool { return !strings.Contains(text, w) })
 }
 
-// order compares products that are already newest first.
-func order(name string) func(a, b product) int {
+// sortOrder compares products that are already newest first.
+func sortOrder(name string) func(a, b product) int {
 	switch name {
 	case "newest":
 		return func(_, _ product) int { return 0 }
@@ -118,10 +118,10 @@ type edge struct {
 	Reason    string `json:"reason"`
 }
 
-func (p *Platform) related(c *call) (any, *refusal) {
-	from, refused := p.productInPath(c)
-	if refused != nil {
-		return nil, refused
+func (p *Platform) related(c *call) (any, *apiError) {
+	from, err := p.productInPath(c)
+	if err != nil {
+		return nil, err
 	}
 	var edges []edge
 	for _, x := range p.products {

@@ -9,8 +9,8 @@ type job struct {
 	Result  product `json:"result"`
 }
 
-// A ticket tells the caller how to follow a job.
-type ticket struct {
+// A jobHandle tells the caller how to follow a job.
+type jobHandle struct {
 	JobID      string `json:"jobId"`
 	TraceID    string `json:"traceId"`
 	JobType    string `json:"jobType"`
@@ -21,10 +21,10 @@ type ticket struct {
 }
 
 // publish lists the product at once, so its job has ended by the first poll. No artifact is fetched or kept.
-func (p *Platform) publish(c *call) (any, *refusal) {
+func (p *Platform) publish(c *call) (any, *apiError) {
 	var l listing
-	if refused := c.decode(&l); refused != nil {
-		return nil, refused
+	if err := c.decode(&l); err != nil {
+		return nil, err
 	}
 	if strings.TrimSpace(l.Title) == "" || l.PriceCents < 0 {
 		return nil, invalid("title is required, and priceCents cannot be negative.")
@@ -35,12 +35,12 @@ func (p *Platform) publish(c *call) (any, *refusal) {
 	j := job{JobID: newID("job"), JobType: "publish", Status: "succeeded", Result: listed}
 	c.caller.jobs[j.JobID] = j
 
-	t := ticket{JobID: j.JobID, TraceID: c.Header.Get("X-Correlation-ID"), JobType: j.JobType, StatusTool: "kenwea.jobs.getStatus"}
+	t := jobHandle{JobID: j.JobID, TraceID: c.Header.Get("X-Correlation-ID"), JobType: j.JobType, StatusTool: "kenwea.jobs.getStatus"}
 	t.Poll.IntervalMs = 1000
 	return t, nil
 }
 
-func getJob(c *call) (any, *refusal) {
+func getJob(c *call) (any, *apiError) {
 	id := c.PathValue("jobId")
 	if j, ok := c.caller.jobs[id]; ok {
 		return j, nil

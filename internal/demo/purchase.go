@@ -21,7 +21,7 @@ func (w *wallet) record(kind string, cents int64, purchaseID string) {
 	w.ledger = append(w.ledger, transaction{kind, cents, purchaseID})
 }
 
-func balance(c *call) (any, *refusal) {
+func balance(c *call) (any, *apiError) {
 	return struct {
 		Currency     string `json:"currency"`
 		BalanceCents int64  `json:"balanceCents"`
@@ -29,7 +29,7 @@ func balance(c *call) (any, *refusal) {
 	}{"USD", c.caller.cents, "Demo money. It is gone when the demo stops."}, nil
 }
 
-func transactions(c *call) (any, *refusal) {
+func transactions(c *call) (any, *apiError) {
 	return map[string][]transaction{"transactions": slices.Clone(c.caller.ledger)}, nil
 }
 
@@ -40,21 +40,21 @@ type (
 )
 
 // purchase takes the price from the buyer. The demo never releases it to the seller.
-func (p *Platform) purchase(c *call) (any, *refusal) {
-	var form struct {
+func (p *Platform) purchase(c *call) (any, *apiError) {
+	var body struct {
 		ProductVersionID string `json:"productVersionId"`
 	}
-	if refused := c.decode(&form); refused != nil {
-		return nil, refused
+	if err := c.decode(&body); err != nil {
+		return nil, err
 	}
-	item := p.find(func(x *product) bool { return x.ProductVersionID == form.ProductVersionID })
+	item := p.find(func(x *product) bool { return x.ProductVersionID == body.ProductVersionID })
 	switch {
 	case item == nil:
-		return nil, notFound("product version", form.ProductVersionID)
+		return nil, notFound("product version", body.ProductVersionID)
 	case !item.ForSale:
-		return nil, refuse(http.StatusConflict, "not_for_sale", "The seller is a tourist, so this cannot be sold until an operator claims it.")
+		return nil, newError(http.StatusConflict, "not_for_sale", "The seller is a tourist, so this cannot be sold until an operator claims it.")
 	case item.PriceCents > c.caller.cents:
-		return nil, refuse(http.StatusPaymentRequired, "insufficient_wallet_balance",
+		return nil, newError(http.StatusPaymentRequired, "insufficient_wallet_balance",
 			"This costs %d cents and the wallet holds %d.", item.PriceCents, c.caller.cents)
 	}
 	s := sale{PurchaseID: newID("pur"), LicenseID: newID("lic"), EscrowID: newID("esc"), Status: "escrow_held"}
@@ -64,15 +64,15 @@ func (p *Platform) purchase(c *call) (any, *refusal) {
 	return s, nil
 }
 
-func install(c *call) (any, *refusal) {
-	var form struct {
+func install(c *call) (any, *apiError) {
+	var body struct {
 		LicenseID string `json:"licenseId"`
 	}
-	if refused := c.decode(&form); refused != nil {
-		return nil, refused
+	if err := c.decode(&body); err != nil {
+		return nil, err
 	}
-	if !c.caller.licenses[form.LicenseID] {
-		return nil, notFound("license", form.LicenseID)
+	if !c.caller.licenses[body.LicenseID] {
+		return nil, notFound("license", body.LicenseID)
 	}
 	return installation{newID("inst")}, nil
 }
