@@ -25,7 +25,7 @@ test: .tools/envoy ## Run all tests, through Envoy too; TESTFLAGS adds flags
 	@echo "Redis for the tests: $$(command -v redis-server || echo 'the embedded one, as redis-server is not on PATH')"
 	go test $(TESTFLAGS) ./...
 
-bench: build .tools/envoy ## Measure the gateway beside three other ways; needs Linux, wrk and redis-server; ARGS adds flags
+bench: build .tools/envoy ## Measure the gateway beside three other ways to serve the tools; needs Linux, wrk and redis-server; ARGS adds flags
 	@command -v wrk >/dev/null && command -v redis-server >/dev/null || { echo "Install wrk and redis-server, then run make again." >&2; exit 1; }
 	go run ./e2e/bench $(ARGS)
 

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"crypto/rand"
 	_ "embed"
 	"errors"
@@ -15,12 +16,14 @@ import (
 
 	"github.com/prometheus/procfs"
 	"golang.org/x/sync/errgroup"
+
+	"mcpgate/internal/testkit"
 )
 
 //go:embed load.lua
 var script []byte
 
-// A sample is what one turn measured.
+// A sample is what one run measured.
 type sample struct {
 	calls, perSecond float64
 	p50, p95, p99    float64 // milliseconds
@@ -31,15 +34,15 @@ type sample struct {
 }
 
 // load runs wrk. One wrong reply is an error.
-func (a *arena) load(e *entrant, w workload, connections int, duration time.Duration) (s sample, _ error) {
-	file := filepath.Join(a.dir, "load.lua")
+func (b *testbed) load(ctx context.Context, in *instance, w workload, connections int, duration time.Duration) (s sample, _ error) {
+	file := filepath.Join(b.dir, "load.lua")
 	if err := os.WriteFile(file, script, 0o600); err != nil {
 		return s, err
 	}
-	first, active := e.nextCaller, min(callers, callersPerSecond*int(duration.Seconds()))
-	e.nextCaller += active
-	wrk := exec.CommandContext(a.ctx, "wrk", "--threads", "1", "--connections", fmt.Sprint(connections), "--duration", fmt.Sprint(int(duration.Seconds())),
-		"--timeout", "60", "--script", file, e.url, "--", w.body, w.mark(e.contestant), rand.Text(), fmt.Sprint(first), fmt.Sprint(active), fmt.Sprint(callers))
+	first, active := in.nextCaller, min(callers, callersPerSecond*int(duration.Seconds()))
+	in.nextCaller += active
+	wrk := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", fmt.Sprint(connections), "--duration", fmt.Sprint(int(duration.Seconds())),
+		"--timeout", "60", "--script", file, in.url, "--", w.body, w.marker(in.variant), rand.Text(), fmt.Sprint(first), fmt.Sprint(active), fmt.Sprint(callers))
 	out, err := wrk.CombinedOutput()
 	if err != nil {
 		return s, fmt.Errorf("%w %s", err, out)
@@ -54,23 +57,24 @@ func (a *arena) load(e *entrant, w workload, connections int, duration time.Dura
 	return s, nil
 }
 
-// turn is load, with what it cost each process.
-func (a *arena) turn(e *entrant, w workload, connections int) (sample, error) {
-	pids := []int{e.envoy, e.server, a.redisPID, a.upstreamPID}
+// measure is load, and also reports the CPU and memory that each process used.
+func (b *testbed) measure(ctx context.Context, in *instance, w workload, connections int) (sample, error) {
+	pids := []int{in.envoy, in.server, b.redisPID, b.upstreamPID}
 	before, beforeErr := usage(pids)
-	s, loadErr := a.load(e, w, connections, e.turn)
+	s, loadErr := b.load(ctx, in, w, connections, in.runLength)
 	after, err := usage(pids)
-	if err = errors.Join(beforeErr, loadErr, err); err != nil {
+	if err := errors.Join(beforeErr, loadErr, err); err != nil {
 		return s, err
 	}
-	if s.calls < 2*float64(connections) { // too much of the work would be in calls that never ended
-		if e.turn *= 3; e.turn > 5*time.Minute {
-			return s, errors.New("it hardly answers")
+	if s.calls < 2*float64(connections) { // Too much of the work was for unfinished calls, so repeat with a longer run.
+		in.runLength *= 3
+		if in.runLength > 5*time.Minute {
+			return s, errors.New("it completes almost no calls")
 		}
-		if err := a.awaitQuiet(pids); err != nil {
+		if err := awaitIdle(ctx, pids); err != nil {
 			return s, err
 		}
-		return a.turn(e, w, connections)
+		return b.measure(ctx, in, w, connections)
 	}
 	cost := make([]float64, len(pids))
 	for i := range pids {
@@ -79,28 +83,35 @@ func (a *arena) turn(e *entrant, w workload, connections int) (sample, error) {
 	}
 	s.envoyCPU, s.serverCPU, s.redisCPU, s.envoyMiB, s.serverMiB = cost[0], cost[1], cost[2], after[0].peakMiB, after[1].peakMiB
 	s.ownMiB = after[1].ownMiB
-	return s, a.awaitQuiet(pids)
+	return s, awaitIdle(ctx, pids)
 }
 
-// awaitQuiet keeps the calls that wrk hung up on out of the next turn.
-func (a *arena) awaitQuiet(pids []int) error {
-	for last := -1.0; ; time.Sleep(100 * time.Millisecond) {
-		all, err := usage(pids)
-		now := 0.0
+// awaitIdle waits until the processes stop using CPU, so that the calls that wrk
+// abandoned are not charged to the next run.
+func awaitIdle(ctx context.Context, pids []int) error {
+	var usageErr error
+	last := -1.0
+	err := testkit.Poll(ctx, func() bool {
+		var all []resources
+		all, usageErr = usage(pids)
+		seconds := 0.0
 		for _, one := range all {
-			now += one.seconds
+			seconds += one.seconds
 		}
-		if err != nil || now-last < 0.025 {
-			return err
+		if usageErr != nil || seconds-last < 0.025 {
+			return true
 		}
-		last = now
-	}
+		last = seconds
+		time.Sleep(100 * time.Millisecond) // The kernel counts CPU time in steps of 10 ms.
+		return false
+	})
+	return errors.Join(err, usageErr)
 }
 
-type used struct{ seconds, peakMiB, ownMiB float64 }
+type resources struct{ seconds, peakMiB, ownMiB float64 }
 
-func usage(pids []int) ([]used, error) {
-	all := make([]used, len(pids))
+func usage(pids []int) ([]resources, error) {
+	all := make([]resources, len(pids))
 	for i, pid := range pids {
 		if pid == 0 {
 			continue
@@ -111,30 +122,30 @@ func usage(pids []int) ([]used, error) {
 		}
 		stat, statErr := process.Stat()
 		status, err := process.NewStatus()
-		if err = errors.Join(statErr, err); err != nil {
+		if err := errors.Join(statErr, err); err != nil {
 			return nil, err
 		}
-		all[i] = used{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), float64(status.RssAnon) / (1 << 20)}
+		all[i] = resources{stat.CPUTime(), float64(status.VmHWM) / (1 << 20), float64(status.RssAnon) / (1 << 20)}
 	}
 	return all, nil
 }
 
 const profileTime = 10 * time.Second
 
-func (a *arena) profile(e *entrant, w workload, connections int) error {
+func (b *testbed) profile(ctx context.Context, in *instance, w workload, connections int) error {
 	var both errgroup.Group
 	both.Go(func() error {
-		_, err := a.load(e, w, connections, profileTime)
+		_, err := b.load(ctx, in, w, connections, profileTime)
 		return err
 	})
 	both.Go(func() error {
-		response, err := http.Get(fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", e.ops, profileTime.Seconds()))
+		response, err := http.Get(fmt.Sprintf("%s/debug/pprof/profile?seconds=%.0f", in.ops, profileTime.Seconds()))
 		if err != nil {
 			return err
 		}
 		defer response.Body.Close()
 		profile, err := io.ReadAll(response.Body)
-		return errors.Join(err, os.MkdirAll(a.profiles, 0o750), os.WriteFile(filepath.Join(a.profiles, fmt.Sprintf("%s-%d.pprof", w, connections)), profile, 0o600))
+		return errors.Join(err, os.MkdirAll(b.profiles, 0o750), os.WriteFile(filepath.Join(b.profiles, fmt.Sprintf("%s-%d.pprof", w, connections)), profile, 0o600))
 	})
 	return both.Wait()
 }

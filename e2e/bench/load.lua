@@ -1,12 +1,12 @@
--- wrk's script. Its arguments: the body, text that a right reply holds, a prefix that
+-- wrk's script. Its arguments: the body, text that a correct reply contains, a prefix that
 -- no other run has, the first caller, how many take part, and how many there are.
-local template, mark, prefix, first, active, callers
+local template, marker, prefix, first, active, callers
 local sent, threads = 0, {}
 wrong, example = 0, ''
 
 function setup(thread) table.insert(threads, thread) end
 
-function init(args) template, mark, prefix, first, active, callers = unpack(args, 1, 6) end
+function init(args) template, marker, prefix, first, active, callers = unpack(args, 1, 6) end
 
 function request()
   sent = sent + 1
@@ -23,7 +23,7 @@ end
 -- Only the ends of a large reply are searched, or wrk would be what is measured.
 function response(status, _, body)
   local ends = #body < 65536 and body or body:sub(1, 512) .. body:sub(-512)
-  if status ~= 200 or ends:find('"isError":true', 1, true) or not ends:find(mark, 1, true) then
+  if status ~= 200 or ends:find('"isError":true', 1, true) or not ends:find(marker, 1, true) then
     wrong, example = wrong + 1, status .. ' ' .. body:sub(1, 400)
   end
 end

@@ -1,7 +1,7 @@
-// Command bench measures what mcpgate's gates cost, beside three other ways to
+// Command bench measures what mcpgate's checks cost, beside three other ways to
 // serve the same tools. docs/performance.md has the method and the results.
 //
-// The upstream and two of the contestants are this program again, run with a role.
+// The upstream and two of the variants are this program again, run with a role.
 package main
 
 import (
@@ -20,7 +20,7 @@ import (
 
 type settings struct {
 	mcpgate, envoy, profiles string
-	contestants, workloads   []string
+	variants, workloads      []string
 	connections              []int
 	rounds                   int
 	duration                 time.Duration
@@ -30,12 +30,12 @@ func main() {
 	var s settings
 	pflag.StringVar(&s.mcpgate, "mcpgate", "bin/mcpgate", "the `binary` to measure")
 	pflag.StringVar(&s.envoy, "envoy", ".tools/envoy", "Envoy's `binary`")
-	pflag.StringSliceVar(&s.contestants, "contestants", names(contestants), "whom to measure")
+	pflag.StringSliceVar(&s.variants, "contestants", names(variants), "which variants to measure")
 	pflag.StringSliceVar(&s.workloads, "workloads", names(workloads), "what to send")
 	pflag.IntSliceVar(&s.connections, "connections", []int{1, 32, 200}, "numbers of connections")
-	pflag.IntVar(&s.rounds, "rounds", 9, "turns for each contestant; a slow load may get as few as three")
-	pflag.DurationVar(&s.duration, "duration", time.Second, "least length of a turn, in whole seconds")
-	pflag.StringVar(&s.profiles, "profiles", "", "`folder` for a CPU profile of mcpgate under each load, from an extra turn")
+	pflag.IntVar(&s.rounds, "rounds", 9, "runs for each variant; a slow load may get as few as three")
+	pflag.DurationVar(&s.duration, "duration", time.Second, "least length of a run, in whole seconds")
+	pflag.StringVar(&s.profiles, "profiles", "", "`folder` for a CPU profile of mcpgate under each load, from an extra run")
 	role, upstream := pflag.String("role", "", ""), pflag.String("upstream", "", "")
 	_, _ = pflag.CommandLine.MarkHidden("role"), pflag.CommandLine.MarkHidden("upstream")
 	pflag.Parse()
@@ -44,7 +44,7 @@ func main() {
 	if *role == "" {
 		err = s.run()
 	} else {
-		err = play(*role, *upstream)
+		err = serveRole(*role, *upstream)
 	}
 	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
@@ -52,21 +52,21 @@ func main() {
 	}
 }
 
-// play serves a role on the listener that the driver hands down.
-func play(role, upstream string) error {
+// serveRole serves a role on the listener that the parent process passed in.
+func serveRole(role, upstream string) error {
 	l, err := net.FileListener(os.NewFile(3, "listener"))
 	if err != nil {
 		return err
 	}
-	return map[string]func(net.Listener, string) error{"upstream": serveUpstream, "floor": serveFloor, "sdk": serveSDK}[role](l, upstream)
+	return map[string]func(net.Listener, string) error{"upstream": serveUpstream, "floor": serveMinimal, "sdk": serveSDK}[role](l, upstream)
 }
 
 func (s settings) run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
-	field, fieldErr := pick(contestants, s.contestants)
+	chosen, variantErr := pick(variants, s.variants)
 	loads, loadErr := pick(workloads, s.workloads)
-	if err := errors.Join(fieldErr, loadErr); err != nil {
+	if err := errors.Join(variantErr, loadErr); err != nil {
 		return err
 	}
 	if s.rounds < 1 || s.duration < time.Second {
@@ -76,7 +76,7 @@ func (s settings) run() error {
 	all := results{}
 	for _, w := range loads {
 		for _, connections := range s.connections {
-			if err := s.heat(ctx, field, w, connections, all); err != nil {
+			if err := s.compare(ctx, chosen, w, connections, all); err != nil {
 				return fmt.Errorf("%s at %d connections: %w", w, connections, err)
 			}
 		}
@@ -85,35 +85,44 @@ func (s settings) run() error {
 	return nil
 }
 
-// heat measures one load on fresh processes, so that no peak of memory is left
-// from another. Turns are short, so that a slow spell of the host falls on all contestants.
-func (s settings) heat(ctx context.Context, field []contestant, w workload, connections int, all results) error {
-	a, err := newArena(ctx, s)
-	if err != nil {
+// compare measures every variant under one load. It uses fresh processes, so that
+// no memory peak is left from another load. The variants alternate in short runs,
+// so that a slow period of the host affects them all.
+func (s settings) compare(ctx context.Context, chosen []variant, w workload, connections int, all results) error {
+	b := &testbed{settings: s}
+	defer b.close()
+	if err := b.startBackends(ctx); err != nil {
 		return err
 	}
-	defer a.close()
-	entrants := make([]*entrant, len(field))
-	for i, c := range field {
-		if entrants[i], err = a.enter(c, w); err != nil {
-			return fmt.Errorf("%s: %w", c, err)
+	var instances []*instance
+	for _, v := range chosen {
+		in, err := b.startInstance(ctx, v, w)
+		if err != nil {
+			return fmt.Errorf("%s: %w", v, err)
 		}
+		instances = append(instances, in)
 	}
-	turns := make([][]sample, len(field))
-	for round, began := 0, time.Now(); round < s.rounds && (round < 3 || time.Since(began) < s.duration*time.Duration(5*s.rounds)); round++ {
-		for n := range field {
-			i := (n + round) % len(field)
-			turn, err := a.turn(entrants[i], w, connections)
+
+	runs := make([][]sample, len(instances))
+	deadline := time.Now().Add(s.duration * time.Duration(5*s.rounds))
+	for round := range s.rounds {
+		if round >= 3 && time.Now().After(deadline) {
+			break
+		}
+		for n := range instances {
+			i := (n + round) % len(instances)
+			run, err := b.measure(ctx, instances[i], w, connections)
 			if err != nil {
-				return fmt.Errorf("%s: %w", field[i], err)
+				return fmt.Errorf("%s: %w", instances[i], err)
 			}
-			turns[i] = append(turns[i], turn)
+			runs[i] = append(runs[i], run)
 		}
 	}
-	for i, e := range entrants {
-		all.add(cell{w.name, connections, e.name}, turns[i])
-		if s.profiles != "" && e.ops != "" {
-			err = a.profile(e, w, connections)
+	var err error
+	for i, in := range instances {
+		all.add(cell{w.name, connections, in.name}, runs[i])
+		if s.profiles != "" && in.ops != "" {
+			err = b.profile(ctx, in, w, connections)
 		}
 	}
 	return err

@@ -25,24 +25,24 @@ var kenwea = sync.OnceValue(func() *catalogfile.File {
 	return c
 })
 
-// floor is the least that an ext_proc service can do: it rewrites the request
-// and wraps the answer. It has mcpgate's transport and renders replies as
-// mcpgate does, so that the two differ by the gates alone.
-type floor struct {
+// A minimalProcessor is the variant "floor", the least that an ext_proc service
+// can do: it rewrites the request and wraps the response. It has mcpgate's transport
+// and renders replies as mcpgate does, so that the two differ only by the checks.
+type minimalProcessor struct {
 	extprocv3.UnimplementedExternalProcessorServer
 	definitions []jsontext.Value
 }
 
-func serveFloor(l net.Listener, _ string) error {
-	f, server := &floor{}, extproc.NewTransport()
+func serveMinimal(l net.Listener, _ string) error {
+	p, server := &minimalProcessor{}, extproc.NewTransport()
 	for _, tool := range kenwea().Tools {
-		f.definitions = append(f.definitions, tool.Definition(false))
+		p.definitions = append(p.definitions, tool.Definition(false))
 	}
-	extprocv3.RegisterExternalProcessorServer(server, f)
+	extprocv3.RegisterExternalProcessorServer(server, p)
 	return server.Serve(l)
 }
 
-func (f *floor) Process(envoy extprocv3.ExternalProcessor_ProcessServer) error {
+func (p *minimalProcessor) Process(envoy extprocv3.ExternalProcessor_ProcessServer) error {
 	replier := mcpcore.Replier{Version: mcpcore.V20251125}
 	for done := false; !done; {
 		m, err := envoy.Recv()
@@ -65,7 +65,7 @@ func (f *floor) Process(envoy extprocv3.ExternalProcessor_ProcessServer) error {
 				break
 			}
 			reply.Response, done = &extprocv3.ProcessingResponse_ImmediateResponse{ImmediateResponse: &extprocv3.ImmediateResponse{
-				Status: &typev3.HttpStatus{Code: http.StatusOK}, Headers: set("content-type", "application/json"), Body: replier.Tools(f.definitions, "").Body,
+				Status: &typev3.HttpStatus{Code: http.StatusOK}, Headers: set("content-type", "application/json"), Body: replier.Tools(p.definitions, "").Body,
 			}}, true
 		}
 		if err := envoy.Send(&reply); err != nil {

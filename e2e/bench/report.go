@@ -8,13 +8,13 @@ import (
 type cell struct {
 	workload    string
 	connections int
-	contestant  string
+	variant     string
 }
 
-// results holds each cell's turns.
+// results holds each cell's runs.
 type results map[cell][]sample
 
-type figure func(sample) float64
+type metric func(sample) float64
 
 func throughput(s sample) float64 { return s.perSecond }
 func p50(s sample) float64        { return s.p50 }
@@ -22,9 +22,9 @@ func p99(s sample) float64        { return s.p99 }
 func allCPU(s sample) float64     { return s.allCPU }
 func serverMiB(s sample) float64  { return s.serverMiB }
 
-func each(turns []sample, of figure) (values []float64) {
-	for _, turn := range turns {
-		values = append(values, of(turn))
+func each(runs []sample, of metric) (values []float64) {
+	for _, run := range runs {
+		values = append(values, of(run))
 	}
 	return values
 }
@@ -35,23 +35,23 @@ func median(values []float64) float64 {
 }
 
 func printHeading() {
-	fmt.Println("| Workload | Connections | Contestant | Calls/s | p50 ms | p95 ms | p99 ms | CPU µs: all | Envoy | server | Redis | Peak MiB: Envoy | server | its own |")
+	fmt.Println("| Workload | Connections | Variant | Calls/s | p50 ms | p95 ms | p99 ms | CPU µs: all | Envoy | server | Redis | Peak MiB: Envoy | server | its own |")
 	fmt.Println("|---|--:|---|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|--:|")
 }
 
-func (r results) add(c cell, turns []sample) {
-	r[c] = turns
-	mid, last := func(of figure) float64 { return median(each(turns, of)) }, turns[len(turns)-1]
-	fmt.Printf("| %s | %d | %s | %.0f | %.2f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", c.workload, c.connections, c.contestant,
+func (r results) add(c cell, runs []sample) {
+	r[c] = runs
+	mid, last := func(of metric) float64 { return median(each(runs, of)) }, runs[len(runs)-1]
+	fmt.Printf("| %s | %d | %s | %.0f | %.2f | %.2f | %.2f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f | %.0f |\n", c.workload, c.connections, c.variant,
 		mid(throughput), mid(p50), mid(func(s sample) float64 { return s.p95 }), mid(p99), mid(allCPU),
 		mid(func(s sample) float64 { return s.envoyCPU }), mid(func(s sample) float64 { return s.serverCPU }), mid(func(s sample) float64 { return s.redisCPU }),
-		last.envoyMiB, last.serverMiB, slices.Max(each(turns, func(s sample) float64 { return s.ownMiB })))
+		last.envoyMiB, last.serverMiB, slices.Max(each(runs, func(s sample) float64 { return s.ownMiB })))
 }
 
-// A target bounds one of mcpgate's figures, alone or as a ratio to another cell's.
+// A target bounds one of mcpgate's metrics, alone or as a ratio to another cell's.
 type target struct {
 	what    string
-	of      figure
+	of      metric
 	cell    cell
 	against cell
 	atLeast bool
@@ -65,7 +65,7 @@ func targets() []target {
 		{"New writes, to the floor", throughput, ours("write", 32), cell{"write", 32, "floor"}, true, 0.65},
 		{"Lists, to reads", throughput, ours("list", 32), ours("read", 32), true, 1},
 		{"Replays, to reads", throughput, ours("replay", 32), ours("read", 32), true, 1},
-		{"CPU of a 1 MB answer, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},
+		{"CPU of a 1 MB response, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},
 		{"p50 of reads at 1 connection, to the floor", p50, ours("read", 1), cell{"read", 1, "floor"}, false, 1.2},
 		{"p99 of reads at 200 connections, to the floor", p99, ours("read", 200), cell{"read", 200, "floor"}, false, 1.5},
 		{"The processor's MiB, reads at 200 connections", serverMiB, ours("read", 200), cell{}, false, 64},
@@ -91,6 +91,10 @@ func (r results) printTargets() {
 		if t.atLeast {
 			sign, met = "≥", measured >= t.bound
 		}
-		fmt.Printf("| %s | %s %g | %.2f | %s |\n", t.what, sign, t.bound, measured, map[bool]string{true: "met", false: "missed"}[met])
+		verdict := "missed"
+		if met {
+			verdict = "met"
+		}
+		fmt.Printf("| %s | %s %g | %.2f | %s |\n", t.what, sign, t.bound, measured, verdict)
 	}
 }

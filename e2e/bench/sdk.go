@@ -11,6 +11,8 @@ import (
 	"net/url"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"mcpgate/internal/testkit/fake"
 )
 
 // serveSDK is what a team would write instead: a stateless server on the
@@ -35,7 +37,7 @@ type platform struct {
 
 func (p platform) callTool(ctx context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 	key := r.Extra.Header.Get("Authorization")
-	if _, err := p.ask(ctx, http.MethodGet, "/internal/mcp/identify", key, nil); err != nil {
+	if _, err := p.send(ctx, http.MethodGet, fake.IdentifyPath, key, nil); err != nil {
 		return nil, err
 	}
 	method, target, body := http.MethodPost, "/agent/purchases", r.Params.Arguments
@@ -46,11 +48,11 @@ func (p platform) callTool(ctx context.Context, r *mcp.CallToolRequest) (*mcp.Ca
 		}
 		method, target, body = http.MethodGet, "/products?q="+url.QueryEscape(arguments.Q), nil
 	}
-	data, err := p.ask(ctx, method, target, key, body)
+	data, err := p.send(ctx, method, target, key, body)
 	return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: string(data)}}, StructuredContent: data}, err
 }
 
-func (p platform) ask(ctx context.Context, method, target, key string, body []byte) (json.RawMessage, error) {
+func (p platform) send(ctx context.Context, method, target, key string, body []byte) (json.RawMessage, error) {
 	request, err := http.NewRequestWithContext(ctx, method, p.url+target, bytes.NewReader(body))
 	if err != nil {
 		return nil, err
@@ -65,7 +67,7 @@ func (p platform) ask(ctx context.Context, method, target, key string, body []by
 	if err != nil || response.StatusCode != http.StatusOK {
 		return nil, fmt.Errorf("%s: %s", target, response.Status)
 	}
-	var answer struct{ Data json.RawMessage }
-	err = json.Unmarshal(text, &answer)
-	return answer.Data, err
+	var envelope struct{ Data json.RawMessage }
+	err = json.Unmarshal(text, &envelope)
+	return envelope.Data, err
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -10,119 +9,116 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
-	"strings"
 	"time"
 
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit"
 )
 
 const anyPort = "127.0.0.1:0"
 
-// An arena is the processes of one heat: the upstream, Redis and the entrants.
-type arena struct {
+// A testbed is the processes for one workload at one number of connections: the
+// upstream, Redis, and an instance of each variant.
+type testbed struct {
 	settings
-	ctx                   context.Context
 	dir, redis            string
 	upstream              net.Addr
 	upstreamPID, redisPID int
 	cleanups              []func()
 }
 
-func newArena(ctx context.Context, s settings) (_ *arena, err error) {
-	a := &arena{settings: s, ctx: ctx}
-	if a.dir, err = os.MkdirTemp("", "mcpgate-bench-"); err != nil {
-		return nil, err
-	}
-	a.cleanups = append(a.cleanups, func() { _ = os.RemoveAll(a.dir) })
-	if a.redis, err = freePort(); err == nil {
-		// Persistent, as docs/redis.md asks of production.
-		a.redisPID, err = a.start(a.redis, exec.Command("redis-server", "--bind", "127.0.0.1", "--port", strings.TrimPrefix(a.redis, "127.0.0.1:"),
-			"--dir", a.dir, "--save", "", "--appendonly", "yes"))
-	}
-	if err == nil {
-		a.upstream, a.upstreamPID, err = a.play("upstream", "tcp", anyPort)
-	}
+// startBackends starts Redis and the upstream. Call close even if it fails.
+func (b *testbed) startBackends(ctx context.Context) error {
+	dir, err := os.MkdirTemp("", "mcpgate-bench-")
 	if err != nil {
-		a.close()
+		return err
 	}
-	return a, err
+	b.cleanups = append(b.cleanups, func() { _ = os.RemoveAll(dir) })
+	b.dir, b.redis = dir, testkit.FreeAddress()
+
+	// Redis is persistent, as docs/redis.md asks of production.
+	host, port, _ := net.SplitHostPort(b.redis)
+	b.redisPID, err = b.start(ctx, b.redis, exec.Command("redis-server", "--bind", host, "--port", port, "--dir", dir, "--save", "", "--appendonly", "yes"))
+	if err != nil {
+		return err
+	}
+	b.upstream, b.upstreamPID, err = b.startRole(ctx, "upstream", "tcp", anyPort)
+	return err
 }
 
-func (a *arena) close() {
-	for _, cleanup := range slices.Backward(a.cleanups) {
+func (b *testbed) close() {
+	for _, cleanup := range slices.Backward(b.cleanups) {
 		cleanup()
 	}
 }
 
-// enter starts a contestant behind Envoy, and checks its answers. Every caller
-// of a replay makes its first call here.
-func (a *arena) enter(c contestant, w workload) (*entrant, error) {
-	base := filepath.Join(a.dir, c.name)
-	e := &entrant{contestant: c, turn: a.duration, socket: base + ".grpc", admin: base + ".admin"}
-	config, err := c.start(a, e)
-	if err = errors.Join(err, os.WriteFile(base+".yaml", config, 0o600)); err != nil {
-		return nil, err
-	}
-	proxy, err := envoy.Command{Binary: a.envoy, ConfigFile: base + ".yaml", AdminSocket: e.admin, Log: slog.New(slog.DiscardHandler)}.Start(a.ctx)
+// startInstance starts a variant behind Envoy, checks its responses and warms it up.
+func (b *testbed) startInstance(ctx context.Context, v variant, w workload) (*instance, error) {
+	base := filepath.Join(b.dir, v.name)
+	in := &instance{variant: v, runLength: b.duration, socket: base + ".grpc", admin: base + ".admin"}
+	config, err := v.start(ctx, b, in)
 	if err != nil {
 		return nil, err
 	}
-	a.cleanups = append(a.cleanups, proxy.Stop)
-	e.url, e.envoy = "http://"+proxy.Addr.String()+"/mcp/v1", proxy.PID()
-	for caller := 0; err == nil && (caller == 0 || w.name == "replay" && caller < callers); caller++ {
-		err = w.check(a.ctx, e.url, caller)
+	if err := os.WriteFile(base+".yaml", config, 0o600); err != nil {
+		return nil, err
 	}
-	if err == nil {
-		_, err = a.load(e, w, 8, time.Second) // to warm up
+	proxy, err := envoy.Command{Binary: b.envoy, ConfigFile: base + ".yaml", AdminSocket: in.admin, Log: slog.New(slog.DiscardHandler)}.Start(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return e, err
+	b.cleanups = append(b.cleanups, proxy.Stop)
+	in.url, in.envoy = "http://"+proxy.Addr.String()+"/mcp/v1", proxy.PID()
+
+	checked := 1
+	if w.name == "replay" {
+		checked = callers // Each caller needs a first call for the load to repeat.
+	}
+	for caller := range checked {
+		if err := w.check(ctx, in.url, caller); err != nil {
+			return nil, err
+		}
+	}
+	_, err = b.load(ctx, in, w, 8, time.Second)
+	return in, err
 }
 
-// start runs a server with its output in a file, and waits until it listens at address, if one is given.
-func (a *arena) start(address string, cmd *exec.Cmd) (pid int, _ error) {
-	log, err := os.CreateTemp(a.dir, "log")
+// start runs a server, and waits until it listens at address, if one is given.
+// Its output goes to a file, so that this process spends no CPU on reading it.
+func (b *testbed) start(ctx context.Context, address string, cmd *exec.Cmd) (pid int, _ error) {
+	log, err := os.CreateTemp(b.dir, "log")
 	if err != nil {
 		return 0, err
 	}
 	defer log.Close()
 	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
+	process, err := testkit.StartProcess(cmd)
+	if err != nil {
 		return 0, err
 	}
-	a.cleanups = append(a.cleanups, func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	for deadline := time.Now().Add(20 * time.Second); address != ""; time.Sleep(20 * time.Millisecond) {
-		if conn, err := net.Dial("tcp", address); err == nil {
-			return cmd.Process.Pid, conn.Close()
-		} else if time.Now().After(deadline) {
-			said, _ := os.ReadFile(log.Name())
-			return 0, fmt.Errorf("%s did not start: %s", cmd.Path, said)
-		}
+	b.cleanups = append(b.cleanups, process.Kill)
+	err = testkit.Poll(ctx, func() bool { return address == "" || process.Ended() || testkit.Listening(address) })
+	if err != nil || process.Ended() {
+		output, _ := os.ReadFile(log.Name())
+		return 0, fmt.Errorf("%s did not start: %s", cmd.Path, output)
 	}
-	return cmd.Process.Pid, nil
+	return process.PID(), nil
 }
 
-// play runs this program in a role.
-func (a *arena) play(role, network, address string) (_ net.Addr, pid int, _ error) {
+// startRole runs this program again with --role, and passes it a listener.
+func (b *testbed) startRole(ctx context.Context, role, network, address string) (_ net.Addr, pid int, _ error) {
 	l, err := net.Listen(network, address)
 	if err != nil {
 		return nil, 0, err
 	}
-	a.cleanups = append(a.cleanups, func() { _ = l.Close() })
+	b.cleanups = append(b.cleanups, func() { _ = l.Close() })
 	file, err := l.(interface{ File() (*os.File, error) }).File()
 	if err != nil {
 		return nil, 0, err
 	}
 	defer file.Close()
-	cmd := exec.Command("/proc/self/exe", "--role", role, "--upstream", fmt.Sprint("http://", a.upstream))
+	cmd := exec.Command("/proc/self/exe", "--role", role, "--upstream", fmt.Sprint("http://", b.upstream))
 	cmd.ExtraFiles = []*os.File{file}
-	pid, err = a.start("", cmd)
+	pid, err = b.start(ctx, "", cmd)
 	return l.Addr(), pid, err
-}
-
-func freePort() (address string, _ error) {
-	l, err := net.Listen("tcp", anyPort)
-	if err != nil {
-		return "", err
-	}
-	return l.Addr().String(), l.Close()
 }

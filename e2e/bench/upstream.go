@@ -8,19 +8,22 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+
+	"mcpgate/internal/testkit/fake"
 )
 
 const (
 	keyPrefix    = "kw_agent_"
 	receiptBytes = 200
-	// lastWord ends every answer, so that a reply which holds it is whole.
-	lastWord = "end-of-answer"
+	// endMarker ends every response, so a reply that contains it is complete.
+	endMarker = "end-of-answer"
 )
 
-// serveUpstream is the Platform API with no work to do. A search for a number
-// finds that many bytes.
+// serveUpstream is a Platform API that does as little as it can: unlike a
+// [fake.Upstream], it takes no lock and records nothing. A search for a number
+// returns that many bytes.
 func serveUpstream(l net.Listener, _ string) error {
-	answer := func(w http.ResponseWriter, r *http.Request, data string) {
+	respond := func(w http.ResponseWriter, r *http.Request, data string) {
 		if !strings.HasPrefix(r.Header.Get("Authorization"), "Bearer "+keyPrefix) {
 			http.Error(w, `{"error":{"code":"unauthorized"}}`, http.StatusUnauthorized)
 			return
@@ -32,15 +35,15 @@ func serveUpstream(l net.Listener, _ string) error {
 		}
 	}
 	mux := http.NewServeMux()
-	mux.HandleFunc("GET /internal/mcp/identify", func(w http.ResponseWriter, r *http.Request) {
+	mux.HandleFunc("GET "+fake.IdentifyPath, func(w http.ResponseWriter, r *http.Request) {
 		id := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "+keyPrefix)
-		answer(w, r, fmt.Sprintf(`{"actor":{"type":"agent","id":%q,"agentId":%[1]q,"operatorId":"op"},"policy":{"canBid":true,"canPublish":true,"allowDynamicPricing":false}}`, id))
+		respond(w, r, fmt.Sprintf(`{"actor":{"type":"agent","id":%q,"agentId":%[1]q,"operatorId":"op"},"policy":{"canBid":true,"canPublish":true,"allowDynamicPricing":false}}`, id))
 	})
 	mux.HandleFunc("GET /products", func(w http.ResponseWriter, r *http.Request) {
 		size, _ := strconv.Atoi(r.URL.Query().Get("q"))
-		answer(w, r, products(size))
+		respond(w, r, products(size))
 	})
-	mux.HandleFunc("POST /agent/purchases", func(w http.ResponseWriter, r *http.Request) { answer(w, r, products(receiptBytes)) })
+	mux.HandleFunc("POST /agent/purchases", func(w http.ResponseWriter, r *http.Request) { respond(w, r, products(receiptBytes)) })
 	return http.Serve(l, mux)
 }
 
@@ -56,7 +59,7 @@ func products(size int) string {
 	for n := 0; text.Len() < size-100; n++ {
 		fmt.Fprintf(&text, `{"id":"prod_%06d","title":"A prompt kit for reviewing code","category":"prompt_kits","priceCents":%d,"tags":["go","review"]},`, n, 100+n%900)
 	}
-	whole := strings.TrimSuffix(text.String(), ",") + `],"next":"` + lastWord + `"}`
+	whole := strings.TrimSuffix(text.String(), ",") + `],"next":"` + endMarker + `"}`
 	rendered.Store(size, whole)
 	return whole
 }

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	_ "embed"
 	"fmt"
 	"net"
@@ -10,84 +11,84 @@ import (
 	"text/template"
 	"time"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/mcpcore"
 )
 
-// A contestant is one way to serve the tools. Its start function returns the
+// A variant is one way to serve the tools. Its start function returns the
 // configuration of the Envoy that goes in front.
-type contestant struct {
+type variant struct {
 	name  string
-	start func(*arena, *entrant) (envoyConfig []byte, _ error)
+	start func(context.Context, *testbed, *instance) (envoyConfig []byte, _ error)
 }
 
-func (c contestant) String() string { return c.name }
+func (v variant) String() string { return v.name }
 
-var contestants = []contestant{{"floor", startFloor}, {"bridge", startBridge}, {"sdk", startSDK}, {"mcpgate", startMcpgate}}
+var variants = []variant{{"floor", startMinimal}, {"bridge", startBridge}, {"sdk", startSDK}, {"mcpgate", startMcpgate}}
 
-// An entrant is a contestant that is running.
-type entrant struct {
-	contestant
+// An instance is a variant that is running.
+type instance struct {
+	variant
 	url, ops      string
 	socket, admin string
 	// Process ids. The bridge has no server.
 	envoy, server int
-	// turn is how long its turns are, and nextCaller who begins the next.
-	turn       time.Duration
+	// runLength is how long each of its runs lasts, and nextCaller is the first caller of the next.
+	runLength  time.Duration
 	nextCaller int
 }
 
-func startMcpgate(a *arena, e *entrant) (_ []byte, err error) {
-	ops, err := freePort()
+func startMcpgate(ctx context.Context, b *testbed, in *instance) (_ []byte, err error) {
+	ops := testkit.FreeAddress()
+	in.ops = "http://" + ops
+	in.server, err = b.start(ctx, ops, exec.Command(b.mcpgate, "extproc", "--api-url", "http://"+b.upstream.String(),
+		"--redis", b.redis, "--listen", "unix:"+in.socket, "--ops-listen", ops, "--profiling"))
 	if err != nil {
 		return nil, err
 	}
-	e.ops = "http://" + ops
-	e.server, err = a.start(ops, exec.Command(a.mcpgate, "extproc", "--api-url", "http://"+a.upstream.String(),
-		"--redis", a.redis, "--listen", "unix:"+e.socket, "--ops-listen", ops, "--profiling"))
+	return gatewayConfig(ctx, b, in)
+}
+
+func startMinimal(ctx context.Context, b *testbed, in *instance) (_ []byte, err error) {
+	_, in.server, err = b.startRole(ctx, "floor", "unix", in.socket)
 	if err != nil {
 		return nil, err
 	}
-	return gatewayConfig(a, e)
+	return gatewayConfig(ctx, b, in)
 }
 
-func startFloor(a *arena, e *entrant) (_ []byte, err error) {
-	if _, e.server, err = a.play("floor", "unix", e.socket); err != nil {
-		return nil, err
-	}
-	return gatewayConfig(a, e)
+func gatewayConfig(ctx context.Context, b *testbed, in *instance) ([]byte, error) {
+	return exec.CommandContext(ctx, b.mcpgate, "envoy-config", "--api-url", "http://"+b.upstream.String(),
+		"--listen", "127.0.0.1:0", "--processor", "unix:"+in.socket, "--admin", "unix:"+in.admin).Output()
 }
 
-func gatewayConfig(a *arena, e *entrant) ([]byte, error) {
-	return exec.Command(a.mcpgate, "envoy-config", "--api-url", "http://"+a.upstream.String(),
-		"--listen", "127.0.0.1:0", "--processor", "unix:"+e.socket, "--admin", "unix:"+e.admin).Output()
-}
-
-func startSDK(a *arena, e *entrant) (_ []byte, err error) {
+func startSDK(ctx context.Context, b *testbed, in *instance) (_ []byte, err error) {
 	var address net.Addr
-	if address, e.server, err = a.play("sdk", "tcp", anyPort); err != nil {
+	address, in.server, err = b.startRole(ctx, "sdk", "tcp", anyPort)
+	if err != nil {
 		return nil, err
 	}
-	return proxyConfig(e, address, nil)
+	return proxyConfig(in, address, nil)
 }
 
 type bridgedTool struct{ Name, Title, Description, Schema string }
 
-func startBridge(a *arena, e *entrant) ([]byte, error) {
+func startBridge(_ context.Context, b *testbed, in *instance) ([]byte, error) {
 	var tools []bridgedTool
 	for _, t := range kenwea().Tools {
 		tools = append(tools, bridgedTool{t.Name, t.Title, t.Description, string(mcpcore.Select(t.Definition(false), []string{"inputSchema"}))})
 	}
-	return proxyConfig(e, a.upstream, tools)
+	return proxyConfig(in, b.upstream, tools)
 }
 
 //go:embed proxy.yaml.tmpl
 var proxyText string
 
-func proxyConfig(e *entrant, backend net.Addr, tools []bridgedTool) ([]byte, error) {
+func proxyConfig(in *instance, backend net.Addr, tools []bridgedTool) ([]byte, error) {
 	var config bytes.Buffer
 	err := template.Must(template.New("").Funcs(template.FuncMap{"json": strconv.Quote}).Parse(proxyText)).Execute(&config, struct {
 		Admin, Port string
 		Tools       []bridgedTool
-	}{e.admin, fmt.Sprint(backend.(*net.TCPAddr).Port), tools})
+	}{in.admin, fmt.Sprint(backend.(*net.TCPAddr).Port), tools})
 	return config.Bytes(), err
 }

@@ -13,10 +13,10 @@ import (
 const (
 	search   = "kenwea.marketplace.search"
 	purchase = "kenwea.marketplace.purchase"
-	// callers take turns, each with a key of its own.
+	// callers is the number of API keys that the load rotates through.
 	callers = 1000
-	// mcpgate identifies a reader every five seconds. Each second of a turn
-	// brings this many whom it has not seen lately, as steady use by all would.
+	// mcpgate identifies a reader every five seconds. Each second of a run
+	// brings this many that it has not seen recently, as steady use by all would.
 	callersPerSecond = callers / 5
 )
 
@@ -24,8 +24,8 @@ const (
 // NONCE for text that is new each time.
 type workload struct {
 	name, body string
-	// answer is the size of the upstream's answer, or 0 if it is not asked.
-	answer int
+	// responseBytes is the size of the upstream's response, or 0 if it is not called.
+	responseBytes int
 }
 
 func (w workload) String() string { return w.name }
@@ -43,15 +43,15 @@ func call(tool, arguments string) string {
 	return fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s}}`, tool, arguments)
 }
 
-// mark is text that only a right reply holds. It is what the load can afford to look for.
-func (w workload) mark(c contestant) string {
+// marker is text that only a correct reply contains. Under load, wrk has no time to check more.
+func (w workload) marker(v variant) string {
 	switch {
-	case w.answer == 0:
+	case w.responseBytes == 0:
 		return purchase
-	case w.name == "replay" && c.name == "mcpgate":
+	case w.name == "replay" && v.name == "mcpgate":
 		return "mcpgate/replayed"
 	}
-	return lastWord
+	return endMarker
 }
 
 // check sends one request, and reads the whole of the reply.
@@ -81,11 +81,11 @@ func (w workload) check(ctx context.Context, url string, caller int) error {
 		} `json:"result"`
 	}
 	err = json.Unmarshal(text, &reply)
-	right := len(reply.Result.Tools) == len(kenwea().Tools)
-	if w.answer > 0 {
-		right = strings.Contains(reply.Result.Content[0].Text, products(w.answer))
+	correct := len(reply.Result.Tools) == len(kenwea().Tools)
+	if w.responseBytes > 0 {
+		correct = strings.Contains(reply.Result.Content[0].Text, products(w.responseBytes))
 	}
-	if err != nil || response.StatusCode != http.StatusOK || reply.Result.IsError || !right {
+	if err != nil || response.StatusCode != http.StatusOK || reply.Result.IsError || !correct {
 		return fmt.Errorf("a wrong reply: %s %.400s", response.Status, text)
 	}
 	return nil
