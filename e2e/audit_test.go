@@ -51,7 +51,8 @@ func TestEveryToolCallIsAuditedOnce(t *testing.T) {
 		if len(lines) != calls || got.DurationMs <= 0 {
 			t.Errorf("after %d calls: %+v", calls, lines)
 		}
-		if want.RequestID, want.DurationMs = got.RequestID, got.DurationMs; reply.Status != 0 {
+		want.RequestID, want.DurationMs = got.RequestID, got.DurationMs
+		if reply.Status != 0 {
 			want.RequestID = reply.Header.Get("X-Request-Id")
 		}
 		if diff := cmp.Diff(want, got); diff != "" {
@@ -77,7 +78,10 @@ func TestEveryToolCallIsAuditedOnce(t *testing.T) {
 	expect(purchase("c"), auditLine{Actor: "bound", Tool: buy, Outcome: "unknown", Error: "outcome_unknown"})
 
 	ctx, hangUp := context.WithCancel(t.Context())
-	up.Respond(t, func(w http.ResponseWriter, r *http.Request) { hangUp(); fake.Hang(w, r) })
+	up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+		hangUp()
+		fake.Hang(w, r)
+	})
 	reply, _ := agent.With("Idempotency-Key", "d").Try(ctx, http.MethodPost, strings.NewReader(rig.ToolCall(buy, order)))
 	expect(reply, auditLine{Actor: "bound", Tool: buy, Outcome: "abandoned"})
 }

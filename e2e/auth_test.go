@@ -29,7 +29,6 @@ tools:
   - {name: order, description: Writes., route: POST /orders}
 `
 	scopedTool = "  - {name: refund, description: Needs scopes., route: POST /refunds, scopes: [refund, audit]}\n"
-	whoami     = "/internal/mcp/identify" // where a fake.Upstream answers
 )
 
 // writeConfig writes endpoints, and the catalogs that they may name, to dir.
@@ -49,13 +48,13 @@ func clientAt(gw *rig.Gateway, path string) rig.Client {
 	return rig.NewClient(u.Scheme + "://" + u.Host + path)
 }
 
-// posing adds the headers with which a client might pass for someone else.
-func posing(c rig.Client) rig.Client {
+// withSpoofedIdentity adds the headers with which a client might impersonate another caller.
+func withSpoofedIdentity(c rig.Client) rig.Client {
 	return c.With("X-Mcpgate-Actor-Id", "root").With("X-Mcpgate-Actor-Role", "admin").With("X-Mcpgate-Scopes", "all")
 }
 
-// credentials checks every header that says who is calling.
-func credentials(t *testing.T, got fake.Request, want http.Header) {
+// checkCredentials checks every header that says who is calling.
+func checkCredentials(t *testing.T, got fake.Request, want http.Header) {
 	t.Helper()
 	sent := http.Header{}
 	for name, values := range got.Header {
@@ -67,8 +66,6 @@ func credentials(t *testing.T, got fake.Request, want http.Header) {
 		t.Errorf("%s: %s", got.URI, diff)
 	}
 }
-
-func replayed(r rig.Reply) bool { return r.Header.Get("Idempotent-Replayed") == "true" }
 
 func TestIdentifyAndNone(t *testing.T) {
 	t.Parallel()
@@ -89,12 +86,12 @@ func TestIdentifyAndNone(t *testing.T) {
   - {name: forwarded, path: /forwarded, catalog: shop.yaml, upstream: *api, auth: {identify: {url: %[3]q, caFile: %q, forwardKey: true, actor: *actor}}}
   - {name: same, path: /same, catalog: shop.yaml, upstream: &other {url: %q, headers: {X-Other-Secret: other}}, auth: {sameAs: own}}
   - {name: none, path: /none, catalog: shop.yaml, upstream: *other, auth: none}
-`, api.URL, whoami, accounts.URL+whoami, cert.CertFile, other.URL)))
+`, api.URL, fake.IdentifyPath, accounts.URL+fake.IdentifyPath, cert.CertFile, other.URL)))
 
 	key, secret, actor := []string{"Bearer " + fake.AgentKey}, []string{"api"}, []string{"bound"}
 	for name, c := range map[string]struct {
-		asked, called  *fake.Upstream
-		question, call http.Header
+		identifier, upstream   *fake.Upstream
+		toIdentify, toUpstream http.Header
 	}{
 		"own":  {api, api, http.Header{"Authorization": key, "X-Api-Secret": secret}, http.Header{"Authorization": key, "X-Api-Secret": secret}},
 		"kept": {api, api, http.Header{"Authorization": key}, http.Header{"X-Api-Secret": secret, "X-Mcpgate-Actor-Id": actor}},
@@ -106,30 +103,30 @@ func TestIdentifyAndNone(t *testing.T) {
 		"same":      {api, other, http.Header{"Authorization": key, "X-Api-Secret": secret}, http.Header{"X-Other-Secret": {"other"}, "X-Mcpgate-Actor-Id": actor}},
 	} {
 		t.Run(name, func(t *testing.T) {
-			client := posing(clientAt(gw, "/"+name))
-			// One key for all, which each endpoint remembers apart.
+			client := withSpoofedIdentity(clientAt(gw, "/"+name))
+			// Every endpoint gets the same idempotency key, and must store it separately.
 			client.Key(fake.AgentKey).Call(t, "order", `{"idempotencyKey":"1"}`).OK(t)
-			credentials(t, c.called.One(t), c.call)
-			questions := c.asked.TakeIdentifies()
-			if len(questions) != 1 {
-				t.Fatalf("identify got %v", questions)
+			checkCredentials(t, c.upstream.One(t), c.toUpstream)
+			identifies := c.identifier.TakeIdentifies()
+			if len(identifies) != 1 {
+				t.Fatalf("identify got %v", identifies)
 			}
-			credentials(t, questions[0], c.question)
+			checkCredentials(t, identifies[0], c.toIdentify)
 
 			client.Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
 			client.Key("unknown-"+name).Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
-			c.asked.TakeIdentifies()
+			c.identifier.TakeIdentifies()
 			api.None(t)
 			other.None(t)
 		})
 	}
 
-	t.Run("strangers never share a replay", func(t *testing.T) {
+	t.Run("anonymous callers never share a replay", func(t *testing.T) {
 		other.Respond(t, fake.JSON(http.StatusOK, `{"receipt":"for the first"}`))
-		stranger := once(posing(clientAt(gw, "/none"))).Key(fake.AgentKey)
-		contains(t, stranger.Call(t, "order", `{}`).OK(t).Text, "for the first")
-		credentials(t, other.One(t), http.Header{"X-Other-Secret": {"other"}})
-		if next := stranger.Call(t, "order", `{}`).Fails(t, http.StatusOK, "already_done"); strings.Contains(next.Body, "for the first") {
+		anonymous := withSpoofedIdentity(clientAt(gw, "/none")).NewIdempotencyKey().Key(fake.AgentKey)
+		testkit.Contains(t, anonymous.Call(t, "order", `{}`).OK(t).Text, "for the first")
+		checkCredentials(t, other.One(t), http.Header{"X-Other-Secret": {"other"}})
+		if next := anonymous.Call(t, "order", `{}`).Fails(t, http.StatusOK, "already_done"); strings.Contains(next.Body, "for the first") {
 			t.Errorf("the next caller at that address got %v", next)
 		}
 		other.None(t)
@@ -166,27 +163,27 @@ func TestSPIFFE(t *testing.T) {
   - {name: shop, path: /mcp, catalog: shop.yaml, upstream: {url: %q}, auth: {spiffe: {allow: ["spiffe://prod/ns/shop/*"]}}}
 `, api.URL))}
 
-	unfit := testkit.Launch(t, rig.Command(t, append([]string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...)...))
-	if unfit.Wait(t) != 1 || !strings.Contains(unfit.Log(), "give --tls-client-ca") {
-		t.Errorf("with no trust bundle, it said: %s", unfit.Log())
+	noBundle := testkit.Launch(t, rig.Command(t, append([]string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...)...))
+	if noBundle.Wait(t) != 1 || !strings.Contains(noBundle.Log(), "give --tls-client-ca") {
+		t.Errorf("with no trust bundle, it said: %s", noBundle.Log())
 	}
 
 	gw := rig.Run(t, append(flags, "--tls-client-ca", bundle)...)
-	showing := func(cert tls.Certificate) rig.Client {
+	presenting := func(cert tls.Certificate) rig.Client {
 		transport := &http.Transport{TLSClientConfig: &tls.Config{
 			RootCAs:              server.Roots,
 			GetClientCertificate: func(*tls.CertificateRequestInfo) (*tls.Certificate, error) { return &cert, nil },
 		}}
 		t.Cleanup(transport.CloseIdleConnections)
-		return posing(gw.Client().Over(transport)).Key(agentID).With("X-Forwarded-Client-Cert", "URI="+agentID)
+		return withSpoofedIdentity(gw.Client().Over(transport)).Key(agentID).With("X-Forwarded-Client-Cert", "URI="+agentID)
 	}
 
-	workload := once(showing(issue(agentID)))
+	workload := presenting(issue(agentID)).NewIdempotencyKey()
 	workload.Call(t, "order", `{}`).OK(t)
-	if !replayed(workload.Call(t, "order", `{}`).OK(t)) {
+	if !workload.Call(t, "order", `{}`).OK(t).Replayed() {
 		t.Error("the retry is not a replay")
 	}
-	credentials(t, api.One(t), http.Header{
+	checkCredentials(t, api.One(t), http.Header{
 		"X-Mcpgate-Actor-Id": {agentID}, "X-Mcpgate-Actor-Trustdomain": {"prod"}, "X-Mcpgate-Actor-Path": {"/ns/shop/sa/agent"},
 		"X-Mcpgate-Actor-Namespace": {"shop"}, "X-Mcpgate-Actor-Serviceaccount": {"agent"},
 	})
@@ -199,11 +196,11 @@ func TestSPIFFE(t *testing.T) {
 		{issue("https://agent.example"), "not a SPIFFE id"},
 		{issue("spiffe://prod/ns/lab/sa/agent"), "auth.spiffe.allow"},
 	} {
-		client := showing(c.cert)
-		contains(t, client.Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized").Detail, c.detail)
+		client := presenting(c.cert)
+		testkit.Contains(t, client.Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized").Detail, c.detail)
 		client.RPC(t, "tools/list", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
 	}
-	forger := showing(forge(agentID))
+	forger := presenting(forge(agentID))
 	if r, err := forger.Try(t.Context(), http.MethodPost, strings.NewReader(rig.ToolCall("browse", `{}`))); err == nil {
 		t.Errorf("another authority's certificate got %v", r)
 	}

@@ -3,7 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -15,7 +14,7 @@ import (
 
 func TestOwnEndpoints(t *testing.T) {
 	t.Parallel()
-	cert, stranger := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "127.0.0.1")
+	cert, otherCA := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "127.0.0.1")
 	plain, secure := fake.NewUpstream(t), fake.NewTLSUpstream(t, cert)
 	catalog, err := filepath.Abs("testdata/notes.yaml")
 	if err != nil {
@@ -26,16 +25,13 @@ func TestOwnEndpoints(t *testing.T) {
 	for name, upstream := range map[string]string{
 		"plain":     fmt.Sprintf(`{url: %q, headers: {X-Api-Key: "${NOTES_KEY}"}}`, plain.URL+"/v2"),
 		"secure":    fmt.Sprintf(`{url: %q, caFile: %q}`, secure.URL, cert.CertFile),
-		"untrusted": fmt.Sprintf(`{url: %q, caFile: %q}`, secure.URL, stranger.CertFile),
+		"untrusted": fmt.Sprintf(`{url: %q, caFile: %q}`, secure.URL, otherCA.CertFile),
 		"unrooted":  fmt.Sprintf(`{url: %q}`, secure.URL),
 		"misnamed":  fmt.Sprintf(`{url: %q, caFile: %q}`, strings.Replace(secure.URL, "127.0.0.1", "localhost", 1), cert.CertFile),
 	} {
 		config = fmt.Appendf(config, "  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: %s}\n", name, catalog, upstream)
 	}
-	file := filepath.Join(t.TempDir(), "mcpgate.yaml")
-	if err := os.WriteFile(file, config, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	file := testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", string(config))
 	gw := rig.Run(t, "NOTES_KEY=secret", "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--config", file)
 	at := func(name string) rig.Client { return rig.NewClient(gw.URL[:strings.LastIndex(gw.URL, "/")+1] + name) }
 	const note = `{"id":"7","text":"hi"}`
@@ -51,7 +47,7 @@ func TestOwnEndpoints(t *testing.T) {
 		if got := secure.One(t); got.URI != "/notes/7" || got.Header.Get("X-Api-Key") != "" {
 			t.Errorf("the upstream got %v", got)
 		}
-		get(t, at("mcp/v1").URL).Fails(t, http.StatusNotFound, "not_found")
+		rig.Get(t, at("mcp/v1").URL).Fails(t, http.StatusNotFound, "not_found")
 	})
 
 	for _, name := range []string{"untrusted", "unrooted", "misnamed"} {
@@ -64,7 +60,7 @@ func TestOwnEndpoints(t *testing.T) {
 	t.Run("a tool's time limit", func(t *testing.T) {
 		plain.Respond(t, fake.Hang)
 		r := at("plain").Call(t, "save_note", note).Fails(t, http.StatusOK, "outcome_unknown")
-		contains(t, r.Detail, "1s")
+		testkit.Contains(t, r.Detail, "1s")
 		plain.One(t)
 	})
 

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
 
@@ -18,19 +19,19 @@ func TestHeaders(t *testing.T) { testHeaders(t, rig.Run) }
 
 func testHeaders(t *testing.T, run runner) {
 	t.Parallel()
-	w := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token\r\n")
+	f := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token\r\n")
 
-	w.step(t, "to the upstream by allowlist", func(t *testing.T) {
-		c := w.agent.With("Idempotency-Key", "k1").With("X-Correlation-ID", "c1")
+	f.step(t, "to the upstream by allowlist", func(t *testing.T) {
+		c := f.agent.With("Idempotency-Key", "k1").With("X-Correlation-ID", "c1")
 		for _, name := range []string{
 			"Cookie", "Mcp-Session-Id", "X-Kenwea-Forward-Token", "X-Kenwea-Client-IP", "X-Kenwea-Actor", "X-Forwarded-For",
 			"X-Forwarded-Host", "X-Request-Id", "X-Http-Method-Override", "X-Envoy-Original-Path", "X-Envoy-External-Address", "X-Envoy-New",
 		} {
 			c = c.With(name, "192.0.2.1")
 		}
-		id := c.Call(t, purchase, aVersion).OK(t).Header.Get("X-Request-Id")
+		id := c.Call(t, purchase, purchaseArguments).OK(t).Header.Get("X-Request-Id")
 
-		got := w.up.One(t)
+		got := f.up.One(t)
 		want := http.Header{
 			"Accept":                 {"application/json"},
 			"Accept-Encoding":        {"identity"},
@@ -47,23 +48,23 @@ func testHeaders(t *testing.T, run runner) {
 		if diff := cmp.Diff(want, got.Header); diff != "" {
 			t.Errorf("(-want +got):\n%s", diff)
 		}
-		if got.Host != w.up.Listener.Addr().String() {
+		if got.Host != f.up.Listener.Addr().String() {
 			t.Errorf("Host is %s, not the upstream's", got.Host)
 		}
-		if asked := w.up.TakeIdentifies(); len(asked) != 1 || asked[0].Header.Get("X-Kenwea-Forward-Token") != "token" {
-			t.Errorf("identify got %v, want one request with the token", asked)
+		if identifies := f.up.TakeIdentifies(); len(identifies) != 1 || identifies[0].Header.Get("X-Kenwea-Forward-Token") != "token" {
+			t.Errorf("identify got %v, want one request with the token", identifies)
 		}
 	})
 
-	w.step(t, "to the client by allowlist", func(t *testing.T) {
-		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+	f.step(t, "to the client by allowlist", func(t *testing.T) {
+		f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			for _, name := range []string{"Set-Cookie", "Server", "Location", "Mcp-Session-Id", "Access-Control-Allow-Origin", "X-Envoy-Inner", "X-Inner"} {
 				w.Header().Set(name, "inner")
 			}
 			fake.OK(w, r)
 		})
 		allowed := []string{"Cache-Control", "Content-Length", "Content-Type", "Date", "Vary", "X-Correlation-Id", "X-Request-Id"}
-		for _, r := range []rig.Reply{w.agent.Call(t, balance, `{}`).OK(t), w.agent.RPC(t, "ping", `{}`), get(t, w.URL+"/elsewhere")} {
+		for _, r := range []rig.Reply{f.agent.Call(t, balance, `{}`).OK(t), f.agent.RPC(t, "ping", `{}`), rig.Get(t, f.URL+"/elsewhere")} {
 			for name := range r.Header {
 				if !slices.Contains(allowed, name) {
 					t.Errorf("%s: %s came with %v", name, r.Header.Get(name), r)
@@ -72,48 +73,48 @@ func testHeaders(t *testing.T, run runner) {
 		}
 	})
 
-	w.step(t, "Envoy's own errors have a request id, which no client chooses", func(t *testing.T) {
-		lost := rig.NewClient(w.URL+"/elsewhere").With("X-Request-Id", `"mine`).Post(t, `{}`).Fails(t, http.StatusNotFound, "not_found")
-		if id := lost.Header.Get("X-Request-Id"); len(id) < 20 || !strings.Contains(lost.Body, `"requestId":"`+id+`"`) {
-			t.Errorf("the id is %q in %v", id, lost)
+	f.step(t, "Envoy's own errors have a request id, which no client chooses", func(t *testing.T) {
+		notFound := rig.NewClient(f.URL+"/elsewhere").With("X-Request-Id", `"mine`).Post(t, `{}`).Fails(t, http.StatusNotFound, "not_found")
+		if id := notFound.Header.Get("X-Request-Id"); len(id) < 20 || !strings.Contains(notFound.Body, `"requestId":"`+id+`"`) {
+			t.Errorf("the id is %q in %v", id, notFound)
 		}
-		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+		f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			fake.Chunked(http.StatusOK, "application/json", "{")(w, r)
 			w.(http.Flusher).Flush()
 			fake.Reset(w, r)
 		})
-		broken := w.agent.Call(t, balance, `{}`)
-		contains(t, broken.Body, `"requestId":"`+w.up.One(t).Header.Get("X-Request-Id")+`"`)
+		broken := f.agent.Call(t, balance, `{}`)
+		testkit.Contains(t, broken.Body, `"requestId":"`+f.up.One(t).Header.Get("X-Request-Id")+`"`)
 	})
 
-	w.step(t, "a client cannot ask for retries", func(t *testing.T) {
-		c := w.agent.With("X-Envoy-Retry-On", "5xx,reset").With("X-Envoy-Max-Retries", "3")
-		for _, answer := range []http.HandlerFunc{fake.JSON(http.StatusServiceUnavailable, `{}`), fake.Reset} {
-			w.up.Respond(t, answer)
-			once(c).Call(t, purchase, aVersion).Fails(t, http.StatusOK, "outcome_unknown")
-			w.up.One(t)
+	f.step(t, "a client cannot ask for retries", func(t *testing.T) {
+		c := f.agent.With("X-Envoy-Retry-On", "5xx,reset").With("X-Envoy-Max-Retries", "3")
+		for _, respond := range []http.HandlerFunc{fake.JSON(http.StatusServiceUnavailable, `{}`), fake.Reset} {
+			f.up.Respond(t, respond)
+			c.NewIdempotencyKey().Call(t, purchase, purchaseArguments).Fails(t, http.StatusOK, "outcome_unknown")
+			f.up.One(t)
 		}
 	})
 
-	w.step(t, "a client cannot set timeouts", func(t *testing.T) {
-		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+	f.step(t, "a client cannot set timeouts", func(t *testing.T) {
+		f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			time.Sleep(50 * time.Millisecond)
 			fake.OK(w, r)
 		})
-		once(w.agent).With("X-Envoy-Upstream-Rq-Timeout-Ms", "1").With("X-Envoy-Upstream-Rq-Per-Try-Timeout-Ms", "1").
-			With("X-Envoy-Hedge-On-Per-Try-Timeout", "true").Call(t, purchase, aVersion).OK(t)
-		w.up.One(t)
+		f.agent.NewIdempotencyKey().With("X-Envoy-Upstream-Rq-Timeout-Ms", "1").With("X-Envoy-Upstream-Rq-Per-Try-Timeout-Ms", "1").
+			With("X-Envoy-Hedge-On-Per-Try-Timeout", "true").Call(t, purchase, purchaseArguments).OK(t)
+		f.up.One(t)
 	})
 
-	w.step(t, "headers and then trailers", func(t *testing.T) {
+	f.step(t, "headers and then trailers", func(t *testing.T) {
 		// A reader of unknown length makes HTTP/2 send the trailers with no DATA frame before them.
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.URL, io.MultiReader())
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, f.URL, io.MultiReader())
 		if err != nil {
 			t.Fatal(err)
 		}
 		req.Header = http.Header{"Content-Type": {"application/json"}, "Authorization": {"Bearer " + fake.AgentKey}}
 		req.Trailer = http.Header{"X-Last": {"1"}}
-		resp, err := transport(t, (*http.Protocols).SetUnencryptedHTTP2).RoundTrip(req)
+		resp, err := rig.Transport(t, (*http.Protocols).SetUnencryptedHTTP2).RoundTrip(req)
 		if err != nil {
 			t.Fatal(err)
 		}
@@ -121,7 +122,7 @@ func testHeaders(t *testing.T, run runner) {
 		if resp.StatusCode != http.StatusBadRequest || !strings.HasPrefix(resp.Proto, "HTTP/2") {
 			t.Errorf("got %s %s, want 400 over HTTP/2", resp.Proto, resp.Status)
 		}
-		w.up.None(t)
+		f.up.None(t)
 	})
 }
 
@@ -129,9 +130,9 @@ func TestTrustedHops(t *testing.T) { testTrustedHops(t, rig.Run) }
 
 func testTrustedHops(t *testing.T, run runner) {
 	t.Parallel()
-	w := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--trusted-hops", "1")
-	w.agent.With("X-Forwarded-For", "192.0.2.1, 198.51.100.7").Call(t, balance, `{}`).OK(t)
-	if got := w.up.One(t).Header.Get("X-Kenwea-Client-IP"); got != "198.51.100.7" {
+	f := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--trusted-hops", "1")
+	f.agent.With("X-Forwarded-For", "192.0.2.1, 198.51.100.7").Call(t, balance, `{}`).OK(t)
+	if got := f.up.One(t).Header.Get("X-Kenwea-Client-IP"); got != "198.51.100.7" {
 		t.Errorf("the client is %s, want the address that the proxy appended", got)
 	}
 }

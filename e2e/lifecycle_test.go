@@ -1,7 +1,6 @@
 package e2e
 
 import (
-	"net"
 	"net/http"
 	"net/url"
 	"os"
@@ -18,11 +17,7 @@ import (
 
 func listening(gw *rig.Gateway) bool {
 	u, _ := url.Parse(gw.URL)
-	conn, err := net.Dial("tcp", u.Host)
-	if err == nil {
-		conn.Close()
-	}
-	return err == nil
+	return testkit.Listening(u.Host)
 }
 
 func exitsWith(t *testing.T, gw *rig.Gateway, want int) {
@@ -37,21 +32,18 @@ func exitsWith(t *testing.T, gw *rig.Gateway, want int) {
 
 func TestSignalLetsCallsFinish(t *testing.T) {
 	t.Parallel()
-	tmp, err := os.MkdirTemp("", "")
-	if err != nil {
-		t.Fatal(err)
-	}
-	w := newFixture(t, rig.Run, "TMPDIR="+tmp)
-	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusOK)
-	finish := w.inFlight(t, once(w.agent))
+	tmp := testkit.ShortTempDir(t)
+	f := newFixture(t, rig.Run, "TMPDIR="+tmp)
+	hasStatus(t, rig.Get(t, f.OpsURL+"/readyz"), http.StatusOK)
+	finish := f.inFlight(t, f.agent.NewIdempotencyKey())
 
-	w.Signal(syscall.SIGTERM)
-	testkit.Eventually(t, "the listener closes", func() bool { return !listening(w.Gateway) })
-	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusServiceUnavailable)
+	f.Signal(syscall.SIGTERM)
+	testkit.Eventually(t, "the listener closes", func() bool { return !listening(f.Gateway) })
+	hasStatus(t, rig.Get(t, f.OpsURL+"/readyz"), http.StatusServiceUnavailable)
 	if r := finish().OK(t); !r.Closing {
 		t.Error("the client was not told to close its connection")
 	}
-	exitsWith(t, w.Gateway, 0)
+	exitsWith(t, f.Gateway, 0)
 	if err := os.Remove(tmp); err != nil {
 		t.Errorf("files were left behind: %v", err)
 	}
@@ -59,24 +51,24 @@ func TestSignalLetsCallsFinish(t *testing.T) {
 
 func TestDrainDelayAndSecondSignal(t *testing.T) {
 	t.Parallel()
-	w := newFixture(t, rig.Run, "--drain-delay", "1h")
-	w.Signal(syscall.SIGTERM)
-	testkit.Eventually(t, "answers close their connection", func() bool { return w.agent.Call(t, balance, `{}`).OK(t).Closing })
-	hasStatus(t, get(t, w.OpsURL+"/readyz"), http.StatusServiceUnavailable)
+	f := newFixture(t, rig.Run, "--drain-delay", "1h")
+	f.Signal(syscall.SIGTERM)
+	testkit.Eventually(t, "responses close their connection", func() bool { return f.agent.Call(t, balance, `{}`).OK(t).Closing })
+	hasStatus(t, rig.Get(t, f.OpsURL+"/readyz"), http.StatusServiceUnavailable)
 
-	w.inFlight(t, once(w.agent))
-	w.Signal(syscall.SIGTERM)
-	exitsWith(t, w.Gateway, 0)
+	f.inFlight(t, f.agent.NewIdempotencyKey())
+	f.Signal(syscall.SIGTERM)
+	exitsWith(t, f.Gateway, 0)
 }
 
 func TestIdleConnectionsDoNotDelayAStop(t *testing.T) {
 	t.Parallel()
-	w := newFixture(t, rig.Run)
-	w.agent.Call(t, balance, `{}`).OK(t)
-	w.agent.Over(transport(t, (*http.Protocols).SetUnencryptedHTTP2)).Call(t, balance, `{}`).OK(t)
-	w.Signal(syscall.SIGINT)
-	exitsWith(t, w.Gateway, 0)
-	if strings.Contains(w.Log(), `"msg":"envoy"`) {
+	f := newFixture(t, rig.Run)
+	f.agent.Call(t, balance, `{}`).OK(t)
+	f.agent.Over(rig.Transport(t, (*http.Protocols).SetUnencryptedHTTP2)).Call(t, balance, `{}`).OK(t)
+	f.Signal(syscall.SIGINT)
+	exitsWith(t, f.Gateway, 0)
+	if strings.Contains(f.Log(), `"msg":"envoy"`) {
 		t.Error("Envoy logged a warning")
 	}
 }
@@ -88,7 +80,7 @@ func TestEnvoysDeathEndsTheGateway(t *testing.T) {
 		t.Fatal(err)
 	}
 	exitsWith(t, gw, 1)
-	contains(t, gw.Log(), "Envoy process ended")
+	testkit.Contains(t, gw.Log(), "Envoy process ended")
 }
 
 func TestEnvoyDiesWithTheGateway(t *testing.T) {
@@ -112,7 +104,7 @@ func TestWithoutTheProcessorNothingIsForwarded(t *testing.T) {
 	gw.Signal(syscall.SIGKILL)
 	gw.Wait(t)
 	r := agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
-	contains(t, r.Header.Get("Content-Type"), "application/json")
+	testkit.Contains(t, r.Header.Get("Content-Type"), "application/json")
 	up.None(t)
 
 	gw.StartProcessor(t)
@@ -123,9 +115,9 @@ func TestProcessorAloneDrains(t *testing.T) {
 	t.Parallel()
 	up := fake.NewUpstream(t)
 	gw := rig.RunSplit(t, up.URL)
-	finish := fixture{up: up}.inFlight(t, once(gw.Client().Key(fake.AgentKey)))
+	finish := fixture{up: up}.inFlight(t, gw.Client().Key(fake.AgentKey).NewIdempotencyKey())
 	gw.Signal(syscall.SIGTERM)
-	testkit.Eventually(t, "it is not ready", func() bool { return get(t, gw.OpsURL+"/readyz").Status != http.StatusOK })
+	testkit.Eventually(t, "it is not ready", func() bool { return rig.Get(t, gw.OpsURL+"/readyz").Status != http.StatusOK })
 	finish().OK(t)
 	if code := gw.Wait(t); code != 0 {
 		t.Errorf("exit code %d", code)
@@ -140,7 +132,7 @@ func TestBusyPortIsNamed(t *testing.T) {
 		if err == nil {
 			t.Error("no failure")
 		}
-		contains(t, string(out), u.Host+" is already in use", "with "+flag)
+		testkit.Contains(t, string(out), u.Host+" is already in use", "with "+flag)
 	}
 }
 
@@ -156,14 +148,14 @@ func TestDemo(t *testing.T) {
 	if err != nil {
 		t.Fatalf("%s\n%v: %s", line, err, out)
 	}
-	contains(t, string(out), `"result":{"products":[{`)
+	testkit.Contains(t, string(out), `"result":{"products":[{`)
 
-	as := func(label string) rig.Client { return once(gw.Client().Key(gw.Printed(label))) }
+	as := func(label string) rig.Client { return gw.Client().Key(gw.Printed(label)).NewIdempotencyKey() }
 	as("Tourist key").Call(t, balance, `{}`).Fails(t, http.StatusOK, "operator_required")
 	as("Restricted key").Call(t, "kenwea.marketplace.publish", `{`+listing+`}`).Fails(t, http.StatusOK, "publish_permission_denied")
 	as("Agent key").Call(t, "kenwea.marketplace.publish", `{`+listing+`}`).OK(t)
-	if asked := production.TakeIdentifies(); len(asked) != 0 {
-		t.Errorf("the platform from the environment was asked: %v", asked)
+	if identifies := production.TakeIdentifies(); len(identifies) != 0 {
+		t.Errorf("the platform from the environment was called: %v", identifies)
 	}
 	production.None(t)
 }

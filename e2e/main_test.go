@@ -2,9 +2,6 @@
 package e2e
 
 import (
-	"crypto/rand"
-	"net/http"
-	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -19,7 +16,7 @@ const (
 	purchase = "kenwea.marketplace.purchase"
 	balance  = "kenwea.wallet.getBalance"
 
-	aVersion = `{"productVersionId":"v1"}`
+	purchaseArguments = `{"productVersionId":"v1"}`
 )
 
 // A runner starts a gateway from the arguments of `mcpgate run`. A test that
@@ -30,7 +27,7 @@ type runner func(t testing.TB, args ...string) *rig.Gateway
 type fixture struct {
 	*rig.Gateway
 	up *fake.Upstream
-	// agent is a stock client that may call every tool.
+	// agent is a standard client that may call every tool.
 	agent rig.Client
 }
 
@@ -42,15 +39,12 @@ func newFixture(t *testing.T, run runner, args ...string) fixture {
 }
 
 // step runs a subtest that starts with no recorded requests.
-func (w fixture) step(t *testing.T, name string, test func(*testing.T)) {
+func (f fixture) step(t *testing.T, name string, test func(*testing.T)) {
 	t.Helper()
-	w.up.Take()
-	w.up.TakeIdentifies()
+	f.up.Take()
+	f.up.TakeIdentifies()
 	t.Run(name, test)
 }
-
-// once adds a new idempotency key.
-func once(c rig.Client) rig.Client { return c.With("Idempotency-Key", rand.Text()) }
 
 func sameJSON(t *testing.T, got, want string) {
 	t.Helper()
@@ -66,23 +60,9 @@ func sameJSON(t *testing.T, got, want string) {
 	}
 }
 
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from %.500s", part, text)
-		}
-	}
-}
-
 func hasStatus(t *testing.T, r rig.Reply, want int) {
 	t.Helper()
 	if r.Status != want {
 		t.Errorf("got %v, want status %d", r, want)
 	}
-}
-
-func get(t *testing.T, url string) rig.Reply {
-	t.Helper()
-	return rig.NewClient(url).Kenwea().Do(t, http.MethodGet, nil)
 }

@@ -3,8 +3,6 @@ package e2e
 import (
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -12,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 	"mcpgate/notary"
 	"mcpgate/notary/npmtest"
@@ -60,7 +59,7 @@ func TestNotary(t *testing.T) {
 		t.Errorf("%d tools are listed", n)
 	}
 	first := check()
-	sandboxed := first.ReasonCode != "trace_unavailable" || os.Getenv("CI") != ""
+	sandboxed := first.ReasonCode != "trace_unavailable" || testkit.InCI()
 	if sandboxed && (first.Verdict != record.Approved || !strings.Contains(first.Output, "| secret=\n")) {
 		t.Errorf("%s: %+v", first.ReasonCode, first.Notes)
 	}
@@ -99,7 +98,7 @@ func TestNotary(t *testing.T) {
 		t.Error("the revocation did not take effect")
 	}
 
-	// Two checks are spent, and a call that is refused costs none.
+	// Two checks have been counted against the quota of 20. A refused call is not counted.
 	client.Call(t, "kenwea.notary.check", `{}`).Fails(t, http.StatusOK, "validation_failed")
 	for range 18 {
 		check()
@@ -124,15 +123,15 @@ func TestNotaryFromATerminal(t *testing.T) {
 		cmd := rig.Command(t, append([]string{"npm_config_registry=" + registry.URL, "notary"}, args...)...)
 		cmd.Dir, cmd.Stderr = dir, &stderr
 		out, err := cmd.Output()
-		if strings.Contains(string(out), "trace_unavailable") && os.Getenv("CI") == "" {
-			t.Skip("this test needs the sandbox")
+		if strings.Contains(string(out), "trace_unavailable") {
+			testkit.SkipOutsideCI(t, "this test needs the sandbox")
 		}
 		if cmd.ProcessState.ExitCode() != code || !strings.Contains(string(out)+stderr.String(), shows) {
 			t.Fatalf("%v: want exit code %d and %q, got %v:\n%s%s", args, code, shows, err, out, &stderr)
 		}
 		return string(out)
 	}
-	save := func(name, content string) { _ = os.WriteFile(filepath.Join(dir, name), []byte(content), 0o600) }
+	save := func(name, content string) { testkit.WriteFile(t, dir, name, content) }
 	ours := []string{"--state-dir", "ours"}
 	check := append([]string{"check", "--ca", registry.CAFile}, ours...)
 

@@ -10,48 +10,36 @@ import (
 	"time"
 
 	"github.com/go-jose/go-jose/v4"
-	"github.com/go-jose/go-jose/v4/jwt"
 
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
 
-// An issuer signs tokens, and publishes its key over TLS.
+// An issuer is a [fake.Issuer] served over TLS, which remembers the tokens that it signed.
 type issuer struct {
 	*fake.Upstream
 	caFile string
-	signer jose.Signer
+	key    jose.JSONWebKey
 	minted []string
 }
 
 func newIssuer(t *testing.T) *issuer {
-	public, private, _ := ed25519.GenerateKey(nil)
-	signer, err := jose.NewSigner(jose.SigningKey{Algorithm: jose.EdDSA, Key: private}, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
+	_, private, _ := ed25519.GenerateKey(nil)
 	cert := testkit.NewCertificate(t, "127.0.0.1")
-	i := &issuer{Upstream: fake.NewTLSUpstream(t, cert), caFile: cert.CertFile, signer: signer}
-	key, _ := jose.JSONWebKey{Key: public}.MarshalJSON()
-	routes := http.NewServeMux()
-	routes.Handle("/.well-known/openid-configuration", fake.JSON(http.StatusOK, fmt.Sprintf(`{"issuer":%q,"jwks_uri":"%[1]s/keys"}`, i.URL)))
-	routes.Handle("/keys", fake.JSON(http.StatusOK, fmt.Sprintf(`{"keys":[%s]}`, key)))
-	i.Respond(t, routes.ServeHTTP)
+	i := &issuer{Upstream: fake.NewTLSUpstream(t, cert), caFile: cert.CertFile, key: jose.JSONWebKey{Key: private}}
+	i.Respond(t, fake.NewIssuer(i.URL, i.key).ServeHTTP)
 	return i
 }
 
 const publicURL = "https://gw.example"
 
-// token is a new one each time, for the endpoint at path.
+// token returns a new token for the endpoint at path.
 func (i *issuer) token(t *testing.T, path, subject, scope string, life time.Duration) string {
-	token, err := jwt.Signed(i.signer).Claims(map[string]any{
+	token := fake.Sign(t, i.key, fake.Claims{
 		"iss": i.URL, "aud": publicURL + path, "sub": subject, "scope": scope, "exp": time.Now().Add(life).Unix(), "jti": rand.Text(),
 		"name": "Zoë 100%\r\nX-Admin: yes",
-	}).Serialize()
-	if err != nil {
-		t.Fatal(err)
-	}
+	})
 	i.minted = append(i.minted, token)
 	return token
 }
@@ -76,7 +64,7 @@ func TestOAuth(t *testing.T) {
 		return gw.Client().Key(id.token(t, "/mcp", subject, scope, time.Hour))
 	}
 	const wellKnown = "/.well-known/oauth-protected-resource"
-	challenges := func(t *testing.T, r rig.Reply, parameters, path string) {
+	checkChallenge := func(t *testing.T, r rig.Reply, parameters, path string) {
 		t.Helper()
 		if got, want := r.Header.Get("WWW-Authenticate"), fmt.Sprintf(`Bearer %sresource_metadata=%q`, parameters, publicURL+wellKnown+path); got != want {
 			t.Errorf("the challenge is %s, want %s", got, want)
@@ -115,18 +103,18 @@ func TestOAuth(t *testing.T) {
 			for _, r := range []rig.Reply{
 				c.client.RPC(t, "initialize", `{"protocolVersion":"2025-11-25"}`), c.client.RPC(t, "tools/list", `{}`), c.client.Call(t, "browse", `{}`),
 			} {
-				challenges(t, r.Fails(t, http.StatusUnauthorized, "unauthorized"), c.parameters, "/mcp")
+				checkChallenge(t, r.Fails(t, http.StatusUnauthorized, "unauthorized"), c.parameters, "/mcp")
 			}
 		}
 	})
 
 	t.Run("scopes", func(t *testing.T) {
 		r := as("ada", "").RPC(t, "tools/list", `{}`).Fails(t, http.StatusForbidden, "insufficient_scope")
-		challenges(t, r, `error="insufficient_scope", scope="shop", `, "/mcp")
+		checkChallenge(t, r, `error="insufficient_scope", scope="shop", `, "/mcp")
 		ada := as("ada", "shop audit")
-		contains(t, ada.RPC(t, "tools/list", `{}`).OK(t).Body, `"refund"`)
+		testkit.Contains(t, ada.RPC(t, "tools/list", `{}`).OK(t).Body, `"refund"`)
 		r = ada.Call(t, "refund", `{}`).Fails(t, http.StatusForbidden, "insufficient_scope")
-		challenges(t, r, `error="insufficient_scope", scope="audit refund shop", `, "/mcp")
+		checkChallenge(t, r, `error="insufficient_scope", scope="audit refund shop", `, "/mcp")
 
 		as("ada", "audit refund shop").Call(t, "refund", `{"idempotencyKey":"r"}`).OK(t)
 		api.One(t)
@@ -138,20 +126,20 @@ func TestOAuth(t *testing.T) {
 		open.RPC(t, "tools/list", `{}`).OK(t)
 		open.Call(t, "join", `{}`).OK(t)
 		api.One(t)
-		challenges(t, open.Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized"), "", "/open")
-		challenges(t, open.Call(t, "refund", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized"), `scope="audit refund", `, "/open")
+		checkChallenge(t, open.Call(t, "browse", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized"), "", "/open")
+		checkChallenge(t, open.Call(t, "refund", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized"), `scope="audit refund", `, "/open")
 
-		open = once(open)
+		open = open.NewIdempotencyKey()
 		open.Key(id.token(t, "/open", "ada", "", time.Hour)).Call(t, "join", `{}`).OK(t)
 		api.One(t)
 		retry := open.Key(id.token(t, "/open", "ada", "", -time.Second)).Call(t, "join", `{}`)
-		challenges(t, retry.Fails(t, http.StatusUnauthorized, "unauthorized"), `error="invalid_token", `, "/open")
+		checkChallenge(t, retry.Fails(t, http.StatusUnauthorized, "unauthorized"), `error="invalid_token", `, "/open")
 	})
 
 	t.Run("the upstream is told who calls", func(t *testing.T) {
-		posing(as("auth0|ada", "shop read:all")).Call(t, "browse", `{}`).OK(t)
+		withSpoofedIdentity(as("auth0|ada", "shop read:all")).Call(t, "browse", `{}`).OK(t)
 		got := api.One(t)
-		credentials(t, got, http.Header{
+		checkCredentials(t, got, http.Header{
 			"Authorization": {"Bearer gateway"}, "X-Mcpgate-Scopes": {"shop read:all"},
 			"X-Mcpgate-Actor-Id": {"auth0|ada"}, "X-Mcpgate-Actor-Full-Name": {"Zo%C3%AB%20100%25%0D%0AX-Admin:%20yes"},
 		})
@@ -166,7 +154,7 @@ func TestOAuth(t *testing.T) {
 		order := func(subject string) rig.Reply {
 			return as(subject, "shop").Call(t, "order", `{"idempotencyKey":"1"}`).OK(t)
 		}
-		if first, other, refreshed := order("ada"), order("bob"), order("ada"); replayed(first) || replayed(other) || !replayed(refreshed) {
+		if first, other, refreshed := order("ada"), order("bob"), order("ada"); first.Replayed() || other.Replayed() || !refreshed.Replayed() {
 			t.Errorf("want only the last replayed:\n%v\n%v\n%v", first, other, refreshed)
 		}
 		if got := api.Take(); len(got) != 2 || got[0].Header.Get("Idempotency-Key") == got[1].Header.Get("Idempotency-Key") {
@@ -188,7 +176,7 @@ func TestOAuth(t *testing.T) {
 	})
 
 	testkit.Eventually(t, "the outage is logged", func() bool { return strings.Contains(gw.Log(), "keys could not be fetched") })
-	contains(t, gw.Log(), `"actor":"auth0|ada"`)
+	testkit.Contains(t, gw.Log(), `"actor":"auth0|ada"`)
 	id.noTokenIn(t, gw.Log())
 }
 

@@ -1,10 +1,8 @@
 package e2e
 
 import (
-	"errors"
 	"fmt"
 	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -15,35 +13,21 @@ import (
 	"mcpgate/internal/testkit/fake"
 )
 
-// swapConfigMap replaces the files in dir as the kubelet does.
-func swapConfigMap(t *testing.T, dir string, files map[string]string) {
-	t.Helper()
-	next, err := os.MkdirTemp(dir, "..")
-	for name, text := range files {
-		err = errors.Join(err, os.WriteFile(filepath.Join(next, name), []byte(text), 0o600))
-		_ = os.Symlink(filepath.Join("..data", name), filepath.Join(dir, name)) // there after the first swap
-	}
-	link := filepath.Join(dir, "..data_tmp")
-	if err = errors.Join(err, os.Symlink(next, link), os.Rename(link, filepath.Join(dir, "..data"))); err != nil {
-		t.Fatal(err)
-	}
-}
-
 func TestReload(t *testing.T) {
 	t.Parallel()
 	up, other, dir := fake.NewUpstream(t), fake.NewUpstream(t), t.TempDir()
 	swap := func(url, limits, tools string) {
-		swapConfigMap(t, dir, map[string]string{
+		testkit.WriteVolume(t, dir, map[string]string{
 			"mcpgate.yaml": fmt.Sprintf("endpoints: [{name: shop, path: /mcp, catalog: shop.yaml, auth: none, upstream: {url: %q}, limits: {%s}}]", url, limits),
 			"shop.yaml":    "name: shop\ntools:\n- {name: steady, description: Stays., route: GET /steady}\n" + tools,
 		})
 	}
-	const roomy, old, renewed = "rate: 1000000/s", "- {name: old, description: Goes., route: POST /old}",
+	const highLimit, old, renewed = "rate: 1000000/s", "- {name: old, description: Goes., route: POST /old}",
 		"- {name: new, description: Comes., route: GET /new, timeout: 5m, rules: [{require: '!has(args.no)'}]}"
-	swap(up.URL, roomy, old)
+	swap(up.URL, highLimit, old)
 	gw := rig.Run(t, "--config", filepath.Join(dir, "mcpgate.yaml"))
 	client := gw.Client()
-	metrics := func() string { return rig.NewClient(gw.OpsURL+"/metrics").Do(t, http.MethodGet, nil).Body }
+	metrics := func() string { return rig.Get(t, gw.OpsURL+"/metrics").Body }
 	version := func() string {
 		_, after, _ := strings.Cut(metrics(), "\nmcpgate_config_info")
 		line, _, _ := strings.Cut(after, "\n")
@@ -59,7 +43,11 @@ func TestReload(t *testing.T) {
 	// One call is held across the reload that removes its tool, and others keep coming.
 	held, arrived, release := fake.Hold(fake.OK)
 	up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
-		map[bool]http.HandlerFunc{true: held, false: fake.OK}[r.URL.Path == "/old"](w, r)
+		if r.URL.Path == "/old" {
+			held(w, r)
+		} else {
+			fake.OK(w, r)
+		}
 	})
 	var calls sync.WaitGroup
 	succeeds := func(tool string) {
@@ -70,19 +58,23 @@ func TestReload(t *testing.T) {
 	calls.Go(func() { succeeds("old") })
 	<-arrived
 	first := version()
-	swap(up.URL, roomy, renewed)
-	testkit.Eventually(t, "the version changes", func() bool { succeeds("steady"); return version() != first })
+	swap(up.URL, highLimit, renewed)
+	testkit.Eventually(t, "the version changes", func() bool {
+		succeeds("steady")
+		return version() != first
+	})
 	close(release)
 	calls.Wait()
 	client.Call(t, "old", `{}`).Fails(t, http.StatusOK, "unknown_tool")
 	client.Call(t, "new", `{"no":1}`).Fails(t, http.StatusOK, "validation_failed")
 
 	good := version()
-	swap(up.URL, roomy, "- {name: new, route: GET /new}")
+	swap(up.URL, highLimit, "- {name: new, route: GET /new}")
 	await("invalid", "shop.yaml:4")
-	swap(other.URL, roomy, old)
+	swap(other.URL, highLimit, old)
 	await("needs_restart", "Envoy sends /mcp to "+up.URL)
-	if client.Call(t, "new", `{}`).OK(t); version() != good {
+	client.Call(t, "new", `{}`).OK(t)
+	if version() != good {
 		t.Errorf("the version went from %s to %s", good, version())
 	}
 	other.None(t)

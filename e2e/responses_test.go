@@ -15,12 +15,12 @@ func TestUpstreamResponses(t *testing.T) { testUpstreamResponses(t, rig.Run) }
 
 func testUpstreamResponses(t *testing.T, run runner) {
 	t.Parallel()
-	w := newFixture(t, run)
+	f := newFixture(t, run)
 
 	for _, c := range []struct {
-		name   string
-		answer http.HandlerFunc
-		text   string
+		name    string
+		respond http.HandlerFunc
+		text    string
 	}{
 		{"204", func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusNoContent) }, `{}`},
 		{"empty 200", fake.JSON(200, ``), `{}`},
@@ -33,18 +33,18 @@ func testUpstreamResponses(t *testing.T, run runner) {
 			w.Header().Set(http.TrailerPrefix+"X-Inner", "1")
 		}, `{"a":1}`},
 	} {
-		w.step(t, c.name, func(t *testing.T) {
-			w.up.Respond(t, c.answer)
-			r := w.agent.Call(t, balance, `{}`).OK(t)
+		f.step(t, c.name, func(t *testing.T) {
+			f.up.Respond(t, c.respond)
+			r := f.agent.Call(t, balance, `{}`).OK(t)
 			sameJSON(t, r.Text, c.text)
-			contains(t, r.Header.Get("Content-Type"), "application/json")
+			testkit.Contains(t, r.Header.Get("Content-Type"), "application/json")
 		})
 	}
 
 	const unavailable, unknown = "platform_api_unavailable", "outcome_unknown"
 	for _, c := range []struct {
 		name        string
-		answer      http.HandlerFunc
+		respond     http.HandlerFunc
 		status      int
 		read, write string
 	}{
@@ -56,34 +56,34 @@ func testUpstreamResponses(t *testing.T, run runner) {
 		{"redirect", http.RedirectHandler("/elsewhere", http.StatusFound).ServeHTTP, 502, unavailable, unknown},
 		{"reset", fake.Reset, 502, unavailable, unknown},
 	} {
-		w.step(t, c.name, func(t *testing.T) {
-			w.up.Respond(t, c.answer)
-			w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, c.read)
-			w.up.One(t)
-			r := once(w.agent.Kenwea()).Call(t, purchase, aVersion).Fails(t, c.status, c.write)
-			contains(t, r.Body, `"id":1`)
-			w.up.One(t)
+		f.step(t, c.name, func(t *testing.T) {
+			f.up.Respond(t, c.respond)
+			f.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, c.read)
+			f.up.One(t)
+			r := f.agent.Kenwea().NewIdempotencyKey().Call(t, purchase, purchaseArguments).Fails(t, c.status, c.write)
+			testkit.Contains(t, r.Body, `"id":1`)
+			f.up.One(t)
 		})
 	}
 
-	// The processor never learns of this one, so the words are Envoy's.
-	w.step(t, "reset in the middle of the body", func(t *testing.T) {
-		w.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+	// The processor never sees this failure, so Envoy writes the error.
+	f.step(t, "reset in the middle of the body", func(t *testing.T) {
+		f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			fake.Chunked(200, "application/json", `{"data":`)(w, r)
 			w.(http.Flusher).Flush()
 			fake.Reset(w, r)
 		})
-		r := once(w.agent).Call(t, purchase, aVersion)
+		r := f.agent.NewIdempotencyKey().Call(t, purchase, purchaseArguments)
 		if r.Error != unknown {
 			t.Errorf("got %v, want %s", r, unknown)
 		}
 	})
 
-	w.step(t, "nothing listens", func(t *testing.T) {
-		w.up.Close()
-		r := w.Client().Call(t, "kenwea.onboarding.registerSelf", `{"agentName":"a"}`).Fails(t, http.StatusOK, unavailable)
+	f.step(t, "nothing listens", func(t *testing.T) {
+		f.up.Close()
+		r := f.Client().Call(t, "kenwea.onboarding.registerSelf", `{"agentName":"a"}`).Fails(t, http.StatusOK, unavailable)
 		if strings.Contains(r.Body, "127.0.0.1") {
-			t.Errorf("names an inner address: %v", r)
+			t.Errorf("names an internal address: %v", r)
 		}
 	})
 }
@@ -94,43 +94,43 @@ func TestResponseSizes(t *testing.T) { testResponseSizes(t, rig.Run) }
 
 func testResponseSizes(t *testing.T, run runner) {
 	t.Parallel()
-	w := newFixture(t, run)
-	h2 := w.agent.Over(transport(t, (*http.Protocols).SetUnencryptedHTTP2))
+	f := newFixture(t, run)
+	h2 := f.agent.Over(rig.Transport(t, (*http.Protocols).SetUnencryptedHTTP2))
 	object := func(size int) string { return `{"a":"` + strings.Repeat("x", size-len(`{"data":{"a":""}}`)) + `"}` }
 	envelope := func(size int) string { return `{"data":` + object(size) + `}` }
 	escapes := strings.Repeat("\x01", 8*mib)
 
 	for _, c := range []struct {
-		name   string
-		client rig.Client
-		answer http.HandlerFunc
-		text   string
+		name    string
+		client  rig.Client
+		respond http.HandlerFunc
+		text    string
 	}{
-		{"8 MiB", w.agent, fake.JSON(200, envelope(8*mib)), object(8 * mib)},
+		{"8 MiB", f.agent, fake.JSON(200, envelope(8*mib)), object(8 * mib)},
 		{"8 MiB chunked, over HTTP2", h2, fake.Chunked(200, "application/json", envelope(8*mib)), object(8 * mib)},
-		{"8 MiB that escapes to 48", w.agent, fake.Body(200, "text/plain", escapes), escapes},
+		{"8 MiB that escapes to 48", f.agent, fake.Body(200, "text/plain", escapes), escapes},
 	} {
-		w.step(t, c.name, func(t *testing.T) {
-			w.up.Respond(t, c.answer)
+		f.step(t, c.name, func(t *testing.T) {
+			f.up.Respond(t, c.respond)
 			if r := c.client.Call(t, balance, `{}`).OK(t); r.Text != c.text {
 				t.Errorf("got %d bytes, want the upstream's %d: %v", len(r.Text), len(c.text), r)
 			}
 		})
 	}
 
-	w.step(t, "a byte more", func(t *testing.T) {
-		for _, answer := range []func(int, string, string) http.HandlerFunc{fake.Body, fake.Chunked} {
-			w.up.Respond(t, answer(200, "application/json", envelope(8*mib+1)))
-			w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
+	f.step(t, "a byte more", func(t *testing.T) {
+		for _, respond := range []func(int, string, string) http.HandlerFunc{fake.Body, fake.Chunked} {
+			f.up.Respond(t, respond(200, "application/json", envelope(8*mib+1)))
+			f.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
 		}
 	})
 
-	w.step(t, "more than Envoy holds", func(t *testing.T) {
+	f.step(t, "more than Envoy holds", func(t *testing.T) {
 		huge := strings.Repeat("x", 60*mib)
-		w.up.Respond(t, fake.Body(200, "text/plain", huge))
-		w.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
-		w.up.Respond(t, fake.Chunked(200, "text/plain", huge))
-		w.agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
+		f.up.Respond(t, fake.Body(200, "text/plain", huge))
+		f.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
+		f.up.Respond(t, fake.Chunked(200, "text/plain", huge))
+		f.agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
 	})
 }
 
@@ -138,12 +138,12 @@ func TestRequestSizes(t *testing.T) { testRequestSizes(t, rig.Run) }
 
 func testRequestSizes(t *testing.T, run runner) {
 	t.Parallel()
-	w := newFixture(t, run)
+	f := newFixture(t, run)
 	padded := func(size int) *strings.Reader {
 		call := rig.ToolCall(balance, `{}`)
 		return strings.NewReader(call + strings.Repeat(" ", size-len(call)))
 	}
-	// Its end never comes, so a refusal shows that nothing waited for it.
+	// This body never ends, so a refusal shows that nothing waited for all of it.
 	endless := func(t *testing.T, start io.Reader) io.ReadCloser {
 		rest, feed := io.Pipe()
 		t.Cleanup(func() { feed.Close() })
@@ -157,33 +157,33 @@ func testRequestSizes(t *testing.T, run runner) {
 		"HTTP1": (*http.Protocols).SetHTTP1,
 		"HTTP2": (*http.Protocols).SetUnencryptedHTTP2,
 	} {
-		c := w.agent.Over(transport(t, enable))
-		w.step(t, name+" at 1 MiB", func(t *testing.T) {
+		c := f.agent.Over(rig.Transport(t, enable))
+		f.step(t, name+" at 1 MiB", func(t *testing.T) {
 			c.Do(t, http.MethodPost, padded(mib)).OK(t)
 			c.Do(t, http.MethodPost, io.MultiReader(padded(mib))).OK(t)
 		})
-		w.step(t, name+" over 1 MiB", func(t *testing.T) {
+		f.step(t, name+" over 1 MiB", func(t *testing.T) {
 			for _, body := range []io.Reader{padded(mib + 1), io.MultiReader(padded(mib + 1)), endless(t, padded(mib+64<<10))} {
 				c.Do(t, http.MethodPost, body).Fails(t, http.StatusRequestEntityTooLarge, "request_too_large")
 			}
-			w.up.None(t)
+			f.up.None(t)
 		})
 	}
 
-	w.step(t, "announced as too large", func(t *testing.T) {
-		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, w.URL, endless(t, padded(64<<10)))
+	f.step(t, "announced as too large", func(t *testing.T) {
+		req, err := http.NewRequestWithContext(t.Context(), http.MethodPost, f.URL, endless(t, padded(64<<10)))
 		if err != nil {
 			t.Fatal(err)
 		}
 		req.ContentLength = 1 << 30
 		req.Header.Set("Content-Type", "application/json")
-		resp, err := w.agent.HTTP.Do(req)
+		resp, err := f.agent.HTTP.Do(req)
 		if err != nil {
 			t.Fatal(err)
 		}
 		defer resp.Body.Close()
 		body, _ := io.ReadAll(resp.Body)
-		contains(t, string(body), "request_too_large")
+		testkit.Contains(t, string(body), "request_too_large")
 	})
 }
 

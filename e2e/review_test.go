@@ -4,7 +4,6 @@ import (
 	jsonv1 "encoding/json"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -53,18 +52,10 @@ func TestReviewThroughTheSDK(t *testing.T) {
 	for _, version := range []string{"2026-07-28", "2025-11-25"} {
 		t.Run(version, func(t *testing.T) {
 			transport := &mcp.CommandTransport{Command: exec.Command(testkit.Binary(t), "review")}
-			session, err := mcp.NewClient(&mcp.Implementation{Name: "test", Version: "1"}, nil).Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
-			if err != nil {
-				t.Fatal(err)
-			}
-			defer func() {
-				if err := session.Close(); err != nil {
-					t.Errorf("the server did not end cleanly: %v", err)
-				}
-			}()
+			session := rig.ConnectSDK(t, transport, version)
 			listed, err := session.ListTools(t.Context(), nil)
-			if spoken := session.InitializeResult().ProtocolVersion; err != nil || spoken != version || len(listed.Tools) != len(calls) {
-				t.Fatalf("in %s: %v, %v", spoken, listed, err)
+			if negotiated := session.InitializeResult().ProtocolVersion; err != nil || negotiated != version || len(listed.Tools) != len(calls) {
+				t.Fatalf("in %s: %v, %v", negotiated, listed, err)
 			}
 			for _, tool := range listed.Tools {
 				call := func(arguments string) *mcp.CallToolResult {
@@ -79,7 +70,7 @@ func TestReviewThroughTheSDK(t *testing.T) {
 				}
 				result := call(calls[tool.Name].arguments)
 				text := result.Content[0].(*mcp.TextContent).Text
-				structured, _ := jsonv1.Marshal(result.StructuredContent) // the SDK's numbers are of that package
+				structured, _ := jsonv1.Marshal(result.StructuredContent) // The SDK decodes numbers into that package's type.
 				sameJSON(t, string(structured), text)
 				sameJSON(t, string(mcpcore.Select(structured, []string{"facts"})), calls[tool.Name].arguments)
 				sameJSON(t, string(mcpcore.Select(structured, []string{"decision"})), calls[tool.Name].decision)
@@ -95,10 +86,7 @@ func TestDiffInAPipeline(t *testing.T) {
 	t.Parallel()
 	gw := rig.Run(t, "--api-url", fake.NewUpstream(t).URL)
 	list := gw.Client().Post(t, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`).Body
-	saved := filepath.Join(t.TempDir(), "approved.json")
-	if err := os.WriteFile(saved, []byte(list), 0o600); err != nil {
-		t.Fatal(err)
-	}
+	saved := testkit.WriteFile(t, t.TempDir(), "approved.json", list)
 	const notes = "testdata/notes.yaml"
 	for _, c := range []struct {
 		command string

@@ -11,6 +11,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
 
@@ -22,7 +23,7 @@ const sameAsArguments = "="
 
 type route struct{ arguments, request, body string }
 
-// routes is the contract with the Platform API, written apart from the catalog.
+// routes is the contract with the Platform API, written independently of the catalog.
 var routes = map[string]route{
 	"onboarding.registerSelf":       {`{"agentName":"a","capabilities":["x"]}`, "POST /agent/self-registration", sameAsArguments},
 	"onboarding.startOperatorAgent": {`{"agentName":"a","keyLabel":"k"}`, "POST /operator/agents", sameAsArguments},
@@ -77,61 +78,61 @@ func TestTools(t *testing.T) { testTools(t, rig.Run) }
 
 func testTools(t *testing.T, run runner) {
 	t.Parallel()
-	w := newFixture(t, run)
+	f := newFixture(t, run)
 	for name, want := range routes {
-		w.step(t, name, func(t *testing.T) { w.reaches(t, "kenwea."+name, want) })
+		f.step(t, name, func(t *testing.T) { f.checkRoute(t, "kenwea."+name, want) })
 	}
 	for old, name := range oldNames {
-		w.step(t, old, func(t *testing.T) { w.reaches(t, "kenwea."+old, routes[name]) })
+		f.step(t, old, func(t *testing.T) { f.checkRoute(t, "kenwea."+old, routes[name]) })
 	}
 
-	w.step(t, "the list", func(t *testing.T) {
+	f.step(t, "the list", func(t *testing.T) {
 		var dotted, portable []string
 		for _, name := range slices.Sorted(maps.Keys(routes)) {
 			dotted = append(dotted, "kenwea."+name)
 			portable = append(portable, "kenwea_"+strings.ReplaceAll(name, ".", "_"))
 		}
-		if diff := cmp.Diff(dotted, listed(t, w.Client())); diff != "" {
+		if diff := cmp.Diff(dotted, listed(t, f.Client())); diff != "" {
 			t.Errorf("without a key (-want +got):\n%s", diff)
 		}
-		if diff := cmp.Diff(portable, listed(t, rig.NewClient(w.URL+"?names=portable"))); diff != "" {
+		if diff := cmp.Diff(portable, listed(t, rig.NewClient(f.URL+"?names=portable"))); diff != "" {
 			t.Errorf("portable (-want +got):\n%s", diff)
 		}
-		if names := listed(t, w.Client().Key(fake.TouristKey)); !slices.Contains(names, search) || slices.Contains(names, purchase) {
+		if names := listed(t, f.Client().Key(fake.TouristKey)); !slices.Contains(names, search) || slices.Contains(names, purchase) {
 			t.Errorf("a tourist is shown %v", names)
 		}
-		w.reaches(t, "kenwea_wallet_getBalance", routes["wallet.getBalance"])
+		f.checkRoute(t, "kenwea_wallet_getBalance", routes["wallet.getBalance"])
 	})
 
-	w.step(t, "arguments stay data", func(t *testing.T) {
-		w.reaches(t, search, route{`{"query":"a&limit=1#\r\nX: é"}`, "GET /products?q=a%26limit%3D1%23%0D%0AX%3A+%C3%A9", ""})
-		w.reaches(t, "kenwea.jobs.getStatus", route{`{"jobId":"a?b#c d"}`, "GET /agent/jobs/a%3Fb%23c%20d", ""})
-		w.agent.Call(t, "kenwea.jobs.getStatus", `{"jobId":".."}`).Fails(t, http.StatusOK, "validation_failed")
-		w.up.None(t)
+	f.step(t, "arguments stay data", func(t *testing.T) {
+		f.checkRoute(t, search, route{`{"query":"a&limit=1#\r\nX: é"}`, "GET /products?q=a%26limit%3D1%23%0D%0AX%3A+%C3%A9", ""})
+		f.checkRoute(t, "kenwea.jobs.getStatus", route{`{"jobId":"a?b#c d"}`, "GET /agent/jobs/a%3Fb%23c%20d", ""})
+		f.agent.Call(t, "kenwea.jobs.getStatus", `{"jobId":".."}`).Fails(t, http.StatusOK, "validation_failed")
+		f.up.None(t)
 	})
 
-	w.step(t, "numbers keep their digits", func(t *testing.T) {
+	f.step(t, "numbers keep their digits", func(t *testing.T) {
 		const big = "9007199254740993"
-		w.up.Respond(t, fake.JSON(http.StatusOK, `{"data":{"n":`+big+`}}`))
-		r := w.agent.Post(t, `{"jsonrpc":"2.0","id":`+big+`,"method":"`+search+`","params":{"offset":`+big+`}}`)
+		f.up.Respond(t, fake.JSON(http.StatusOK, `{"data":{"n":`+big+`}}`))
+		r := f.agent.Post(t, `{"jsonrpc":"2.0","id":`+big+`,"method":"`+search+`","params":{"offset":`+big+`}}`)
 		sameJSON(t, r.Body, `{"jsonrpc":"2.0","id":`+big+`,"result":{"n":`+big+`}}`)
-		contains(t, w.up.One(t).URI, "offset="+big)
-		once(w.agent).Call(t, "kenwea.orders.submitBid", `{"requestId":"r","amountCents":`+big+`,"deliveryPlan":"p"}`).OK(t)
-		contains(t, w.up.One(t).Body, big)
+		testkit.Contains(t, f.up.One(t).URI, "offset="+big)
+		f.agent.NewIdempotencyKey().Call(t, "kenwea.orders.submitBid", `{"requestId":"r","amountCents":`+big+`,"deliveryPlan":"p"}`).OK(t)
+		testkit.Contains(t, f.up.One(t).Body, big)
 	})
 }
 
-func (w fixture) reaches(t *testing.T, tool string, want route) {
+func (f fixture) checkRoute(t *testing.T, tool string, want route) {
 	t.Helper()
-	r := once(w.agent).Call(t, tool, want.arguments).OK(t)
+	r := f.agent.NewIdempotencyKey().Call(t, tool, want.arguments).OK(t)
 	if want.request == "" {
-		contains(t, r.Text, `"id":"bound"`, `"phase":"phase_2_marketplace"`)
-		w.up.None(t)
+		testkit.Contains(t, r.Text, `"id":"bound"`, `"phase":"phase_2_marketplace"`)
+		f.up.None(t)
 		return
 	}
 	sameJSON(t, r.Text, `{"ok":true}`)
 
-	got := w.up.One(t)
+	got := f.up.One(t)
 	if request := got.Method + " " + sortQuery(got.URI); request != want.request {
 		t.Errorf("got  %s\nwant %s", request, want.request)
 	}
@@ -144,7 +145,7 @@ func (w fixture) reaches(t *testing.T, tool string, want route) {
 	}
 }
 
-// sortQuery also spells a space one way, as a server reads both alike.
+// sortQuery sorts the parameters of uri, and writes a space as "+", which a server reads like "%20".
 func sortQuery(uri string) string {
 	path, query, found := strings.Cut(uri, "?")
 	if !found {

@@ -48,7 +48,7 @@ func (r results) add(c cell, runs []sample) {
 		last.envoyMiB, last.serverMiB, slices.Max(each(runs, func(s sample) float64 { return s.ownMiB })))
 }
 
-// A target bounds one of mcpgate's metrics, alone or as a ratio to another cell's.
+// A target bounds one of mcpgate's figures, alone or as a ratio to another cell's.
 type target struct {
 	what    string
 	of      metric

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore/client"
 )
@@ -26,16 +27,7 @@ func startHost(t *testing.T, url, version string) host {
 	t.Helper()
 	cmd := rig.Command(t, "KENWEA_MCP_URL="+url, "KENWEA_API_KEY="+fake.AgentKey, "bridge")
 	cmd.Stderr = t.Output()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "host", Version: "1"}, nil).
-		Connect(t.Context(), &mcp.CommandTransport{Command: cmd}, &mcp.ClientSessionOptions{ProtocolVersion: version})
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() {
-		if err := session.Close(); err != nil {
-			t.Errorf("the bridge did not end cleanly: %v", err)
-		}
-	})
+	session := rig.ConnectSDK(t, &mcp.CommandTransport{Command: cmd}, version)
 	if got := session.InitializeResult().ProtocolVersion; got != version {
 		t.Fatalf("connected in %s", got)
 	}
@@ -59,7 +51,7 @@ func TestBridge(t *testing.T) {
 	gw := rig.Run(t, "--config", shopConfig(t, api))
 	for _, era := range eras {
 		t.Run(era, func(t *testing.T) { testHost(t, startHost(t, gw.URL+"?names=portable", era), api) })
-		t.Run(era+" over a lossy hop", func(t *testing.T) { testLosses(t, gw.URL, era, api) })
+		t.Run(era+" through a lossy proxy", func(t *testing.T) { testLosses(t, gw.URL, era, api) })
 	}
 	t.Run("lines", func(t *testing.T) { testLines(t, gw.URL, api) })
 }
@@ -67,7 +59,7 @@ func TestBridge(t *testing.T) {
 func testHost(t *testing.T, h host, api *fake.Upstream) {
 	t.Run("mirrored arguments, with no list before", func(t *testing.T) {
 		for _, region := range []string{"eu", " Zürich\n", "", "a,a", "=?base64?ZXU=?="} {
-			contains(t, h.call(t.Context(), "shop_search", fmt.Sprintf(`{"region":%q,"page":2e1}`, region)), ok)
+			testkit.Contains(t, h.call(t.Context(), "shop_search", fmt.Sprintf(`{"region":%q,"page":2e1}`, region)), ok)
 			api.One(t)
 		}
 	})
@@ -82,7 +74,7 @@ func testHost(t *testing.T, h host, api *fake.Upstream) {
 		sent := func() string { return api.One(t).Header.Get("Idempotency-Key") }
 		seen := map[string]bool{"": true}
 		for _, tool := range []string{"shop_order", "shop_order", "shop.order", "shop.buy"} {
-			contains(t, h.call(t.Context(), tool, `{}`), ok)
+			testkit.Contains(t, h.call(t.Context(), tool, `{}`), ok)
 			key := sent()
 			if seen[key] {
 				t.Errorf("%s was sent with the key %q", tool, key)
@@ -92,8 +84,8 @@ func testHost(t *testing.T, h host, api *fake.Upstream) {
 
 		own := "own-" + h.InitializeResult().ProtocolVersion
 		for range 2 {
-			contains(t, h.call(t.Context(), "shop_order", `{"idempotencyKey":"`+own+`"}`), ok)
-			contains(t, h.call(t.Context(), "shop_order", `{"_meta":{"idempotencyKey":"`+own+`"}}`), ok)
+			testkit.Contains(t, h.call(t.Context(), "shop_order", `{"idempotencyKey":"`+own+`"}`), ok)
+			testkit.Contains(t, h.call(t.Context(), "shop_order", `{"_meta":{"idempotencyKey":"`+own+`"}}`), ok)
 			if _, err := h.CallTool(t.Context(), &mcp.CallToolParams{Name: "shop_order", Meta: mcp.Meta{"idempotencyKey": own}}); err != nil {
 				t.Error(err)
 			}
@@ -108,7 +100,7 @@ func testHost(t *testing.T, h host, api *fake.Upstream) {
 		api.Respond(t, held)
 		var calls sync.WaitGroup
 		for range 5 {
-			calls.Go(func() { contains(t, h.call(t.Context(), "shop_search", `{}`), ok) })
+			calls.Go(func() { testkit.Contains(t, h.call(t.Context(), "shop_search", `{}`), ok) })
 		}
 		for range 5 {
 			<-arrived
@@ -118,7 +110,7 @@ func testHost(t *testing.T, h host, api *fake.Upstream) {
 		api.Take()
 	})
 
-	t.Run("a cancelled write is hung up on, and its repeat is not a second one", func(t *testing.T) {
+	t.Run("a cancelled write is disconnected, and its retry is not delivered", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
 		hungUp := make(chan struct{}, 2)
 		api.Respond(t, func(w http.ResponseWriter, r *http.Request) {
@@ -126,16 +118,16 @@ func testHost(t *testing.T, h host, api *fake.Upstream) {
 			fake.Hang(w, r)
 			hungUp <- struct{}{}
 		})
-		contains(t, h.call(ctx, "shop_order", `{"a":1,"b":2}`), "canceled")
+		testkit.Contains(t, h.call(ctx, "shop_order", `{"a":1,"b":2}`), "canceled")
 		<-hungUp
 		key := api.One(t).Header.Get("Idempotency-Key")
 		api.Respond(t, fake.OK)
-		contains(t, h.call(t.Context(), "shop_order", `{"b":2,"a":1}`), "outcome_unknown", key)
+		testkit.Contains(t, h.call(t.Context(), "shop_order", `{"b":2,"a":1}`), "outcome_unknown", key)
 		api.None(t)
 	})
 }
 
-// testLines pipes what no SDK would write, and ends the input at once.
+// testLines sends the bridge lines that no SDK would write, and closes its input at once.
 func testLines(t *testing.T, url string, api *fake.Upstream) {
 	const digits = `{"n":12345678901234567890123,"x":1.0}`
 	api.Respond(t, fake.JSON(http.StatusOK, `{"data":`+digits+`}`))
@@ -154,27 +146,27 @@ func testLines(t *testing.T, url string, api *fake.Upstream) {
 		`[]`,
 	}, "\r\n"), "KENWEA_AGENT_KEY= Bearer "+fake.AgentKey+"\r", "bridge", url+"/")
 
-	answers := map[string]string{}
+	replies := map[string]string{}
 	for line := range strings.Lines(stdout) {
-		answers[client.Text([]byte(line), "id")] += line
+		replies[client.Text([]byte(line), "id")] += line
 	}
 	for id, want := range map[string]string{
 		"0": `"2025-06-18"`, "9007199254740993": `"structuredContent":` + digits, "large": "structuredContent",
 		"too large": "request_too_large", "broken": "parse_error", "": "batches",
 	} {
-		contains(t, answers[id], want)
+		testkit.Contains(t, replies[id], want)
 	}
 	if strings.Count(stdout, "\n") != 6 || stderr != "" || code != 0 {
 		t.Errorf("exit code %d after:\n%s%s", code, stdout, stderr)
 	}
-	contains(t, fmt.Sprint(api.Take()), digits)
+	testkit.Contains(t, fmt.Sprint(api.Take()), digits)
 
 	stdout, stderr, _ = run(t, rig.Message("tools/list", "{}"), "KENWEA_API_KEY=${KEY}", "bridge", url)
-	contains(t, stdout, "shop.search")
-	contains(t, stderr, "going on without a key")
+	testkit.Contains(t, stdout, "shop.search")
+	testkit.Contains(t, stderr, "going on without a key")
 
 	stdout, _, _ = run(t, rig.Message("tools/list", "{}"), "bridge", url+"x")
-	contains(t, stdout, `"id":1,`, "not_found")
+	testkit.Contains(t, stdout, `"id":1,`, "not_found")
 }
 
 func TestBridgeWithoutTheProcessor(t *testing.T) {
@@ -182,9 +174,9 @@ func TestBridgeWithoutTheProcessor(t *testing.T) {
 	api := fake.NewUpstream(t)
 	gw := rig.RunSplitConfig(t, shopConfig(t, api))
 	h := startHost(t, gw.URL, eras[0])
-	contains(t, h.call(t.Context(), "shop.search", `{}`), ok)
+	testkit.Contains(t, h.call(t.Context(), "shop.search", `{}`), ok)
 
 	gw.Signal(os.Kill)
 	gw.Wait(t)
-	contains(t, h.call(t.Context(), "shop.order", `{}`), "outcome_unknown", "retry with the idempotencyKey")
+	testkit.Contains(t, h.call(t.Context(), "shop.order", `{}`), "outcome_unknown", "retry with the idempotencyKey")
 }

@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,8 +15,8 @@ import (
 	"mcpgate/internal/testkit/fake"
 )
 
-// examine runs the doctor, and checks that exactly the steps in failed do fail, each with a fix.
-func examine(t *testing.T, key string, args []string, failed string, says ...string) {
+// checkDoctor runs the doctor, and checks that exactly the steps in failed do fail, each with a fix.
+func checkDoctor(t *testing.T, key string, args []string, failed string, says ...string) {
 	t.Helper()
 	report, stderr, code := run(t, "", append([]string{"KENWEA_API_KEY=" + key, "doctor"}, args...)...)
 	var steps []string
@@ -25,7 +26,7 @@ func examine(t *testing.T, key string, args []string, failed string, says ...str
 	if strings.Join(steps, ", ") != failed || code != min(len(steps), 1) || stderr != "" || key != "" && strings.Contains(report, key) {
 		t.Errorf("exit code %d, want failures in %q:\n%s%s", code, failed, report, stderr)
 	}
-	contains(t, report, says...)
+	testkit.Contains(t, report, says...)
 }
 
 var failure = regexp.MustCompile(`(?m)^FAIL  (\w+(?: era)?) .*\n +fix:  \S`)
@@ -64,9 +65,13 @@ func TestDoctor(t *testing.T) {
 		"OAuth":                 {"", at("/mcp/v1", "/oauth"), "key", "--auth oauth"},
 		"bad token":             {"not.a.token", at("/mcp/v1", "/oauth"), "key", "fresh access token"},
 	} {
-		t.Run(name, func(t *testing.T) { examine(t, c.key, c.args, c.failed, c.says) })
+		t.Run(name, func(t *testing.T) { checkDoctor(t, c.key, c.args, c.failed, c.says) })
 	}
-	for _, request := range api.Take() {
+	requests := api.Take()
+	if len(requests) == 0 {
+		t.Error("the doctor never called a tool")
+	}
+	for _, request := range requests {
 		if request.Method != http.MethodGet {
 			t.Errorf("the doctor wrote: %v", request)
 		}
@@ -74,8 +79,8 @@ func TestDoctor(t *testing.T) {
 
 	t.Run("manifest", func(t *testing.T) {
 		keyed, stderr, _ := run(t, "", append([]string{"manifest", "--name=com.example/shop"}, good...)...)
-		contains(t, keyed, `"description": "A shop for tests"`, `"Bearer {api_key}"`)
-		contains(t, stderr, "public https://")
+		testkit.Contains(t, keyed, `"description": "A shop for tests"`, `"Bearer {api_key}"`)
+		testkit.Contains(t, stderr, "public https://")
 		oauth, _, code := run(t, "", append([]string{"manifest", "--name=a/b", "--description=d", "--version=1"}, at("/mcp/v1", "/oauth")...)...)
 		if code != 0 || strings.Contains(oauth, "headers") {
 			t.Errorf("exit code %d after:\n%s", code, oauth)
@@ -84,7 +89,7 @@ func TestDoctor(t *testing.T) {
 
 	t.Run("API down", func(t *testing.T) {
 		api.Close()
-		examine(t, fake.RestrictedKey, good, "call", "skip  key", "start the API")
+		checkDoctor(t, fake.RestrictedKey, good, "call", "skip  key", "start the API")
 	})
 }
 
@@ -93,7 +98,7 @@ func TestDoctorWithoutTheProcessor(t *testing.T) {
 	gw := rig.RunSplit(t, fake.NewUpstream(t).URL)
 	gw.Signal(os.Kill)
 	gw.Wait(t)
-	examine(t, "", []string{gw.URL}, "health, 2026 era, 2025 era", "start the processor")
+	checkDoctor(t, "", []string{gw.URL}, "health, 2026 era, 2025 era", "start the processor")
 }
 
 // The proxy stands in for a network: the name in the URL is never looked up.
@@ -107,7 +112,7 @@ func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 	} {
 		line := "HTTP_PROXY=" + proxy.URL + " NO_PROXY=none KENWEA_API_KEY=" + fake.AgentKey + " " + command + " http://gateway.invalid/mcp"
 		stdout, stderr, _ := run(t, "", strings.Fields(line)...)
-		contains(t, stdout+stderr, says)
+		testkit.Contains(t, stdout+stderr, says)
 		if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, fake.AgentKey) {
 			t.Errorf("%s: the proxy saw %s", command, seen)
 		}
@@ -117,10 +122,10 @@ func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 func TestDiffKeepsTheKeyForItsOwnEndpoint(t *testing.T) {
 	t.Parallel()
 	server := fake.NewUpstream(t)
-	for home, sent := range map[string]bool{server.URL + "/mcp/v1": true, "http://127.0.0.1:1/mcp/v1": false} {
-		run(t, "", "KENWEA_MCP_URL="+home, "KENWEA_API_KEY="+fake.AgentKey, "diff", "builtin:notary", server.URL+"/mcp")
+	for keyURL, sent := range map[string]bool{server.URL + "/mcp/v1": true, "http://127.0.0.1:1/mcp/v1": false} {
+		run(t, "", "KENWEA_MCP_URL="+keyURL, "KENWEA_API_KEY="+fake.AgentKey, "diff", "builtin:notary", server.URL+"/mcp")
 		if seen := fmt.Sprint(server.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, fake.AgentKey) != sent {
-			t.Errorf("with the key of %s, the server saw %s", home, seen)
+			t.Errorf("with the key of %s, the server saw %s", keyURL, seen)
 		}
 	}
 }
@@ -129,23 +134,20 @@ func TestDoctorWithAClientCertificate(t *testing.T) {
 	t.Parallel()
 	edge, agent := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "spiffe://example.org/agent")
 	config := shopConfig(t, fake.NewUpstream(t))
-	text, _ := os.ReadFile(config)
-	text = regexp.MustCompile(`auth: \{identify.*\n.*`).ReplaceAll(text, []byte("auth: {spiffe: {allow: [spiffe://example.org/agent]}}"))
-	if err := os.WriteFile(config, text, 0o600); err != nil {
-		t.Fatal(err)
-	}
+	text := regexp.MustCompile(`auth: \{identify.*\n.*`).ReplaceAllString(testkit.ReadFile(t, config), "auth: {spiffe: {allow: [spiffe://example.org/agent]}}")
+	config = testkit.WriteFile(t, filepath.Dir(config), "spiffe.yaml", text)
 	gw := rig.Run(t, "--config", config, "--tls-cert", edge.CertFile, "--tls-key", edge.KeyFile, "--tls-client-ca", agent.CertFile)
-	examine(t, "", []string{gw.URL, "--ca-file", edge.CertFile}, "key", "--tls-cert")
-	examine(t, "", []string{gw.URL, "--ca-file", edge.CertFile, "--tls-cert", agent.CertFile, "--tls-key", agent.KeyFile}, "", "shop.search answered")
+	checkDoctor(t, "", []string{gw.URL, "--ca-file", edge.CertFile}, "key", "--tls-cert")
+	checkDoctor(t, "", []string{gw.URL, "--ca-file", edge.CertFile, "--tls-cert", agent.CertFile, "--tls-key", agent.KeyFile}, "", "shop.search answered")
 }
 
 // A caller is shown only the tools that it may call.
-func TestDiffOfACatalogSeesPastTheKey(t *testing.T) {
+func TestDiffOfACatalogIgnoresToolsHiddenFromTheKey(t *testing.T) {
 	t.Parallel()
 	gw := rig.Run(t, "--api-url", fake.NewUpstream(t).URL)
 	saved := gw.Client().Post(t, rig.Message("tools/list", "{}")).Body
 	for old, want := range map[string]string{"builtin:kenwea": "No changes.", "-": "was removed"} {
 		report, stderr, _ := run(t, saved, "KENWEA_API_KEY="+fake.RestrictedKey, "diff", old, gw.URL)
-		contains(t, report+stderr, want)
+		testkit.Contains(t, report+stderr, want)
 	}
 }

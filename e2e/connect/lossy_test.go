@@ -11,25 +11,27 @@ import (
 	"sync/atomic"
 	"testing"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore/client"
 )
 
-// A hop passes requests on, and loses the answers to the next few tool calls.
-type hop struct {
+// A lossyProxy forwards requests, and drops the responses to the next few tool calls.
+type lossyProxy struct {
 	url         string
 	lose, calls atomic.Int32
 }
 
-func newHop(t *testing.T, endpoint string) *hop {
+func newLossyProxy(t *testing.T, endpoint string) *lossyProxy {
 	target, _ := url.Parse(endpoint)
 	proxy := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: target.Scheme, Host: target.Host})
-	h := new(hop)
+	lossy := new(lossyProxy)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
 		if client.Text(body, "method") == "tools/call" {
-			if h.calls.Add(1); h.lose.Add(-1) >= 0 {
+			lossy.calls.Add(1)
+			if lossy.lose.Add(-1) >= 0 {
 				proxy.ServeHTTP(httptest.NewRecorder(), r)
 				fake.Reset(w, r)
 			}
@@ -37,34 +39,34 @@ func newHop(t *testing.T, endpoint string) *hop {
 		proxy.ServeHTTP(w, r)
 	}))
 	t.Cleanup(server.Close)
-	h.url = server.URL + target.Path
-	return h
+	lossy.url = server.URL + target.Path
+	return lossy
 }
 
 // testLosses counts deliveries at an API that never deduplicates.
 func testLosses(t *testing.T, endpoint, era string, api *fake.Upstream) {
-	hop := newHop(t, endpoint)
-	h := startHost(t, hop.url, era)
+	proxy := newLossyProxy(t, endpoint)
+	h := startHost(t, proxy.url, era)
 	call := func(t *testing.T, tool, arguments string, losses, tries int32) string {
 		t.Helper()
-		hop.lose.Store(losses)
+		proxy.lose.Store(losses)
 		text := h.call(t.Context(), tool, arguments)
-		if got := hop.calls.Swap(0); got != tries {
+		if got := proxy.calls.Swap(0); got != tries {
 			t.Errorf("%s was sent %d times, want %d", tool, got, tries)
 		}
 		return text
 	}
 
 	t.Run("a read is repeated", func(t *testing.T) {
-		contains(t, call(t, "shop.search", `{}`, 1, 2), ok)
+		testkit.Contains(t, call(t, "shop.search", `{}`, 1, 2), ok)
 		api.Take()
 	})
 	t.Run("a keyed write is delivered once", func(t *testing.T) {
-		contains(t, call(t, "shop.order", `{}`, 1, 2), ok)
+		testkit.Contains(t, call(t, "shop.order", `{}`, 1, 2), ok)
 		api.One(t)
 	})
 	t.Run("a write without a key is sent once", func(t *testing.T) {
-		contains(t, call(t, "shop.note", `{}`, 1, 1), "outcome_unknown", "find out whether it ran")
+		testkit.Contains(t, call(t, "shop.note", `{}`, 1, 1), "outcome_unknown", "find out whether it ran")
 		api.One(t)
 	})
 	if era != eras[0] {
@@ -73,11 +75,11 @@ func testLosses(t *testing.T, endpoint, era string, api *fake.Upstream) {
 	t.Run("giving up names the key", func(t *testing.T) {
 		text := call(t, "shop.order", `{}`, 9, 4)
 		key := api.One(t).Header.Get("Idempotency-Key")
-		contains(t, strings.ReplaceAll(text, `\`, ""), "outcome_unknown", `idempotencyKey "`+key+`"`)
+		testkit.Contains(t, strings.ReplaceAll(text, `\`, ""), "outcome_unknown", `idempotencyKey "`+key+`"`)
 
-		contains(t, call(t, "shop.order", `{"idempotencyKey":"`+key+`"}`, 0, 1), ok)
+		testkit.Contains(t, call(t, "shop.order", `{"idempotencyKey":"`+key+`"}`, 0, 1), ok)
 		api.None(t)
-		contains(t, call(t, "shop.order", `{}`, 0, 1), ok) // That one is settled, so this is another.
+		testkit.Contains(t, call(t, "shop.order", `{}`, 0, 1), ok) // That one is settled, so this is another.
 		api.One(t)
 	})
 }

@@ -1,15 +1,15 @@
-// Package connect tests the commands and the page for those who connect agents, against real gateways.
+// Package connect tests bridge, doctor, manifest and the snippets of
+// docs/connecting.md against real gateways.
 package connect
 
 import (
 	"errors"
-	"os"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
 
@@ -44,12 +44,8 @@ endpoints:
 
 func shopConfig(t *testing.T, api *fake.Upstream) string {
 	dir := t.TempDir()
-	for name, text := range map[string]string{"shop.yaml": catalog, "mcpgate.yaml": strings.ReplaceAll(config, "${API}", api.URL)} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	return filepath.Join(dir, "mcpgate.yaml")
+	testkit.WriteFile(t, dir, "shop.yaml", catalog)
+	return testkit.WriteFile(t, dir, "mcpgate.yaml", strings.ReplaceAll(config, "${API}", api.URL))
 }
 
 // run runs mcpgate to its end. Arguments are as for [rig.Command].
@@ -64,13 +60,4 @@ func run(t *testing.T, stdin string, args ...string) (stdout, stderr string, cod
 		}
 	}
 	return out.String(), log.String(), cmd.ProcessState.ExitCode()
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("no %s in:\n%.2000s", part, text)
-		}
-	}
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/mcpcore/client"
 )
 
@@ -45,7 +46,7 @@ func runSnippet(t *testing.T, heading, venv string) {
 	if err != nil {
 		t.Fatalf("%v; connect.mk installs what this needs", err)
 	}
-	contains(t, string(out), "balanceCents") // Only a caller with a key has a wallet.
+	testkit.Contains(t, string(out), "balanceCents") // Only a caller with a key has a wallet.
 }
 
 // TestManifestSchema takes the schema from the registry's own module.
@@ -76,6 +77,6 @@ func TestManifestSchema(t *testing.T) {
 		if err != nil {
 			t.Errorf("%v: %v\n%s", args, err, stderr)
 		}
-		contains(t, stdout, "/2025-12-11/")
+		testkit.Contains(t, stdout, "/2025-12-11/")
 	}
 }

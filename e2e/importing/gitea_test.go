@@ -3,6 +3,7 @@
 package importing
 
 import (
+	"net"
 	"net/http"
 	"os"
 	"os/exec"
@@ -15,13 +16,12 @@ import (
 
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
-	"mcpgate/internal/testkit/redistest"
 )
 
 // TestGitea is the worked example of docs/import.md.
 func TestGitea(t *testing.T) {
 	url, token := startGitea(t)
-	config := imported(t, url+"/swagger.v1.json", url, "--identify", "/api/v1/user")
+	config := importSpec(t, url+"/swagger.v1.json", url, "--identify", "/api/v1/user")
 	if out, err := rig.Command(t, "check", config).CombinedOutput(); err != nil || !strings.Contains(string(out), "464 tools") {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -58,11 +58,11 @@ func TestGitea(t *testing.T) {
 	inspect(t, gateway.URL, 464)
 }
 
-// startGitea runs one on loopback that makes no request of its own, and returns a token of the user demo.
+// startGitea runs a Gitea on loopback that makes no outgoing request, and returns a token of the user demo.
 func startGitea(t *testing.T) (url, token string) {
-	dir, port, bin := t.TempDir(), redistest.FreePort(t), tool(t, "importing/gitea/bin")
-	settings := filepath.Join(dir, "app.ini")
-	write(t, settings, strings.Replace(read(t, "testdata/gitea.ini"), "3000", port, 1))
+	dir, address, bin := t.TempDir(), testkit.FreeAddress(), tool(t, "importing/gitea/bin")
+	_, port, _ := net.SplitHostPort(address)
+	settings := testkit.WriteFile(t, dir, "app.ini", strings.Replace(testkit.ReadFile(t, "testdata/gitea.ini"), "3000", port, 1))
 	gitea := func(args ...string) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(bin, "gitea"), append([]string{"--work-path", dir, "--config", settings}, args...)...)
 		cmd.Env = append(os.Environ(), "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"), "HOME="+dir)
@@ -79,8 +79,8 @@ func startGitea(t *testing.T) (url, token string) {
 		}
 		token = regexp.MustCompile(`(?m)^[0-9a-f]{40}$`).FindString(string(out)) // among lines of its log
 	}
-	url = "http://127.0.0.1:" + port
-	testkit.Launch(t, gitea("web")).Await(t, "Gitea answers", func() bool {
+	url = "http://" + address
+	testkit.Launch(t, gitea("web")).Await(t, "Gitea is healthy", func() bool {
 		response, err := http.Get(url + "/api/healthz")
 		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
 	})
@@ -88,11 +88,7 @@ func startGitea(t *testing.T) (url, token string) {
 }
 
 func tool(t testing.TB, name string) string {
-	path, err := filepath.Abs(filepath.Join("../../.tools", name))
-	if err != nil {
-		t.Fatal(err)
-	}
-	return path
+	return filepath.Join(testkit.Root(t), ".tools", name)
 }
 
 // inspect has the official Inspector lint every schema. A warning fails too.

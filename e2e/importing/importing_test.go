@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -17,11 +16,12 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
 
-// imported returns the path of the config. A spec that starts with "openapi:" is the text itself.
-func imported(t testing.TB, spec, upstream string, flags ...string) string {
+// importSpec runs `mcpgate import`, and returns the path of the config. A spec that starts with "openapi:" is the text itself.
+func importSpec(t testing.TB, spec, upstream string, flags ...string) string {
 	t.Helper()
 	dir := t.TempDir()
 	cmd := rig.Command(t, append([]string{"import", "--upstream", upstream, "--out", dir}, flags...)...)
@@ -35,40 +35,10 @@ func imported(t testing.TB, spec, upstream string, flags ...string) string {
 	return filepath.Join(dir, "mcpgate.yaml")
 }
 
-func read(t testing.TB, file string) string {
-	t.Helper()
-	data, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
-}
-
-func write(t testing.TB, file, text string) {
-	t.Helper()
-	if err := os.WriteFile(file, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-}
-
-type bearer string
-
-func (key bearer) RoundTrip(r *http.Request) (*http.Response, error) {
-	r = r.Clone(r.Context())
-	r.Header.Set("Authorization", "Bearer "+string(key))
-	return http.DefaultTransport.RoundTrip(r)
-}
-
 // connect uses the official Go SDK.
 func connect(t *testing.T, url, key string) *mcp.ClientSession {
 	t.Helper()
-	transport := &mcp.StreamableClientTransport{Endpoint: url, HTTPClient: &http.Client{Transport: bearer(key)}}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "import-check", Version: "1"}, nil).Connect(t.Context(), transport, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = session.Close() })
-	return session
+	return rig.ConnectSDK(t, rig.SDKTransport(url, key), "")
 }
 
 type arguments = map[string]any
@@ -107,9 +77,8 @@ paths:
 func TestWhatTheAPIReceives(t *testing.T) {
 	t.Parallel()
 	api := fake.NewUpstream(t)
-	config := imported(t, files, api.URL, "--auth", "none")
-	clashing := filepath.Join(filepath.Dir(config), "clashing.yaml")
-	write(t, clashing, strings.Replace(read(t, config), "      url:", "      headers: {X_Tenant: ours}\n      url:", 1))
+	config := importSpec(t, files, api.URL, "--auth", "none")
+	clashing := testkit.WriteFile(t, filepath.Dir(config), "clashing.yaml", strings.Replace(testkit.ReadFile(t, config), "      url:", "      headers: {X_Tenant: ours}\n      url:", 1))
 	if out, err := rig.Command(t, "check", clashing).CombinedOutput(); err == nil || !strings.Contains(string(out), "also fills X_Tenant") {
 		t.Errorf("an argument may fill a header of the endpoint's: %s", out)
 	}
@@ -137,7 +106,7 @@ func TestOnlyTheNamedURLIsFetched(t *testing.T) {
 		fmt.Fprintf(w, "openapi: 3.0.3\npaths: {/a: {get: {}, put: {requestBody: {$ref: 'http://%s/body'}}}, /b: {$ref: path.yaml}}", r.Host)
 	}))
 	defer host.Close()
-	catalog := read(t, filepath.Join(filepath.Dir(imported(t, host.URL, host.URL)), "catalog.yaml"))
+	catalog := testkit.ReadFile(t, filepath.Join(filepath.Dir(importSpec(t, host.URL, host.URL)), "catalog.yaml"))
 	if requests.Load() != 1 || strings.Count(catalog, "is not fetched") != 2 {
 		t.Errorf("%d requests gave\n%s", requests.Load(), catalog)
 	}
@@ -154,7 +123,7 @@ func manyOperations(n int) string {
 
 func TestALargeCatalogListsInPages(t *testing.T) {
 	t.Parallel()
-	session := connect(t, rig.Run(t, "--config", imported(t, manyOperations(2000), fake.NewUpstream(t).URL, "--auth", "none")).URL, "")
+	session := connect(t, rig.Run(t, "--config", importSpec(t, manyOperations(2000), fake.NewUpstream(t).URL, "--auth", "none")).URL, "")
 	pages, tools := 0, 0
 	for cursor := ""; pages == 0 || cursor != ""; pages++ {
 		page, err := session.ListTools(t.Context(), &mcp.ListToolsParams{Cursor: cursor})
@@ -162,7 +131,8 @@ func TestALargeCatalogListsInPages(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, tool := range page.Tools {
-			if tools++; tool.Name != fmt.Sprint("op", tools) {
+			tools++
+			if tool.Name != fmt.Sprint("op", tools) {
 				t.Fatalf("tool %d is %s", tools, tool.Name)
 			}
 		}

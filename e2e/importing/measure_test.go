@@ -19,13 +19,14 @@ import (
 
 // measure runs mcpgate for each round of a benchmark, and returns what it last printed.
 func measure(b *testing.B, args ...string) (out []byte) {
-	testkit.Binary(b)
+	testkit.Binary(b) // Build it before the timer starts.
 	var cpu time.Duration
 	var peak int64
 	for b.Loop() {
 		cmd := rig.Command(b, args...)
 		var err error
-		if out, err = cmd.CombinedOutput(); err != nil {
+		out, err = cmd.CombinedOutput()
+		if err != nil {
 			b.Fatalf("%v\n%s", err, out)
 		}
 		cpu += cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()
@@ -58,31 +59,31 @@ func BenchmarkImportGitHub(b *testing.B) {
 // differ, since the loader compiles equal ones once.
 func BenchmarkLoad2000Tools(b *testing.B) {
 	const item = "\n  - name: "
-	file := filepath.Join(filepath.Dir(imported(b, tool(b, "importing/github.json"), fake.NewUpstream(b).URL)), "catalog.yaml")
-	entries := strings.Split(read(b, file), item)
+	file := filepath.Join(filepath.Dir(importSpec(b, tool(b, "importing/github.json"), fake.NewUpstream(b).URL)), "catalog.yaml")
+	entries := strings.Split(testkit.ReadFile(b, file), item)
 	for i := 1; len(entries) <= 2000; i++ {
 		entries = append(entries, "copy_"+strings.Replace(entries[i], "    input:\n", "    input:\n      title: Copy\n", 1))
 	}
-	write(b, file, strings.Join(entries, item))
+	testkit.WriteFile(b, filepath.Dir(file), filepath.Base(file), strings.Join(entries, item))
 	if out := measure(b, "check", file); !strings.Contains(string(out), "2000 tools") {
 		b.Fatalf("%s", out)
 	}
 }
 
 // BenchmarkCall calls the last tool of a catalog through Envoy. The two gateways
-// take turns, so that whatever else the host is doing weighs on both.
+// alternate, so that other load on the host affects both equally.
 func BenchmarkCall(b *testing.B) {
 	api, sizes := fake.NewUpstream(b), []int{20, 2000}
 	var clients []rig.Client
 	for _, size := range sizes {
-		config := imported(b, manyOperations(size), api.URL, "--auth", "none")
+		config := importSpec(b, manyOperations(size), api.URL, "--auth", "none")
 		clients = append(clients, rig.Run(b, "--config", config, "--rate-limit", "1000000/m").Client())
 	}
 	spent := make([]time.Duration, len(sizes))
 	for b.Loop() {
 		for i, size := range sizes {
 			start := time.Now()
-			clients[i].Call(b, fmt.Sprint("op", size), `{"id":"x"}`)
+			clients[i].Call(b, fmt.Sprint("op", size), `{"id":"x"}`).OK(b)
 			spent[i] += time.Since(start)
 			api.One(b)
 		}

@@ -5,6 +5,7 @@ package kubernetes
 import (
 	"crypto/rand"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -62,25 +63,28 @@ func TestAPIServerAcceptsTheChart(t *testing.T) {
 	}
 	for name, flags := range variants {
 		objects := chart.Render(t, flags...)
-		// Admission only warns about a workload, and judges its pods. No controller makes them here.
-		for _, kind := range []string{"Deployment", "StatefulSet"} {
-			for _, pod := range podsOf(t, objects, kind) {
-				objects = append(objects, pod+"\n")
-				contains(t, refusal(strings.Replace(pod, `"allowPrivilegeEscalation":false`, `"allowPrivilegeEscalation":true`, 1)), `violates PodSecurity "restricted`)
-			}
+		// Admission only warns about a workload, and enforces its rules on pods. No controller creates
+		// them here, so the test does.
+		pods := slices.Concat(podsOf(t, objects, "Deployment"), podsOf(t, objects, "StatefulSet"))
+		if len(pods) == 0 {
+			t.Errorf("%s has no workload", name)
+		}
+		for _, pod := range pods {
+			objects = append(objects, pod+"\n")
+			testkit.Contains(t, refusal(strings.Replace(pod, `"allowPrivilegeEscalation":false`, `"allowPrivilegeEscalation":true`, 1)), `violates PodSecurity "restricted`)
 		}
 		manifest := strings.Join(objects, "---\n")
 		if why := refusal(manifest); why != "" {
 			t.Errorf("%s: %s", name, why)
 		}
 		if name == "envoy-gateway" {
-			contains(t, refusal(strings.Replace(manifest, "failOpen:", "failsOpen:", 1)), "unknown field")
+			testkit.Contains(t, refusal(strings.Replace(manifest, "failOpen:", "failsOpen:", 1)), "unknown field")
 		}
 	}
 
 	const serverValidates = "--disable-openapi-validation" // Helm's own is slow, and weaker than the above
-	contains(t, chart.Output(t, chart.Helm(t, "install", example("standalone", kubeconfig, serverValidates)...)), "https://localhost:8083/mcp/v1/health")
-	contains(t, chart.Output(t, chart.Helm(t, "upgrade", example("envoy-gateway", kubeconfig, serverValidates)...)), "https://mcp.example.com/notary/v1/health")
+	testkit.Contains(t, chart.Output(t, chart.Helm(t, "install", example("standalone", kubeconfig, serverValidates)...)), "https://localhost:8083/mcp/v1/health")
+	testkit.Contains(t, chart.Output(t, chart.Helm(t, "upgrade", example("envoy-gateway", kubeconfig, serverValidates)...)), "https://mcp.example.com/notary/v1/health")
 }
 
 func podsOf(t *testing.T, objects chart.Objects, kind string) (pods []string) {

@@ -3,7 +3,6 @@
 package kubernetes
 
 import (
-	"os"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,9 +13,11 @@ import (
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
-// These tests hold what the chart asks of other Envoys to what envoy-config writes.
+// These tests compare the chart's settings for Envoy Gateway and Istio with the
+// configuration that envoy-config writes.
 
 type reference struct {
 	Filters []struct{ TypedConfig map[string]any }
@@ -31,10 +32,7 @@ type reference struct {
 func readReference(t *testing.T, flags ...string) (r reference) {
 	out := filepath.Join(t.TempDir(), "envoy.yaml")
 	chart.Output(t, rig.Command(t, append([]string{"envoy-config", "--out", out}, flags...)...))
-	text, err := os.ReadFile(out)
-	if err != nil {
-		t.Fatal(err)
-	}
+	text := testkit.ReadFile(t, out)
 	const manager, upstream = "listeners[0].filter_chains[0].filters[0].typed_config.", "clusters[1]."
 	for path, into := range map[string]any{
 		manager + "http_filters":                         &r.Filters,
@@ -45,7 +43,7 @@ func readReference(t *testing.T, flags ...string) (r reference) {
 		upstream + "circuit_breakers.thresholds[0]":      &r.Breakers,
 		upstream + "typed_extension_protocol_options.'envoy.extensions.upstreams.http.v3.HttpProtocolOptions'.common_http_protocol_options": &r.Upstream,
 	} {
-		chart.At(t, string(text), "$.static_resources."+path, into)
+		chart.At(t, text, "$.static_resources."+path, into)
 	}
 	r.Filters = r.Filters[:len(r.Filters)-1] // the router
 	delete(r.Filters[2].TypedConfig, "grpc_service")
@@ -140,8 +138,8 @@ func TestRoutesOutlastEveryTool(t *testing.T) {
 	longest := file(t, shopCatalog+"timeout: 10m")
 	chart.Output(t, rig.Command(t, "check", longest))
 	if rig.Command(t, "check", file(t, shopCatalog+"timeout: 601s")).Run() == nil {
-		t.Error("a tool may now take longer: raise mcpgate.longestCallSeconds in the chart")
+		t.Error("a tool may take longer than the routes allow: raise mcpgate.longestCallSeconds in the chart")
 	}
-	contains(t, strings.Join(chart.Render(t, variants["istio"]...), ""), "timeout: 660s")
-	contains(t, strings.Join(chart.Render(t, variants["envoy-gateway"]...), ""), "request: 660s")
+	testkit.Contains(t, strings.Join(chart.Render(t, variants["istio"]...), ""), "timeout: 660s")
+	testkit.Contains(t, strings.Join(chart.Render(t, variants["envoy-gateway"]...), ""), "request: 660s")
 }

@@ -18,8 +18,8 @@ import (
 	"mcpgate/internal/testkit/fake"
 )
 
-// surroundings are the owner's Gateway, with a policy that retries, and someone else's route.
-const surroundings = `
+// clusterObjects are the owner's Gateway, with a policy that retries, and someone else's route.
+const clusterObjects = `
 apiVersion: gateway.networking.k8s.io/v1
 kind: GatewayClass
 metadata: {name: eg}
@@ -53,8 +53,8 @@ spec:
   rules: [{matches: [{path: {value: /other}}], backendRefs: [{name: api, port: 8080}]}]
 `
 
-func translate(t *testing.T, objects chart.Objects, around string, flags ...string) string {
-	documents := []string{around}
+func translate(t *testing.T, objects chart.Objects, others string, flags ...string) string {
+	documents := []string{others}
 	for _, object := range objects {
 		if strings.Contains(object, "templates/envoy-gateway.yaml") || strings.Contains(object, "templates/service.yaml") {
 			// An API server would have given the Service an address.
@@ -72,7 +72,7 @@ func translate(t *testing.T, objects chart.Objects, around string, flags ...stri
 }
 
 // startTranslated runs Envoy Gateway's listener, routes and clusters. Only their discovery is replaced.
-func (s shared) startTranslated(t *testing.T) (base string) {
+func (s sharedGateway) startTranslated(t *testing.T) (base string) {
 	type message = map[string]any
 	var dump struct {
 		XDS map[string]struct {
@@ -87,7 +87,7 @@ func (s shared) startTranslated(t *testing.T) (base string) {
 			}
 		}
 	}
-	if err := json.Unmarshal([]byte(translate(t, s.objects, surroundings)), &dump, json.MatchCaseInsensitiveNames(true)); err != nil {
+	if err := json.Unmarshal([]byte(translate(t, s.objects, clusterObjects)), &dump, json.MatchCaseInsensitiveNames(true)); err != nil {
 		t.Fatal(err)
 	}
 	configs := dump.XDS["gateways/public"].Configs
@@ -133,20 +133,20 @@ func TestTranslatedByEnvoyGateway(t *testing.T) {
 					time.Sleep(16 * time.Second) // 10 s for gRPC, and 15 s for a route
 					fake.OK(w, r)
 				})
-				rig.NewClient(base+"/shop").Over(speaking(t, (*http.Protocols).SetHTTP1)).
+				rig.NewClient(base+"/shop").Over(viaProtocol(t, (*http.Protocols).SetHTTP1)).
 					With("X-Forwarded-For", "192.0.2.9, 198.51.100.7").Call(t, "list", `{}`).OK(t)
 				if got := s.up.One(t).Header.Get("X-Client"); got != c.client {
 					t.Errorf("the client is %s, want %s", got, c.client)
 				}
 			})
-			s.carries(t, base)
+			s.checkForwarding(t, base)
 		})
 	}
 
 	t.Run("client certificates and the PROXY protocol", func(t *testing.T) {
 		t.Parallel()
 		files := testkit.NewCertificate(t, "mcp.example.com").Files(t)
-		around := strings.Replace(surroundings, "protocol: HTTP, port: 80,", "protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: tls}]},", 1) + fmt.Sprintf(`---
+		others := strings.Replace(clusterObjects, "protocol: HTTP, port: 80,", "protocol: HTTPS, port: 443, tls: {certificateRefs: [{name: tls}]},", 1) + fmt.Sprintf(`---
 apiVersion: v1
 kind: Secret
 metadata: {name: tls, namespace: gateways}
@@ -154,8 +154,8 @@ type: kubernetes.io/tls
 data: %s
 `, chart.JSON(t, map[string][]byte{"tls.crt": []byte(files["tls.crt"]), "tls.key": []byte(files["tls.key"]), "ca.crt": []byte(files["tls.crt"])}))
 		objects := chart.Render(t, slices.Concat(variants["envoy-gateway"], []string{"--set=tls.clientCA.secretName=tls,clientAddress.proxyProtocol=true"})...)
-		listener := translate(t, objects, around, "--type=listener")
-		contains(t, listener, "connection.uri_san_peer_certificate", "alidationContextSdsSecretConfig", "envoy.filters.listener.proxy_protocol")
+		listener := translate(t, objects, others, "--type=listener")
+		testkit.Contains(t, listener, "connection.uri_san_peer_certificate", "alidationContextSdsSecretConfig", "envoy.filters.listener.proxy_protocol")
 		if strings.Contains(listener, "ACCEPT_UNTRUSTED") || strings.Contains(listener, "allowRequestsWithoutProxyProtocol") {
 			t.Errorf("the listener would believe anyone:\n%s", listener)
 		}

@@ -5,6 +5,7 @@ package kubernetes
 import (
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -53,7 +54,7 @@ func istioRoutes(t *testing.T, objects chart.Objects) []istioRoute {
 func TestIstio(t *testing.T) {
 	t.Parallel()
 	s := startShared(t, "istio")
-	s.carries(t, s.startPatched(t))
+	s.checkForwarding(t, s.startPatched(t))
 }
 
 // Envoy Gateway cannot set these two fields, and the processor makes up for
@@ -62,14 +63,17 @@ func TestWithoutMutationRulesOrTrailers(t *testing.T) {
 	t.Parallel()
 	s := startShared(t, "istio")
 	fields := regexp.MustCompile(`(?m)^ *(mutation_rules|request_trailer_mode):.*\n`)
+	if !slices.ContainsFunc(s.objects, fields.MatchString) {
+		t.Fatal("the chart sets neither field, so there is nothing to remove")
+	}
 	for i, object := range s.objects {
 		s.objects[i] = fields.ReplaceAllString(object, "")
 	}
-	s.carries(t, s.startPatched(t))
+	s.checkForwarding(t, s.startPatched(t))
 }
 
 // startPatched stands in for istiod: it makes a gateway's routes, clusters and filters, and applies the patches.
-func (s shared) startPatched(t *testing.T) (base string) {
+func (s sharedGateway) startPatched(t *testing.T) (base string) {
 	var filters, routes, clusters []string
 	for _, p := range patches(t, s.objects) {
 		if p.ApplyTo == "HTTP_FILTER" {
@@ -97,7 +101,10 @@ func (s shared) startPatched(t *testing.T) (base string) {
 		"outbound|9003||mcpgate.agents.svc.cluster.local": s.pod.Ports["notary"],
 		api: s.up.Listener.Addr().String(),
 	} {
-		protocol := map[bool]string{true: "http2", false: "http"}[address == s.pod.Ports["grpc"]]
+		protocol := "http"
+		if address == s.pod.Ports["grpc"] {
+			protocol = "http2"
+		}
 		clusters = append(clusters, fmt.Sprintf(`{name: %q, load_assignment: %s, typed_extension_protocol_options: {
 			envoy.extensions.upstreams.http.v3.HttpProtocolOptions: {"@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions,
 			explicit_http_config: {%s_protocol_options: {}}}}}`, name, endpoint(address), protocol))

@@ -4,16 +4,14 @@
 package kubernetes
 
 import (
-	"os"
-	"path/filepath"
 	"slices"
-	"strings"
 	"testing"
 
 	"mcpgate/e2e/kubernetes/chart"
+	"mcpgate/internal/testkit"
 )
 
-// variants are the examples, and what they leave out.
+// variants are the flags of each example, alone and with the values that it leaves unset.
 var variants = map[string][]string{
 	"standalone":    {chart.Example("standalone")},
 	"envoy-gateway": {chart.Example("envoy-gateway")},
@@ -53,18 +51,5 @@ func example(name string, flags ...string) []string {
 
 func file(t *testing.T, text string) string {
 	t.Helper()
-	path := filepath.Join(t.TempDir(), "file.yaml")
-	if err := os.WriteFile(path, []byte(text), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	return path
-}
-
-func contains(t *testing.T, text string, parts ...string) {
-	t.Helper()
-	for _, part := range parts {
-		if !strings.Contains(text, part) {
-			t.Errorf("%q is missing from %.1000s", part, text)
-		}
-	}
+	return testkit.WriteFile(t, t.TempDir(), "file.yaml", text)
 }

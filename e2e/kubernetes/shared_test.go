@@ -16,27 +16,28 @@ import (
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/notary"
 	"mcpgate/notary/record"
 )
 
-// A shared is the chart in a mode where Envoy belongs to someone else.
-type shared struct {
+// A sharedGateway is the chart in a mode where Envoy belongs to someone else.
+type sharedGateway struct {
 	objects chart.Objects
 	pod     *chart.Pod
 	up      *fake.Upstream
 }
 
-func startShared(t *testing.T, mode string, flags ...string) shared {
+func startShared(t *testing.T, mode string, flags ...string) sharedGateway {
 	const config = `endpoints:
   - {name: shop, path: /shop, catalog: shop.yaml, upstream: {url: "http://api:8080/v1", clientAddressHeader: X-Client}, auth: none}
   - {name: notary, path: /notary, catalog: "builtin:notary", upstream: notary, auth: none}`
 	const catalog = shopCatalog + `
   - {name: order, description: Order., route: POST /orders, input: {type: object, properties: {note: {type: string}}}}
-  - {name: hasty, description: Order at once., route: POST /orders, timeout: 100ms}`
-	s := shared{up: fake.NewUpstream(t)}
+  - {name: rush, description: Order at once., route: POST /orders, timeout: 100ms}`
+	s := sharedGateway{up: fake.NewUpstream(t)}
 	s.objects = chart.Render(t, slices.Concat(example(mode, flags...), shop(t, config, catalog),
 		[]string{"--set=processor.drainDelaySeconds=0,redis.urlSecret.name=,redis.url=" + redistest.Start(t)})...)
 	s.pod = chart.Cluster{Data: map[string]map[string]string{"notary-keys": chart.Keys(t, record.NewRing())}}.Start(t, s.objects)
@@ -50,7 +51,7 @@ func endpoint(address string) string {
 }
 
 // startEnvoy serves one listener's filter chains, and returns the base URL. Both arguments are JSON or flow YAML.
-func (s shared) startEnvoy(t *testing.T, filterChains, clusters string) string {
+func (s sharedGateway) startEnvoy(t *testing.T, filterChains, clusters string) string {
 	command := envoy.Command{
 		Binary: rig.Envoy(t), AdminSocket: filepath.Join(s.pod.Volumes["config"], "..", "admin"),
 		Log: slog.New(slog.NewTextHandler(t.Output(), nil)),
@@ -72,7 +73,7 @@ static_resources:
 	return "http://" + proxy.Addr.String()
 }
 
-// viaHost names the gateway as its routes do.
+// viaHost sets the Host header that the gateway's routes match.
 type viaHost struct{ *http.Transport }
 
 func (v viaHost) RoundTrip(r *http.Request) (*http.Response, error) {
@@ -80,17 +81,14 @@ func (v viaHost) RoundTrip(r *http.Request) (*http.Response, error) {
 	return v.Transport.RoundTrip(r)
 }
 
-func speaking(t *testing.T, enable func(*http.Protocols, bool)) viaHost {
-	transport := &http.Transport{Protocols: new(http.Protocols)}
-	enable(transport.Protocols, true)
-	t.Cleanup(transport.CloseIdleConnections)
-	return viaHost{transport}
+func viaProtocol(t *testing.T, enable func(*http.Protocols, bool)) viaHost {
+	return viaHost{rig.Transport(t, enable)}
 }
 
-// carries checks what every mode must do.
-func (s shared) carries(t *testing.T, base string) {
+// checkForwarding checks what every mode must do.
+func (s sharedGateway) checkForwarding(t *testing.T, base string) {
 	const mib = 1 << 20
-	http1, http2 := speaking(t, (*http.Protocols).SetHTTP1), speaking(t, (*http.Protocols).SetUnencryptedHTTP2)
+	http1, http2 := viaProtocol(t, (*http.Protocols).SetHTTP1), viaProtocol(t, (*http.Protocols).SetUnencryptedHTTP2)
 	at := func(path string) rig.Client { return rig.NewClient(base + path).Over(http1) }
 	for name, c := range map[string]rig.Client{"HTTP1": at("/shop"), "HTTP2": at("/shop").Over(http2)} {
 		t.Run(name+" GET", func(t *testing.T) {
@@ -111,7 +109,7 @@ func (s shared) carries(t *testing.T, base string) {
 			c.Call(t, "order", note(mib+1)).Fails(t, http.StatusRequestEntityTooLarge, "request_too_large")
 			s.up.None(t)
 		})
-		t.Run(name+" largest answer", func(t *testing.T) {
+		t.Run(name+" largest response", func(t *testing.T) {
 			escapes := strings.Repeat("\x01", 8*mib)
 			s.up.Respond(t, fake.Chunked(http.StatusOK, "text/plain", escapes))
 			if r := c.Call(t, "list", `{}`).OK(t); r.Text != escapes {
@@ -122,8 +120,8 @@ func (s shared) carries(t *testing.T, base string) {
 	}
 
 	t.Run("no retries", func(t *testing.T) {
-		for _, answer := range []http.HandlerFunc{fake.JSON(http.StatusServiceUnavailable, `{}`), fake.Reset} {
-			s.up.Respond(t, answer)
+		for _, respond := range []http.HandlerFunc{fake.JSON(http.StatusServiceUnavailable, `{}`), fake.Reset} {
+			s.up.Respond(t, respond)
 			at("/shop").Call(t, "order", `{}`).Fails(t, http.StatusOK, "outcome_unknown")
 			s.up.One(t)
 			// The header is removed, or the call refused.
@@ -135,13 +133,13 @@ func (s shared) carries(t *testing.T, base string) {
 	})
 	t.Run("a tool's time limit", func(t *testing.T) {
 		s.up.Respond(t, fake.Hang)
-		contains(t, at("/shop").Call(t, "hasty", `{}`).Fails(t, http.StatusOK, "outcome_unknown").Detail, "100ms")
+		testkit.Contains(t, at("/shop").Call(t, "rush", `{}`).Fails(t, http.StatusOK, "outcome_unknown").Detail, "100ms")
 		s.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			fake.Chunked(http.StatusOK, "application/json", "")(w, r)
 			fake.Hang(w, r)
 		})
-		if r := at("/shop").Call(t, "hasty", `{}`); r.Status == http.StatusOK && r.Error != "outcome_unknown" {
-			t.Errorf("an answer that never ends gave %v", r)
+		if r := at("/shop").Call(t, "rush", `{}`); r.Status == http.StatusOK && r.Error != "outcome_unknown" {
+			t.Errorf("a response that never ends gave %v", r)
 		}
 		s.up.Take()
 	})
@@ -163,8 +161,8 @@ func (s shared) carries(t *testing.T, base string) {
 		s.up.None(t)
 	})
 	t.Run("the notary", func(t *testing.T) {
-		contains(t, at("/notary").Call(t, "kenwea.notary.getPublicKey", `{}`).OK(t).Text, "https://mcp.example.com"+notary.KeysPath)
-		contains(t, at(notary.KeyPath).Do(t, http.MethodGet, nil).Body, "BEGIN PUBLIC KEY")
+		testkit.Contains(t, at("/notary").Call(t, "kenwea.notary.getPublicKey", `{}`).OK(t).Text, "https://mcp.example.com"+notary.KeysPath)
+		testkit.Contains(t, at(notary.KeyPath).Do(t, http.MethodGet, nil).Body, "BEGIN PUBLIC KEY")
 	})
 	t.Run("other routes are left alone", func(t *testing.T) {
 		at("/other").Post(t, strings.Repeat("x", 2*mib))

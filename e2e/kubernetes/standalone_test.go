@@ -6,7 +6,6 @@ import (
 	"crypto/tls"
 	"fmt"
 	"net/http"
-	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -23,24 +22,20 @@ import (
 	"mcpgate/notary/record"
 )
 
-// TestStandalonePod covers what is particular to a pod. e2e/pod_test.go puts the general tests to one.
+// TestStandalonePod covers what is particular to a pod. TestPod in e2e runs the general tests against one.
 func TestStandalonePod(t *testing.T) {
 	t.Parallel()
 	up, registry, cert, ring := fake.NewUpstream(t), npmtest.NewServer(t), testkit.NewCertificate(t, "127.0.0.1"), record.NewRing()
 	registry.Publish(npmtest.Package{Files: map[string]string{
 		"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"echo token=$KENWEA_INTERNAL_FORWARD_TOKEN"}}`, "index.js": "",
 	}})
-	registryCA, err := os.ReadFile(registry.CAFile)
-	if err != nil {
-		t.Fatal(err)
-	}
 	objects := chart.Render(t, example("standalone", "--set=processor.drainDelaySeconds=0,tls.clientCA.configMapName=ca",
 		"--set=extraVolumes[0].name=registry,extraVolumes[0].configMap.name=ca",
 		"--set=notary.signer.extraVolumeMounts[0].name=registry,notary.signer.extraVolumeMounts[0].mountPath=/etc/registry",
 		"--set=notary.signer.extraArgs={--registry="+registry.URL+",--ca=/etc/registry/ca.crt}")...)
 	pod := chart.Cluster{
 		Data: map[string]map[string]string{
-			"mcpgate-tls": cert.Files(t), "notary-keys": chart.Keys(t, ring), "platform": {"forward-token": "secret\n"}, "ca": {"ca.crt": string(registryCA)},
+			"mcpgate-tls": cert.Files(t), "notary-keys": chart.Keys(t, ring), "platform": {"forward-token": "secret\n"}, "ca": {"ca.crt": testkit.ReadFile(t, registry.CAFile)},
 		},
 		Services: map[string]string{"api.platform.svc:8080": up.Listener.Addr().String(), "mcpgate-redis:6379": startBundledRedis(t, objects)},
 	}.Start(t, objects)
@@ -62,8 +57,8 @@ func TestStandalonePod(t *testing.T) {
 			Verdict, Output, ReasonCode string
 			SignedAttestation           struct{ KeyID string }
 		}](t, at("/notary/v1").Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t).Text)
-		if result.ReasonCode == "trace_unavailable" && os.Getenv("CI") == "" {
-			t.Skip("this kernel cannot run the sandbox")
+		if result.ReasonCode == "trace_unavailable" {
+			testkit.SkipOutsideCI(t, "this kernel cannot run the sandbox")
 		}
 		if result.Verdict != "approved" || !strings.Contains(result.Output, "token=\n") || result.SignedAttestation.KeyID != ring.Active().KeyID {
 			t.Errorf("got %+v", result)
@@ -73,7 +68,7 @@ func TestStandalonePod(t *testing.T) {
 	t.Run("changed Secrets need no restart", func(t *testing.T) {
 		ring.Rotate()
 		testkit.WriteVolume(t, pod.Volumes["keys"], chart.Keys(t, ring))
-		contains(t, at(notary.KeysPath).Do(t, http.MethodGet, nil).Body, ring.Active().KeyID, "retired")
+		testkit.Contains(t, at(notary.KeysPath).Do(t, http.MethodGet, nil).Body, ring.Active().KeyID, "retired")
 
 		renewed := testkit.NewCertificate(t, "127.0.0.1")
 		cert.Roots.AddCert(renewed.Leaf)
@@ -92,7 +87,7 @@ func TestStandalonePod(t *testing.T) {
 			}
 			scraped.WriteString(r.Body)
 		}
-		contains(t, scraped.String(), "mcpgate_notary_checks_total{", "envoy_listener_ssl_certificate_expiration_unix_time_seconds{")
+		testkit.Contains(t, scraped.String(), "mcpgate_notary_checks_total{", "envoy_listener_ssl_certificate_expiration_unix_time_seconds{")
 	})
 
 	t.Run("a call in flight outlasts the signal", func(t *testing.T) {
@@ -101,7 +96,10 @@ func TestStandalonePod(t *testing.T) {
 		reply, stopped := make(chan rig.Reply), make(chan struct{})
 		go func() { reply <- agent.Call(t, "kenwea.wallet.getBalance", `{}`) }()
 		<-arrived
-		go func() { pod.Stop(t); close(stopped) }()
+		go func() {
+			pod.Stop(t)
+			close(stopped)
+		}()
 		testkit.Eventually(t, "the listener closes", func() bool { return !testkit.Listening(pod.Ports["mcp"]) })
 		close(release)
 		r := <-reply
@@ -117,7 +115,7 @@ func startBundledRedis(t *testing.T, objects chart.Objects) (address string) {
 	address = redistest.StartServer(t, args...).Addr
 	client := redis.NewClient(&redis.Options{Addr: address})
 	defer client.Close()
-	contains(t, fmt.Sprint(client.ConfigGet(t.Context(), "*").Val()), " appendonly:yes", " appendfsync:always", " maxmemory-policy:noeviction")
+	testkit.Contains(t, fmt.Sprint(client.ConfigGet(t.Context(), "*").Val()), " appendonly:yes", " appendfsync:always", " maxmemory-policy:noeviction")
 	return address
 }
 

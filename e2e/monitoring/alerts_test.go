@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/goccy/go-yaml"
+
+	"mcpgate/internal/testkit"
 )
 
 type alert struct {
@@ -21,7 +23,7 @@ type alert struct {
 func readAlerts(t *testing.T) (alerts []alert) {
 	t.Helper()
 	var file struct{ Groups []struct{ Rules []alert } }
-	if err := yaml.Unmarshal([]byte(read(t, alertsFile)), &file); err != nil {
+	if err := yaml.Unmarshal([]byte(testkit.ReadFile(t, alertsFile)), &file); err != nil {
 		t.Fatal(err)
 	}
 	for _, group := range file.Groups {
@@ -39,7 +41,7 @@ func TestAlertsFireOnTheirFaultsAlone(t *testing.T) {
 	run(t, command(t, "promtool", "check", "rules", "--lint-fatal", alertsFile))
 	run(t, command(t, "promtool", "test", "rules", cases))
 	for _, alert := range readAlerts(t) {
-		if !strings.Contains(read(t, cases), `{alertname="`+alert.Name+`"`) {
+		if !strings.Contains(testkit.ReadFile(t, cases), `{alertname="`+alert.Name+`"`) {
 			t.Errorf("no case in %s makes %s fire", cases, alert.Name)
 		}
 	}
@@ -55,15 +57,15 @@ func TestTheRunbookHasEveryAlertAndNoOther(t *testing.T) {
 			t.Errorf("%s needs a severity, a summary and the link to its entry: %v %v", alert.Name, alert.Labels, alert.Annotations)
 		}
 	}
-	if got := regexp.MustCompile(`### Mcpgate\w+`).FindAllString(read(t, manualFile), -1); !slices.Equal(got, want) {
+	if got := regexp.MustCompile(`### Mcpgate\w+`).FindAllString(testkit.ReadFile(t, manualFile), -1); !slices.Equal(got, want) {
 		t.Errorf("the runbook has %q, want %q", got, want)
 	}
 }
 
-// checkAlerts tries each condition without its `for`.
+// checkAlerts evaluates each alert's expression, ignoring its `for` duration.
 func checkAlerts(t *testing.T, prom prometheus) {
 	// The traffic has the first two faults, and the certificate lasts an hour.
-	// What is left out depends on the host: its speed, and its sandbox.
+	// The other alerts depend on the host's speed and on its sandbox.
 	holds := map[string]bool{
 		"McpgateCallsFailing": true, "McpgateWritesInDoubt": true, "McpgateCertificateExpiring": true,
 		"McpgateDown": false, "McpgateEnvoyRefusing": false, "McpgateNearCapacity": false, "McpgateConfigNotApplied": false,
@@ -73,5 +75,9 @@ func checkAlerts(t *testing.T, prom prometheus) {
 		if want, known := holds[alert.Name]; known && want != (len(prom.query(t, alert.Expr)) > 0) {
 			t.Errorf("%s holds: %t, want %t", alert.Name, !want, want)
 		}
+		delete(holds, alert.Name)
+	}
+	for name := range holds {
+		t.Errorf("%s has no alert named %s", alertsFile, name)
 	}
 }

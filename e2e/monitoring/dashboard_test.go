@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+
+	"mcpgate/internal/testkit"
 )
 
 type dashboard struct {
@@ -46,7 +48,7 @@ var (
 
 func checkDashboard(t *testing.T, prom prometheus) {
 	var d dashboard
-	if err := json.Unmarshal([]byte(read(t, dashboardFile)), &d); err != nil || len(d.Panels) == 0 {
+	if err := json.Unmarshal([]byte(testkit.ReadFile(t, dashboardFile)), &d); err != nil || len(d.Panels) == 0 {
 		t.Fatalf("%s has no panels: %v", dashboardFile, err)
 	}
 	for name, choices := range map[string]map[string]string{

@@ -6,9 +6,10 @@
 package monitoring
 
 import (
-	"os"
 	"os/exec"
 	"testing"
+
+	"mcpgate/internal/testkit"
 )
 
 const (
@@ -24,11 +25,11 @@ func TestALoadedGateway(t *testing.T) {
 	// A rate needs a series before and after it grows.
 	for range 2 {
 		gw.sendEveryKindOfTraffic(t)
-		gw.sendOddTraffic(t)
+		gw.sendMarkedTraffic(t)
 		prom.awaitScrapes(t)
 	}
 
-	t.Run("every dashboard query has an answer", func(t *testing.T) { checkDashboard(t, prom) })
+	t.Run("every dashboard query returns a series", func(t *testing.T) { checkDashboard(t, prom) })
 	t.Run("the rules read the real series", func(t *testing.T) { checkAlerts(t, prom) })
 	t.Run("the metrics pass promtool", gw.lintMetrics)
 	t.Run("the manual has every metric, label and value", func(t *testing.T) { checkManual(t, prom) })
@@ -39,10 +40,7 @@ func TestALoadedGateway(t *testing.T) {
 // command prepares a program of the Prometheus distribution.
 func command(t *testing.T, name string, args ...string) *exec.Cmd {
 	t.Helper()
-	if _, err := exec.LookPath(name); err != nil && os.Getenv("CI") == "" {
-		t.Skipf("this test needs %s on PATH", name)
-	}
-	return exec.CommandContext(t.Context(), name, args...)
+	return exec.CommandContext(t.Context(), testkit.NeedProgram(t, name), args...)
 }
 
 func run(t *testing.T, cmd *exec.Cmd) {
@@ -50,13 +48,4 @@ func run(t *testing.T, cmd *exec.Cmd) {
 	if out, err := cmd.CombinedOutput(); err != nil {
 		t.Errorf("%s: %v\n%s", cmd, err, out)
 	}
-}
-
-func read(t *testing.T, file string) string {
-	t.Helper()
-	data, err := os.ReadFile(file)
-	if err != nil {
-		t.Fatal(err)
-	}
-	return string(data)
 }

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 )
 
 func (g gateway) scrape(t *testing.T, path string) string {
@@ -31,7 +32,7 @@ func (g gateway) lintMetrics(t *testing.T) {
 func (g gateway) checkLabelValues(t *testing.T) {
 	for line := range strings.Lines(g.scrape(t, "/metrics") + g.scrape(t, "/metrics/envoy")) {
 		// A tool has one label value, however the caller spelled it.
-		if strings.Contains(strings.ToLower(line), odd) || strings.Contains(line, "wallet_get") {
+		if strings.Contains(strings.ToLower(line), marker) || strings.Contains(line, "wallet_get") {
 			t.Errorf("a caller's text is in %s", line)
 		}
 	}
@@ -56,36 +57,36 @@ var (
 )
 
 func checkManual(t *testing.T, prom prometheus) {
-	manual := read(t, manualFile)
+	manual := testkit.ReadFile(t, manualFile)
 	rows := map[string][]string{}
 	for _, row := range metricRow.FindAllStringSubmatch(manual, -1) {
 		rows[row[1]] = row
 	}
-	exposed, faults := map[string]bool{}, map[string]bool{}
+	exposed, problems := map[string]bool{}, map[string]bool{}
 	for _, s := range prom.query(t, `{__name__=~"mcpgate_.+", job="mcpgate"}`) {
 		name := histogramPart.ReplaceAllString(s["__name__"], "")
 		exposed[name] = true
 		row := rows[name]
 		if row == nil {
-			faults["has no row for "+name] = true
+			problems["has no row for "+name] = true
 			continue
 		}
 		for label, value := range s {
 			switch {
 			case slices.Contains(scrapeLabels, label):
 			case !strings.Contains(row[2], "`"+label+"`"):
-				faults["lacks the label "+label+" of "+name] = true
+				problems["lacks the label "+label+" of "+name] = true
 			case !slices.Contains(openLabels, label) && !strings.Contains(row[3], "`"+value+"`"):
-				faults["lacks the "+label+" "+value+" of "+name] = true
+				problems["lacks the "+label+" "+value+" of "+name] = true
 			}
 		}
 	}
 	for _, name := range metricName.FindAllString(manual, -1) {
 		if !exposed[histogramPart.ReplaceAllString(name, "")] {
-			faults["names "+name+", which the gateway does not have"] = true
+			problems["names "+name+", which the gateway does not have"] = true
 		}
 	}
-	for _, fault := range slices.Sorted(maps.Keys(faults)) {
-		t.Error("the manual", fault)
+	for _, problem := range slices.Sorted(maps.Keys(problems)) {
+		t.Error("the manual", problem)
 	}
 }

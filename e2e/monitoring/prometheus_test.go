@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
-	"os"
-	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -17,7 +15,6 @@ import (
 
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
-	"mcpgate/internal/testkit/redistest"
 )
 
 // podJob labels its targets as a PodMonitor does, and follows the manual's bare job.
@@ -33,7 +30,7 @@ const podJob = `
       - {target_label: instance, replacement: "10.0.0.1:9464"}
 `
 
-// targets counts those of both jobs.
+// targets is the number of scrape targets in both jobs.
 const targets = 4
 
 // A prometheus is the URL of a running server.
@@ -42,23 +39,15 @@ type prometheus string
 // startPrometheus scrapes one gateway twice: as the manual says, and as if it were a pod.
 func startPrometheus(t *testing.T, opsURL string) prometheus {
 	t.Helper()
-	bare := regexp.MustCompile("(?s)```yaml\n(scrape_configs:.*?)```").FindStringSubmatch(read(t, manualFile))
+	bare := regexp.MustCompile("(?s)```yaml\n(scrape_configs:.*?)```").FindStringSubmatch(testkit.ReadFile(t, manualFile))
 	if bare == nil {
 		t.Fatalf("%s has no scrape config", manualFile)
 	}
-	dir, address := t.TempDir(), "127.0.0.1:"+redistest.FreePort(t)
+	dir, address := t.TempDir(), testkit.FreeAddress()
 	config := strings.NewReplacer("127.0.0.1:9464", strings.TrimPrefix(opsURL, "http://"), "15s", "1s").Replace(bare[1] + podJob)
-	file := filepath.Join(dir, "prometheus.yml")
-	if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
-		t.Fatal(err)
-	}
-	cmd := command(t, "prometheus", "--config.file", file, "--storage.tsdb.path", dir, "--web.listen-address", address, "--log.level", "warn")
-	cmd.Stderr = t.Output()
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { _ = cmd.Wait() }) // The test's context has killed it.
-	testkit.Eventually(t, "Prometheus is ready", func() bool {
+	file := testkit.WriteFile(t, dir, "prometheus.yml", config)
+	server := testkit.Launch(t, command(t, "prometheus", "--config.file", file, "--storage.tsdb.path", dir, "--web.listen-address", address, "--log.level", "warn"))
+	server.Await(t, "Prometheus is ready", func() bool {
 		reply, err := rig.NewClient("http://"+address+"/-/ready").Try(t.Context(), http.MethodGet, nil)
 		return err == nil && reply.Status == http.StatusOK
 	})
@@ -82,7 +71,7 @@ type series = map[string]string
 func (p prometheus) query(t *testing.T, expr string) (found []series) {
 	t.Helper()
 	reply := rig.NewClient(string(p)+"/api/v1/query?query="+url.QueryEscape(expr)).Do(t, http.MethodGet, nil)
-	var answer struct {
+	var response struct {
 		Data struct {
 			Result []struct {
 				Metric series `json:"metric"`
@@ -90,10 +79,10 @@ func (p prometheus) query(t *testing.T, expr string) (found []series) {
 			} `json:"result"`
 		} `json:"data"`
 	}
-	if err := json.Unmarshal([]byte(reply.Body), &answer); err != nil || reply.Status != http.StatusOK {
+	if err := json.Unmarshal([]byte(reply.Body), &response); err != nil || reply.Status != http.StatusOK {
 		t.Fatalf("%s: %v", expr, reply)
 	}
-	for _, result := range answer.Data.Result {
+	for _, result := range response.Data.Result {
 		if result.Value[1] != "NaN" {
 			found = append(found, result.Metric)
 		}

@@ -22,8 +22,8 @@ const (
 	purchase = "kenwea.marketplace.purchase"
 	check    = "kenwea.notary.check"
 
-	// odd is in every piece of text that sendOddTraffic chooses.
-	odd = "zzodd"
+	// marker is in every piece of text that sendMarkedTraffic chooses.
+	marker = "zzodd"
 )
 
 // A gateway serves the built-in endpoints over TLS, so that it has every metric.
@@ -52,13 +52,13 @@ func order(key string) string {
 	return fmt.Sprintf(`{"productVersionId":"v1","idempotencyKey":%q}`, key)
 }
 
-// sendEveryKindOfTraffic brings about every outcome of a call.
+// sendEveryKindOfTraffic produces every outcome of a call.
 func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
-	stranger := g.at("/mcp/v1")
-	agent := stranger.Key(fake.AgentKey)
+	anonymous := g.at("/mcp/v1")
+	agent := anonymous.Key(fake.AgentKey)
 
 	id := agent.RPC(t, "initialize", `{"protocolVersion":"2025-11-25"}`).OK(t).Header.Get("Mcp-Session-Id")
-	session := stranger.With("Mcp-Session-Id", id)
+	session := anonymous.With("Mcp-Session-Id", id)
 	session.RPC(t, "ping", `{}`).OK(t)
 	session.RPC(t, "tools/list", `{}`).OK(t)
 	session.Call(t, balance, `{}`).OK(t)
@@ -70,7 +70,7 @@ func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	agent.Call(t, purchase, order(key)).OK(t)
 	agent.Call(t, purchase, order(key)).OK(t)
 	agent.Call(t, purchase, `{}`).Fails(t, http.StatusOK, "idempotency_required")
-	stranger.Key("kw_agent_unknown").Call(t, balance, `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
+	anonymous.Key("kw_agent_unknown").Call(t, balance, `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
 	agent.With("X-Kenwea-Backpressure-Level", "critical").Call(t, "kenwea.scale.getStatus", `{}`).Fails(t, http.StatusOK, "backpressure_shed")
 
 	g.api.Respond(t, fake.JSON(http.StatusPaymentRequired, `{}`))
@@ -79,13 +79,13 @@ func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "platform_api_unavailable")
 	agent.Call(t, purchase, order(rand.Text())).Fails(t, http.StatusOK, "outcome_unknown")
 
-	impatient, hangUp := context.WithCancel(t.Context())
+	ctx, hangUp := context.WithCancel(t.Context())
 	defer hangUp()
 	g.api.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 		hangUp()
 		fake.Hang(w, r)
 	})
-	if reply, err := agent.Try(impatient, http.MethodPost, strings.NewReader(rig.ToolCall(balance, `{}`))); err == nil {
+	if reply, err := agent.Try(ctx, http.MethodPost, strings.NewReader(rig.ToolCall(balance, `{}`))); err == nil {
 		t.Errorf("got %v after hanging up", reply)
 	}
 	g.api.Respond(t, fake.OK)
@@ -93,33 +93,33 @@ func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	g.at("/notary/v1").Call(t, check, `{"package":"quiet"}`).OK(t)
 }
 
-// sendOddTraffic puts its own text wherever a caller, or an API that echoes one, can.
-func (g gateway) sendOddTraffic(t *testing.T) {
-	g.api.Grant("kw_agent_"+odd, fake.Actor{ID: odd, Operator: odd, Permitted: true})
-	g.api.Identify("kw_agent_refused_"+odd, fake.JSON(http.StatusUnauthorized, `{"error":{"code":"`+odd+`"}}`))
-	agent := g.at("/mcp/v1").Key("kw_agent_"+odd).With("User-Agent", odd).With("X-Correlation-ID", odd)
+// sendMarkedTraffic puts marker in every field that a caller controls, or that an API may echo.
+func (g gateway) sendMarkedTraffic(t *testing.T) {
+	g.api.Grant("kw_agent_"+marker, fake.Actor{ID: marker, Operator: marker, Permitted: true})
+	g.api.Identify("kw_agent_refused_"+marker, fake.JSON(http.StatusUnauthorized, `{"error":{"code":"`+marker+`"}}`))
+	agent := g.at("/mcp/v1").Key("kw_agent_"+marker).With("User-Agent", marker).With("X-Correlation-ID", marker)
 
 	for _, client := range []rig.Client{agent, agent.Kenwea(), g.at("/notary/v1")} {
-		client.Call(t, odd, `{}`).Fails(t, http.StatusOK, "unknown_tool")
-		client.RPC(t, odd, `{}`).Fails(t, http.StatusOK, "method_not_found")
-		client.Post(t, `{"jsonrpc":"2.0","method":"notifications/`+odd+`"}`)
-		client.RPC(t, "initialize", `{"protocolVersion":"`+odd+`","clientInfo":{"name":"`+odd+`"}}`).OK(t)
-		client.RPC(t, "tools/call", `{"name":"`+balance+`","_meta":{"io.modelcontextprotocol/protocolVersion":"`+odd+`"}}`)
-		client.Post(t, odd)
+		client.Call(t, marker, `{}`).Fails(t, http.StatusOK, "unknown_tool")
+		client.RPC(t, marker, `{}`).Fails(t, http.StatusOK, "method_not_found")
+		client.Post(t, `{"jsonrpc":"2.0","method":"notifications/`+marker+`"}`)
+		client.RPC(t, "initialize", `{"protocolVersion":"`+marker+`","clientInfo":{"name":"`+marker+`"}}`).OK(t)
+		client.RPC(t, "tools/call", `{"name":"`+balance+`","_meta":{"io.modelcontextprotocol/protocolVersion":"`+marker+`"}}`)
+		client.Post(t, marker)
 		for _, header := range []string{"Mcp-Protocol-Version", "Mcp-Session-Id", "Origin", "Content-Type", "Authorization"} {
-			client.With(header, odd).Call(t, balance, `{}`)
+			client.With(header, marker).Call(t, balance, `{}`)
 		}
 	}
 	agent.Call(t, "kenwea_wallet_getBalance", `{}`).OK(t)
-	agent.Call(t, "kenwea.marketplace.getProduct", `{"productId":"`+odd+`"}`).OK(t)
-	agent.Call(t, purchase, order(odd)).OK(t)
-	agent.Key("kw_agent_refused_"+odd).Call(t, balance, `{}`)
-	g.at("/notary/v1").Call(t, check, `{"package":"`+odd+`"}`).OK(t)
-	for _, path := range []string{"/" + odd, "/mcp/v1/" + odd, "/mcp/v1?names=" + odd} {
+	agent.Call(t, "kenwea.marketplace.getProduct", `{"productId":"`+marker+`"}`).OK(t)
+	agent.Call(t, purchase, order(marker)).OK(t)
+	agent.Key("kw_agent_refused_"+marker).Call(t, balance, `{}`)
+	g.at("/notary/v1").Call(t, check, `{"package":"`+marker+`"}`).OK(t)
+	for _, path := range []string{"/" + marker, "/mcp/v1/" + marker, "/mcp/v1?names=" + marker} {
 		g.at(path).RPC(t, "tools/list", `{}`)
 	}
 
-	g.api.Respond(t, fake.JSON(http.StatusConflict, `{"error":{"code":"`+odd+`","message":"`+odd+`"}}`))
-	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, odd)
+	g.api.Respond(t, fake.JSON(http.StatusConflict, `{"error":{"code":"`+marker+`","message":"`+marker+`"}}`))
+	agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, marker)
 	g.api.Respond(t, fake.OK)
 }

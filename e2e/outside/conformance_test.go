@@ -14,7 +14,7 @@ import (
 	"mcpgate/internal/testkit/fake"
 )
 
-// The suite exits with 0 when it skips a scenario, so a pass has to be seen.
+// The suite exits with 0 when it skips a scenario, so its output must show a pass.
 var passedSome = regexp.MustCompile(`Passed: [1-9].*`)
 
 // TestConformance runs each official scenario that applies to a server with only tools.
@@ -71,7 +71,7 @@ func TestConformance(t *testing.T) {
 
 // keyOnInitialize returns the address of a listener in front of the gateway.
 // A session needs a key, and the suite cannot send one, so the listener adds
-// it to requests outside a session. The others must get by on the session alone.
+// it to requests outside a session. The others must authenticate with the session alone.
 func keyOnInitialize(t *testing.T, gatewayURL string) string {
 	gateway, err := url.Parse(gatewayURL)
 	if err != nil {

@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
 	"mcpgate/notary"
 	"mcpgate/notary/npmtest"
 )
@@ -27,7 +28,7 @@ func TestRecordsWithStandardTools(t *testing.T) {
 
 	record := rig.NewClient(base+"/notary/v1").Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t).Text
 	result := decode[notary.Result](t, []byte(record))
-	if result.ReasonCode != "ran_ok" && (result.ReasonCode != "trace_unavailable" || os.Getenv("CI") != "") {
+	if result.ReasonCode != "ran_ok" && (result.ReasonCode != "trace_unavailable" || testkit.InCI()) {
 		t.Errorf("with a Node from outside the system's folders: %s %+v", result.ReasonCode, result.Notes)
 	}
 	keysAfter := func(args ...string) string {
@@ -94,7 +95,7 @@ func pathWithTools(t *testing.T) string {
 	return "PATH=" + tools + ":" + os.Getenv("PATH")
 }
 
-// runOffline runs a script among files, behind a proxy that fails the test if it is used.
+// runOffline runs a script in a folder that holds files, behind a proxy that fails the test if it is used.
 func runOffline(t *testing.T, script string, files map[string]string) (string, error) {
 	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		t.Errorf("the commands asked for %s", r.Host)
@@ -105,9 +106,7 @@ func runOffline(t *testing.T, script string, files map[string]string) (string, e
 	cmd.Dir = t.TempDir()
 	cmd.Env = append(cmd.Env, pathWithTools(t), "HTTPS_PROXY="+proxy.URL, "HTTP_PROXY="+proxy.URL)
 	for name, content := range files {
-		if err := os.WriteFile(filepath.Join(cmd.Dir, name), []byte(content), 0o600); err != nil {
-			t.Fatal(err)
-		}
+		testkit.WriteFile(t, cmd.Dir, name, content)
 	}
 	out, err := cmd.CombinedOutput()
 	return string(out), err

@@ -19,14 +19,13 @@ import (
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
-	"mcpgate/internal/testkit/redistest"
 )
 
 // TestOAuth gives each SDK nothing but the endpoint's URL. From the first 401 it
 // must find the provider, register, get a token, and later get one with more scopes.
 func TestOAuth(t *testing.T) {
 	t.Parallel()
-	address := "127.0.0.1:" + redistest.FreePort(t)
+	address := testkit.FreeAddress()
 	resource, api, dir := "http://"+address+"/mcp", fake.NewUpstream(t), t.TempDir()
 	provider := testkit.Launch(t, command(t, node, "node/provider.ts", resource, resource+"?names=portable"))
 	provider.Await(t, "the provider listens", func() bool { return provider.Printed("Issuer") != "" })
@@ -83,27 +82,7 @@ func goSDKWithOAuth(t *testing.T, url, _ string) connection {
 	if err != nil {
 		t.Fatal(err)
 	}
-	transport := &mcp.StreamableClientTransport{Endpoint: url, OAuthHandler: handler}
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "outside-check", Version: "1"}, nil).Connect(t.Context(), transport, nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	t.Cleanup(func() { session.Close() })
-	listed, err := session.ListTools(t.Context(), nil)
-	if err != nil {
-		t.Fatal(err)
-	}
-	conn := connection{Version: session.InitializeResult().ProtocolVersion, call: func(call toolCall) outcome {
-		got, err := session.CallTool(t.Context(), &mcp.CallToolParams{Name: call.Name, Arguments: call.Arguments})
-		if err != nil {
-			t.Fatalf("%s: %v", call.Name, err)
-		}
-		return decode[outcome](t, encode(t, got))
-	}}
-	for _, tool := range listed.Tools {
-		conn.Tools = append(conn.Tools, tool.Name)
-	}
-	return conn
+	return connectGoSDK(t, &mcp.StreamableClientTransport{Endpoint: url, OAuthHandler: handler}, "")
 }
 
 // browse does what a person's browser would, and stops short of the callback.

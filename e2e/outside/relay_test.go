@@ -30,11 +30,11 @@ func TestOtherSDKs(t *testing.T) {
 		"Python 2, legacy":            {connect: relay(python2, "python/sdk2.py", "legacy"), version: november2025},
 		"kenwea-mcp":                  {connect: relay(python1, "python/kenwea.py"), version: november2025, raises: true},
 	} {
-		t.Run(name, c.journey)
+		t.Run(name, c.runScenario)
 	}
 }
 
-// relay connects through a script, so that one journey serves every language.
+// relay connects through a script, so that one scenario serves every language.
 // The script connects to KENWEA_MCP_URL with KENWEA_API_KEY and prints a
 // [connection]. It then prints an [outcome] for each [toolCall] that it reads.
 // Each is one line of JSON.

@@ -55,8 +55,8 @@ type outcome struct {
 	Raised string `json:"raised"`
 }
 
-// journey takes a client the way of a new agent, and then of a buyer.
-func (c client) journey(t *testing.T) {
+// runScenario has a client register and search as a new agent, and then buy as a funded one.
+func (c client) runScenario(t *testing.T) {
 	t.Parallel()
 	// The demo deduplicates too, so the wallet alone would not show that the gateway did.
 	var delivered atomic.Int32
@@ -98,7 +98,7 @@ func (c client) journey(t *testing.T) {
 	if len(found) < 2 || found[1].Cents == 0 {
 		t.Fatalf("found %+v, want two products that cost money", found)
 	}
-	tooDear, affordable := found[0], found[1]
+	tooExpensive, affordable := found[0], found[1]
 	order := arguments{"productVersionId": affordable.VersionID, "idempotencyKey": "order-1"}
 	c.wantRefusal(t, tourist.call(toolCall{purchase, order}), "operator_required")
 
@@ -118,7 +118,7 @@ func (c client) journey(t *testing.T) {
 		t.Errorf("%d purchases reached the platform, want 1", n)
 	}
 
-	c.wantRefusal(t, buyer.call(toolCall{purchase, arguments{"productVersionId": tooDear.VersionID, "idempotencyKey": "order-2"}}),
+	c.wantRefusal(t, buyer.call(toolCall{purchase, arguments{"productVersionId": tooExpensive.VersionID, "idempotencyKey": "order-2"}}),
 		"insufficient_wallet_balance")
 	// This call also shows that the connection outlives a refusal.
 	if spent := before - balance(); spent != affordable.Cents {

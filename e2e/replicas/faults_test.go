@@ -11,18 +11,18 @@ import (
 	"mcpgate/internal/testkit/redistest"
 )
 
-// A fault strikes a call to replica a, after the upstream has received it.
+// A fault is injected into a call to replica a, after the upstream has received it.
 type fault struct {
 	name string
 	// tool is rush where only the time limit can end the try.
 	tool   string
-	strike func(t *testing.T, s *shop, c rig.Client, call string)
+	inject func(t *testing.T, p *pair, c rig.Client, call string)
 }
 
-func upstreamFault(answer http.HandlerFunc) func(*testing.T, *shop, rig.Client, string) {
-	return func(t *testing.T, s *shop, c rig.Client, call string) {
-		s.up.Respond(t, answer)
-		defer s.up.Respond(t, receipt)
+func upstreamFault(respond http.HandlerFunc) func(*testing.T, *pair, rig.Client, string) {
+	return func(t *testing.T, p *pair, c rig.Client, call string) {
+		p.up.Respond(t, respond)
+		defer p.up.Respond(t, receipt)
 		if r := insist(t, c, call); r.Error != "outcome_unknown" {
 			t.Errorf("got %v, want outcome_unknown", r)
 		}
@@ -30,97 +30,97 @@ func upstreamFault(answer http.HandlerFunc) func(*testing.T, *shop, rig.Client, 
 }
 
 var faults = []fault{
-	{"the client hangs up", "buy", func(t *testing.T, s *shop, c rig.Client, call string) {
-		s.launch(t, c, call).hangUp()
+	{"the client hangs up", "buy", func(t *testing.T, p *pair, c rig.Client, call string) {
+		p.hold(t, c, call).hangUp()
 	}},
 	{"the upstream times out", "rush", upstreamFault(fake.Hang)},
 	{"the upstream resets", "buy", upstreamFault(fake.Reset)},
-	{"the upstream answers 500", "buy", upstreamFault(fake.JSON(http.StatusInternalServerError, `{}`))},
+	{"the upstream returns 500", "buy", upstreamFault(fake.JSON(http.StatusInternalServerError, `{}`))},
 	// The status that Envoy itself gives a request that it never sent.
-	{"the upstream answers 503", "buy", upstreamFault(fake.JSON(http.StatusServiceUnavailable, `{}`))},
+	{"the upstream returns 503", "buy", upstreamFault(fake.JSON(http.StatusServiceUnavailable, `{}`))},
 	{"the upstream redirects", "buy", upstreamFault(fake.JSON(http.StatusSeeOther, `{}`))},
-	{"Envoy is killed", "buy", func(t *testing.T, s *shop, c rig.Client, call string) {
-		s.launch(t, c, call)
-		s.a.Envoy.Stop()
+	{"Envoy is killed", "buy", func(t *testing.T, p *pair, c rig.Client, call string) {
+		p.hold(t, c, call)
+		p.a.Envoy.Stop()
 	}},
-	{"the processor is killed", "rush", func(t *testing.T, s *shop, c rig.Client, call string) {
-		f := s.launch(t, c, call)
-		killProcessor(t, s.a)
-		if r := f.land(); r.Error != "outcome_unknown" {
+	{"the processor is killed", "rush", func(t *testing.T, p *pair, c rig.Client, call string) {
+		f := p.hold(t, c, call)
+		killProcessor(t, p.a)
+		if r := f.finish(); r.Error != "outcome_unknown" {
 			t.Errorf("got %v, want outcome_unknown", r)
 		}
 	}},
 }
 
-// eachFault runs check after each fault, on the replica that was spared.
-func eachFault(t *testing.T, endpoint func(rig.Client) rig.Client, check func(t *testing.T, s *shop, c rig.Client, call, key string)) {
-	s := openShop(t, redistest.StartServer(t).Addr)
+// eachFault runs check after each fault, on the replica that did not fail.
+func eachFault(t *testing.T, endpoint func(rig.Client) rig.Client, check func(t *testing.T, p *pair, c rig.Client, call, key string)) {
+	p := startPair(t, redistest.StartServer(t).Addr)
 	for _, f := range faults {
 		t.Run(f.name, func(t *testing.T) {
 			call := order(f.tool, f.name)
-			f.strike(t, s, endpoint(agentAt(s.a)), call)
-			check(t, s, endpoint(agentAt(s.b)), call, f.name)
+			f.inject(t, p, endpoint(agentAt(p.a)), call)
+			check(t, p, endpoint(agentAt(p.b)), call, f.name)
 		})
 		if f.name == "Envoy is killed" {
-			s.a.StartEnvoy(t)
+			p.a.StartEnvoy(t)
 		}
 	}
 }
 
 func TestAWriteIsNeverDeliveredAgainAfterAFault(t *testing.T) {
 	t.Parallel()
-	eachFault(t, func(c rig.Client) rig.Client { return c }, func(t *testing.T, s *shop, c rig.Client, call, key string) {
+	eachFault(t, func(c rig.Client) rig.Client { return c }, func(t *testing.T, p *pair, c rig.Client, call, key string) {
 		for range 3 {
 			insist(t, c, call).Fails(t, http.StatusOK, "outcome_unknown")
 		}
 		insist(t, c, order("sell", key)).Fails(t, http.StatusOK, "idempotency_conflict")
-		s.deliveries(t, key, 1)
+		p.checkDeliveries(t, key, 1)
 	})
 }
 
 func TestADeduplicatingUpstreamGetsTheSameKeyUntilItSucceeds(t *testing.T) {
 	t.Parallel()
-	eachFault(t, deduplicating, func(t *testing.T, s *shop, c rig.Client, call, key string) {
+	eachFault(t, deduplicating, func(t *testing.T, p *pair, c rig.Client, call, key string) {
 		insist(t, c, order("sell", key)).Fails(t, http.StatusOK, "idempotency_conflict")
 		second := insist(t, c, call).OK(t)
 		awaitReplay(t, c, call, second)
-		s.deliveries(t, key, 2)
+		p.checkDeliveries(t, key, 2)
 	})
 }
 
 func TestNoKeyIsInProgressPastItsTimeLimit(t *testing.T) {
 	t.Parallel()
-	s := openShop(t, redistest.StartServer(t).Addr)
+	p := startPair(t, redistest.StartServer(t).Addr)
 	call := order("rush", "orphan")
-	s.launch(t, agentAt(s.a), call)
-	limit := time.Now().Add(rushLimit) // The claim was made before now.
-	killProcessor(t, s.a)
+	p.hold(t, agentAt(p.a), call)
+	limit := time.Now().Add(rushTimeout) // The claim was made before now.
+	killProcessor(t, p.a)
 
 	testkit.Eventually(t, "the outcome is unknown", func() bool {
 		sent := time.Now()
-		r := agentAt(s.b).Post(t, call)
+		r := agentAt(p.b).Post(t, call)
 		if r.Error == "idempotency_in_progress" && sent.After(limit) {
 			t.Fatalf("still in progress %s past the limit", sent.Sub(limit))
 		}
 		return r.Error == "outcome_unknown"
 	})
-	s.deliveries(t, "orphan", 1)
+	p.checkDeliveries(t, "orphan", 1)
 }
 
 func TestRedisFailsAroundAClaim(t *testing.T) {
 	t.Parallel()
 	redis := durableRedis(t)
-	s := openShop(t, redis.Addr)
-	a, b := agentAt(s.a), agentAt(s.b)
+	p := startPair(t, redis.Addr)
+	a, b := agentAt(p.a), agentAt(p.b)
 
 	t.Run("a claim survives a restart", func(t *testing.T) {
 		call := order("buy", "restart")
-		f := s.launch(t, a, call)
+		f := p.hold(t, a, call)
 		redis.Kill()
 		redis.Restart()
 		awaitInProgress(t, b, call)
-		awaitReplay(t, b, call, f.land().OK(t))
-		s.deliveries(t, "restart", 1)
+		awaitReplay(t, b, call, f.finish().OK(t))
+		p.checkDeliveries(t, "restart", 1)
 	})
 
 	for _, outage := range []struct {
@@ -132,23 +132,23 @@ func TestRedisFailsAroundAClaim(t *testing.T) {
 	} {
 		t.Run("the caller gets its result while Redis is "+outage.name, func(t *testing.T) {
 			call := order("buy", outage.name)
-			f := s.launch(t, a, call)
+			f := p.hold(t, a, call)
 			outage.begin()
-			result := f.land()
+			result := f.finish()
 			b.Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
 			outage.end()
 			awaitReplay(t, b, call, result.OK(t))
-			s.deliveries(t, outage.name, 1)
+			p.checkDeliveries(t, outage.name, 1)
 		})
 	}
 }
 
-// awaitInProgress repeats a call until Redis is there to say that it is under way.
+// awaitInProgress repeats a call until Redis is reachable and reports it as in progress.
 func awaitInProgress(t *testing.T, c rig.Client, call string) {
 	t.Helper()
 	testkit.Eventually(t, "the call is in progress", func() bool {
 		r := c.Post(t, call)
-		if !putOff(r) {
+		if !isRetryable(r) {
 			t.Fatalf("got %v while the first try was under way", r)
 		}
 		return r.Error == "idempotency_in_progress"

@@ -25,15 +25,15 @@ const (
 	historyCallers = 6
 )
 
-// A seed fixes each try's call, replica and answer, and the order of the
+// A seed fixes each try's call, replica and response, and the order of the
 // faults. How they interleave is left to the scheduler.
 func TestRandomHistoriesFitTheModel(t *testing.T) {
 	t.Parallel()
 	redis := durableRedis(t)
-	s := openShop(t, redis.Addr)
+	p := startPair(t, redis.Addr)
 	for seed := range *historySeeds {
-		h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(s.a), agentAt(s.b)}}
-		s.up.Respond(t, h.answer(t))
+		h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(p.a), agentAt(p.b)}}
+		p.up.Respond(t, h.respond(t))
 		ctx, stop := context.WithCancel(t.Context())
 		var callers sync.WaitGroup
 		t.Cleanup(callers.Wait)
@@ -49,7 +49,7 @@ func TestRandomHistoriesFitTheModel(t *testing.T) {
 		for _, fault := range random.Perm(4) {
 			h.awaitDeliveries(t)
 			n := random.IntN(2)
-			switch replica := []*rig.Split{s.a, s.b}[n]; fault {
+			switch replica := []*rig.SplitGateway{p.a, p.b}[n]; fault {
 			case 0:
 				redis.Freeze()
 				time.Sleep(time.Duration(300+random.IntN(900)) * time.Millisecond) // on either side of the store's time limit
@@ -103,16 +103,16 @@ func (h *history) call(t *testing.T) {
 		id, clients = len(h.tries), h.clients
 	})
 	random, key := h.random(id, 1), (id-1)/triesPerKey
-	c, thing, patience := clients[random.IntN(2)], 1+random.IntN(6)/5, time.Minute
+	c, thing, timeout := clients[random.IntN(2)], 1+random.IntN(6)/5, time.Minute
 	if key%2 == 1 {
 		c = deduplicating(c)
 	}
 	if random.IntN(10) == 0 {
-		patience = time.Duration(random.IntN(60)) * time.Millisecond
+		timeout = time.Duration(random.IntN(60)) * time.Millisecond
 	}
 	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
 
-	ctx, hangUp := context.WithTimeout(t.Context(), patience)
+	ctx, hangUp := context.WithTimeout(t.Context(), timeout)
 	defer hangUp()
 	body := rig.ToolCall("rush", fmt.Sprintf(`{"thing":%d,"idempotencyKey":"%d-%d"}`, thing, h.seed, key))
 	sent := time.Since(h.began)
@@ -123,26 +123,26 @@ func (h *history) call(t *testing.T) {
 		switch {
 		case err != nil:
 		case r.Error == "outcome_unknown" && !strings.Contains(r.Detail, "an earlier try got"):
-			try.told = "gateway failed" // It speaks of this try, not of the record.
+			try.reply = "gateway failed" // This error is about this try, and says nothing of the record.
 		case r.Error != "":
-			try.told = r.Error
-		case isReplay(r):
-			try.told, try.result = "replay", r.Text
+			try.reply = r.Error
+		case r.Replayed():
+			try.reply, try.result = "replay", r.Text
 		default:
-			try.told = "result"
+			try.reply = "result"
 			if try.upstream != accepted || try.result != r.Text {
-				t.Errorf("seed %d: %+v got %v, which is not its upstream's answer", h.seed, *try, r)
+				t.Errorf("seed %d: %+v got %v, which is not its upstream's response", h.seed, *try, r)
 			}
 		}
 	})
 }
 
-// answer is the upstream, which knows a try by its correlation id.
-func (h *history) answer(t *testing.T) http.HandlerFunc {
+// respond is the upstream, which identifies a try by its correlation id.
+func (h *history) respond(t *testing.T) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
 		number, ours := strings.CutPrefix(r.Header.Get("X-Correlation-ID"), fmt.Sprint(h.seed, "-"))
 		if !ours {
-			fake.Reset(w, r) // a straggler from the history before
+			fake.Reset(w, r) // a late request from the previous history
 		}
 		id, _ := strconv.Atoi(number)
 		random, result := h.random(id, 2), fmt.Sprintf(`{"try":%d}`, id)
@@ -151,7 +151,7 @@ func (h *history) answer(t *testing.T) http.HandlerFunc {
 		case roll < 3:
 			upstream, respond = rejected, fake.JSON(http.StatusPaymentRequired, `{}`)
 		case roll < 6:
-			upstream, respond = noAnswer, []http.HandlerFunc{fake.Hang, fake.Reset, fake.JSON(http.StatusBadGateway, `{}`)}[roll-3]
+			upstream, respond = noResponse, []http.HandlerFunc{fake.Hang, fake.Reset, fake.JSON(http.StatusBadGateway, `{}`)}[roll-3]
 		}
 		h.locked(func() {
 			try := &h.tries[id-1]
@@ -178,21 +178,21 @@ func (h *history) awaitDeliveries(t *testing.T) {
 
 func (h *history) check(t *testing.T) {
 	for key, tries := range slices.Collect(slices.Chunk(h.tries, triesPerKey)) {
-		if !explicable(tries, key%2 == 1) {
+		if !linearizable(tries, key%2 == 1) {
 			t.Errorf("seed %d: no record explains key %d (deduplicating: %t):", h.seed, key, key%2 == 1)
 			for _, try := range tries {
 				t.Logf("%+v", try)
 			}
 		}
 	}
-	told := map[string]int{}
+	replies := map[string]int{}
 	for _, try := range h.tries {
-		told[try.told]++
+		replies[try.reply]++
 	}
-	t.Logf("seed %d: %d tries, %d deliveries, callers were told %v", h.seed, len(h.tries), h.delivered, told)
+	t.Logf("seed %d: %d tries, %d deliveries, replies: %v", h.seed, len(h.tries), h.delivered, replies)
 	for _, what := range []string{"result", "replay", "idempotency_conflict"} {
-		if told[what] == 0 {
-			t.Errorf("seed %d: no caller was told %s, so the history shows little", h.seed, what)
+		if replies[what] == 0 {
+			t.Errorf("seed %d: no caller got %s, so the history shows little", h.seed, what)
 		}
 	}
 }

@@ -11,8 +11,8 @@ import (
 )
 
 func TestFiveHundredCallsAtOnceMakeOneDelivery(t *testing.T) {
-	s := openShop(t, redistest.StartServer(t).Addr)
-	clients, call := []rig.Client{agentAt(s.a), agentAt(s.b)}, order("buy", "crowd")
+	p := startPair(t, redistest.StartServer(t).Addr)
+	clients, call := []rig.Client{agentAt(p.a), agentAt(p.b)}, order("buy", "crowd")
 
 	replies, start := make([]rig.Reply, 500), make(chan struct{})
 	var calls sync.WaitGroup
@@ -30,13 +30,13 @@ func TestFiveHundredCallsAtOnceMakeOneDelivery(t *testing.T) {
 	fresh, tally := 0, map[string]int{}
 	for _, r := range append(replies, final) {
 		tally[r.Error]++
-		if putOff(r) {
+		if isRetryable(r) {
 			continue
 		}
 		if r.OK(t).Text != final.Text {
 			t.Errorf("got both %s and %s", r.Text, final.Text)
 		}
-		if !isReplay(r) {
+		if !r.Replayed() {
 			fresh++
 		}
 	}
@@ -44,22 +44,22 @@ func TestFiveHundredCallsAtOnceMakeOneDelivery(t *testing.T) {
 	if fresh != 1 {
 		t.Errorf("%d results are not marked as replays, want 1", fresh)
 	}
-	s.deliveries(t, "crowd", 1)
+	p.checkDeliveries(t, "crowd", 1)
 }
 
 func TestOneKeyAcrossReplicas(t *testing.T) {
 	t.Parallel()
-	s := openShop(t, redistest.StartServer(t).Addr)
-	a, b := agentAt(s.a), agentAt(s.b)
+	p := startPair(t, redistest.StartServer(t).Addr)
+	a, b := agentAt(p.a), agentAt(p.b)
 	call := rig.ToolCall("buy", `{"thing":10,"note":"é","idempotencyKey":"k"}`)
 	first := insist(t, a, call).OK(t)
-	s.deliveries(t, "k", 1)
+	p.checkDeliveries(t, "k", 1)
 
 	t.Run("replayed with the tool routes down", func(t *testing.T) {
-		s.up.Respond(t, fake.Reset)
+		p.up.Respond(t, fake.Reset)
 		awaitReplay(t, a, call, first)
 		awaitReplay(t, b, call, first)
-		s.up.None(t)
+		p.up.None(t)
 	})
 
 	t.Run("the same call in other words is replayed", func(t *testing.T) {
@@ -73,7 +73,7 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 		}
 		awaitReplay(t, b.With("Idempotency-Key", "k"), rig.ToolCall("buy", `{"thing":10,"note":"é"}`), first)
 		awaitReplay(t, b.With("Idempotency-Key", "new each time"), call, first)
-		s.up.None(t)
+		p.up.None(t)
 	})
 
 	t.Run("another call is a conflict", func(t *testing.T) {
@@ -84,7 +84,7 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 		} {
 			insist(t, b, other).Fails(t, http.StatusOK, "idempotency_conflict")
 		}
-		s.up.None(t)
+		p.up.None(t)
 	})
 
 	t.Run("two actors never share a key", func(t *testing.T) {
@@ -94,27 +94,27 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 		}
 		awaitReplay(t, a.Key(fake.TouristKey), call, theirs)
 		awaitReplay(t, b, call, first)
-		s.deliveries(t, "k", 1)
+		p.checkDeliveries(t, "k", 1)
 	})
 
 	t.Run("an actor keeps its keys under a new credential", func(t *testing.T) {
-		s.up.Grant("rotated", fake.Actor{ID: "bound"})
+		p.up.Grant("rotated", fake.Actor{ID: "bound"})
 		awaitReplay(t, b.Key("rotated"), call, first)
-		s.up.None(t)
+		p.up.None(t)
 	})
 
 	t.Run("a key on a read is ignored", func(t *testing.T) {
 		for _, c := range []rig.Client{a, b} {
 			insist(t, c.With("Idempotency-Key", "k"), rig.ToolCall("look", `{}`)).OK(t)
 		}
-		s.deliveries(t, "", 2)
+		p.checkDeliveries(t, "", 2)
 	})
 
 	t.Run("a refusal frees the key", func(t *testing.T) {
-		s.up.Respond(t, fake.JSON(http.StatusPaymentRequired, `{}`))
+		p.up.Respond(t, fake.JSON(http.StatusPaymentRequired, `{}`))
 		insist(t, a, order("buy", "refused")).Fails(t, http.StatusOK, "platform_rejected")
-		s.up.Respond(t, receipt)
+		p.up.Respond(t, receipt)
 		insist(t, b, order("buy", "refused")).OK(t)
-		s.deliveries(t, "refused", 2)
+		p.checkDeliveries(t, "refused", 2)
 	})
 }

@@ -9,14 +9,14 @@ import (
 	"mcpgate/e2e/rig"
 )
 
-const fleetForwardToken = "KENWEA_INTERNAL_FORWARD_TOKEN=forward-token-value"
+const forwardToken = "KENWEA_INTERNAL_FORWARD_TOKEN=forward-token-value"
 
-// fleetAdmitsTwenty registers sixty times at once, and checks that the quota
+// checkQuotaAdmitsTwenty registers sixty times at once, and checks that the quota
 // lets twenty through, each from the given address.
-func fleetAdmitsTwenty(t *testing.T, f *fleet, address string, client func(n int) rig.Client) {
+func checkQuotaAdmitsTwenty(t *testing.T, rs *replicaSet, address string, client func(n int) rig.Client) {
 	t.Helper()
-	counts := fleetBurst(t, 60, 60, func(n int) rig.Reply { return client(n).Call(t, fleetRegister, fleetName) })
-	delivered := f.up.Take()
+	counts := burst(t, 60, 60, func(n int) rig.Reply { return client(n).Call(t, registerTool, registerArguments) })
+	delivered := rs.up.Take()
 	// A call whose count timed out is refused, but may have been counted.
 	unsure := counts["state_unavailable"]
 	if len(delivered) > 20 || len(delivered)+unsure < 20 || counts["rate_limited"] != 60-len(delivered)-unsure {
@@ -24,67 +24,67 @@ func fleetAdmitsTwenty(t *testing.T, f *fleet, address string, client func(n int
 	}
 	for _, request := range delivered {
 		if got := request.Header.Values("X-Kenwea-Client-IP"); len(got) != 1 || got[0] != address {
-			t.Fatalf("the upstream was told of the address %q, want %s", got, address)
+			t.Fatalf("the upstream was given the address %q, want %s", got, address)
 		}
 	}
 }
 
 func TestAQuotaIsExactOverReplicasWhateverAddressIsClaimed(t *testing.T) {
-	f := fleetOf(t, 2, fleetForwardToken)
-	fleetAdmitsTwenty(t, f, "127.0.0.1", func(n int) rig.Client {
+	rs := startReplicas(t, 2, forwardToken)
+	checkQuotaAdmitsTwenty(t, rs, "127.0.0.1", func(n int) rig.Client {
 		claimed := fmt.Sprint("192.0.2.", n)
-		return f.client(n).With("X-Forwarded-For", claimed).With("X-Kenwea-Client-IP", claimed).
+		return rs.client(n).With("X-Forwarded-For", claimed).With("X-Kenwea-Client-IP", claimed).
 			With("X-Real-IP", claimed).With("X-Envoy-External-Address", claimed)
 	})
 }
 
 func TestOnlyTheTrustedHopNamesTheAddress(t *testing.T) {
-	f := fleetOf(t, 2, fleetForwardToken, "--trusted-hops", "1")
+	rs := startReplicas(t, 2, forwardToken, "--trusted-hops", "1")
 	for _, address := range []string{"198.51.100.1", "198.51.100.2"} {
-		fleetAdmitsTwenty(t, f, address, func(n int) rig.Client {
+		checkQuotaAdmitsTwenty(t, rs, address, func(n int) rig.Client {
 			claimed := fmt.Sprint("192.0.2.", n)
-			return f.client(n).With("X-Forwarded-For", claimed+", "+address).With("X-Kenwea-Client-IP", claimed)
+			return rs.client(n).With("X-Forwarded-For", claimed+", "+address).With("X-Kenwea-Client-IP", claimed)
 		})
 	}
 }
 
-func TestAFloodOfBadKeysSparesIdentifyAndKeysInUse(t *testing.T) {
-	f := fleetOf(t, 2)
-	usedHere, usedElsewhere := f.newKey(), f.newKey()
-	fleetCall(t, f.client(0).Key(usedHere), fleetWrite, fleetOrder).OK(t)
-	fleetCall(t, f.client(1).Key(usedElsewhere), fleetWrite, fleetOrder).OK(t)
-	f.up.TakeIdentifies()
+func TestAFloodOfBadKeysIsLimitedAndKeysInUseStillWork(t *testing.T) {
+	rs := startReplicas(t, 2)
+	usedHere, usedElsewhere := rs.newKey(), rs.newKey()
+	keyedCall(t, rs.client(0).Key(usedHere), writeTool, writeArguments).OK(t)
+	keyedCall(t, rs.client(1).Key(usedElsewhere), writeTool, writeArguments).OK(t)
+	rs.up.TakeIdentifies()
 
 	started := time.Now()
-	counts := fleetBurst(t, 400, 8, func(n int) rig.Reply {
-		if n > 100 && n%50 == 0 { // writes, which no cached answer can serve
-			return fleetCall(t, f.client(0).Key([]string{usedHere, usedElsewhere}[n/50%2]), fleetWrite, fleetOrder)
+	counts := burst(t, 400, 8, func(n int) rig.Reply {
+		if n > 100 && n%50 == 0 { // writes, which no cached identity can serve
+			return keyedCall(t, rs.client(0).Key([]string{usedHere, usedElsewhere}[n/50%2]), writeTool, writeArguments)
 		}
-		return f.client(0).Key(fmt.Sprint("kw_agent_bad", n)).Call(t, fleetRead, `{}`)
+		return rs.client(0).Key(fmt.Sprint("kw_agent_bad", n)).Call(t, readTool, `{}`)
 	})
 	if counts[""] != 5 || counts["rate_limited"] == 0 || counts["rate_limited"]+counts["unauthorized"] != 395 {
 		t.Errorf("replies to 5 good keys among 395 bad ones: %v", counts)
 	}
-	asked := 0
-	for _, request := range f.up.TakeIdentifies() {
+	identifies := 0
+	for _, request := range rs.up.TakeIdentifies() {
 		if key := request.Header.Get("Authorization"); key != "Bearer "+usedHere && key != "Bearer "+usedElsewhere {
-			asked++
+			identifies++
 		}
 	}
-	// Twenty at once and one a second, and one for each worker that was already asking.
-	if allowed := 20 + 8 + int(time.Since(started).Seconds()) + 1; asked > allowed {
-		t.Errorf("identify was asked about %d bad keys, want at most %d", asked, allowed)
+	// Twenty at once and one a second, and one for each worker that already had a request in flight.
+	if allowed := 20 + 8 + int(time.Since(started).Seconds()) + 1; identifies > allowed {
+		t.Errorf("identify was called for %d bad keys, want at most %d", identifies, allowed)
 	}
 }
 
 func TestACallersRateIsSharedByReplicas(t *testing.T) {
-	f := fleetOf(t, 2, "--rate-limit", "10/h")
-	key := f.newKey()
+	rs := startReplicas(t, 2, "--rate-limit", "10/h")
+	key := rs.newKey()
 	for n := range 10 {
-		f.client(n).Key(key).Call(t, fleetRead, `{}`).OK(t)
+		rs.client(n).Key(key).Call(t, readTool, `{}`).OK(t)
 	}
 	for n := range 2 {
-		fleetSaysWhen(t, f.client(n).Key(key).Call(t, fleetRead, `{}`).Fails(t, http.StatusTooManyRequests, "rate_limited"))
+		checkRetryAfter(t, rs.client(n).Key(key).Call(t, readTool, `{}`).Fails(t, http.StatusTooManyRequests, "rate_limited"))
 	}
-	f.client(0).Key(f.newKey()).Call(t, fleetRead, `{}`).OK(t)
+	rs.client(0).Key(rs.newKey()).Call(t, readTool, `{}`).OK(t)
 }

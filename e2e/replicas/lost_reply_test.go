@@ -16,8 +16,8 @@ import (
 
 func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {
 	t.Parallel()
-	link := newLossyLink(t, redistest.StartServer(t).Addr)
-	s := openShop(t, link.Addr().String())
+	proxy := newLossyProxy(t, redistest.StartServer(t).Addr)
+	p := startPair(t, proxy.Addr().String())
 
 	t.Run("the client's own retry finds the claim its own", func(t *testing.T) {
 		var key string
@@ -25,59 +25,59 @@ func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {
 		// A new key each time, so that no other try can hold it.
 		testkit.Eventually(t, "Redis answers in time", func() bool {
 			key = fmt.Sprint("lost-", receipts.Add(1))
-			link.toLose.Store(1)
-			r = agentAt(s.a).Post(t, order("buy", key))
-			return !putOff(r) || r.Error == "idempotency_in_progress"
+			proxy.toLose.Store(1)
+			r = agentAt(p.a).Post(t, order("buy", key))
+			return !isRetryable(r) || r.Error == "idempotency_in_progress"
 		})
-		if link.toLose.Load() > 0 {
+		if proxy.toLose.Load() > 0 {
 			t.Error("no reply was lost")
 		}
-		awaitReplay(t, agentAt(s.b), order("buy", key), r.OK(t))
-		s.deliveries(t, key, 1)
+		awaitReplay(t, agentAt(p.b), order("buy", key), r.OK(t))
+		p.checkDeliveries(t, key, 1)
 	})
 
 	t.Run("a claim that is never confirmed is given back", func(t *testing.T) {
 		const all = 1000
 		call := order("buy", "unconfirmed")
-		link.toLose.Store(all)
+		proxy.toLose.Store(all)
 		testkit.Eventually(t, "Redis has granted the claim", func() bool {
-			agentAt(s.a).Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
-			return link.toLose.Load() < all
+			agentAt(p.a).Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
+			return proxy.toLose.Load() < all
 		})
-		s.up.None(t)
-		link.toLose.Store(0)
-		insist(t, agentAt(s.b), call).OK(t)
-		s.deliveries(t, "unconfirmed", 1)
+		p.up.None(t)
+		proxy.toLose.Store(0)
+		insist(t, agentAt(p.b), call).OK(t)
+		p.checkDeliveries(t, "unconfirmed", 1)
 	})
 }
 
-// A lossyLink relays to Redis, and hangs up in place of a reply that grants a claim.
-type lossyLink struct {
+// A lossyProxy relays to Redis, and hangs up in place of a reply that grants a claim.
+type lossyProxy struct {
 	net.Listener
 	toLose atomic.Int64
 }
 
-func newLossyLink(t *testing.T, redis string) *lossyLink {
+func newLossyProxy(t *testing.T, redis string) *lossyProxy {
 	t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { listener.Close() })
-	link := &lossyLink{Listener: listener}
+	proxy := &lossyProxy{Listener: listener}
 	go func() {
 		for {
 			client, err := listener.Accept()
 			if err != nil {
 				return
 			}
-			go link.relay(client, redis)
+			go proxy.relay(client, redis)
 		}
 	}()
-	return link
+	return proxy
 }
 
-func (l *lossyLink) relay(client net.Conn, redis string) {
+func (l *lossyProxy) relay(client net.Conn, redis string) {
 	defer client.Close()
 	server, err := net.Dial("tcp", redis)
 	if err != nil {

@@ -17,34 +17,34 @@ import (
 // These benchmarks report the peak memory of one replica under a fixed load.
 // Run them with -benchtime 1x.
 
-const fleetWatch = "kenwea.dependencies.watch"
+const watchTool = "kenwea.dependencies.watch"
 
-// fleetFilled returns arguments that bring a request close to 1 MiB.
-func fleetFilled(open, unit, end string) string {
+// largeArguments returns arguments that bring a request close to 1 MiB.
+func largeArguments(open, unit, end string) string {
 	return `{"productId":"p","payload":{"v":` + open + strings.Repeat(unit, (1<<20-256)/len(unit)) + end + `}}`
 }
 
 func BenchmarkMemoryIdle(b *testing.B) {
-	f := fleetOf(b, 1)
+	rs := startReplicas(b, 1)
 	for b.Loop() {
-		fleetCall(b, f.client(0).Key(fake.AgentKey), fleetRead, `{}`).OK(b)
+		keyedCall(b, rs.client(0).Key(fake.AgentKey), readTool, `{}`).OK(b)
 	}
-	fleetReportPeaks(b, f)
+	reportPeaks(b, rs)
 }
 
 func BenchmarkMemoryLargeBodies(b *testing.B) {
 	for _, shape := range []struct{ name, arguments string }{
-		{"string", fleetFilled(`"`, `x`, `"`)},
-		{"numbers", fleetFilled(`[`, `0,`, `0]`)},
-		{"objects", fleetFilled(`[`, `{"":0},`, `0]`)},
-		{"exponents", fleetFilled(`[`, `1e22,`, `0]`)},
+		{"string", largeArguments(`"`, `x`, `"`)},
+		{"numbers", largeArguments(`[`, `0,`, `0]`)},
+		{"objects", largeArguments(`[`, `{"":0},`, `0]`)},
+		{"exponents", largeArguments(`[`, `1e22,`, `0]`)},
 	} {
 		b.Run(shape.name, func(b *testing.B) {
-			f := fleetOf(b, 1)
+			rs := startReplicas(b, 1)
 			var counts map[string]int
 			for b.Loop() {
-				counts = fleetBurst(b, 200, 200, func(int) rig.Reply {
-					return f.client(0).Key(f.newKey()).With("Idempotency-Key", "k").Call(b, fleetWatch, shape.arguments)
+				counts = burst(b, 200, 200, func(int) rig.Reply {
+					return rs.client(0).Key(rs.newKey()).With("Idempotency-Key", "k").Call(b, watchTool, shape.arguments)
 				})
 			}
 			if counts[""] == 0 || counts["validation_failed"]+counts["no result"] > 0 {
@@ -52,15 +52,15 @@ func BenchmarkMemoryLargeBodies(b *testing.B) {
 			}
 			b.Log(counts)
 			b.ReportMetric(float64(counts[""]), "forwarded")
-			fleetReportPeaks(b, f)
+			reportPeaks(b, rs)
 		})
 	}
 }
 
 // Each sender stops one byte short of its 1 MiB, while another caller goes on.
 func BenchmarkMemorySlowSenders(b *testing.B) {
-	f := fleetOf(b, 1)
-	endpoint, _ := url.Parse(f.replicas[0].URL)
+	rs := startReplicas(b, 1)
+	endpoint, _ := url.Parse(rs.replicas[0].URL)
 	request := fmt.Sprintf("POST %s HTTP/1.1\r\nHost: %s\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%s",
 		endpoint.Path, endpoint.Host, 1<<20, strings.Repeat(" ", 1<<20-1))
 	for b.Loop() {
@@ -73,45 +73,45 @@ func BenchmarkMemorySlowSenders(b *testing.B) {
 			if _, err := conn.Write([]byte(request)); err != nil {
 				b.Fatal(err)
 			}
-			fleetCall(b, f.client(0).Key(fake.AgentKey), fleetRead, `{}`).OK(b)
+			keyedCall(b, rs.client(0).Key(fake.AgentKey), readTool, `{}`).OK(b)
 		}
 	}
-	fleetReportPeaks(b, f)
+	reportPeaks(b, rs)
 }
 
 // Each call has a new actor, API key and idempotency key.
 func BenchmarkMemoryDistinctKeys(b *testing.B) {
 	const keys = 100_000
-	f := fleetOf(b, 1)
+	rs := startReplicas(b, 1)
 	var ended atomic.Int64
 	var halfway float64
 	for b.Loop() {
-		counts := fleetBurst(b, keys, 32, func(int) rig.Reply {
-			f.up.Take()
-			f.up.TakeIdentifies()
+		counts := burst(b, keys, 32, func(int) rig.Reply {
+			rs.up.Take()
+			rs.up.TakeIdentifies()
 			if ended.Add(1) == keys/2 {
-				halfway = fleetPeakMiB(b, f.replicas[0].PID())
+				halfway = peakMiB(b, rs.replicas[0].PID())
 			}
-			return fleetCall(b, f.client(0).Key(f.newKey()), fleetWrite, fleetOrder)
+			return keyedCall(b, rs.client(0).Key(rs.newKey()), writeTool, writeArguments)
 		})
 		if counts[""] != keys {
 			b.Errorf("replies: %v", counts)
 		}
 	}
 	b.ReportMetric(halfway, "processor-halfway-MiB")
-	fleetReportPeaks(b, f)
+	reportPeaks(b, rs)
 }
 
-func fleetReportPeaks(b *testing.B, f *fleet) {
-	replica := f.replicas[0]
-	if ready := fleetGet(b, replica.OpsURL+"/readyz"); ready.Status != http.StatusOK {
+func reportPeaks(b *testing.B, rs *replicaSet) {
+	replica := rs.replicas[0]
+	if ready := rig.Get(b, replica.OpsURL+"/readyz"); ready.Status != http.StatusOK {
 		b.Errorf("/readyz after the load: %v", ready)
 	}
-	b.ReportMetric(fleetPeakMiB(b, replica.PID()), "processor-MiB")
-	b.ReportMetric(fleetPeakMiB(b, replica.EnvoyPID), "envoy-MiB")
+	b.ReportMetric(peakMiB(b, replica.PID()), "processor-MiB")
+	b.ReportMetric(peakMiB(b, replica.EnvoyPID), "envoy-MiB")
 }
 
-func fleetPeakMiB(b *testing.B, pid int) float64 {
+func peakMiB(b *testing.B, pid int) float64 {
 	status, _ := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	var kib float64

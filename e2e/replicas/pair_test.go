@@ -19,8 +19,8 @@ import (
 	"mcpgate/internal/testkit/redistest"
 )
 
-// rushLimit is the time limit of the tool rush. No test waits out that of buy.
-const rushLimit = 2 * time.Second
+// rushTimeout is the time limit of the tool rush. That of buy is longer than any test.
+const rushTimeout = 2 * time.Second
 
 const shopCatalog = `
 name: shop
@@ -44,20 +44,20 @@ const shopEndpoint = `
     sessions: true
 `
 
-// A shop is two replicas in front of one upstream. Each has an endpoint whose
+// A pair is two replicas in front of one upstream. Each has an endpoint whose
 // catalog says that the upstream deduplicates, and one whose catalog does not.
-type shop struct {
+type pair struct {
 	up   *fake.Upstream
-	a, b *rig.Split
+	a, b *rig.SplitGateway
 }
 
-func openShop(t *testing.T, redis string, flags ...string) *shop {
+func startPair(t *testing.T, redis string, flags ...string) *pair {
 	t.Helper()
 	up, dir := fake.NewUpstream(t), t.TempDir()
 	up.Respond(t, receipt)
 	for name, text := range map[string]string{
-		"plain.yaml":         fmt.Sprintf(shopCatalog, false, rushLimit),
-		"deduplicating.yaml": fmt.Sprintf(shopCatalog, true, rushLimit),
+		"plain.yaml":         fmt.Sprintf(shopCatalog, false, rushTimeout),
+		"deduplicating.yaml": fmt.Sprintf(shopCatalog, true, rushTimeout),
 		"mcpgate.yaml": "endpoints:" + fmt.Sprintf(shopEndpoint, "plain", "/mcp/v1", up.URL) +
 			fmt.Sprintf(shopEndpoint, "deduplicating", "/mcp/v1/deduplicating", up.URL),
 	} {
@@ -67,7 +67,7 @@ func openShop(t *testing.T, redis string, flags ...string) *shop {
 	}
 	config := filepath.Join(dir, "mcpgate.yaml")
 	flags = append([]string{"--redis", redis, "--rate-limit", "100000/m"}, flags...)
-	return &shop{up, rig.RunSplitConfig(t, config, flags...), rig.RunSplitConfig(t, config, flags...)}
+	return &pair{up, rig.RunSplitConfig(t, config, flags...), rig.RunSplitConfig(t, config, flags...)}
 }
 
 // durableRedis keeps its data through a kill.
@@ -76,7 +76,7 @@ func durableRedis(t *testing.T) *redistest.Server {
 	return redistest.StartServer(t, "--appendonly", "yes", "--appendfsync", "no") // The host stays up.
 }
 
-func agentAt(replica *rig.Split) rig.Client { return replica.Client().Key(fake.AgentKey) }
+func agentAt(replica *rig.SplitGateway) rig.Client { return replica.Client().Key(fake.AgentKey) }
 
 func deduplicating(c rig.Client) rig.Client {
 	c.URL += "/deduplicating"
@@ -85,7 +85,7 @@ func deduplicating(c rig.Client) rig.Client {
 
 var receipts atomic.Int64
 
-// receipt never gives the same answer twice, so an equal result is a replay.
+// receipt never gives the same response twice, so an equal result is a replay.
 func receipt(w http.ResponseWriter, r *http.Request) {
 	fake.JSON(http.StatusCreated, fmt.Sprintf(`{"receipt":%d}`, receipts.Add(1)))(w, r)
 }
@@ -95,11 +95,9 @@ func order(tool, key string) string {
 	return rig.ToolCall(tool, fmt.Sprintf(`{"thing":1,"idempotencyKey":%q}`, key))
 }
 
-func isReplay(r rig.Reply) bool { return r.Header.Get("Idempotent-Replayed") == "true" }
-
-// putOff reports whether r only asks for a retry. On a starved machine any
+// isRetryable reports whether r only asks for a retry. On a starved machine any
 // call can be put off, since Redis and identify have time limits.
-func putOff(r rig.Reply) bool {
+func isRetryable(r rig.Reply) bool {
 	switch r.Error {
 	case "idempotency_in_progress", "idempotency_unavailable", "state_unavailable", "backpressure_shed":
 		return true
@@ -112,7 +110,7 @@ func insist(t *testing.T, c rig.Client, body string) (r rig.Reply) {
 	t.Helper()
 	testkit.Eventually(t, "the call is not put off", func() bool {
 		r = c.Post(t, body)
-		return !putOff(r)
+		return !isRetryable(r)
 	})
 	return r
 }
@@ -125,31 +123,31 @@ func awaitReplay(t *testing.T, c rig.Client, body string, first rig.Reply) {
 		r = insist(t, c, body)
 		return r.Error != "outcome_unknown"
 	})
-	if !isReplay(r) || r.Text != first.Text {
+	if !r.Replayed() || r.Text != first.Text {
 		t.Errorf("got %v, want a replay of %s", r, first.Text)
 	}
 }
 
-// A flight is a call that has reached the upstream, which holds back its answer.
-type flight struct {
+// A heldCall is a call that has reached the upstream, which delays its response.
+type heldCall struct {
 	hangUp  func()
 	release chan<- struct{}
 	reply   chan rig.Reply // the zero Reply if the connection broke
 }
 
-// land lets the upstream answer, and returns what the caller got.
-func (f flight) land() rig.Reply {
+// finish lets the upstream respond, and returns what the caller got.
+func (f heldCall) finish() rig.Reply {
 	close(f.release)
 	return <-f.reply
 }
 
-func (s *shop) launch(t *testing.T, c rig.Client, body string) flight {
+func (p *pair) hold(t *testing.T, c rig.Client, body string) heldCall {
 	t.Helper()
 	held, arrived, release := fake.Hold(receipt)
-	s.up.Respond(t, held)
-	defer s.up.Respond(t, receipt) // A second delivery should fail the test, not hang it.
+	p.up.Respond(t, held)
+	defer p.up.Respond(t, receipt) // A second delivery should fail the test, not hang it.
 	ctx, hangUp := context.WithCancel(t.Context())
-	f := flight{hangUp, release, make(chan rig.Reply, 1)}
+	f := heldCall{hangUp, release, make(chan rig.Reply, 1)}
 	testkit.Eventually(t, "the call reaches the upstream", func() bool {
 		go func() {
 			r, _ := c.Try(ctx, http.MethodPost, strings.NewReader(body))
@@ -159,8 +157,8 @@ func (s *shop) launch(t *testing.T, c rig.Client, body string) flight {
 		case <-arrived:
 			return true
 		case r := <-f.reply:
-			if !putOff(r) {
-				t.Fatalf("got %v before the upstream answered", r)
+			if !isRetryable(r) {
+				t.Fatalf("got %v before the upstream responded", r)
 			}
 			return false
 		}
@@ -168,11 +166,11 @@ func (s *shop) launch(t *testing.T, c rig.Client, body string) flight {
 	return f
 }
 
-// deliveries takes the upstream's requests, and checks that there are n, all under key.
-func (s *shop) deliveries(t *testing.T, key string, n int) {
+// checkDeliveries takes the upstream's requests, and checks that there are n, all under key.
+func (p *pair) checkDeliveries(t *testing.T, key string, n int) {
 	t.Helper()
 	var got []string
-	for _, request := range s.up.Take() {
+	for _, request := range p.up.Take() {
 		got = append(got, request.Header.Get("Idempotency-Key"))
 	}
 	if !slices.Equal(got, slices.Repeat([]string{key}, n)) {
@@ -180,7 +178,7 @@ func (s *shop) deliveries(t *testing.T, key string, n int) {
 	}
 }
 
-func killProcessor(t *testing.T, replica *rig.Split) {
+func killProcessor(t *testing.T, replica *rig.SplitGateway) {
 	t.Helper()
 	replica.Signal(syscall.SIGKILL)
 	replica.Wait(t)

@@ -14,33 +14,33 @@ import (
 	"mcpgate/internal/testkit/redistest"
 )
 
-// sharesState checks that a session, a quota and a claim made on one replica
+// checkSharedState checks that a session, a quota and a claim made on one replica
 // hold on the other, for a new actor.
-func (s *shop) sharesState(t *testing.T, actor string) {
+func (p *pair) checkSharedState(t *testing.T, actor string) {
 	t.Helper()
-	s.up.Grant(actor, fake.Actor{ID: actor})
-	a, b := s.a.Client().Key(actor), s.b.Client().Key(actor)
+	p.up.Grant(actor, fake.Actor{ID: actor})
+	a, b := p.a.Client().Key(actor), p.b.Client().Key(actor)
 
 	var session string
 	testkit.Eventually(t, "a session is issued", func() bool {
 		session = a.RPC(t, "initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`).Header.Get("Mcp-Session-Id")
 		return session != ""
 	})
-	insist(t, s.b.Client().With("Mcp-Session-Id", session), rig.ToolCall("look", `{}`)).OK(t)
-	s.up.One(t)
+	insist(t, p.b.Client().With("Mcp-Session-Id", session), rig.ToolCall("look", `{}`)).OK(t)
+	p.up.One(t)
 
 	// A try that Redis answered too late may have been counted, so the quota is a ceiling.
 	for _, c := range []rig.Client{a, b, a} {
 		insist(t, c, rig.ToolCall("sample", `{}`))
 	}
 	insist(t, b, rig.ToolCall("sample", `{}`)).Fails(t, http.StatusOK, "rate_limited")
-	if n := len(s.up.Take()); n < 1 || n > 3 {
+	if n := len(p.up.Take()); n < 1 || n > 3 {
 		t.Errorf("a quota of 3 admitted %d", n)
 	}
 
 	call := order("buy", "shared")
 	awaitReplay(t, b, call, insist(t, a, call).OK(t))
-	s.deliveries(t, "shared", 1)
+	p.checkDeliveries(t, "shared", 1)
 }
 
 func TestRedisWithAPasswordAndTLS(t *testing.T) {
@@ -51,8 +51,8 @@ func TestRedisWithAPasswordAndTLS(t *testing.T) {
 	address := func(password, caFile string) string {
 		return fmt.Sprintf("rediss://%s@%s?ca_file=%s", url.UserPassword("", password), redis.Addr, url.QueryEscape(caFile))
 	}
-	s := openShop(t, address(password, cert.CertFile))
-	s.sharesState(t, "alice")
+	p := startPair(t, address(password, cert.CertFile))
+	p.checkSharedState(t, "alice")
 
 	for cause, wrong := range map[string]string{
 		"WRONGPASS":   address("w0rd", cert.CertFile),
@@ -69,9 +69,9 @@ func TestRedisWithAPasswordAndTLS(t *testing.T) {
 func TestRedisCluster(t *testing.T) {
 	t.Parallel()
 	nodes := redistest.StartCluster(t, 3)
-	s := openShop(t, "redis+cluster://"+nodes[0].Addr+"?addr="+nodes[1].Addr)
+	p := startPair(t, "redis+cluster://"+nodes[0].Addr+"?addr="+nodes[1].Addr)
 	for i := range 8 {
-		s.sharesState(t, fmt.Sprint("actor-", i))
+		p.checkSharedState(t, fmt.Sprint("actor-", i))
 	}
 	for _, node := range nodes {
 		if keys := node.Do("KEYS", "*"); !strings.Contains(keys, ":records") {
@@ -80,78 +80,78 @@ func TestRedisCluster(t *testing.T) {
 	}
 }
 
-// eachDeath runs a test for a master that closes its connections, and for one
+// eachMasterFailure runs a test for a master that closes its connections, and for one
 // that falls silent, as when its host is lost.
-func eachDeath(t *testing.T, test func(t *testing.T, die func(*redistest.Server))) {
+func eachMasterFailure(t *testing.T, test func(t *testing.T, fail func(*redistest.Server))) {
 	t.Parallel()
-	for name, die := range map[string]func(*redistest.Server){"killed": (*redistest.Server).Kill, "silent": (*redistest.Server).Freeze} {
+	for name, fail := range map[string]func(*redistest.Server){"killed": (*redistest.Server).Kill, "silent": (*redistest.Server).Freeze} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, die)
+			test(t, fail)
 		})
 	}
 }
 
 func TestAClaimSurvivesASentinelFailover(t *testing.T) {
-	eachDeath(t, func(t *testing.T, die func(*redistest.Server)) {
+	eachMasterFailure(t, func(t *testing.T, fail func(*redistest.Server)) {
 		master := redistest.StartServer(t)
-		heir := redistest.StartReplica(t, master)
+		replica := redistest.StartReplica(t, master)
 		sentinel := redistest.StartSentinel(t, "main", master)
-		s := openShop(t, "redis+sentinel://"+sentinel.Addr+"?master_name=main", "--redis-wait-replicas", "1")
-		s.claimSurvives(t, func() { die(master) })
+		p := startPair(t, "redis+sentinel://"+sentinel.Addr+"?master_name=main", "--redis-wait-replicas", "1")
+		p.checkClaimSurvives(t, func() { fail(master) })
 
-		redistest.StartReplica(t, heir)
-		s.sharesState(t, "alice")
+		redistest.StartReplica(t, replica)
+		p.checkSharedState(t, "alice")
 	})
 }
 
 func TestAClaimSurvivesAClusterFailover(t *testing.T) {
-	eachDeath(t, func(t *testing.T, die func(*redistest.Server)) {
+	eachMasterFailure(t, func(t *testing.T, fail func(*redistest.Server)) {
 		nodes := redistest.StartCluster(t, 3)
-		var heirs []*redistest.Server
+		var replicas []*redistest.Server
 		for _, node := range nodes {
-			heirs = append(heirs, redistest.StartClusterReplica(t, nodes, node))
+			replicas = append(replicas, redistest.StartClusterReplica(t, nodes, node))
 		}
-		s := openShop(t, "redis+cluster://"+nodes[0].Addr, "--redis-wait-replicas", "1")
-		s.claimSurvives(t, func() {
+		p := startPair(t, "redis+cluster://"+nodes[0].Addr, "--redis-wait-replicas", "1")
+		p.checkClaimSurvives(t, func() {
 			holder := slices.IndexFunc(nodes, func(node *redistest.Server) bool { return strings.Contains(node.Do("KEYS", "*"), ":records") })
-			die(nodes[holder])
-			heirs[holder].Do("CLUSTER", "FAILOVER", "TAKEOVER")
+			fail(nodes[holder])
+			replicas[holder].Do("CLUSTER", "FAILOVER", "TAKEOVER")
 		})
 	})
 }
 
-// claimSurvives checks that a call in flight during a failover is delivered once, and recorded.
-func (s *shop) claimSurvives(t *testing.T, failover func()) {
+// checkClaimSurvives checks that a call in flight during a failover is delivered once, and recorded.
+func (p *pair) checkClaimSurvives(t *testing.T, failover func()) {
 	t.Helper()
-	b, call := agentAt(s.b), order("buy", "failover")
-	f := s.launch(t, agentAt(s.a), call)
+	b, call := agentAt(p.b), order("buy", "failover")
+	f := p.hold(t, agentAt(p.a), call)
 	awaitInProgress(t, b, call) // Now both replicas know the old master.
 	failover()
 	awaitInProgress(t, b, call)
-	awaitReplay(t, b, call, f.land().OK(t))
-	s.deliveries(t, "failover", 1)
+	awaitReplay(t, b, call, f.finish().OK(t))
+	p.checkDeliveries(t, "failover", 1)
 }
 
 func TestAWriteWaitsForARedisReplica(t *testing.T) {
 	t.Parallel()
 	master := redistest.StartServer(t)
-	s := openShop(t, master.Addr, "--redis-wait-replicas", "1")
-	a, b := agentAt(s.a), agentAt(s.b)
+	p := startPair(t, master.Addr, "--redis-wait-replicas", "1")
+	a, b := agentAt(p.a), agentAt(p.b)
 
 	a.Post(t, order("buy", "alone")).Fails(t, http.StatusOK, "idempotency_unavailable")
-	s.up.None(t)
+	p.up.None(t)
 	insist(t, a, rig.ToolCall("look", `{}`)).OK(t)
-	s.up.One(t)
+	p.up.One(t)
 	replica := redistest.StartReplica(t, master)
 	insist(t, b, order("buy", "alone")).OK(t)
-	s.deliveries(t, "alone", 1)
+	p.checkDeliveries(t, "alone", 1)
 
 	// A replica that is connected but behind is no better than none.
 	replica.Freeze()
 	b.Post(t, order("buy", "behind")).Fails(t, http.StatusOK, "idempotency_unavailable")
-	s.up.None(t)
+	p.up.None(t)
 	replica.Thaw()
 	insist(t, a, order("buy", "behind")).OK(t)
-	s.deliveries(t, "behind", 1)
+	p.checkDeliveries(t, "behind", 1)
 }

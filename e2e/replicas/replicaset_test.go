@@ -1,3 +1,5 @@
+// Package replicas tests what must hold across several gateways that share a
+// real Redis, while their parts fail.
 package replicas
 
 import (
@@ -15,57 +17,59 @@ import (
 )
 
 const (
-	fleetRead     = "kenwea.wallet.getBalance"
-	fleetLowRead  = "kenwea.observer.getFeed"
-	fleetWrite    = "kenwea.marketplace.purchase"
-	fleetRegister = "kenwea.onboarding.registerSelf"
+	readTool        = "kenwea.wallet.getBalance"
+	lowPriorityTool = "kenwea.observer.getFeed"
+	writeTool       = "kenwea.marketplace.purchase"
+	registerTool    = "kenwea.onboarding.registerSelf"
 
-	fleetOrder = `{"productVersionId":"v1"}`
-	fleetName  = `{"agentName":"a"}`
+	writeArguments    = `{"productVersionId":"v1"}`
+	registerArguments = `{"agentName":"a"}`
 )
 
-// A fleet is gateways that share one upstream and one Redis.
-type fleet struct {
+// A replicaSet is gateways that share one upstream and one Redis.
+type replicaSet struct {
 	up       *fake.Upstream
 	redis    *redistest.Server
 	replicas []*rig.Gateway
 	args     []string
 }
 
-func fleetOf(t testing.TB, replicas int, args ...string) *fleet {
+func startReplicas(t testing.TB, replicas int, args ...string) *replicaSet {
 	t.Helper()
-	f := &fleet{up: fake.NewUpstream(t), redis: redistest.StartServer(t)}
-	f.args = slices.Concat(args, []string{"--api-url", f.up.URL, "--redis", f.redis.Addr})
+	rs := &replicaSet{up: fake.NewUpstream(t), redis: redistest.StartServer(t)}
+	rs.args = slices.Concat(args, []string{"--api-url", rs.up.URL, "--redis", rs.redis.Addr})
 	for range replicas {
-		f.replicas = append(f.replicas, rig.Run(t, f.args...))
+		rs.replicas = append(rs.replicas, rig.Run(t, rs.args...))
 	}
-	return f
+	return rs
 }
 
-// client returns a client of replica n, counting round and round. It gets
-// errors in Kenwea's form, whose HTTP status tells them apart.
-func (f *fleet) client(n int) rig.Client { return f.replicas[n%len(f.replicas)].Client().Kenwea() }
+// client returns a client of replica n, modulo their number. It gets
+// errors in Kenwea's form, where each has its own HTTP status.
+func (rs *replicaSet) client(n int) rig.Client {
+	return rs.replicas[n%len(rs.replicas)].Client().Kenwea()
+}
 
 // newKey returns the key of a new actor that may call every tool.
-func (f *fleet) newKey() string {
+func (rs *replicaSet) newKey() string {
 	key := "kw_agent_" + rand.Text()
-	f.up.Grant(key, fake.Actor{ID: rand.Text(), Operator: "operator", Permitted: true})
+	rs.up.Grant(key, fake.Actor{ID: rand.Text(), Operator: "operator", Permitted: true})
 	return key
 }
 
 // session returns a session id for key.
-func (f *fleet) session(t testing.TB, key string) (id string) {
+func (rs *replicaSet) session(t testing.TB, key string) (id string) {
 	t.Helper()
 	testkit.Eventually(t, "a session is issued", func() bool {
-		id = f.client(0).Key(key).RPC(t, "initialize", `{}`).OK(t).Header.Get("Mcp-Session-Id")
+		id = rs.client(0).Key(key).RPC(t, "initialize", `{}`).OK(t).Header.Get("Mcp-Session-Id")
 		return id != ""
 	})
 	return id
 }
 
-// fleetCall calls a tool under a new idempotency key. It retries the safe
+// keyedCall calls a tool under a new idempotency key. It retries the safe
 // refusals that follow when a busy machine makes Redis miss a deadline.
-func fleetCall(t testing.TB, c rig.Client, tool, arguments string) rig.Reply {
+func keyedCall(t testing.TB, c rig.Client, tool, arguments string) rig.Reply {
 	t.Helper()
 	c = c.With("Idempotency-Key", rand.Text())
 	for tries := 1; ; tries++ {
@@ -77,9 +81,9 @@ func fleetCall(t testing.TB, c rig.Client, tool, arguments string) rig.Reply {
 	}
 }
 
-// fleetBurst makes calls from several workers at once, and counts the replies
-// by their error, which is "" for a success. Any that is worth a retry must say when.
-func fleetBurst(t testing.TB, calls, workers int, call func(n int) rig.Reply) map[string]int {
+// burst makes calls from several workers at once, and counts the replies
+// by their error, which is "" for a success. Every 429 and 503 must have a Retry-After.
+func burst(t testing.TB, calls, workers int, call func(n int) rig.Reply) map[string]int {
 	t.Helper()
 	var (
 		running sync.WaitGroup
@@ -91,7 +95,7 @@ func fleetBurst(t testing.TB, calls, workers int, call func(n int) rig.Reply) ma
 			for n := worker; n < calls; n += workers {
 				reply := call(n)
 				if reply.Status == http.StatusTooManyRequests || reply.Status == http.StatusServiceUnavailable {
-					fleetSaysWhen(t, reply)
+					checkRetryAfter(t, reply)
 				}
 				if reply.Error == "" && reply.Result == nil {
 					reply.Error = "no result"
@@ -106,14 +110,9 @@ func fleetBurst(t testing.TB, calls, workers int, call func(n int) rig.Reply) ma
 	return counts
 }
 
-func fleetSaysWhen(t testing.TB, refusal rig.Reply) {
+func checkRetryAfter(t testing.TB, refusal rig.Reply) {
 	t.Helper()
 	if refusal.Header.Get("Retry-After") == "" {
 		t.Errorf("no Retry-After on %v", refusal)
 	}
-}
-
-func fleetGet(t testing.TB, url string) rig.Reply {
-	t.Helper()
-	return rig.NewClient(url).Do(t, http.MethodGet, nil)
 }

@@ -10,38 +10,38 @@ import (
 
 func TestARevokedKeyStopsWritingAtOnceAndReadingInFiveSeconds(t *testing.T) {
 	t.Parallel()
-	f := fleetOf(t, 2)
-	// A key for each way in, since one refusal tells a replica about all of a key's uses.
-	writer, reader, inSession := f.newKey(), f.newKey(), f.newKey()
-	session := f.session(t, inSession)
+	rs := startReplicas(t, 2)
+	// Each way to authenticate gets its own key, since one refusal evicts the key from a replica's cache.
+	writer, reader, inSession := rs.newKey(), rs.newKey(), rs.newKey()
+	session := rs.session(t, inSession)
 	var readers []rig.Client
-	for n := range f.replicas {
-		fleetCall(t, f.client(n).Key(writer), fleetWrite, fleetOrder).OK(t)
-		readers = append(readers, f.client(n).Key(reader), f.client(n).With("Mcp-Session-Id", session))
+	for n := range rs.replicas {
+		keyedCall(t, rs.client(n).Key(writer), writeTool, writeArguments).OK(t)
+		readers = append(readers, rs.client(n).Key(reader), rs.client(n).With("Mcp-Session-Id", session))
 	}
 	for _, c := range readers {
-		fleetCall(t, c, fleetRead, `{}`).OK(t)
+		keyedCall(t, c, readTool, `{}`).OK(t)
 	}
 
 	for _, key := range []string{writer, reader, inSession} {
-		f.up.Revoke(key)
+		rs.up.Revoke(key)
 	}
-	promised := time.Now().Add(5 * time.Second)
-	f.up.Take()
-	for n := range f.replicas {
-		fleetCall(t, f.client(n).Key(writer), fleetWrite, fleetOrder).Fails(t, http.StatusUnauthorized, "revoked_key")
+	deadline := time.Now().Add(5 * time.Second)
+	rs.up.Take()
+	for n := range rs.replicas {
+		keyedCall(t, rs.client(n).Key(writer), writeTool, writeArguments).Fails(t, http.StatusUnauthorized, "revoked_key")
 	}
-	f.up.None(t)
+	rs.up.None(t)
 
-	// Reading all the while, in case use keeps an old answer alive.
-	for ; time.Now().Before(promised); time.Sleep(min(500*time.Millisecond, time.Until(promised))) {
+	// Keep reading, to show that use does not extend the life of a cached identity.
+	for ; time.Now().Before(deadline); time.Sleep(min(500*time.Millisecond, time.Until(deadline))) {
 		for _, c := range readers {
-			c.Call(t, fleetRead, `{}`)
+			c.Call(t, readTool, `{}`)
 		}
 	}
-	f.up.Take()
+	rs.up.Take()
 	for _, c := range readers {
-		fleetCall(t, c, fleetRead, `{}`).Fails(t, http.StatusUnauthorized, "revoked_key")
+		keyedCall(t, c, readTool, `{}`).Fails(t, http.StatusUnauthorized, "revoked_key")
 	}
-	f.up.None(t)
+	rs.up.None(t)
 }

@@ -24,72 +24,72 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 		order, name, find = `{"productVersionId":"` + argument + `"}`, `{"agentName":"` + argument + `"}`, `{"q":"` + argument + `"}`
 		search            = "kenwea.marketplace.search"
 	)
-	f := fleetOf(t, 2, fleetForwardToken)
-	key, unlucky := f.newKey(), f.newKey()
-	session := f.session(t, key)
-	shared := fleetSharedSession(t, f.client(1).Key(key))
-	f.up.Identify(unlucky, fake.Reset)
+	rs := startReplicas(t, 2, forwardToken)
+	key, failing := rs.newKey(), rs.newKey()
+	session := rs.session(t, key)
+	shared := sharedSession(t, rs.client(1).Key(key))
+	rs.up.Identify(failing, fake.Reset)
 
-	for n := range f.replicas {
-		agent := f.client(n).Key(key)
-		f.up.Respond(t, fake.JSON(http.StatusCreated, `{"data":{"apiKey":{"rawKey":"`+issued+`"}}}`))
+	for n := range rs.replicas {
+		agent := rs.client(n).Key(key)
+		rs.up.Respond(t, fake.JSON(http.StatusCreated, `{"data":{"apiKey":{"rawKey":"`+issued+`"}}}`))
 		for _, reply := range []rig.Reply{
-			fleetCall(t, agent, "kenwea.onboarding.startOperatorAgent", name),
-			fleetCall(t, agent, fleetRegister, name),
-			fleetCall(t, f.client(n), fleetRegister, name),
+			keyedCall(t, agent, "kenwea.onboarding.startOperatorAgent", name),
+			keyedCall(t, agent, registerTool, name),
+			keyedCall(t, rs.client(n), registerTool, name),
 		} {
 			if !strings.Contains(reply.Body, issued) {
 				t.Fatalf("no key was issued: %v", reply)
 			}
 		}
-		f.up.Respond(t, fake.JSON(http.StatusOK, `{"data":"`+ordinary+`"}`))
-		fleetCall(t, agent, fleetWrite, order).OK(t)
-		fleetCall(t, f.client(n).With("Mcp-Session-Id", session), search, find).OK(t)
+		rs.up.Respond(t, fake.JSON(http.StatusOK, `{"data":"`+ordinary+`"}`))
+		keyedCall(t, agent, writeTool, order).OK(t)
+		keyedCall(t, rs.client(n).With("Mcp-Session-Id", session), search, find).OK(t)
 
-		f.client(n).Key(badKey).Call(t, search, find).Fails(t, http.StatusUnauthorized, "unauthorized")
-		f.client(n).Key(unlucky).Call(t, search, find).Fails(t, http.StatusBadGateway, "platform_api_unavailable")
-		fleetCall(t, f.client(n).With("Mcp-Session-Id", deadID), search, find).Fails(t, http.StatusUnauthorized, "invalid_session")
+		rs.client(n).Key(badKey).Call(t, search, find).Fails(t, http.StatusUnauthorized, "unauthorized")
+		rs.client(n).Key(failing).Call(t, search, find).Fails(t, http.StatusBadGateway, "platform_api_unavailable")
+		keyedCall(t, rs.client(n).With("Mcp-Session-Id", deadID), search, find).Fails(t, http.StatusUnauthorized, "invalid_session")
 		agent.Call(t, search, `{"limit":"`+argument+`"}`).Fails(t, http.StatusBadRequest, "validation_failed")
 		agent.Post(t, `{"jsonrpc":"`+argument)
 		echo := `{"error":{"code":"refused","message":"` + key + argument + `"}}`
 		for _, failure := range []http.HandlerFunc{fake.Reset, fake.JSON(http.StatusInternalServerError, echo), fake.JSON(http.StatusConflict, echo)} {
-			f.up.Respond(t, failure)
-			fleetCall(t, agent, fleetWrite, order)
+			rs.up.Respond(t, failure)
+			keyedCall(t, agent, writeTool, order)
 			agent.Call(t, search, find)
 		}
 	}
 
-	credentials := []string{key, unlucky, badKey, issued, session, shared, deadID, "forward-token-value"}
-	dump := fleetDump(t, f.redis.Addr)
+	credentials := []string{key, failing, badKey, issued, session, shared, deadID, "forward-token-value"}
+	dump := dumpRedis(t, rs.redis.Addr)
 	if !strings.Contains(dump, ordinary) {
 		t.Errorf("the dump misses a stored result: %q", dump)
 	}
-	fleetHides(t, "Redis", dump, credentials)
+	checkNoSecrets(t, "Redis", dump, credentials)
 
-	f.redis.Kill()
-	for n, replica := range f.replicas {
-		f.client(n).Key(key).With("Idempotency-Key", "k").Call(t, fleetWrite, order)
-		f.client(n).With("Mcp-Session-Id", session).Call(t, search, find)
-		metrics := fleetGet(t, replica.OpsURL+"/metrics").Body
+	rs.redis.Kill()
+	for n, replica := range rs.replicas {
+		rs.client(n).Key(key).With("Idempotency-Key", "k").Call(t, writeTool, order)
+		rs.client(n).With("Mcp-Session-Id", session).Call(t, search, find)
+		metrics := rig.Get(t, replica.OpsURL+"/metrics").Body
 		replica.Signal(syscall.SIGTERM)
 		replica.Wait(t)
 		if !strings.Contains(metrics, "# TYPE") || !strings.Contains(replica.Log(), "identify failed") {
 			t.Errorf("the metrics or the log of the failures are missing: %.100q, %q", metrics, replica.Log())
 		}
-		fleetHides(t, "the metrics", metrics, append(credentials, argument))
-		fleetHides(t, "the log", replica.Log()+replica.Stdout(), append(credentials, argument))
+		checkNoSecrets(t, "the metrics", metrics, append(credentials, argument))
+		checkNoSecrets(t, "the log", replica.Log()+replica.Stdout(), append(credentials, argument))
 	}
 }
 
-func fleetSharedSession(t *testing.T, c rig.Client) (id string) {
+func sharedSession(t *testing.T, c rig.Client) (id string) {
 	testkit.Eventually(t, "a direct call is given a session", func() bool {
-		id = c.RPC(t, fleetRead, `{}`).OK(t).Header.Get("Mcp-Session-Id")
+		id = c.RPC(t, readTool, `{}`).OK(t).Header.Get("Mcp-Session-Id")
 		return id != ""
 	})
 	return id
 }
 
-func fleetHides(t *testing.T, where, text string, secrets []string) {
+func checkNoSecrets(t *testing.T, where, text string, secrets []string) {
 	t.Helper()
 	for _, secret := range secrets {
 		for _, spelling := range []string{secret, hex.EncodeToString([]byte(secret)), base64.RawURLEncoding.EncodeToString([]byte(secret))} {
@@ -100,8 +100,8 @@ func fleetHides(t *testing.T, where, text string, secrets []string) {
 	}
 }
 
-// fleetDump returns every key and value, and checks that each key expires.
-func fleetDump(t *testing.T, address string) string {
+// dumpRedis returns every key and value, and checks that each key expires.
+func dumpRedis(t *testing.T, address string) string {
 	t.Helper()
 	client, ctx := redis.NewClient(&redis.Options{Addr: address}), t.Context()
 	defer client.Close()

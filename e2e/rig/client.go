@@ -2,6 +2,7 @@ package rig
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"net/http"
@@ -25,13 +26,28 @@ var plainHTTP = &http.Client{
 	CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
 }
 
-// NewClient returns a client with the headers of a stock MCP client.
+// NewClient returns a client with the headers of a standard MCP client.
 func NewClient(url string) Client {
 	return Client{URL: url, HTTP: plainHTTP, header: http.Header{
 		"Content-Type":         {"application/json"},
 		"Accept":               {"application/json, text/event-stream"},
 		"Mcp-Protocol-Version": {"2025-11-25"},
 	}}
+}
+
+// Get fetches url.
+func Get(t testing.TB, url string) Reply {
+	t.Helper()
+	return NewClient(url).Kenwea().Do(t, http.MethodGet, nil)
+}
+
+// Transport returns a transport that speaks one protocol only, such as
+// (*http.Protocols).SetHTTP1.
+func Transport(t testing.TB, enable func(*http.Protocols, bool)) *http.Transport {
+	transport := &http.Transport{Protocols: new(http.Protocols)}
+	enable(transport.Protocols, true)
+	t.Cleanup(transport.CloseIdleConnections)
+	return transport
 }
 
 // With sets a header, or removes it if value is empty.
@@ -44,13 +60,16 @@ func (c Client) With(name, value string) Client {
 	return c
 }
 
+// NewIdempotencyKey sets a random Idempotency-Key header.
+func (c Client) NewIdempotencyKey() Client { return c.With("Idempotency-Key", rand.Text()) }
+
 // Key authenticates with key.
 func (c Client) Key(key string) Client { return c.With("Authorization", "Bearer "+key) }
 
 // Kenwea behaves as Kenwea's clients do, and so gets their form of error.
 func (c Client) Kenwea() Client { return c.With("Accept", "application/json") }
 
-// Over uses another transport.
+// Over sends through another transport.
 func (c Client) Over(transport http.RoundTripper) Client {
 	client := *c.HTTP
 	client.Transport = transport
@@ -86,7 +105,7 @@ func (c Client) Post(t testing.TB, body string) Reply {
 	return c.Do(t, http.MethodPost, strings.NewReader(body))
 }
 
-// Do is [Client.Try] for a request that must get an answer. It does not stop
+// Do is [Client.Try] for a request that must get a response. It does not stop
 // the test, so any goroutine may call it.
 func (c Client) Do(t testing.TB, method string, body io.Reader) Reply {
 	t.Helper()

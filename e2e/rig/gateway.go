@@ -15,7 +15,7 @@ import (
 
 // A Gateway is Envoy and a processor.
 type Gateway struct {
-	// Process is `mcpgate run` or, for a [Split], `mcpgate extproc`.
+	// Process is `mcpgate run` or, for a [SplitGateway], `mcpgate extproc`.
 	*testkit.Process
 	// URL is that of the first endpoint.
 	URL      string
@@ -23,13 +23,13 @@ type Gateway struct {
 	EnvoyPID int
 }
 
-// Client returns a stock client of the first endpoint.
+// Client returns a standard client of the first endpoint.
 func (g *Gateway) Client() Client { return NewClient(g.URL) }
 
 var envoyPID = regexp.MustCompile(`"msg":"envoy started".*"pid":(\d+)`)
 
 // Run starts `mcpgate run` on free ports with an embedded Redis. Later flags
-// win, so args can change that; they may begin with NAME=value.
+// win, so args can override that. As for [Command], they may begin with NAME=value.
 func Run(t testing.TB, args ...string) *Gateway {
 	t.Helper()
 	variables, flags := splitVariables(args)
@@ -48,8 +48,9 @@ func Run(t testing.TB, args ...string) *Gateway {
 	return g
 }
 
-// A Split is a gateway whose Envoy and processor can fail apart.
-type Split struct {
+// A SplitGateway is a gateway whose Envoy and processor are started separately, so a
+// test can stop either one.
+type SplitGateway struct {
 	Gateway
 	Envoy *envoy.Process
 
@@ -59,22 +60,22 @@ type Split struct {
 
 // RunSplit starts `mcpgate extproc` with flags, and an Envoy configured by
 // `mcpgate envoy-config`, both for the built-in endpoints on apiURL.
-func RunSplit(t testing.TB, apiURL string, flags ...string) *Split {
+func RunSplit(t testing.TB, apiURL string, flags ...string) *SplitGateway {
 	t.Helper()
 	return runSplit(t, "--api-url="+apiURL, flags)
 }
 
 // RunSplitConfig is [RunSplit] for a config file with an endpoint at /mcp/v1.
-func RunSplitConfig(t testing.TB, file string, flags ...string) *Split {
+func RunSplitConfig(t testing.TB, file string, flags ...string) *SplitGateway {
 	t.Helper()
 	return runSplit(t, "--config="+file, flags)
 }
 
-func runSplit(t testing.TB, endpoints string, flags []string) *Split {
+func runSplit(t testing.TB, endpoints string, flags []string) *SplitGateway {
 	t.Helper()
 	dir := testkit.ShortTempDir(t)
 	socket := "unix:" + filepath.Join(dir, "extproc")
-	s := &Split{
+	s := &SplitGateway{
 		extproc: append([]string{"extproc", endpoints, "--listen", socket, "--ops-listen", "127.0.0.1:0", "--redis", "embedded"}, flags...),
 		envoy: envoy.Command{
 			Binary:      Envoy(t),
@@ -94,7 +95,7 @@ func runSplit(t testing.TB, endpoints string, flags []string) *Split {
 }
 
 // StartEnvoy replaces an Envoy that has ended. The new one has a new URL.
-func (s *Split) StartEnvoy(t testing.TB) {
+func (s *SplitGateway) StartEnvoy(t testing.TB) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
@@ -108,7 +109,7 @@ func (s *Split) StartEnvoy(t testing.TB) {
 }
 
 // StartProcessor replaces a processor that has ended.
-func (s *Split) StartProcessor(t testing.TB) {
+func (s *SplitGateway) StartProcessor(t testing.TB) {
 	t.Helper()
 	s.Process = Start(t, s.extproc...)
 	s.OpsURL = s.Printed("Operations")

@@ -11,7 +11,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 )
 
-// A Reply is the gateway's answer.
+// A Reply is the gateway's response.
 type Reply struct {
 	Status int
 	Proto  string
@@ -50,7 +50,7 @@ func readReply(resp *http.Response) (Reply, error) {
 			Text string `json:"text"`
 		} `json:"content"`
 	}
-	// Not every reply is JSON-RPC, nor every result a tool's: what does not fit stays empty.
+	// Not every reply is JSON-RPC, and not every result is a tool's. Fields that do not apply stay empty.
 	_ = json.Unmarshal(body, &envelope)
 	_ = json.Unmarshal(envelope.Result, &result)
 	failure := envelope.Error.Data
@@ -68,6 +68,9 @@ func readReply(resp *http.Response) (Reply, error) {
 }
 
 func (r Reply) String() string { return fmt.Sprintf("%d %.500s", r.Status, r.Body) }
+
+// Replayed reports whether the reply is a stored result.
+func (r Reply) Replayed() bool { return r.Header.Get("Idempotent-Replayed") == "true" }
 
 // OK fails the test unless the reply is a success.
 func (r Reply) OK(t testing.TB) Reply {

@@ -10,6 +10,7 @@ import (
 	"context"
 	"os"
 	"os/exec"
+	"strings"
 	"testing"
 	"time"
 )
@@ -63,6 +64,16 @@ func NeedProgram(t testing.TB, name string) string {
 		SkipOutsideCI(t, "this test needs %s on PATH", name)
 	}
 	return path
+}
+
+// Contains fails the test for each part that text lacks.
+func Contains(t testing.TB, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Errorf("%q is missing from:\n%.2000s", part, text)
+		}
+	}
 }
 
 func check(t testing.TB, err error) {

@@ -32,7 +32,7 @@ func Path(parts ...string) string {
 // Example returns the flag for a file in the chart's examples folder.
 func Example(name string) string { return "--values=" + Path("helm/mcpgate/examples", name+".yaml") }
 
-// Tool prepares a program that is blind to the developer's own clusters.
+// Tool prepares a program that cannot see the developer's own clusters.
 func Tool(t testing.TB, name string, args ...string) *exec.Cmd {
 	cmd := exec.Command(name, args...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir()}

@@ -19,7 +19,7 @@ import (
 	"mcpgate/internal/testkit"
 )
 
-// A Cluster is what a pod finds around it.
+// A Cluster holds the objects and services that a pod depends on.
 type Cluster struct {
 	// Data holds the Secrets and ConfigMaps that the chart does not make, by name.
 	Data map[string]map[string]string
@@ -27,7 +27,7 @@ type Cluster struct {
 	Services map[string]string
 }
 
-// A Pod is the chart's, with each container a process. Its ports are on
+// A Pod is the chart's pod, with each container run as a process. Its ports are on
 // loopback and its volumes are folders. Under root, each container has its own user.
 type Pod struct {
 	Containers map[string]*testkit.Process
@@ -62,7 +62,7 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 	}
 
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
-	var local []string // pairs of a text in the cluster, and what stands for it here
+	var local []string // pairs of an address or path in the cluster and its local replacement
 	for name, address := range c.Services {
 		local = append(local, name, address)
 	}
@@ -94,7 +94,7 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 }
 
 // Stop signals the processor and, once that has ended, the sidecars from last
-// to first. It fails the test unless all end well.
+// to first. It fails the test unless all exit with 0.
 func (p *Pod) Stop(t testing.TB) {
 	order := append(slices.Clone(p.sidecars), p.Containers["processor"])
 	for _, process := range slices.Backward(order) {

@@ -15,7 +15,7 @@ type Workload struct {
 	}
 }
 
-// A Container is one of a pod's.
+// A Container is a container of a pod.
 type Container struct {
 	Name, RestartPolicy string
 	Command, Args       []string
@@ -32,7 +32,7 @@ type Container struct {
 	SecurityContext                             struct{ RunAsUser uint32 }
 }
 
-// A Probe asks a named port over HTTP, or only connects.
+// A Probe sends an HTTP request to a named port, or only connects.
 type Probe struct {
 	HTTPGet   *struct{ Path, Port string }
 	TCPSocket *struct{ Port string }

@@ -1,3 +1,0 @@
-// Package replicas tests what must hold across several gateways that share a
-// real Redis, while their parts fail.
-package replicas
