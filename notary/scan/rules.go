@@ -70,3 +70,74 @@ func endsInWord(text []byte) bool {
 	c := text[len(text)-1]
 	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z'
 }
+
+// tokenEnd keeps a token from matching the start of a longer run of base64.
+const tokenEnd = `(?:[^A-Za-z0-9+/]|$)`
+
+var secretRules = []rule{
+	// The header alone occurs in every PEM parser, so a body has to follow it.
+	{"private_key", []string{"-----BEGIN "}, anchored(`-----BEGIN (?:RSA |EC |DSA |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|[\s"',+])*[A-Za-z0-9+/]{60}`), genuine},
+	{"aws_access_key", []string{"AKIA", "ASIA"}, anchored(`A[KS]IA[A-Z2-7]{16}` + tokenEnd), genuineOutsideBase64},
+	{"github_token", []string{"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"}, anchored(`(?:gh._[A-Za-z0-9]{36}|github_pat_\w{82})` + tokenEnd), genuine},
+	{"npm_token", []string{"npm_"}, anchored(`npm_[A-Za-z0-9]{36}` + tokenEnd), genuine},
+	{"slack_token", []string{"xox"}, anchored(`xox[bpa]-(?:\d{8,14}-){2,3}[A-Za-z0-9]{24,34}`), genuine},
+	{"stripe_live_key", []string{"sk_live_", "rk_live_"}, anchored(`.k_live_[A-Za-z0-9]{24,}`), genuine},
+	{"kenwea_agent_key", []string{"kw_agent_"}, anchored(`kw_agent_[\w-]*[A-Za-z0-9]{20}[\w-]*`), genuine},
+}
+
+var (
+	placeholder = regexp.MustCompile(`(?i)example|sample|dummy|redacted|placeholder|your_?(?:api|key|token)|xxxxx|0000000|1234567|abcdefg` +
+		// The tokens in GitHub's and Stripe's own documentation.
+		`|16C7e42F292c6912E7710c838347Ae178B4a|4eC39HqLyjWDarjtT1zdp7dc`)
+	base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{40}[+/]$`)
+)
+
+// genuine tells a random token from one that somebody typed as an illustration.
+func genuine(_, token []byte) bool {
+	distinct := map[byte]bool{}
+	for _, c := range token[max(0, len(token)-48):] {
+		distinct[c] = true
+	}
+	return len(distinct) >= 10 && !placeholder.Match(token)
+}
+
+// genuineOutsideBase64 is for tokens that embedded binary data can spell by chance.
+func genuineOutsideBase64(before, token []byte) bool {
+	return genuine(before, token) && !base64Run.Match(before)
+}
+
+const (
+	shell    = `(?:sudo\s+(?:-\w+\s+)*)?(?:(?:/usr)?/bin/)?(?:ba|z|da)?sh\b`
+	download = `(?:curl|wget)\s`
+	decode   = `(?:atob\s*\(|(?:new\s+)?Buffer(?:\.from)?\s*\([^()]*,\s*["']base64["']|(?:base64\.)?b64decode\s*\()`
+)
+
+var dangerRules = []rule{
+	{"download_piped_to_shell", []string{"curl", "wget"}, anchored(download + `[^|;\n]*\|\s*` + shell), runs},
+	{"download_piped_to_shell", []string{"sh -c", "bash -c", "sh <(", "bash <("}, anchored(`\w+ (?:-c\s+\\?["']?\$\(|<\()\s*` + download), runs},
+	{"reverse_shell", []string{"sh -i", "bash -i"}, anchored(`\w+ -i\s*(?:>&|&>|[<>])\s*/dev/(?:tcp|udp)/`), runs},
+	{"reverse_shell", []string{"nc -", "ncat -"}, anchored(`\w+ (?:-\w+ )*-[ec]\s+` + shell), runs},
+	{"eval_of_base64", []string{"eval(", "eval (", "exec(", "Function("}, anchored(`\w+\s*\(\s*` + decode), evaluates},
+	{"eval_of_base64", []string{"base64 -"}, anchored(`base64 (?:-d|-D|--decode)\s*\|\s*` + shell), runs},
+}
+
+var (
+	comment = regexp.MustCompile(`^\s*(?:#|//|/?\*)`)
+	// commandStart matches text after which a shell would take the next word as a command.
+	commandStart = regexp.MustCompile(`(?:^|[;&|(]|\b(?:then|do|else|sudo|exec))\s*(?:(?:/usr)?/bin/)?$`)
+	// launch matches text that ends inside a string which is handed to a shell.
+	launch  = regexp.MustCompile(`(?:\b(?:exec|execSync|execa\w*|spawn|spawnSync|system|[pP]open|run|call|check_output)\)?\(|\bsh -c |<!@?\()[^)]*$`)
+	message = regexp.MustCompile(`\b(?:echo|printf)\s+(?:-\w+\s+)?(?:"[^"]*|'[^']*)$`)
+)
+
+// runs tells a command from a mention of one: many honest tools print
+// "install it with curl ... | sh" as advice.
+func runs(before, _ []byte) bool {
+	return !comment.Match(before) && (launch.Match(before) || commandStart.Match(before) && !message.Match(before))
+}
+
+// evaluates leaves out methods such as a regular expression's exec.
+func evaluates(before, match []byte) bool {
+	method := len(before) > 0 && before[len(before)-1] == '.' && string(match[:4]) == "exec"
+	return !method && !comment.Match(before)
+}
