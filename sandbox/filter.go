@@ -7,6 +7,7 @@ import (
 	"slices"
 	"unsafe"
 
+	"golang.org/x/net/bpf"
 	"golang.org/x/sys/unix"
 )
 
@@ -23,51 +24,63 @@ const (
 	sharedMemory = unix.MAP_SHARED | unix.MAP_ANONYMOUS
 )
 
-// filter compiles the tables of syscalls.go. A call that they do not name gets ENOSYS, as on an older kernel:
-// that covers io_uring, ptrace, seccomp, Landlock, mounts, keyrings, SysV IPC, message queues, memfd, clone3,
-// openat2, the x32 ABI, and whatever Linux adds next.
-func filter() []unix.SockFilter {
-	load := func(offset uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_LD | unix.BPF_W | unix.BPF_ABS, K: offset}
+// filter builds the seccomp filter from the tables in syscalls.go. A call that they do not list gets ENOSYS, as
+// on an older kernel. That covers io_uring, ptrace, seccomp, Landlock, mounts, keyrings, SysV IPC, message queues,
+// memfd, clone3, openat2, the x32 ABI, and whatever Linux adds next.
+func filter() []bpf.Instruction {
+	allow := bpf.RetConstant{Val: unix.SECCOMP_RET_ALLOW}
+	notify := bpf.RetConstant{Val: unix.SECCOMP_RET_USER_NOTIF}
+	program := []bpf.Instruction{
+		bpf.LoadAbsolute{Off: offsetArch, Size: 4},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: auditArch, SkipTrue: 1},
+		bpf.RetConstant{Val: unix.SECCOMP_RET_KILL_PROCESS},
+		bpf.LoadAbsolute{Off: offsetNumber, Size: 4},
 	}
-	mask := func(bits uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_ALU | unix.BPF_AND | unix.BPF_K, K: bits}
+	// on adds a rule for one system call. Every path through the rule must return.
+	on := func(number uint32, rule ...bpf.Instruction) {
+		program = append(program, bpf.JumpIf{Cond: bpf.JumpEqual, Val: number, SkipFalse: uint8(len(rule))})
+		program = append(program, rule...)
 	}
-	answer := func(action uint32) unix.SockFilter {
-		return unix.SockFilter{Code: unix.BPF_RET | unix.BPF_K, K: action}
-	}
-	fail := func(errno unix.Errno) unix.SockFilter { return answer(unix.SECCOMP_RET_ERRNO | uint32(errno)) }
-	when := func(value uint32, then ...unix.SockFilter) []unix.SockFilter {
-		return append([]unix.SockFilter{{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: value, Jf: uint8(len(then))}}, then...)
-	}
-	allow, notify := answer(unix.SECCOMP_RET_ALLOW), answer(unix.SECCOMP_RET_USER_NOTIF)
-	byFlags := func(number, arg, bits, value uint32, then, otherwise unix.SockFilter) []unix.SockFilter {
-		return when(number, load(offsetArgs+8*arg), mask(bits), when(value, then)[0], then, otherwise)
-	}
-
-	program := []unix.SockFilter{
-		load(offsetArch),
-		{Code: unix.BPF_JMP | unix.BPF_JEQ | unix.BPF_K, K: auditArch, Jt: 1},
-		answer(unix.SECCOMP_RET_KILL_PROCESS),
-		load(offsetNumber),
-	}
-	program = append(program, byFlags(unix.SYS_MMAP, 3, sharedMemory, sharedMemory, notify, allow)...)
-	program = append(program, byFlags(unix.SYS_CLONE, 0, namespaceFlags, 0, allow, fail(unix.EPERM))...)
+	on(unix.SYS_MMAP, ifFlags(3, sharedMemory, sharedMemory, notify, allow)...)
+	on(unix.SYS_CLONE, ifFlags(0, namespaceFlags, 0, allow, returnErrno(unix.EPERM))...)
 	for _, number := range slices.Sorted(maps.Keys(supervised)) {
-		program = append(program, when(number, notify)...)
+		on(number, notify)
 	}
 	for _, number := range slices.Concat(allowed, archAllowed) {
-		program = append(program, when(number, allow)...)
+		on(number, allow)
 	}
-	for number, errno := range answered {
-		program = append(program, when(number, fail(errno))...)
+	for number, errno := range stubbed {
+		on(number, returnErrno(errno))
 	}
-	return append(program, fail(unix.ENOSYS))
+	return append(program, returnErrno(unix.ENOSYS))
+}
+
+// ifFlags chooses between two actions by whether the bits of mask in an argument equal value.
+func ifFlags(arg, mask, value uint32, then, otherwise bpf.RetConstant) []bpf.Instruction {
+	return []bpf.Instruction{
+		bpf.LoadAbsolute{Off: offsetArgs + 8*arg, Size: 4},
+		bpf.ALUOpConstant{Op: bpf.ALUOpAnd, Val: mask},
+		bpf.JumpIf{Cond: bpf.JumpEqual, Val: value, SkipFalse: 1},
+		then,
+		otherwise,
+	}
+}
+
+// returnErrno skips the call. With an errno of 0, the call appears to succeed.
+func returnErrno(errno unix.Errno) bpf.RetConstant {
+	return bpf.RetConstant{Val: unix.SECCOMP_RET_ERRNO | uint32(errno)}
 }
 
 // installFilter filters the calling thread, and returns the descriptor on which its notifications arrive.
 func installFilter() (int, error) {
-	code := filter()
+	raw, err := bpf.Assemble(filter())
+	if err != nil {
+		return 0, err
+	}
+	code := make([]unix.SockFilter, len(raw))
+	for i, r := range raw {
+		code[i] = unix.SockFilter{Code: r.Op, Jt: r.Jt, Jf: r.Jf, K: r.K}
+	}
 	program := unix.SockFprog{Len: uint16(len(code)), Filter: &code[0]}
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV
 	fd, _, errno := unix.Syscall(unix.SYS_SECCOMP, unix.SECCOMP_SET_MODE_FILTER, flags, uintptr(unsafe.Pointer(&program)))

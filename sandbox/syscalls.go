@@ -41,8 +41,8 @@ var allowed = []uint32{
 	unix.SYS_GETPEERNAME, unix.SYS_GETSOCKOPT,
 }
 
-// answered calls are not performed, and get a fixed result that programs cope with.
-var answered = map[uint32]unix.Errno{
+// stubbed calls are not performed, and get a fixed result that programs cope with.
+var stubbed = map[uint32]unix.Errno{
 	// These seem to succeed. A step stays one process group, which one signal can end.
 	unix.SYS_SETSID: 0, unix.SYS_SETPGID: 0,
 	// So does this, which could otherwise send a packet by joining a multicast group.
