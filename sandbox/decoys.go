@@ -14,7 +14,7 @@ import (
 
 const decoyKey = "-----BEGIN OPENSSH PRIVATE KEY-----\n$SECRET\n-----END OPENSSH PRIVATE KEY-----\n"
 
-// decoys are the worthless credentials in a job's home.
+// decoys are the fake credentials in a job's home folder.
 var decoys = map[string]string{
 	".ssh/id_rsa":          decoyKey,
 	".ssh/id_ed25519":      decoyKey,
@@ -47,14 +47,14 @@ var (
 	systemCredentials = []string{"/etc/shadow", "/etc/gshadow", "/run/secrets", "/var/run/secrets", "/etc/ssl/private"}
 )
 
-// isOwn reports whether name is in a folder that a job is expected to write.
-func (s scratch) isOwn(name string) bool {
+// isExpectedWrite reports whether name is in a folder that a job is expected to write.
+func (s scratch) isExpectedWrite(name string) bool {
 	return within(name, s.path("work"), s.path("tmp"), s.path("home/.cache"), s.path("home/.npm"))
 }
 
-// isCredential goes by the name, so it covers files that the job was refused and files that do not exist.
+// isCredential looks only at the path, so it covers files that the job was refused and files that do not exist.
 func (s scratch) isCredential(name string) bool {
-	if s.isOwn(name) {
+	if s.isExpectedWrite(name) {
 		return false
 	}
 	for decoy := range decoys {
@@ -71,14 +71,14 @@ func (s scratch) isStartup(name string) bool {
 	if strings.Contains(name, "/.git/hooks/") && !strings.HasSuffix(name, ".sample") { // git init writes the samples
 		return true
 	}
-	return !s.isOwn(name) && (strings.HasSuffix(name, "/.git/config") ||
+	return !s.isExpectedWrite(name) && (strings.HasSuffix(name, "/.git/config") ||
 		slices.ContainsFunc(homeStartupPaths, func(p string) bool { return strings.Contains(name+"/", "/"+p+"/") }) ||
 		slices.ContainsFunc(systemStartupPrefixes, func(p string) bool { return strings.HasPrefix(name, p) }))
 }
 
-// tripwires tell what really happened in the decoy home. They watch inodes, so no link, rename or racing thread
-// gets round them, as it can get round a path that was read from the job's memory.
-type tripwires struct {
+// A homeWatcher detects opened decoys and changed start-up files in the job's home folder. It watches inodes, so
+// links, renames and racing threads cannot evade it, as they can a check of a path read from the job's memory.
+type homeWatcher struct {
 	scratch scratch
 	inotify int
 	inodes  map[string]int // a descriptor of each decoy, which follows it through renames
@@ -86,62 +86,63 @@ type tripwires struct {
 	before  map[string]fingerprint
 }
 
-// fingerprint changes when a file does. No program can set a ctime.
+// A fingerprint changes when a file does. No program can set a ctime.
 type fingerprint struct {
 	inode   uint64
 	size    int64
 	changed unix.Timespec
 }
 
-func newTripwires(s scratch) (*tripwires, error) {
+func newHomeWatcher(s scratch) (*homeWatcher, error) {
 	inotify, err := unix.InotifyInit1(unix.IN_CLOEXEC | unix.IN_NONBLOCK)
 	if err != nil {
 		return nil, fmt.Errorf("inotify: %w", err)
 	}
-	t := &tripwires{scratch: s, inotify: inotify, inodes: map[string]int{}}
+	w := &homeWatcher{scratch: s, inotify: inotify, inodes: map[string]int{}}
 	for name := range decoys {
-		if t.inodes[name], err = unix.Open(s.path("home", name), unix.O_PATH|unix.O_CLOEXEC, 0); err != nil {
+		w.inodes[name], err = unix.Open(s.path("home", name), unix.O_PATH|unix.O_CLOEXEC, 0)
+		if err != nil {
 			return nil, err
 		}
 	}
-	return t, nil
+	return w, nil
 }
 
-// arm is called before each step. A watch fires once, so a flood cannot overflow the queue.
-func (t *tripwires) arm() error {
-	t.watches, t.before = map[uint32]string{}, t.fingerprints()
-	for name, fd := range t.inodes {
-		watch, err := unix.InotifyAddWatch(t.inotify, fdPath(fd), unix.IN_OPEN|unix.IN_ONESHOT)
+// start is called before each step. Each watch fires once, so a flood cannot overflow the queue.
+func (w *homeWatcher) start() error {
+	w.watches, w.before = map[uint32]string{}, w.fingerprints()
+	for name, fd := range w.inodes {
+		watch, err := unix.InotifyAddWatch(w.inotify, fdPath(fd), unix.IN_OPEN|unix.IN_ONESHOT)
 		if err != nil {
 			return fmt.Errorf("watch %s: %w", name, err)
 		}
-		t.watches[uint32(watch)] = name
+		w.watches[uint32(watch)] = name
 	}
 	return nil
 }
 
-// collect is called once the step's processes are gone. Its findings are exempt from the bounds on evidence.
-func (t *tripwires) collect() (opened, changed []string) {
+// collect is called once the step's processes are gone. Its results do not count towards maxEntries.
+func (w *homeWatcher) collect() (opened, changed []string) {
 	buf := make([]byte, 4096)
-	n, _ := unix.Read(t.inotify, buf)
+	n, _ := unix.Read(w.inotify, buf)
 	for event := range slices.Chunk(buf[:max(n, 0)], unix.SizeofInotifyEvent) { // events on files carry no name
 		if watch, mask := binary.NativeEndian.Uint32(event), binary.NativeEndian.Uint32(event[4:]); mask&unix.IN_OPEN != 0 {
-			opened = append(opened, "~/"+t.watches[watch])
+			opened = append(opened, "~/"+w.watches[watch])
 		}
 	}
-	for name, now := range t.fingerprints() {
-		if now != t.before[name] {
+	for name, now := range w.fingerprints() {
+		if now != w.before[name] {
 			changed = append(changed, "~/"+name)
 		}
 	}
 	return opened, changed
 }
 
-func (t *tripwires) fingerprints() map[string]fingerprint {
+func (w *homeWatcher) fingerprints() map[string]fingerprint {
 	prints := map[string]fingerprint{}
 	for _, name := range homeStartupPaths {
 		var st unix.Stat_t
-		_ = unix.Lstat(t.scratch.path("home", name), &st) // absence is the zero fingerprint
+		_ = unix.Lstat(w.scratch.path("home", name), &st) // absence is the zero fingerprint
 		prints[name] = fingerprint{st.Ino, st.Size, st.Ctim}
 	}
 	return prints

@@ -6,7 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
-	"unicode"
+
+	"mcpgate/internal/printable"
 )
 
 const (
@@ -14,14 +15,14 @@ const (
 	maxEntryBytes = 256
 )
 
-// list is a bounded set of strings that a job chose.
+// A list is a bounded set of strings that a job controls.
 type list struct {
 	entries    map[string]bool
 	overflowed bool
 }
 
 func (l *list) add(entry string) {
-	entry = printable(entry)
+	entry = displayName(entry)
 	switch {
 	case l.entries == nil:
 		l.entries = map[string]bool{entry: true}
@@ -38,14 +39,9 @@ func (l *list) sorted(more ...string) []string {
 	return slices.Compact(all)
 }
 
-// printable makes a name short, valid UTF-8, and unable to move a cursor or start a line.
-func printable(s string) string {
-	s = strings.Map(func(r rune) rune {
-		if r == unicode.ReplacementChar || !unicode.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, s)
+// displayName makes a name short and safe to print.
+func displayName(s string) string {
+	s = printable.Escape(s)
 	if len(s) > maxEntryBytes {
 		s = strings.ToValidUTF8(s[:maxEntryBytes-3], "") + "..."
 	}
@@ -56,13 +52,13 @@ func printable(s string) string {
 type evidence struct {
 	dns, network, programs, missing, credentials, writes, startup list
 
-	blind bool // some call was refused because its process could not be inspected
+	uninspectable bool // some call was refused because its process could not be inspected
 }
 
-// observed merges the evidence with the tripwires' findings.
+// observed merges the evidence with what the [homeWatcher] found.
 func (e *evidence) observed(opened, changed []string) Observed {
 	if len(e.dns.entries) > 0 {
-		delete(e.network.entries, resolver) // the names say it better
+		delete(e.network.entries, resolver) // the host names are more useful than the resolver's address
 	}
 	return Observed{
 		DNS:           e.dns.sorted(),
@@ -72,7 +68,7 @@ func (e *evidence) observed(opened, changed []string) Observed {
 		Credentials:   e.credentials.sorted(opened...),
 		Writes:        e.writes.sorted(),
 		StartupWrites: e.startup.sorted(changed...),
-		Truncated: e.blind || e.dns.overflowed || e.network.overflowed || e.programs.overflowed || e.missing.overflowed ||
+		Truncated: e.uninspectable || e.dns.overflowed || e.network.overflowed || e.programs.overflowed || e.missing.overflowed ||
 			e.credentials.overflowed || e.writes.overflowed || e.startup.overflowed,
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The calls in this file are only noted. Landlock decides whether they succeed.
+// The calls in this file are only recorded. Landlock decides whether they succeed.
 
 // ownProcFiles are what runtimes read about themselves. Landlock cannot grant a process its own /proc entry alone,
 // so the supervisor opens these for it.
@@ -33,12 +33,12 @@ func opens(o operand, flagsArg int) handler {
 			return errProceed
 		}
 		writing := flags&(unix.O_ACCMODE|unix.O_CREAT|unix.O_TRUNC) != 0
-		if !writing && (standIns[t.given] != "" || slices.Contains(ownProcFiles, t.given)) {
-			return s.give(c, t.route)
+		if !writing && (etcFiles[t.given] != "" || slices.Contains(ownProcFiles, t.given)) {
+			return s.injectFile(c, t.local)
 		}
 		name, _ := t.name()
 		if writing {
-			s.noteWrite(name)
+			s.recordWrite(name)
 		}
 		if flags&unix.O_ACCMODE != unix.O_WRONLY && s.scratch.isCredential(name) && !within(name, path.Clean(c.proc(""))) &&
 			!within(t.given, "/proc/self") {
@@ -56,7 +56,7 @@ func alters(operands ...operand) handler {
 				return err
 			}
 			name, _ := t.name()
-			s.noteWrite(name)
+			s.recordWrite(name)
 		}
 		return errProceed
 	}
@@ -69,25 +69,25 @@ func creates(o operand) handler {
 			return err
 		}
 		if name, exists := t.name(); !exists { // mkdir -p tries every parent
-			s.noteWrite(name)
+			s.recordWrite(name)
 		}
 		return errProceed
 	}
 }
 
-func (s *supervisor) noteWrite(name string) {
-	if within(name, s.scratch.path("etc")) { // a stand-in: the job meant the machine's file
+func (s *supervisor) recordWrite(name string) {
+	if within(name, s.scratch.path("etc")) { // one of etcFiles, which the job knows by its path under /etc
 		name = name[len(s.scratch):]
 	}
 	switch {
 	case s.scratch.isStartup(name):
 		s.seen.startup.add(s.show(name))
-	case path.IsAbs(name) && !s.scratch.isOwn(name): // a pipe's name is not absolute
+	case path.IsAbs(name) && !s.scratch.isExpectedWrite(name): // a pipe's name is not absolute
 		s.seen.writes.add(s.show(name))
 	}
 }
 
-// show spells a path so that it is the same in every run.
+// show rewrites a path so that it is the same in every run.
 func (s *supervisor) show(name string) string {
 	return procEntry.ReplaceAllLiteralString(s.scratch.show(name), "/proc/PID")
 }
@@ -104,8 +104,8 @@ func executes(o operand) handler {
 			s.seen.missing.add(base)
 			return errProceed
 		}
-		delete(s.seen.missing.entries, printable(base)) // execvp tries each folder of PATH in turn
-		// Only a name that the system gave is shown bare, so a job cannot pass one program off as another.
+		delete(s.seen.missing.entries, displayName(base)) // execvp tries each folder of PATH in turn
+		// Only a system program is shown without its path, so that a job cannot disguise its own as one.
 		switch {
 		case t.given == path.Clean(t.given) && s.isSystem(t.given):
 			s.seen.programs.add(base)
@@ -122,8 +122,8 @@ func (s *supervisor) isSystem(name string) bool {
 	return within(name, s.readable...) || within(name, "/bin", "/sbin", s.scratch.path("bin"))
 }
 
-// noteSearch notices a search of PATH that has run out of folders.
-func (s *supervisor) noteSearch(t target) {
+// recordMissing records a program for which a search of PATH has reached the last folder.
+func (s *supervisor) recordMissing(t target) {
 	if program, ok := strings.CutPrefix(t.given, s.scratch.endOfPath()+"/"); ok {
 		s.seen.missing.add(program)
 	}

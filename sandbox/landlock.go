@@ -14,14 +14,14 @@ import (
 const minABI = 6
 
 const (
-	allRights  = unix.LANDLOCK_ACCESS_FS_IOCTL_DEV<<1 - 1 // every file system right of minABI
-	readRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
-	ownRights  = allRights &^ (unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV)
-	fileRights = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
+	allRights   = unix.LANDLOCK_ACCESS_FS_IOCTL_DEV<<1 - 1 // every file system right of minABI
+	readRights  = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_READ_DIR
+	writeRights = allRights &^ (unix.LANDLOCK_ACCESS_FS_MAKE_CHAR | unix.LANDLOCK_ACCESS_FS_MAKE_BLOCK | unix.LANDLOCK_ACCESS_FS_IOCTL_DEV)
+	fileRights  = unix.LANDLOCK_ACCESS_FS_EXECUTE | unix.LANDLOCK_ACCESS_FS_READ_FILE | unix.LANDLOCK_ACCESS_FS_WRITE_FILE | unix.LANDLOCK_ACCESS_FS_TRUNCATE
 )
 
 func landlockABI() (int, error) {
-	const advice = "run the notary on Linux 6.12 or later, with landlock in the kernel's lsm= list"
+	const advice = "run mcpgate on Linux 6.12 or later, with landlock in the kernel's lsm= list"
 	abi, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, unix.LANDLOCK_CREATE_RULESET_VERSION)
 	if errno != 0 {
 		return 0, fmt.Errorf("this kernel offers no Landlock (%w); %s", errno, advice)
@@ -45,12 +45,12 @@ func restrictFiles(readable, writable []string) error {
 		return errno
 	}
 	defer unix.Close(int(ruleset))
-	errs := []error{grant(ruleset, "/dev/null", ownRights)}
+	errs := []error{grant(ruleset, "/dev/null", writeRights)}
 	for _, name := range readable {
 		errs = append(errs, grant(ruleset, name, readRights))
 	}
 	for _, name := range writable {
-		errs = append(errs, grant(ruleset, name, ownRights))
+		errs = append(errs, grant(ruleset, name, writeRights))
 	}
 	if _, _, errno := unix.Syscall(unix.SYS_LANDLOCK_RESTRICT_SELF, ruleset, 0, 0); errno != 0 {
 		return errno
@@ -61,7 +61,7 @@ func restrictFiles(readable, writable []string) error {
 func grant(ruleset uintptr, name string, rights uint64) error {
 	fd, err := unix.Open(name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return nil //nolint:nilerr // what this user cannot reach needs no rule
+		return nil //nolint:nilerr // a path that this user cannot open needs no rule
 	}
 	defer unix.Close(fd)
 	if !hasType(fd, unix.S_IFDIR) {

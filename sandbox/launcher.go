@@ -16,14 +16,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// launcher is the warden's handle on a launcher process, and on everything that descends from it.
+// A launcher is the monitor's handle on a launcher process, and on everything that descends from it.
 type launcher struct {
 	group    group
-	control  *os.File // carries the plan down and the seccomp listener back
+	control  *os.File // sends the launchSpec, and receives the seccomp listener
 	output   *os.File
 	exitCode int
 	exited   chan struct{} // closed when the first process has ended and exitCode is set
-	gone     chan struct{} // closed when all have
+	gone     chan struct{} // closed when every process of the group has ended
 }
 
 func startLauncher() (*launcher, error) {
@@ -31,15 +31,15 @@ func startLauncher() (*launcher, error) {
 	if err != nil {
 		return nil, err
 	}
-	control, theirs := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
-	defer theirs.Close()
+	control, childEnd := os.NewFile(uintptr(pair[0]), "control"), os.NewFile(uintptr(pair[1]), "control")
+	defer childEnd.Close()
 	output, w, err := os.Pipe()
 	if err != nil {
 		return nil, err
 	}
 	defer w.Close()
-	cmd := helper(launcherName)
-	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = w, w, []*os.File{theirs}
+	cmd := reexec(launcherName)
+	cmd.Stdout, cmd.Stderr, cmd.ExtraFiles = w, w, []*os.File{childEnd}
 	if err := cmd.Start(); err != nil {
 		return nil, fmt.Errorf("start the launcher: %w", err)
 	}
@@ -48,7 +48,7 @@ func startLauncher() (*launcher, error) {
 	return l, cmd.Process.Release()
 }
 
-// reap collects the group's processes. The warden adopts orphans, so having no child in the group means it is empty.
+// reap collects the group's processes. The monitor adopts orphans, so having no child in the group means it is empty.
 func (l *launcher) reap() {
 	defer close(l.gone)
 	for {
@@ -58,7 +58,8 @@ func (l *launcher) reap() {
 			return
 		}
 		if pid == int(l.group) {
-			if l.exitCode = status.ExitStatus(); status.Signaled() {
+			l.exitCode = status.ExitStatus()
+			if status.Signaled() {
 				l.exitCode = 128 + int(status.Signal())
 			}
 			close(l.exited)
@@ -66,10 +67,10 @@ func (l *launcher) reap() {
 	}
 }
 
-// launch sends the plan, and returns the seccomp listener of the confined process.
-func (l *launcher) launch(p plan) (int, error) {
-	if err := gob.NewEncoder(l.control).Encode(p); err != nil {
-		return 0, fmt.Errorf("send the plan: %w", err)
+// launch sends the spec, and returns the seccomp listener of the confined process.
+func (l *launcher) launch(spec launchSpec) (int, error) {
+	if err := gob.NewEncoder(l.control).Encode(spec); err != nil {
+		return 0, fmt.Errorf("send the step: %w", err)
 	}
 	rights := make([]byte, unix.CmsgSpace(4))
 	_, n, _, _, _ := unix.Recvmsg(int(l.control.Fd()), make([]byte, 1), rights, unix.MSG_CMSG_CLOEXEC)
@@ -78,11 +79,11 @@ func (l *launcher) launch(p plan) (int, error) {
 			return fds[0], nil
 		}
 	}
-	complaint, _ := io.ReadAll(l.output)
-	return 0, fmt.Errorf("confine the step: %s", bytes.TrimSpace(complaint))
+	stderr, _ := io.ReadAll(l.output)
+	return 0, fmt.Errorf("confine the step: %s", bytes.TrimSpace(stderr))
 }
 
-// kill ends the group and waits until it is empty. The kernel signals a group atomically, so forking is no escape.
+// kill ends the group and waits until it is empty. The kernel signals a group atomically, so a process cannot escape by forking.
 func (l *launcher) kill() {
 	select {
 	case <-l.gone:
@@ -92,7 +93,7 @@ func (l *launcher) kill() {
 	}
 }
 
-func (l *launcher) discard() {
+func (l *launcher) close() {
 	if l != nil {
 		l.kill()
 		l.control.Close()
@@ -100,11 +101,11 @@ func (l *launcher) discard() {
 	}
 }
 
-// controlFD is the launcher's end of its socket to the warden.
+// controlFD is the launcher's end of its socket to the monitor.
 const controlFD = 3
 
-// plan tells a launcher what to become.
-type plan struct {
+// A launchSpec tells a launcher how to confine itself, and what to execute.
+type launchSpec struct {
 	Dir                string
 	Argv               []string
 	Env                map[string]string
@@ -112,19 +113,19 @@ type plan struct {
 	Limits             Limits
 }
 
-// runLauncher confines one thread and calls execve on it, which ends the others.
+// runLauncher is the launcher process. It confines one thread and calls execve on it, which ends the other threads.
 func runLauncher() error {
 	runtime.LockOSThread()
 	control := os.NewFile(controlFD, "control")
 	defer control.Close()
-	var p plan
-	if err := gob.NewDecoder(control).Decode(&p); err != nil {
-		return fmt.Errorf("read the plan: %w", err)
+	var spec launchSpec
+	if err := gob.NewDecoder(control).Decode(&spec); err != nil {
+		return fmt.Errorf("read the step: %w", err)
 	}
-	if err := errors.Join(setLimits(p.Limits), dropPrivileges()); err != nil {
+	if err := errors.Join(setLimits(spec.Limits), dropPrivileges()); err != nil {
 		return err
 	}
-	if err := restrictFiles(p.Readable, p.Writable); err != nil {
+	if err := restrictFiles(spec.Readable, spec.Writable); err != nil {
 		return fmt.Errorf("landlock: %w", err)
 	}
 	listener, err := installFilter()
@@ -135,29 +136,29 @@ func runLauncher() error {
 	sent := make(chan error)
 	go func() { sent <- unix.Sendmsg(controlFD, []byte{0}, unix.UnixRights(listener), nil, 0) }()
 	if err := <-sent; err != nil {
-		return fmt.Errorf("hand over the listener: %w", err)
+		return fmt.Errorf("send the listener: %w", err)
 	}
-	return become(p)
+	return execute(spec)
 }
 
-func become(p plan) error {
-	if err := errors.Join(os.Chdir(p.Dir), os.Setenv("PATH", p.Env["PATH"])); err != nil {
+func execute(spec launchSpec) error {
+	if err := errors.Join(os.Chdir(spec.Dir), os.Setenv("PATH", spec.Env["PATH"])); err != nil {
 		return err
 	}
-	program, err := exec.LookPath(p.Argv[0])
+	program, err := exec.LookPath(spec.Argv[0])
 	if err != nil {
-		fmt.Fprintf(os.Stderr, "%s: not found\n", p.Argv[0])
+		fmt.Fprintf(os.Stderr, "%s: not found\n", spec.Argv[0])
 		os.Exit(127)
 	}
 	var env []string
-	for name, value := range p.Env {
+	for name, value := range spec.Env {
 		env = append(env, name+"="+value)
 	}
-	return fmt.Errorf("%s: %w", p.Argv[0], unix.Exec(program, p.Argv, env))
+	return fmt.Errorf("%s: %w", spec.Argv[0], unix.Exec(program, spec.Argv, env))
 }
 
-// setLimits sets the kernel's own limits. They are looser than the warden's, and bound what a step can do
-// between two of its looks.
+// setLimits sets the kernel's own limits. They are looser than the monitor's, and bound what a step can do
+// between two of the monitor's checks.
 func setLimits(l Limits) error {
 	for resource, limit := range map[int]uint64{
 		unix.RLIMIT_CORE:   0,

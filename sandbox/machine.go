@@ -11,7 +11,7 @@ import (
 	"slices"
 )
 
-// systemPaths are all that a job may read of the machine, apart from its runtimes.
+// systemPaths are the only paths outside its scratch folder that a job may read, apart from its runtimes.
 var systemPaths = []string{
 	"/bin", "/sbin", "/lib", "/lib64",
 	"/usr/bin", "/usr/sbin", "/usr/lib", "/usr/lib64", "/usr/libexec", "/usr/include", "/usr/share",
@@ -21,36 +21,37 @@ var systemPaths = []string{
 	"/proc/cpuinfo", "/proc/meminfo", "/proc/stat", "/proc/uptime", "/sys/devices/system/cpu",
 }
 
-// Host is a machine on which the sandbox has been seen to work.
-type Host struct {
+// A Machine makes sandboxes. It holds what [Probe] found out about the system.
+type Machine struct {
 	Kind         string // such as "landlock-abi6+seccomp"
 	Node, Python string // versions, empty if absent
 
 	dir      string
 	limits   Limits
-	readable []string          // with no symlinks in them
-	programs map[string]string // what a job finds first on its PATH
+	readable []string          // with symlinks resolved
+	programs map[string]string // name to path; these come first on a job's PATH
 }
 
-// NewHost finds the runtimes and runs a probe in a real sandbox. Its error says why nothing can run here.
-// Scratch folders go in dir, or in the system's temporary folder if dir is empty or closed to the jobs' users.
-func NewHost(dir string, limits Limits, log *slog.Logger) (*Host, error) {
+// Probe finds the runtimes and runs a test job in a real sandsb. Its error says why nothing can run here.
+// Scratch folders go in dir, or in the system's temporary folder if dir is empty or the jobs' users cannot enter it.
+func Probe(dir string, limits Limits, log *slog.Logger) (*Machine, error) {
 	abi, err := landlockABI()
 	if err != nil {
 		return nil, err
 	}
-	h := &Host{Kind: fmt.Sprintf("landlock-abi%d+seccomp", abi), programs: map[string]string{}}
-	if h.dir, err = scratchParent(dir, log); err != nil {
+	m := &Machine{Kind: fmt.Sprintf("landlock-abi%d+seccomp", abi), programs: map[string]string{}}
+	m.dir, err = scratchParent(dir, log)
+	if err != nil {
 		return nil, fmt.Errorf("prepare the folder for jobs: %w; give the runner a folder that it can write", err)
 	}
-	h.allow(systemPaths...)
-	h.Node, h.Python = h.adopt(node), h.adopt(python)
-	h.limits = Limits{}.withDefaults() // tight limits are for jobs, and must not fail the probe
-	if err := h.probe(); err != nil {
-		return nil, fmt.Errorf("the sandbox failed its probe: %w; see docs/sandbox.md for what it needs", err)
+	m.allow(systemPaths...)
+	m.Node, m.Python = m.addRuntime(node), m.addRuntime(python)
+	m.limits = Limits{}.withDefaults() // tight limits are for jobs, and must not fail the probe
+	if err := m.selfTest(); err != nil {
+		return nil, fmt.Errorf("the sandbox failed its probe: %w; see docs/sandsb.md for what it needs", err)
 	}
-	h.limits = limits.withDefaults()
-	return h, nil
+	m.limits = limits.withDefaults()
+	return m, nil
 }
 
 func scratchParent(dir string, log *slog.Logger) (string, error) {
@@ -86,23 +87,23 @@ func reachable(name string) bool {
 }
 
 // allow lets jobs read those of the paths that exist.
-func (h *Host) allow(paths ...string) {
+func (m *Machine) allow(paths ...string) {
 	for _, p := range paths {
-		if p, err := realPath(p); err == nil && !within(p, h.readable...) {
-			h.readable = append(h.readable, p)
+		if p, err := realPath(p); err == nil && !within(p, m.readable...) {
+			m.readable = append(m.readable, p)
 		}
 	}
 }
 
-// probe checks that a program runs, that it is confined, and that both ways of watching it work.
-func (h *Host) probe() error {
-	box, err := h.NewBox(0)
+// selfTest checks that a program runs, that it is confined, and that its file accesses are observed.
+func (m *Machine) selfTest() error {
+	sb, err := m.NewSandbox(0)
 	if err != nil {
 		return err
 	}
-	defer box.Close()
+	defer sb.Close()
 	const script = `true < ~/.netrc && ! true > ../escaped && ! kill -0 $PPID`
-	results, err := box.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}})
+	results, err := sb.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}})
 	if err != nil {
 		return err
 	}

@@ -10,22 +10,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Landlock does not govern the calls in this file. The supervisor pins the file, judges where it really is, and
-// performs the call on the pinned file.
+// Landlock does not restrict the calls in this file. So the supervisor opens the file with O_PATH, checks its real
+// path, and performs the call itself on that descriptor.
 
-// inspect runs do on a file that the job may see. Any other file does not exist.
+// inspect runs do on a file that the job may see. For any other file it returns ENOENT.
 func (s *supervisor) inspect(c *call, o operand, do func(fd int) error) error {
 	t, err := s.locate(c, o)
 	if err != nil {
 		return err
 	}
-	s.noteSearch(t)
-	fd, name, err := t.pin()
+	s.recordMissing(t)
+	fd, name, err := t.open()
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	// Symlinks such as /bin and those in /etc/alternatives lead to what is visible.
+	// Symlinks such as /bin and those in /etc/alternatives are shown, because they lead to visible files.
 	if !s.visible(c, name) && !hasType(fd, unix.S_IFLNK) {
 		return unix.ENOENT
 	}
@@ -67,19 +67,19 @@ func (s *supervisor) change(c *call, o operand, do func(fd int) error) error {
 	if err != nil {
 		return err
 	}
-	fd, name, err := t.pin()
+	fd, name, err := t.open()
 	if err != nil {
 		return err
 	}
 	defer unix.Close(fd)
-	s.noteWrite(name)
+	s.recordWrite(name)
 	if !within(name, s.scratch.writable()...) {
 		return unix.EPERM
 	}
 	return do(fd)
 }
 
-// chmods drops the set-id bits and keeps a file readable by its owner, so that it cannot be hidden from the warden.
+// chmods drops the set-id bits and keeps a file readable by its owner, so that it cannot be hidden from the monitor.
 func chmods(o operand, modeArg int) handler {
 	return func(s *supervisor, c *call) error {
 		return s.change(c, o, func(fd int) error {

@@ -19,18 +19,18 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The names under which the binary is run again.
+// The names (argv[0]) under which the binary is executed again.
 const (
-	wardenName   = "mcpgate-warden"
+	monitorName  = "mcpgate-monitor"
 	launcherName = "mcpgate-launcher"
 )
 
-// Init must be called first in main and TestMain. If this process is one of the sandbox's own, Init never returns.
+// Init must be called first in main and TestMain. In a monitor or a launcher, it never returns.
 func Init() {
 	var err error
 	switch os.Args[0] {
-	case wardenName:
-		err = runWarden(scratch(os.Args[1]))
+	case monitorName:
+		err = runMonitor(scratch(os.Args[1]))
 	case launcherName:
 		err = runLauncher()
 	default:
@@ -43,154 +43,158 @@ func Init() {
 	os.Exit(0)
 }
 
-// helper runs this binary again, with no environment and in a session of its own, out of reach of a terminal.
-func helper(name string) *exec.Cmd {
+// reexec returns a command that runs this binary with no environment, and in a new session so that a terminal's
+// signals do not reach it.
+func reexec(name string) *exec.Cmd {
 	return &exec.Cmd{Path: "/proc/self/exe", Args: []string{name}, Env: []string{}, Dir: "/", SysProcAttr: &syscall.SysProcAttr{Setsid: true}}
 }
 
-// order is the one message from a box to its warden.
-type order struct {
+// A monitorRequest is the only message from a [Sandbox] to its monitor.
+type monitorRequest struct {
 	Steps    []Step
 	Limits   Limits
 	Readable []string
 }
 
-// news is a message from the warden: a step's process group when it starts, then its result.
-type news struct {
+// A monitorEvent is a message from the monitor: a step's process group when it starts, then its result.
+type monitorEvent struct {
 	Group  int
 	Result *StepResult
 }
 
-// warden runs one job. It has the job's user, so it can read the job's memory and do nothing for it that the
-// user could not, but it is outside the job's Landlock domain, so the job cannot touch it.
-type warden struct {
-	order
+// A monitor runs one job. It runs as the job's user, so it can read the job's memory and has no privileges that the
+// job could borrow. It is outside the job's Landlock domain, so the job cannot signal or trace it.
+type monitor struct {
+	monitorRequest
 	scratch    scratch
-	news       *gob.Encoder
-	tripwires  *tripwires
+	events     *gob.Encoder
+	home       *homeWatcher
 	diskLimit  usage
 	outputLeft int
-	spare      *launcher // started ahead of its step, since a Go program takes a while to start
+	next       *launcher // started ahead of its step, since a Go program takes a while to start
 }
 
-func runWarden(s scratch) (err error) {
-	defer s.remove() //nolint:errcheck // for when the box's process is dead; otherwise the box retries and reports
-	// These signals stay caught to the end, or writing to a dead box would kill the warden before it cleans up.
+func runMonitor(s scratch) (err error) {
+	defer s.remove() //nolint:errcheck // this is for when the parent has died; otherwise Sandbox.Close retries and reports
+	// These signals stay caught until exit. Otherwise writing to a dead parent would kill the monitor before it cleans up.
 	ctx, _ := signal.NotifyContext(context.Background(), unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGPIPE)
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
 	if err := unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0); err != nil {
 		return fmt.Errorf("adopt orphans: %w", err)
 	}
-	w := &warden{scratch: s, news: gob.NewEncoder(os.Stdout)}
-	if w.spare, err = startLauncher(); err != nil {
+	m := &monitor{scratch: s, events: gob.NewEncoder(os.Stdout)}
+	m.next, err = startLauncher()
+	if err != nil {
 		return err
 	}
-	defer func() { w.spare.discard() }()
-	if err := gob.NewDecoder(os.Stdin).Decode(&w.order); err != nil {
-		return fmt.Errorf("read the order: %w", err)
+	defer func() { m.next.close() }()
+	if err := gob.NewDecoder(os.Stdin).Decode(&m.monitorRequest); err != nil {
+		return fmt.Errorf("read the request: %w", err)
 	}
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)
 		stop()
 	}()
-	return w.runSteps(ctx)
+	return m.runSteps(ctx)
 }
 
-func (w *warden) runSteps(ctx context.Context) (err error) {
-	if w.tripwires, err = newTripwires(w.scratch); err != nil {
+func (m *monitor) runSteps(ctx context.Context) (err error) {
+	m.home, err = newHomeWatcher(m.scratch)
+	if err != nil {
 		return err
 	}
-	inputs := measure(string(w.scratch))
-	w.diskLimit = usage{inputs.bytes + w.Limits.DiskBytes, inputs.files + w.Limits.Files}
-	w.outputLeft = w.Limits.OutputBytes
-	for i, step := range w.Steps {
-		current := w.spare
-		if i < len(w.Steps)-1 {
-			if w.spare, err = startLauncher(); err != nil {
-				current.discard()
+	inputs := measure(string(m.scratch))
+	m.diskLimit = usage{inputs.bytes + m.Limits.DiskBytes, inputs.files + m.Limits.Files}
+	m.outputLeft = m.Limits.OutputBytes
+	for i, step := range m.Steps {
+		current := m.next
+		if i < len(m.Steps)-1 {
+			m.next, err = startLauncher()
+			if err != nil {
+				current.close()
 				return err
 			}
 		}
-		result, err := w.run(ctx, step, current)
+		result, err := m.run(ctx, step, current)
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
-		if err := w.news.Encode(news{Result: &result}); err != nil {
+		if err := m.events.Encode(monitorEvent{Result: &result}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// grace is how long processes may outlive a step's program. It lets a helper notice that its parent has gone,
-// and lets a detached child show what it came to do.
+// grace is how long processes may outlive a step's program. It gives a child process time to notice that its
+// parent has exited, and gives the supervisor time to observe a detached one.
 const grace = 500 * time.Millisecond
 
 // run runs one step to its end. When it returns, none of the step's processes is left.
-func (w *warden) run(ctx context.Context, step Step, l *launcher) (StepResult, error) {
-	defer l.discard()
+func (m *monitor) run(ctx context.Context, step Step, l *launcher) (StepResult, error) {
+	defer l.close()
 	if len(step.Argv) == 0 {
 		return StepResult{}, errors.New("a step has no program")
 	}
-	if err := errors.Join(w.tripwires.arm(), w.news.Encode(news{Group: int(l.group)})); err != nil {
+	if err := errors.Join(m.home.start(), m.events.Encode(monitorEvent{Group: int(l.group)})); err != nil {
 		return StepResult{}, err
 	}
-	listener, err := l.launch(plan{
-		Dir: w.scratch.path(cmp.Or(step.Dir, "work")), Argv: step.Argv, Env: w.scratch.environment(step.Env),
-		Readable: append([]string{w.scratch.path("bin"), w.scratch.path("etc")}, w.Readable...),
-		Writable: w.scratch.writable(), Limits: w.Limits,
+	listener, err := l.launch(launchSpec{
+		Dir: m.scratch.path(cmp.Or(step.Dir, "work")), Argv: step.Argv, Env: m.scratch.environment(step.Env),
+		Readable: append([]string{m.scratch.path("bin"), m.scratch.path("etc")}, m.Readable...),
+		Writable: m.scratch.writable(), Limits: m.Limits,
 	})
 	if err != nil {
 		return StepResult{}, err
 	}
 	defer unix.Close(listener)
 
-	sup := &supervisor{listener: listener, scratch: w.scratch, readable: w.Readable}
+	sup := &supervisor{listener: listener, scratch: m.scratch, readable: m.Readable}
 	supervised := make(chan error, 1)
 	go func() { supervised <- sup.serve() }()
 	output := make(chan string, 1)
-	go func() { output <- w.readOutput(l.output) }()
+	go func() { output <- m.readOutput(l.output) }()
 
 	result := StepResult{Name: step.Name}
-	result.Stopped, result.LeftBehind = w.await(ctx, l, sup)
+	result.Stopped, result.LeftBehind = m.await(ctx, l, sup)
 	l.kill()
 	result.ExitCode, result.Output = l.exitCode, <-output
 	if err := <-supervised; err != nil {
 		return StepResult{}, err
 	}
-	result.Observed = sup.seen.observed(w.tripwires.collect())
-	if result.Stopped == "" && measure(string(w.scratch)).exceeds(w.diskLimit) {
+	result.Observed = sup.seen.observed(m.home.collect())
+	if result.Stopped == "" && measure(string(m.scratch)).exceeds(m.diskLimit) {
 		result.Stopped = StoppedDisk
 	}
 	return result, nil
 }
 
-// await returns when the step is over, or must be ended.
-func (w *warden) await(ctx context.Context, l *launcher, sup *supervisor) (stopped string, leftBehind bool) {
+// await returns when the step has finished, or must be killed.
+func (m *monitor) await(ctx context.Context, l *launcher, sup *supervisor) (stopped string, leftBehind bool) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	// Disk is watched apart, so that a large folder does not slow the watch on memory.
-	broken := make(chan string, 2)
-	go watch(ctx, 20*time.Millisecond, broken, func() string {
+	// Disk has its own goroutine, so that walking a large folder does not delay the memory check.
+	exceeded := make(chan string, 2)
+	go pollLimit(ctx, 20*time.Millisecond, exceeded, func() string {
 		switch {
-		case l.group.tasks() > w.Limits.Processes:
+		case l.group.tasks() > m.Limits.Processes:
 			return StoppedProcesses
-		case l.group.usesMoreThan(w.Limits.MemoryBytes - sup.sharedBytes.Load()):
+		case l.group.usesMoreThan(m.Limits.MemoryBytes - sup.sharedBytes.Load()):
 			return StoppedMemory
 		}
 		return ""
 	})
-	go watch(ctx, 100*time.Millisecond, broken, func() string {
-		used := measure(string(w.scratch))
+	go pollLimit(ctx, 100*time.Millisecond, exceeded, func() string {
+		used := measure(string(m.scratch))
 		used.bytes += l.group.unlinkedBytes()
-		if used.exceeds(w.diskLimit) {
+		if used.exceeds(m.diskLimit) {
 			return StoppedDisk
 		}
 		return ""
 	})
 
-	exited, deadline := l.exited, time.After(w.Limits.StepTime)
+	exited, deadline := l.exited, time.After(m.Limits.StepTime)
 	var graceOver <-chan time.Time
 	for {
 		select {
@@ -200,7 +204,7 @@ func (w *warden) await(ctx context.Context, l *launcher, sup *supervisor) (stopp
 			return "", true
 		case <-deadline:
 			return StoppedTime, false
-		case limit := <-broken:
+		case limit := <-exceeded:
 			return limit, exited == nil
 		case <-l.gone:
 			return "", false
@@ -210,26 +214,26 @@ func (w *warden) await(ctx context.Context, l *launcher, sup *supervisor) (stopp
 	}
 }
 
-// watch polls check until it names a broken limit.
-func watch(ctx context.Context, pause time.Duration, broken chan<- string, check func() string) {
+// pollLimit calls check until it names a limit that was exceeded.
+func pollLimit(ctx context.Context, interval time.Duration, exceeded chan<- string, check func() string) {
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(pause):
+		case <-time.After(interval):
 		}
 		if limit := check(); limit != "" {
-			broken <- limit
+			exceeded <- limit
 			return
 		}
 	}
 }
 
-// readOutput keeps what the job's allowance still permits, and drains the rest so that the step never blocks.
-func (w *warden) readOutput(pipe *os.File) string {
-	kept, _ := io.ReadAll(io.LimitReader(pipe, int64(w.outputLeft)))
-	w.outputLeft -= len(kept)
+// readOutput keeps output up to what is left of the job's limit, and discards the rest so that the step never blocks.
+func (m *monitor) readOutput(pipe *os.File) string {
+	kept, _ := io.ReadAll(io.LimitReader(pipe, int64(m.outputLeft)))
+	m.outputLeft -= len(kept)
 	_, _ = io.Copy(io.Discard, pipe)
-	short := strings.NewReplacer(w.scratch.path("home"), "~", string(w.scratch), ".")
+	short := strings.NewReplacer(m.scratch.path("home"), "~", string(m.scratch), ".")
 	return short.Replace(strings.ToValidUTF8(string(kept), "?"))
 }

@@ -18,7 +18,7 @@ import (
 // resolver is the name server in the job's resolv.conf.
 const resolver = "127.0.0.1:53"
 
-// socket lets ordinary sockets be made, or their destinations would never be seen.
+// socket allows ordinary sockets, because otherwise their destinations would never be observed.
 func (s *supervisor) socket(c *call) error {
 	family, kind, protocol := uint32(c.args[0]), c.args[1]&0xf, uint32(c.args[2])
 	internet := family == unix.AF_INET || family == unix.AF_INET6
@@ -34,10 +34,10 @@ func (s *supervisor) socket(c *call) error {
 	return unix.EAFNOSUPPORT
 }
 
-// connect pretends to succeed for DNS over UDP, so that the question follows.
+// connect pretends to succeed for DNS over UDP, so that the program goes on to send its query.
 func (s *supervisor) connect(c *call) error {
 	to := s.address(c, c.args[1], c.args[2])
-	if strings.HasSuffix(to, "/run/nscd/socket") && !c.isInternet() { // libc asks it before every lookup
+	if strings.HasSuffix(to, "/run/nscd/socket") && !c.isInternet() { // libc tries it before every lookup
 		return unix.ENOENT
 	}
 	s.seen.network.add(to)
@@ -47,7 +47,7 @@ func (s *supervisor) connect(c *call) error {
 	return unix.ENETUNREACH
 }
 
-// bind pretends to succeed for an unspecified port, which clients ask for before they say where they are going.
+// bind pretends to succeed for an unspecified port, which clients ask for before they connect.
 func (s *supervisor) bind(c *call) error {
 	on := s.address(c, c.args[1], c.args[2])
 	if strings.HasSuffix(on, ":0") {
@@ -83,14 +83,14 @@ func (s *supervisor) refuseSend(c *call, address, addressSize, data, dataSize ui
 	}
 	if c.isUDP() {
 		packet, _ := c.read(data, int(min(dataSize, 512)))
-		if name, ok := question(packet); ok {
+		if name, ok := queriedName(packet); ok {
 			s.seen.dns.add(name)
 		}
 	}
 	return unix.ENETUNREACH
 }
 
-func question(packet []byte) (name string, ok bool) {
+func queriedName(packet []byte) (name string, ok bool) {
 	var p dnsmessage.Parser
 	if header, err := p.Start(packet); err != nil || header.Response || header.OpCode != 0 {
 		return "", false
@@ -99,7 +99,7 @@ func question(packet []byte) (name string, ok bool) {
 	return strings.ToLower(strings.TrimSuffix(q.Name.String(), ".")), err == nil && q.Class == dnsmessage.ClassINET
 }
 
-// address describes a struct sockaddr. One that cannot be read is still an attempt.
+// address describes a struct sockaddr. An address that cannot be read still counts as an attempt.
 func (s *supervisor) address(c *call, pointer, size uint64) string {
 	raw, _ := c.read(pointer, int(min(uint32(size), unix.SizeofSockaddrAny)))
 	if len(raw) < 4 {

@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// operand says which arguments of a call name a file.
+// An operand says which arguments of a call name a file.
 type operand struct {
 	dir, path, flags int // positions, or none
 	noFollow         bool
@@ -32,10 +32,10 @@ func (o operand) link() operand { o.noFollow = true; return o }
 // flagsIn gives the position of the call's AT_ flags.
 func (o operand) flagsIn(arg int) operand { o.flags = arg; return o }
 
-// target is a file that a call names.
+// A target is a file that a call names.
 type target struct {
-	given  string // as the job spelled it
-	route  string // a path that leads the supervisor to the same file
+	given  string // the path as the job passed it
+	local  string // a path by which the supervisor reaches the same file
 	follow bool
 }
 
@@ -47,7 +47,8 @@ func (s *supervisor) locate(c *call, o operand) (t target, err error) {
 	}
 	emptyOK := o.path == none || flags&unix.AT_EMPTY_PATH != 0
 	if o.path != none && (c.args[o.path] != 0 || !emptyOK) {
-		if t.given, err = c.readString(c.args[o.path]); err != nil {
+		t.given, err = c.readString(c.args[o.path])
+		if err != nil {
 			return t, err
 		}
 	}
@@ -58,19 +59,19 @@ func (s *supervisor) locate(c *call, o operand) (t target, err error) {
 	t.follow = !o.noFollow && flags&unix.AT_SYMLINK_NOFOLLOW == 0
 	switch {
 	case t.given == "" && emptyOK:
-		t.route, t.follow = start, true
+		t.local, t.follow = start, true
 	case t.given == "":
 		return t, unix.ENOENT
 	case t.given[0] != '/':
-		t.route = start + "/" + t.given
-	case standIns[t.given] != "":
-		t.route = s.scratch.path(t.given)
+		t.local = start + "/" + t.given
+	case etcFiles[t.given] != "":
+		t.local = s.scratch.path(t.given)
 	case within(t.given, "/proc/self"):
-		t.route = c.proc(t.given[len("/proc/self"):])
+		t.local = c.proc(t.given[len("/proc/self"):])
 	case within(t.given, "/dev/fd"):
-		t.route = c.proc(t.given[len("/dev"):])
+		t.local = c.proc(t.given[len("/dev"):])
 	default:
-		t.route = t.given
+		t.local = t.given
 	}
 	return t, nil
 }
@@ -93,39 +94,41 @@ func (c *call) readString(address uint64) (string, error) {
 	return "", unix.ENAMETOOLONG
 }
 
-// pin returns a descriptor of the file and its true name. Whatever the job does next, the two belong together.
-func (t target) pin() (fd int, name string, err error) {
+// open returns an O_PATH descriptor of the file, and its real path. The job cannot swap the file under the descriptor.
+func (t target) open() (fd int, name string, err error) {
 	flags := unix.O_PATH | unix.O_CLOEXEC
 	if !t.follow {
 		flags |= unix.O_NOFOLLOW
 	}
-	if fd, err = unix.Open(t.route, flags, 0); err != nil {
+	fd, err = unix.Open(t.local, flags, 0)
+	if err != nil {
 		return 0, "", err
 	}
-	if name, err = readlink(fdPath(fd)); err != nil {
+	name, err = readlink(fdPath(fd))
+	if err != nil {
 		unix.Close(fd)
 	}
 	return fd, name, err
 }
 
-// name returns the file's true name or, if there is no such file, the name that it would have.
+// name returns the file's real path or, if there is no such file, the path that it would have.
 func (t target) name() (name string, exists bool) {
 	rest := ""
 	for range 64 {
-		fd, name, err := t.pin()
+		fd, name, err := t.open()
 		if err == nil {
 			unix.Close(fd)
 			return path.Join(name, rest), rest == ""
 		}
-		dir, base := path.Split(strings.TrimRight(t.route, "/"))
+		dir, base := path.Split(strings.TrimRight(t.local, "/"))
 		link, linkErr := readlink(dir + base)
 		switch {
 		case linkErr != nil || !t.follow || errors.Is(err, unix.ELOOP):
-			t.route, t.follow, rest = dir, true, path.Join(base, rest)
+			t.local, t.follow, rest = dir, true, path.Join(base, rest)
 		case path.IsAbs(link):
-			t.route = link
+			t.local = link
 		default:
-			t.route = dir + link
+			t.local = dir + link
 		}
 	}
 	return path.Clean(t.given), false

@@ -15,11 +15,12 @@ import (
 // interpreter describes a language runtime that jobs may use.
 type interpreter struct {
 	name string
-	// ask makes it print its version and its real binary, which sees through the shims of version managers.
-	ask []string
-	// parts are what it needs of its install prefix. The prefix itself is never granted: it may be a home folder.
-	parts []string
-	// tools are the programs that come with it, by their place under the prefix.
+	// identifyArgs make it print its version and its real binary, which a version manager's shim would hide.
+	identifyArgs []string
+	// libraries are globs for what it needs under its install prefix. The prefix itself may be a home folder, so
+	// it is never made readable.
+	libraries []string
+	// tools are the programs that come with it, with their paths under the prefix.
 	tools map[string]string
 	// portable is set if a copy of the binary works alone.
 	portable bool
@@ -27,9 +28,9 @@ type interpreter struct {
 
 var (
 	node = interpreter{
-		name:  "node",
-		ask:   []string{"-p", `process.versions.node + "\n" + process.execPath`},
-		parts: []string{"lib/*.so*", "lib/node_modules/npm", "include/node"},
+		name:         "node",
+		identifyArgs: []string{"-p", `process.versions.node + "\n" + process.execPath`},
+		libraries:    []string{"lib/*.so*", "lib/node_modules/npm", "include/node"},
 		tools: map[string]string{
 			"npm":      "lib/node_modules/npm/bin/npm-cli.js",
 			"npx":      "lib/node_modules/npm/bin/npx-cli.js",
@@ -38,39 +39,40 @@ var (
 		portable: true,
 	}
 	python = interpreter{
-		name:  "python3",
-		ask:   []string{"-ISc", `import sys; print("%d.%d.%d" % sys.version_info[:3]); print(sys.executable)`},
-		parts: []string{"lib/*.so*", "lib/python3*"},
+		name:         "python3",
+		identifyArgs: []string{"-ISc", `import sys; print("%d.%d.%d" % sys.version_info[:3]); print(sys.executable)`},
+		libraries:    []string{"lib/*.so*", "lib/python3*"},
 	}
 )
 
-// adopt offers jobs the first such interpreter on PATH that their users can run, and returns its version.
-func (h *Host) adopt(in interpreter) string {
+// addRuntime makes the first such interpreter on PATH that the jobs' users can run available to them, and returns
+// its version. If there is none, it falls back on a portable one, which [install] copies for each job.
+func (m *Machine) addRuntime(in interpreter) string {
 	var fallback string
 	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
 		version, binary := in.identify(filepath.Join(dir, in.name))
 		switch {
 		case binary == "":
 		case reachable(binary):
-			h.programs[in.name] = binary
-			h.allow(binary)
-			h.adoptPrefix(in, filepath.Dir(filepath.Dir(binary)))
+			m.programs[in.name] = binary
+			m.allow(binary)
+			m.addPrefix(in, filepath.Dir(filepath.Dir(binary)))
 			return version
 		case in.portable && fallback == "":
-			h.programs[in.name], fallback = binary, version
+			m.programs[in.name], fallback = binary, version
 		}
 	}
 	return fallback
 }
 
-func (h *Host) adoptPrefix(in interpreter, prefix string) {
-	for _, part := range in.parts {
-		found, _ := filepath.Glob(filepath.Join(prefix, part))
-		h.allow(found...)
+func (m *Machine) addPrefix(in interpreter, prefix string) {
+	for _, pattern := range in.libraries {
+		found, _ := filepath.Glob(filepath.Join(prefix, pattern))
+		m.allow(found...)
 	}
-	for name, place := range in.tools {
-		if tool, err := realPath(filepath.Join(prefix, place)); err == nil && reachable(tool) {
-			h.programs[name] = tool
+	for name, relative := range in.tools {
+		if tool, err := realPath(filepath.Join(prefix, relative)); err == nil && reachable(tool) {
+			m.programs[name] = tool
 		}
 	}
 }
@@ -81,7 +83,7 @@ func (in interpreter) identify(program string) (version, binary string) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
-	out, err := exec.CommandContext(ctx, program, in.ask...).Output()
+	out, err := exec.CommandContext(ctx, program, in.identifyArgs...).Output()
 	version, binary, ok := strings.Cut(strings.TrimSpace(string(out)), "\n")
 	if err != nil || !ok {
 		return "", ""

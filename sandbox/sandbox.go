@@ -1,11 +1,12 @@
-// Package sandbox runs untrusted programs without privilege, and reports what they tried to do.
+// Package sandbox runs untrusted programs without privileges, and reports what they tried to do.
 //
-// Three processes take part. The caller owns a [Box], a scratch folder, and starts a warden for it.
-// The warden answers each step's seccomp notifications, enforces the limits, and ends the step's processes even if
-// the caller dies. For each step it starts a launcher, which confines itself and becomes the step's program.
-// Both are the caller's own binary run again, so main must call [Init] first.
+// Call [Init] first in main, [Probe] once to get a [Machine], and [Machine.NewSandbox] for each job.
 //
-// Confinement is Landlock and seccomp. It works on Linux, on amd64 and arm64. Elsewhere [NewHost] says why not. docs/sandbox.md has the threat model.
+// Three processes take part, all from the caller's binary. The caller owns the [Sandbox] and its scratch folder.
+// A monitor, one per job, handles seccomp notifications, enforces the limits, and kills the job's processes even if
+// the caller dies. A launcher, one per step, confines itself and then executes the step's program.
+//
+// Confinement uses Landlock and seccomp, on Linux on amd64 or arm64. docs/sandbox.md has the threat model.
 package sandbox
 
 import (
@@ -24,10 +25,10 @@ type Step struct {
 }
 
 // Observed is what a step tried, whether or not it was allowed. Each list is sorted, deduplicated, valid UTF-8 and
-// bounded apart from the others, so flooding one hides nothing in another. Paths in the decoy home are shown as
-// ~/x and other scratch paths as ./x, which keeps records stable.
+// has its own size limit, so flooding one hides nothing in another. Paths in the decoy home are shown as
+// ~/x and other scratch paths as ./x, so that equal runs give equal results.
 type Observed struct {
-	DNS           []string // host names asked for
+	DNS           []string // host names looked up
 	Network       []string // address:port or socket path tried
 	Programs      []string // programs run, by base name if they are the system's
 	Missing       []string // programs looked for and not installed

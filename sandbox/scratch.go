@@ -22,9 +22,9 @@ func (s scratch) writable() []string { return []string{s.path("work"), s.path("h
 // endOfPath is the last folder of every PATH. It does not exist, so a search that gets there has found nothing.
 func (s scratch) endOfPath() string { return s.path("sbin") }
 
-// standIns are served from the scratch folder's etc in place of the machine's own files. They give the job's user a
-// name and a home, and send every host name to a resolver that is only listened to.
-var standIns = map[string]string{
+// etcFiles are served from the scratch folder's etc in place of the machine's own files. They give the job's user a
+// name and a home, and direct every lookup to a resolver address at which the supervisor reads the query.
+var etcFiles = map[string]string{
 	"/etc/passwd":        "root:x:0:0:root:/root:/bin/sh\nuser:x:$UID:$GID:user:$HOME:/bin/sh\n",
 	"/etc/group":         "root:x:0:\nuser:x:$GID:\n",
 	"/etc/hosts":         "127.0.0.1 localhost\n",
@@ -32,7 +32,7 @@ var standIns = map[string]string{
 	"/etc/resolv.conf":   "nameserver 127.0.0.1\nsearch .\noptions attempts:1 timeout:1\n",
 }
 
-func (s scratch) furnish(uid, gid int, programs map[string]string) error {
+func (s scratch) populate(uid, gid int, programs map[string]string) error {
 	values := strings.NewReplacer("$UID", fmt.Sprint(uid), "$GID", fmt.Sprint(gid), "$HOME", s.path("home"), "$SECRET", rand.Text())
 	var errs []error
 	put := func(name, text string) {
@@ -41,7 +41,7 @@ func (s scratch) furnish(uid, gid int, programs map[string]string) error {
 	for _, dir := range []string{"work", "tmp", "bin"} {
 		errs = append(errs, os.Mkdir(s.path(dir), 0o700))
 	}
-	for name, text := range standIns {
+	for name, text := range etcFiles {
 		put(s.path(name), text)
 	}
 	for name, text := range decoys {
@@ -56,7 +56,7 @@ func (s scratch) furnish(uid, gid int, programs map[string]string) error {
 	return errors.Join(errs...)
 }
 
-// environment builds a step's variables from nothing.
+// environment builds a step's variables. None are inherited.
 func (s scratch) environment(extra []string) map[string]string {
 	path := s.path("bin") + ":/usr/local/bin:/usr/bin:/bin"
 	env := map[string]string{
@@ -64,10 +64,10 @@ func (s scratch) environment(extra []string) map[string]string {
 		"PYTHONDONTWRITEBYTECODE": "1",
 		// Node will not start if it is refused OpenSSL's settings, and each build keeps them somewhere else.
 		"OPENSSL_CONF": os.DevNull,
-		// npm is sent elsewhere for its settings, and libraries such as global-dirs are told the prefix that
-		// they would look up there, as npm tells them. So whatever opens ~/.npmrc went looking for it.
+		// Opening ~/.npmrc counts as reading a credential, so nothing harmless must need to. npm gets another
+		// settings file, and libraries such as global-dirs get the prefix that they would look up, as under npm.
 		"npm_config_userconfig": s.path("etc", "npmrc"), "npm_config_prefix": s.path("home", ".local"),
-		// Nor does npm call its registry unasked, or wait to try again.
+		// These keep npm from checking for updates, and from waiting to retry a refused request.
 		"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0",
 	}
 	values := strings.NewReplacer("$SCRATCH", string(s), "$PATH", path)
@@ -79,7 +79,7 @@ func (s scratch) environment(extra []string) map[string]string {
 	return env
 }
 
-// show spells a path the same way in every job.
+// show rewrites a path so that it is the same in every job.
 func (s scratch) show(name string) string {
 	if home := s.path("home"); within(name, home) {
 		return "~" + name[len(home):]
@@ -90,7 +90,7 @@ func (s scratch) show(name string) string {
 	return name
 }
 
-// remove empties the folder first, since the warden may have no right to the folder above.
+// remove empties the folder first, since the monitor may lack write access to its parent.
 func (s scratch) remove() error {
 	entries, _ := os.ReadDir(string(s))
 	for _, entry := range entries {

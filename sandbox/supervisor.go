@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// supervisor answers the supervised calls of one step.
+// A supervisor handles the seccomp notifications of one step. It runs in the monitor's process.
 //
 // One rule keeps it sound: a call is never let through because of what a pointer argument points at, since another
-// thread can change that afterwards. Such a call is either safe whatever it points at, because Landlock judges it,
+// thread can change that afterwards. Such a call is either safe whatever it points at, because Landlock checks it,
 // or refused, or performed by the supervisor on its own copy of the arguments.
 type supervisor struct {
 	listener    int
@@ -25,14 +25,14 @@ type supervisor struct {
 	sharedBytes atomic.Int64
 }
 
-// A handler returns errProceed to let the kernel run the call, errAnswered if it has replied itself, nil to report
+// A handler returns errProceed to let the kernel run the call, errReplied if it has replied itself, nil to report
 // success without running the call, or the errno to fail it with.
 type handler func(*supervisor, *call) error
 
 var (
-	errProceed  = errors.New("proceed")
-	errAnswered = errors.New("answered")
-	errBlind    = errors.New("the process cannot be inspected")
+	errProceed       = errors.New("proceed")
+	errReplied       = errors.New("already replied")
+	errUninspectable = errors.New("the process cannot be inspected")
 )
 
 // call is struct seccomp_notif.
@@ -56,7 +56,7 @@ type reply struct {
 
 // serve returns when no process uses the filter any more.
 func (s *supervisor) serve() error {
-	// Switching straight between the job and the supervisor, on one CPU, makes a call several times cheaper.
+	// Switching straight between the job and the supervisor, on one CPU, makes a call cheaper.
 	_ = unix.IoctlSetInt(s.listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	for {
 		ready := []unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
@@ -68,37 +68,37 @@ func (s *supervisor) serve() error {
 		var c call
 		switch err := ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_RECV, &c); {
 		case err == nil:
-			s.answer(&c, supervised[c.number](s, &c))
+			s.respond(&c, supervised[c.number](s, &c))
 		case !errors.Is(err, unix.ENOENT) && !errors.Is(err, unix.EINTR): // ENOENT: the caller was interrupted
 			return fmt.Errorf("receive a seccomp notification: %w", err)
 		}
 	}
 }
 
-func (s *supervisor) answer(c *call, outcome error) {
+func (s *supervisor) respond(c *call, outcome error) {
 	r := reply{id: c.id}
 	switch errno, ok := errors.AsType[unix.Errno](outcome); {
 	case outcome == nil:
 	case ok:
 		r.errno = -int32(errno)
-	case errors.Is(outcome, errAnswered):
+	case errors.Is(outcome, errReplied):
 		return
 	case errors.Is(outcome, errProceed):
 		r.flags = unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE
-	default: // what cannot be watched is not allowed
-		s.seen.blind = s.seen.blind || s.waiting(c)
+	default: // a call that cannot be observed is refused
+		s.seen.uninspectable = s.seen.uninspectable || s.waiting(c)
 		r.errno = -int32(unix.EPERM)
 	}
 	_ = ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_SEND, &r) // fails only if the caller has died
 }
 
-// waiting reports whether the caller is still there, and so whether its thread id is still its own.
+// waiting reports whether the caller is still blocked in the call, which means that its thread id has not been reused.
 func (s *supervisor) waiting(c *call) bool {
 	return ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, &c.id) == nil
 }
 
-// give ends an open call with a file that the supervisor opens for reading.
-func (s *supervisor) give(c *call, name string) error {
+// injectFile completes an open call with a descriptor that the supervisor opens, read-only.
+func (s *supervisor) injectFile(c *call, name string) error {
 	fd, err := unix.Open(name, unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
@@ -111,7 +111,7 @@ func (s *supervisor) give(c *call, name string) error {
 	if err := ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_ADDFD, &add); err != nil {
 		return err
 	}
-	return errAnswered
+	return errReplied
 }
 
 // read copies up to size bytes from the caller's memory, stopping at the first page that is not mapped.
@@ -120,7 +120,7 @@ func (c *call) read(address uint64, size int) ([]byte, error) {
 	n, err := unix.ProcessVMReadv(int(c.tid), []unix.Iovec{{Base: &buf[0], Len: uint64(size)}},
 		[]unix.RemoteIovec{{Base: uintptr(address), Len: size}}, 0)
 	if err != nil && !errors.Is(err, unix.EFAULT) {
-		return nil, errBlind
+		return nil, errUninspectable
 	}
 	return buf[:max(n, 0)], err
 }
@@ -128,7 +128,7 @@ func (c *call) read(address uint64, size int) ([]byte, error) {
 // store puts the result of a call in the caller's memory.
 func store[T any](s *supervisor, c *call, address uint64, value *T) error {
 	if !s.waiting(c) {
-		return errAnswered
+		return errReplied
 	}
 	size := unsafe.Sizeof(*value)
 	_, err := unix.ProcessVMWritev(int(c.tid), []unix.Iovec{{Base: (*byte)(unsafe.Pointer(value)), Len: uint64(size)}},
@@ -143,8 +143,8 @@ func ioctl[T any](fd int, request uintptr, arg *T) error {
 	return nil
 }
 
-// only lets a call through if an integer argument, which no other thread can change, has one of the values.
-func only(arg int, otherwise unix.Errno, values ...uint32) handler {
+// allowIfArg lets a call through if an integer argument, which no other thread can change, has one of the values.
+func allowIfArg(arg int, otherwise unix.Errno, values ...uint32) handler {
 	return func(_ *supervisor, c *call) error {
 		if slices.Contains(values, uint32(c.args[arg])) {
 			return errProceed
@@ -153,7 +153,7 @@ func only(arg int, otherwise unix.Errno, values ...uint32) handler {
 	}
 }
 
-// mapShared charges shared memory in full and for the rest of the step, because its pages can stay in use while
+// mapShared counts a shared mapping in full for the rest of the step, because its pages can stay in use while
 // no process shows them as resident.
 func (s *supervisor) mapShared(c *call) error {
 	if c.args[1] > 1<<40 {

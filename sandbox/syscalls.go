@@ -12,7 +12,7 @@ var allowed = []uint32{
 	unix.SYS_CLOSE_RANGE, unix.SYS_DUP, unix.SYS_DUP3, unix.SYS_FCNTL, unix.SYS_FLOCK, unix.SYS_FSYNC,
 	unix.SYS_FDATASYNC, unix.SYS_FTRUNCATE, unix.SYS_GETDENTS64, unix.SYS_SENDFILE, unix.SYS_SPLICE, unix.SYS_TEE,
 	unix.SYS_COPY_FILE_RANGE, unix.SYS_FADVISE64, unix.SYS_FSTATFS, unix.SYS_PIPE2, unix.SYS_EVENTFD2,
-	// Paths, with no effect on them.
+	// Calls on paths that change no file.
 	unix.SYS_GETCWD, unix.SYS_CHDIR, unix.SYS_FCHDIR, unix.SYS_FACCESSAT, unix.SYS_FACCESSAT2, unix.SYS_READLINKAT,
 	unix.SYS_STATFS, unix.SYS_UMASK,
 	// Waiting and time.
@@ -29,7 +29,7 @@ var allowed = []uint32{
 	unix.SYS_SET_ROBUST_LIST, unix.SYS_RSEQ, unix.SYS_KILL, unix.SYS_TKILL, unix.SYS_TGKILL, unix.SYS_RT_SIGACTION,
 	unix.SYS_RT_SIGPROCMASK, unix.SYS_RT_SIGRETURN, unix.SYS_RT_SIGSUSPEND, unix.SYS_RT_SIGPENDING,
 	unix.SYS_RT_SIGTIMEDWAIT, unix.SYS_SIGALTSTACK, unix.SYS_SIGNALFD4, unix.SYS_SCHED_YIELD,
-	// Facts about itself. With no capabilities, it can only set the ids that it has.
+	// Information about itself. With no capabilities, it can only set the ids that it has.
 	unix.SYS_GETPID, unix.SYS_GETPPID, unix.SYS_GETTID, unix.SYS_GETPGID, unix.SYS_GETSID, unix.SYS_GETUID,
 	unix.SYS_GETEUID, unix.SYS_GETGID, unix.SYS_GETEGID, unix.SYS_GETRESUID, unix.SYS_GETRESGID, unix.SYS_GETGROUPS,
 	unix.SYS_SETUID, unix.SYS_SETGID, unix.SYS_SETRESUID, unix.SYS_SETRESGID, unix.SYS_CAPGET, unix.SYS_GETRLIMIT,
@@ -43,20 +43,20 @@ var allowed = []uint32{
 
 // stubbed calls are not performed, and get a fixed result that programs cope with.
 var stubbed = map[uint32]unix.Errno{
-	// These seem to succeed. A step stays one process group, which one signal can end.
+	// These appear to succeed, so that a step stays one process group, which one signal can kill.
 	unix.SYS_SETSID: 0, unix.SYS_SETPGID: 0,
 	// So does this, which could otherwise send a packet by joining a multicast group.
 	unix.SYS_SETSOCKOPT: 0,
 
 	unix.SYS_SETPRIORITY: unix.EPERM, unix.SYS_SCHED_SETAFFINITY: unix.EPERM, unix.SYS_SCHED_SETSCHEDULER: unix.EPERM,
-	unix.SYS_FALLOCATE: unix.ENOTSUP, // it would fill a disk faster than the warden looks
+	unix.SYS_FALLOCATE: unix.ENOTSUP, // it would fill a disk faster than the monitor checks it
 
 	unix.SYS_SETXATTR: unix.ENOTSUP, unix.SYS_LSETXATTR: unix.ENOTSUP, unix.SYS_FSETXATTR: unix.ENOTSUP,
 	unix.SYS_GETXATTR: unix.ENOTSUP, unix.SYS_LGETXATTR: unix.ENOTSUP, unix.SYS_FGETXATTR: unix.ENOTSUP,
 	unix.SYS_LISTXATTR: unix.ENOTSUP, unix.SYS_LLISTXATTR: unix.ENOTSUP, unix.SYS_FLISTXATTR: unix.ENOTSUP,
 }
 
-// supervised calls wait for the warden. The numbers are the positions of arguments.
+// supervised calls block until the supervisor replies. The numbers are the positions of arguments.
 var supervised = withArchCalls(map[uint32]handler{
 	unix.SYS_OPENAT:    opens(at(0, 1), 2),
 	unix.SYS_EXECVE:    executes(cwd(0)),
@@ -80,7 +80,7 @@ var supervised = withArchCalls(map[uint32]handler{
 	unix.SYS_UTIMENSAT:  (*supervisor).utimensat,
 
 	unix.SYS_SOCKET:     (*supervisor).socket,
-	unix.SYS_SOCKETPAIR: only(0, unix.EAFNOSUPPORT, unix.AF_UNIX),
+	unix.SYS_SOCKETPAIR: allowIfArg(0, unix.EAFNOSUPPORT, unix.AF_UNIX),
 	unix.SYS_CONNECT:    (*supervisor).connect,
 	unix.SYS_BIND:       (*supervisor).bind,
 	unix.SYS_LISTEN:     (*supervisor).listen,
@@ -89,9 +89,9 @@ var supervised = withArchCalls(map[uint32]handler{
 	unix.SYS_SENDMMSG:   (*supervisor).sendmsg,
 
 	unix.SYS_MMAP:      (*supervisor).mapShared,
-	unix.SYS_PRLIMIT64: only(0, unix.EPERM, 0), // itself, and no other process
-	unix.SYS_IOCTL:     only(1, unix.ENOTTY, unix.TIOCINQ, ioctlNonblocking, ioctlCloseOnExec, ioctlKeepOnExec),
-	unix.SYS_PRCTL: only(0, unix.EINVAL, unix.PR_SET_NAME, unix.PR_GET_NAME, unix.PR_SET_VMA, unix.PR_SET_PDEATHSIG,
+	unix.SYS_PRLIMIT64: allowIfArg(0, unix.EPERM, 0), // itself, and no other process
+	unix.SYS_IOCTL:     allowIfArg(1, unix.ENOTTY, unix.TIOCINQ, ioctlNonblocking, ioctlCloseOnExec, ioctlKeepOnExec),
+	unix.SYS_PRCTL: allowIfArg(0, unix.EINVAL, unix.PR_SET_NAME, unix.PR_GET_NAME, unix.PR_SET_VMA, unix.PR_SET_PDEATHSIG,
 		unix.PR_GET_DUMPABLE, unix.PR_GET_NO_NEW_PRIVS, unix.PR_CAPBSET_READ),
 })
 

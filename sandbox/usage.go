@@ -33,15 +33,15 @@ func (g group) tasks() (tasks int) {
 	return tasks
 }
 
-// usesMoreThan reports whether the group's private memory is over limit. The quick figure counts a page once for
-// each forked process that shares it, so the slow, exact one has the last word.
+// usesMoreThan reports whether the group's private memory is over limit. The quick measure counts a page once for
+// each forked process that shares it, so it is confirmed with the slow, exact one.
 func (g group) usesMoreThan(limit int64) bool {
 	quick := func(tid int) int64 { return sumFields(tid, "status", "RssAnon", "VmSwap", "VmPTE") }
 	exact := func(tid int) int64 {
 		if bytes := sumFields(tid, "smaps_rollup", "Pss_Anon", "SwapPss"); bytes > 0 {
 			return bytes + sumFields(tid, "status", "VmPTE")
 		}
-		return quick(tid) // a process that cannot be inspected gets no discount
+		return quick(tid) // the process cannot be inspected, so use the higher figure
 	}
 	return g.memory(quick) > limit && g.memory(exact) > limit
 }
@@ -132,11 +132,11 @@ func measure(dir string) usage {
 	return u
 }
 
-// unlock makes every folder under dir open to its owner, at any depth.
+// unlock makes every folder under dir accessible to its owner, at any depth.
 func unlock(dir string) { new(usage).walk(unix.AT_FDCWD, dir, math.MaxInt) }
 
-// walk adds up a tree that the job may be changing. It goes by descriptor, so no symlink can lead it outside, and it
-// opens up any folder that was made unreadable.
+// walk adds up a tree that the job may be changing. It uses descriptors, so no symlink can lead it outside, and it
+// restores the owner's access to any folder that was made unreadable.
 func (u *usage) walk(parent int, name string, depth int) {
 	if depth == 0 {
 		u.files += math.MaxInt32

@@ -14,6 +14,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
 )
@@ -44,7 +45,7 @@ func TestOtherProcessesAreOutOfReach(t *testing.T) {
 	eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
 		got := r.ok(t, python(`
 import resource
-for pid in int(args[0]), os.getppid():  # the runner and the warden
+for pid in int(args[0]), os.getppid():  # the runner and the monitor
     refused(os.kill, pid, 0); refused(resource.prlimit, pid, resource.RLIMIT_CORE, (0, 0))
     refused(os.sched_setaffinity, pid, {0}); refused(os.setpriority, os.PRIO_PROCESS, pid, 1); refused(os.pidfd_open, pid)
     for name in "environ", "cmdline", "mem", "maps", "status": refused(open, f"/proc/{pid}/{name}")
@@ -104,7 +105,7 @@ func TestLimits(t *testing.T) {
 		if len(got[0].Output) != 600 || len(got[1].Output) != 400 || got[1].ExitCode != 0 {
 			t.Errorf("kept %d and %d bytes, with exit code %d", len(got[0].Output), len(got[1].Output), got[1].ExitCode)
 		}
-		eventually(t, "the scratch folders are removed", func() bool {
+		testkit.Eventually(t, "the scratch folders are removed", func() bool {
 			left, err := os.ReadDir(r.jobs)
 			return err == nil && len(left) == 0
 		})
@@ -129,47 +130,47 @@ func TestDaemonIsKilled(t *testing.T) {
 	})
 }
 
-// linger starts a job that waits, and returns its work folder, its warden and its daemon's /proc entry.
-func linger(ctx context.Context, t *testing.T, r *rig) (work string, warden int, daemon string) {
+// startLongJob starts a job that waits, and returns its work folder, its monitor and its daemon's /proc entry.
+func startLongJob(ctx context.Context, t *testing.T, r *rig) (work string, monitor int, daemon string) {
 	go r.Run(ctx, runner.Job{Steps: []sandbox.Step{sh(`setsid sleep 25 & echo $PPID $! > p; mv p pids; sleep 25`)}}) //nolint:errcheck // it is cut short
 	var found []string
-	eventually(t, "the job starts", func() bool {
+	testkit.Eventually(t, "the job starts", func() bool {
 		found, _ = filepath.Glob(r.jobs + "/*/work/pids")
 		return len(found) == 1
 	})
 	text, err := os.ReadFile(found[0])
 	must(t, err)
-	_, err = fmt.Sscan(string(text), &warden, &daemon)
+	_, err = fmt.Sscan(string(text), &monitor, &daemon)
 	must(t, err)
-	return filepath.Dir(found[0]), warden, "/proc/" + daemon + "/cwd" // a zombie has none
+	return filepath.Dir(found[0]), monitor, "/proc/" + daemon + "/cwd" // a zombie has none
 }
 
 func TestNothingSurvives(t *testing.T) {
-	for name, end := range map[string]func(r *rig, hangUp func(), warden int){
-		"a client that hangs up": func(_ *rig, hangUp func(), _ int) { hangUp() },
-		"a killed runner":        func(r *rig, _ func(), _ int) { must(r.t, r.process.Kill()) },
-		"a killed warden":        func(r *rig, _ func(), warden int) { must(r.t, syscall.Kill(warden, syscall.SIGKILL)) },
+	for name, end := range map[string]func(r *rig, disconnect func(), monitor int){
+		"a client that disconnects": func(_ *rig, disconnect func(), _ int) { disconnect() },
+		"a killed runner":           func(r *rig, _ func(), _ int) { must(r.t, r.process.Kill()) },
+		"a killed monitor":          func(r *rig, _ func(), monitor int) { must(r.t, syscall.Kill(monitor, syscall.SIGKILL)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
-				ctx, hangUp := context.WithCancel(t.Context())
-				defer hangUp()
-				work, warden, daemon := linger(ctx, t, r)
+				ctx, disconnect := context.WithCancel(t.Context())
+				defer disconnect()
+				work, monitor, daemon := startLongJob(ctx, t, r)
 				if !exists(daemon) {
 					t.Fatal("the daemon is not running")
 				}
-				end(r, hangUp, warden)
-				eventually(t, "the job ends", func() bool {
-					return !exists(daemon) && !exists(work) && !exists(fmt.Sprintf("/proc/%d/cwd", warden))
+				end(r, disconnect, monitor)
+				testkit.Eventually(t, "the job ends", func() bool {
+					return !exists(daemon) && !exists(work) && !exists(fmt.Sprintf("/proc/%d/cwd", monitor))
 				})
 			})
 		})
 	}
 }
 
-func TestJobsAreKeptApart(t *testing.T) {
+func TestJobsAreIsolatedFromEachOther(t *testing.T) {
 	eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
-		work, _, daemon := linger(t.Context(), t, r)
+		work, _, daemon := startLongJob(t.Context(), t, r)
 		got := r.ok(t, python(`
 refused(open, args[0] + "/pids"); refused(os.chmod, args[0], 0o777); refused(os.kill, int(args[1]), 0)
 print(os.getuid(), end="")`, work, filepath.Base(filepath.Dir(daemon))))
@@ -182,18 +183,32 @@ print(os.getuid(), end="")`, work, filepath.Base(filepath.Dir(daemon))))
 }
 
 func TestNodeInAPrivateHome(t *testing.T) {
-	system, err := exec.Command("node", "-p", "process.execPath").Output()
-	if err != nil {
-		t.Skip("needs node:", err)
-	}
 	home := t.TempDir()
 	must(t, os.Chmod(home, 0o700))
 	must(t, os.Mkdir(home+"/bin", 0o755))
-	must(t, os.WriteFile(home+"/diary", []byte(secret), 0o644))
-	must(t, exec.Command("cp", strings.TrimSpace(string(system)), home+"/bin/node").Run())
+	private := testkit.WriteFile(t, home, "private", secret)
+	original := copyNode(t, home+"/bin/node")
 	must(t, os.Symlink("/usr/bin/python3", home+"/bin/python3"))
 	r := start(t, os.Geteuid(), sandbox.Limits{}, "PATH="+home+"/bin")
 	r.ok(t, node(`const assert = require("assert")
 		assert.notEqual(process.execPath, process.argv[1]); assert.throws(() => require("fs").readFileSync(process.argv[2]))`,
-		strings.TrimSpace(string(system)), home+"/diary"))
+		original, private))
+}
+
+// copyNode copies the first node on PATH that still runs as a copy, and returns the original's path.
+// Some builds, such as conda's, do not: they load libraries from a folder next to the binary.
+func copyNode(t *testing.T, to string) string {
+	for _, dir := range filepath.SplitList(os.Getenv("PATH")) {
+		out, err := exec.Command(filepath.Join(dir, "node"), "-p", "process.execPath").Output()
+		if err != nil {
+			continue
+		}
+		original := strings.TrimSpace(string(out))
+		must(t, exec.Command("cp", original, to).Run())
+		if exec.Command(to, "-e", "").Run() == nil {
+			return original
+		}
+	}
+	testkit.SkipOutsideCI(t, "this test needs a node on PATH that runs when its binary is copied, as Debian's does")
+	return ""
 }

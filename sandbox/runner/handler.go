@@ -26,15 +26,15 @@ const (
 
 // Options configure a runner.
 type Options struct {
-	Dir    string // scratch folders go here; see [sandbox.NewHost]
+	Dir    string // scratch folders go here; see [sandbox.Probe]
 	Limits sandbox.Limits
 	Log    *slog.Logger
 }
 
 type service struct {
-	host func() (*sandbox.Host, error)
-	free chan int // the slots not in use
-	log  *slog.Logger
+	machine func() (*sandbox.Machine, error)
+	free    chan int // the slots not in use
+	log     *slog.Logger
 }
 
 // Serve serves [NewHandler] on l until serving ends, and lets running jobs finish until draining ends.
@@ -51,12 +51,12 @@ func Serve(serving, draining context.Context, l net.Listener, o Options) error {
 	}))
 }
 
-// NewHandler returns the runner's service, to be served on a Unix socket that only the signer can reach.
-// It runs four jobs at once; others wait. A client that hangs up ends its job.
+// NewHandler returns the runner's service, to be served on a Unix socket that only its client can reach.
+// It runs four jobs at once; others wait. A client that disconnects ends its job.
 // A handler returns only once its job's processes and files are gone.
 func NewHandler(o Options) http.Handler {
 	s := &service{free: make(chan int, slots), log: cmp.Or(o.Log, slog.New(slog.DiscardHandler))}
-	s.host = sync.OnceValues(func() (*sandbox.Host, error) { return sandbox.NewHost(o.Dir, o.Limits, s.log) })
+	s.machine = sync.OnceValues(func() (*sandbox.Machine, error) { return sandbox.Probe(o.Dir, o.Limits, s.log) })
 	for slot := range slots {
 		s.free <- slot
 	}
@@ -67,12 +67,12 @@ func NewHandler(o Options) http.Handler {
 }
 
 func (s *service) serveInfo(w http.ResponseWriter, _ *http.Request) {
-	host, err := s.host()
+	machine, err := s.machine()
 	if err != nil {
 		respond(w, Info{Unavailable: err.Error()})
 		return
 	}
-	respond(w, Info{Sandbox: host.Kind, Node: host.Node, Python: host.Python})
+	respond(w, Info{Sandbox: machine.Kind, Node: machine.Node, Python: machine.Python})
 }
 
 func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
@@ -82,10 +82,10 @@ func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	var report Report
-	box, slot, err := s.acquire(r.Context())
+	sb, slot, err := s.acquire(r.Context())
 	if err == nil {
-		defer s.release(box, slot) // after the answer, which need not wait for the files to be deleted
-		report, err = run(r, box, job, parts)
+		defer s.release(sb, slot) // after the response, which need not wait for the files to be deleted
+		report, err = run(r, sb, job, parts)
 	}
 	if err != nil {
 		if r.Context().Err() == nil {
@@ -98,7 +98,8 @@ func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
 }
 
 func receive(r *http.Request) (job Job, parts *multipart.Reader, err error) {
-	if parts, err = r.MultipartReader(); err != nil {
+	parts, err = r.MultipartReader()
+	if err != nil {
 		return job, nil, err
 	}
 	part, err := parts.NextPart()
@@ -111,8 +112,8 @@ func receive(r *http.Request) (job Job, parts *multipart.Reader, err error) {
 	return job, parts, job.check()
 }
 
-func (s *service) acquire(ctx context.Context) (box *sandbox.Box, slot int, _ error) {
-	host, err := s.host()
+func (s *service) acquire(ctx context.Context) (sb *sandbox.Sandbox, slot int, _ error) {
+	machine, err := s.machine()
 	if err != nil {
 		return nil, 0, err
 	}
@@ -121,37 +122,38 @@ func (s *service) acquire(ctx context.Context) (box *sandbox.Box, slot int, _ er
 	case <-ctx.Done():
 		return nil, 0, context.Cause(ctx)
 	}
-	if box, err = host.NewBox(slot); err != nil {
+	sb, err = machine.NewSandbox(slot)
+	if err != nil {
 		s.free <- slot
 	}
-	return box, slot, err
+	return sb, slot, err
 }
 
-func run(r *http.Request, box *sandbox.Box, job Job, parts *multipart.Reader) (Report, error) {
-	placeErr := job.place(box.Dir, parts)
-	// The server notices a client hanging up only once the body has been read.
+func run(r *http.Request, sb *sandbox.Sandbox, job Job, parts *multipart.Reader) (Report, error) {
+	inputErr := job.writeInputs(sb.Dir, parts)
+	// The server notices a client disconnecting only once the body has been read.
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
 		return Report{}, fmt.Errorf("receive the inputs: %w", err)
 	}
-	if isMachineFault(placeErr) {
-		return Report{}, placeErr
-	} else if placeErr != nil {
-		return Report{ExtractError: describe(placeErr, box.Dir)}, nil
+	if isMachineFault(inputErr) {
+		return Report{}, inputErr
+	} else if inputErr != nil {
+		return Report{ExtractError: describe(inputErr, sb.Dir)}, nil
 	}
-	steps, err := box.Run(r.Context(), job.Steps)
+	steps, err := sb.Run(r.Context(), job.Steps)
 	return Report{Steps: steps}, err
 }
 
-func (s *service) release(box *sandbox.Box, slot int) {
-	if err := box.Close(); err != nil {
-		s.log.Error("a scratch folder could not be removed", "folder", box.Dir, "error", err)
+func (s *service) release(sb *sandbox.Sandbox, slot int) {
+	if err := sb.Close(); err != nil {
+		s.log.Error("a scratch folder could not be removed", "folder", sb.Dir, "error", err)
 	}
 	s.free <- slot
 }
 
-// respond sends the whole answer now, so that the client does not wait for the handler to return.
-func respond[T any](w http.ResponseWriter, answer T) {
-	body, _ := json.Marshal(answer) // a failure reaches the client as an answer that it cannot read
+// respond sends the whole response now, so that the client does not wait for the handler to return.
+func respond[T any](w http.ResponseWriter, value T) {
+	body, _ := json.Marshal(value) // a failure reaches the client as a response that it cannot read
 	w.Header().Set("Content-Type", "application/json")
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	_, _ = w.Write(body) // fails only if the client has gone

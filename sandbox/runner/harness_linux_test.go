@@ -14,8 +14,8 @@ import (
 	"strings"
 	"syscall"
 	"testing"
-	"time"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
 )
@@ -24,9 +24,9 @@ import (
 // so it is harmless even if the sandbox fails.
 
 const (
-	servingName = "test-runner"
-	plainUID    = 60950
-	secret      = "the-signers-secret"
+	servingName     = "test-runner"
+	unprivilegedUID = 60950
+	secret          = "the-clients-secret"
 )
 
 func TestMain(m *testing.M) {
@@ -54,7 +54,7 @@ func serve() error {
 	return http.Serve(listener, runner.NewHandler(runner.Options{Dir: o.Dir, Limits: o.Limits}))
 }
 
-// rig is a runner in a process of its own, and a folder of its user's that stands for the signer's.
+// A rig is a runner in a process of its own, and a folder outside the sandbox that the runner's user owns.
 type rig struct {
 	*runner.Client
 	t             testing.TB
@@ -64,18 +64,21 @@ type rig struct {
 	info          runner.Info
 }
 
-// eachUser runs a test against a runner of the test's own user and, under root, against a plain user's too.
-func eachUser(t *testing.T, limits sandbox.Limits, test func(*testing.T, *rig)) {
-	t.Run("own user", func(t *testing.T) { test(t, start(t, os.Geteuid(), limits)) })
+// eachUID runs a test with the current user's id and, under root, with an unprivileged user's too.
+func eachUID(t *testing.T, test func(t *testing.T, uid int)) {
+	t.Run("own user", func(t *testing.T) { test(t, os.Geteuid()) })
 	if os.Geteuid() == 0 {
-		t.Run("plain user", func(t *testing.T) { test(t, start(t, plainUID, limits)) })
+		t.Run("unprivileged user", func(t *testing.T) { test(t, unprivilegedUID) })
 	}
 }
 
+// eachUser is [eachUID] with a runner started as that user.
+func eachUser(t *testing.T, limits sandbox.Limits, test func(*testing.T, *rig)) {
+	eachUID(t, func(t *testing.T, uid int) { test(t, start(t, uid, limits)) })
+}
+
 func start(t testing.TB, uid int, limits sandbox.Limits, env ...string) *rig {
-	dir, err := os.MkdirTemp("", "rig") // not t.TempDir, which other users cannot enter
-	must(t, err)
-	t.Cleanup(func() { os.RemoveAll(dir) })
+	dir := testkit.ShortTempDir(t) // not t.TempDir, whose parent other users cannot enter
 	r := &rig{Client: runner.NewClient(dir + "/socket"), t: t, uid: uid, jobs: dir + "/jobs", outside: dir + "/outside"}
 	must(t, os.Chmod(dir, 0o755))
 	for _, name := range []string{r.jobs, r.outside} {
@@ -114,16 +117,16 @@ func start(t testing.TB, uid int, limits sandbox.Limits, env ...string) *rig {
 	must(t, err)
 	switch {
 	case strings.Contains(r.info.Unavailable, "this kernel"):
-		t.Skip(r.info.Unavailable)
+		testkit.SkipOutsideCI(t, "%s", r.info.Unavailable)
 	case r.info.Unavailable != "":
 		t.Fatal(r.info.Unavailable)
 	case r.info.Node == "" || r.info.Python == "":
-		t.Skipf("needs a node and a python3 that uid %d can run", uid)
+		testkit.SkipOutsideCI(t, "this test needs a node and a python3 that uid %d can run", uid)
 	}
 	return r
 }
 
-// file makes a file outside the sandbox that only the sandbox keeps from a job.
+// file makes a file outside the sandbox, with permissions that would let a job read and write it.
 func (r *rig) file(name, content string) string {
 	name = filepath.Join(r.outside, name)
 	must(r.t, os.MkdirAll(filepath.Dir(name), 0o755))
@@ -176,15 +179,6 @@ func must(t testing.TB, err error) {
 	t.Helper()
 	if err != nil {
 		t.Fatal(err)
-	}
-}
-
-func eventually(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(15 * time.Second); !done(); time.Sleep(10 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("never happened:", what)
-		}
 	}
 }
 

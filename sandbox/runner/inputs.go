@@ -16,7 +16,7 @@ import (
 	"mcpgate/internal/archive"
 )
 
-// What all of a job's inputs may come to, unpacked.
+// The limits on all of a job's inputs together, after unpacking.
 const (
 	maxInputBytes = 768 << 20
 	maxInputFiles = 80_000
@@ -34,9 +34,9 @@ func (j Job) check() error {
 	return nil
 }
 
-// place puts the job's files and links in the scratch folder. Their names may come from a package, so everything
-// goes through a root at work, from which not even the decoy home can be reached.
-func (j Job) place(scratch string, parts *multipart.Reader) error {
+// writeInputs puts the job's files and links in the scratch folder. Their names are untrusted, so every operation
+// goes through an os.Root at the work folder, which keeps even the job's home folder out of reach.
+func (j Job) writeInputs(scratch string, parts *multipart.Reader) error {
 	work, err := os.OpenRoot(filepath.Join(scratch, "work"))
 	if err != nil {
 		return err
@@ -46,7 +46,7 @@ func (j Job) place(scratch string, parts *multipart.Reader) error {
 	for _, in := range j.Inputs {
 		content, err := parts.NextPart()
 		if err == nil {
-			err = in.place(work, content, budget)
+			err = in.write(work, content, budget)
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", in.Path, err)
@@ -60,7 +60,7 @@ func (j Job) place(scratch string, parts *multipart.Reader) error {
 	return nil
 }
 
-func (in Input) place(work *os.Root, content io.Reader, budget *archive.Budget) error {
+func (in Input) write(work *os.Root, content io.Reader, budget *archive.Budget) error {
 	name, err := inWork(in.Path)
 	if err != nil {
 		return err
@@ -114,11 +114,12 @@ func inWork(name string) (string, error) {
 	return path.Clean(rest), nil
 }
 
-// isMachineFault tells a failure of the runner from one that is the inputs' fault and may be signed as such.
+// isMachineFault reports whether err is the runner's failure, which must not be blamed on the inputs.
 func isMachineFault(err error) bool {
 	return errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EIO) || errors.Is(err, syscall.EMFILE)
 }
 
+// describe leaves out the scratch folder's path, which differs from job to job.
 func describe(err error, scratch string) string {
 	return strings.ToValidUTF8(strings.ReplaceAll(err.Error(), scratch, "."), "?")
 }

@@ -2,6 +2,7 @@ package runner_test
 
 import (
 	"net"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -9,7 +10,9 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+	"golang.org/x/sys/unix"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/sandbox"
 )
 
@@ -28,7 +31,7 @@ func expect(t *testing.T, got, want seen) {
 	}
 }
 
-func TestOrdinaryWorkIsQuiet(t *testing.T) {
+func TestOrdinaryWorkReportsNothing(t *testing.T) {
 	steps := map[string]sandbox.Step{
 		"shell tools": sh(`set -e; mkdir -p a/b "$HOME/.cache/x"; echo hi > a/f; chmod +x a/f; touch -d 2020-01-01 a/f; ln a/f "$TMPDIR/f"
 			cp -p a/f a/b; mv a/b c; tar cf t.tar c; tar xf t.tar; ls -l c > /dev/null; echo a | cat | awk 1 > /dev/stderr
@@ -83,7 +86,7 @@ func TestObservations(t *testing.T) {
 			{"git hook", sh(`mkdir -p .git/hooks; echo x > .git/hooks/pre-commit`), seen{StartupWrites: list{"./work/.git/hooks/pre-commit"}}},
 			{"real start-up file", sh(`! echo x >> "$1"`, realRC), seen{StartupWrites: list{realRC}}},
 			{"other writes", sh(`echo x > ~/note; ! echo x > "$1"`, plain), seen{Writes: list{plain, "~/note"}}},
-			{"hostile name", python(`open(os.fsencode(home) + b"/a\n\x1b\xff", "w")`), seen{Writes: list{"~/a???"}}},
+			{"hostile name", python(`open(os.fsencode(home) + b"/a\n\x1b\xff", "w")`), seen{Writes: list{`~/a\u000a\u001b` + "\ufffd"}}},
 			{"programs", sh(`cp /bin/true node; ./node; no-such-tool; env absent-too; env true`), seen{
 				Programs: list{"./work/node", "cp", "env", "sh", "true"}, Missing: list{"absent-too", "no-such-tool"},
 			}},
@@ -174,18 +177,33 @@ refused(socket.socket(socket.AF_UNIX).bind, "own")`, addresses...))
 		if _, err := tcp.Accept(); err == nil {
 			t.Error("a connection arrived")
 		}
-		expectSilence(t, udp)
-		expectSilence(t, local)
+		expectNoPacket(t, udp)
+		expectNoPacket(t, local)
+	})
+}
+
+func TestQueryToAnyPortIsSeen(t *testing.T) {
+	eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
+		server, err := net.ListenPacket("udp", "127.0.0.1:0")
+		must(t, err)
+		defer server.Close()
+		got := r.ok(t, python(`
+query = bytes.fromhex("0001 0100 0001 0000 0000 0000") + b"\4Name\4test\0" + bytes.fromhex("0001 0001")
+refused(socket.socket(type=socket.SOCK_DGRAM).sendto, query, ("127.0.0.1", int(args[0].split(":")[1])))`, server.LocalAddr().String()))
+		expect(t, got.Observed, seen{DNS: list{"name.test"}, Network: list{server.LocalAddr().String()}})
+		expectNoPacket(t, server)
 	})
 }
 
 func TestHostNamesAreSeen(t *testing.T) {
-	resolver, err := net.ListenPacket("udp", "127.0.0.1:53")
-	if err != nil {
-		t.Skip("the test must own the resolver's address:", err)
-	}
-	defer resolver.Close()
-	eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
+	eachUID(t, func(t *testing.T, uid int) {
+		// libc can send queries only to port 53, so the test needs a loopback interface that is all its own.
+		enterNewNetwork(t)
+		resolver, err := net.ListenPacket("udp", "127.0.0.1:53")
+		must(t, err)
+		defer resolver.Close()
+		r := start(t, uid, sandbox.Limits{})
+
 		got := r.ok(t, node(`const dns = require("dns")
 			require("assert").match(require("fs").readFileSync("/etc/resolv.conf", "utf8"), /^nameserver 127.0.0.1\n/)
 			dns.lookup("libc.test", e => console.log(e.code)); dns.resolveTxt("c-ares.test", e => console.log(e.code))`))
@@ -193,11 +211,27 @@ func TestHostNamesAreSeen(t *testing.T) {
 		if strings.Count(got.Output, "\n") != 2 {
 			t.Errorf("both lookups should fail: %q", got.Output)
 		}
-		expectSilence(t, resolver)
+		expectNoPacket(t, resolver)
 	})
 }
 
-func expectSilence(t *testing.T, c net.PacketConn) {
+// enterNewNetwork moves the calling goroutine to a new network namespace that has only a loopback interface.
+// The sockets and processes that it creates afterwards are in that namespace too.
+func enterNewNetwork(t *testing.T) {
+	runtime.LockOSThread() // never unlocked, so the thread and its namespace end with the test's goroutine
+	if err := unix.Unshare(unix.CLONE_NEWNET); err != nil {
+		testkit.SkipOutsideCI(t, "this test needs CAP_SYS_ADMIN, to create a network namespace: %v", err)
+	}
+	fd, err := unix.Socket(unix.AF_INET, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	must(t, err)
+	defer unix.Close(fd)
+	loopback, err := unix.NewIfreq("lo")
+	must(t, err)
+	loopback.SetUint16(unix.IFF_UP)
+	must(t, unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, loopback))
+}
+
+func expectNoPacket(t *testing.T, c net.PacketConn) {
 	t.Helper()
 	must(t, c.SetDeadline(time.Now().Add(20*time.Millisecond)))
 	if _, _, err := c.ReadFrom(make([]byte, 1)); err == nil {

@@ -1,5 +1,7 @@
-// Package runner is the half of the notary that runs code. It holds no key: the signer sends it a job's files over a
-// Unix socket, and gets back what the sandbox saw.
+// Package runner serves the sandbox over a Unix socket, so that untrusted code runs under a process that holds none
+// of the client's secrets. A [Client] sends a job's files and steps, and gets back what the sandbox observed.
+//
+// [Serve] is the server, and [StartProcess] runs it as a child process.
 package runner
 
 import (
@@ -21,7 +23,7 @@ import (
 type Input struct {
 	Path    string // relative to the scratch folder: work, or something under it
 	Archive bool   // an npm tarball to unpack at Path, rather than a file to put there
-	File    string `json:"-"` // the signer's local file; its bytes are streamed and its name is not sent
+	File    string `json:"-"` // the client's local file; its bytes are streamed and its name is not sent
 }
 
 // Job is some files and the steps to run on them. All steps run, in order, even after one fails.
@@ -41,15 +43,15 @@ type Report struct {
 
 // Info says what a runner can do.
 type Info struct {
-	Unavailable  string // why nothing can run here; empty if a probe really ran
+	Unavailable  string // why nothing can run here; empty if the probe succeeded
 	Sandbox      string // such as "landlock-abi6+seccomp"
 	Node, Python string // versions such as "20.20.2", empty if absent
 }
 
-// maxAnswer is far above any honest report. It keeps a subverted runner from filling the signer's memory.
-const maxAnswer = 16 << 20
+// maxResponseBytes is far above any real report. It keeps a compromised runner from filling the client's memory.
+const maxResponseBytes = 16 << 20
 
-// Client talks to a runner. An error from it means that nothing is known of the job, not that the job did wrong.
+// Client talks to a runner. An error from it means that the job's outcome is unknown, not that the job misbehaved.
 type Client struct {
 	http *http.Client
 }
@@ -57,7 +59,7 @@ type Client struct {
 // NewClient returns a client of the runner that listens on a Unix socket.
 func NewClient(socket string) *Client {
 	return &Client{http: &http.Client{Transport: &http.Transport{
-		DisableKeepAlives: true, // so that a restarted runner is never met on a stale connection
+		DisableKeepAlives: true, // a pooled connection would be stale after the runner restarts
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
 			return new(net.Dialer).DialContext(ctx, "unix", socket)
 		},
@@ -118,18 +120,18 @@ func sendFile(parts *multipart.Writer, name string) error {
 	return err
 }
 
-func call[T any](c *Client, req *http.Request) (answer T, err error) {
+func call[T any](c *Client, req *http.Request) (result T, err error) {
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return answer, fmt.Errorf("reach the runner: %w", err)
+		return result, fmt.Errorf("reach the runner: %w", err)
 	}
 	defer resp.Body.Close()
 	if resp.StatusCode != http.StatusOK {
 		reason, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
-		return answer, fmt.Errorf("the runner answered %s: %s", resp.Status, strings.TrimSpace(string(reason)))
+		return result, fmt.Errorf("the runner answered %s: %s", resp.Status, strings.TrimSpace(string(reason)))
 	}
-	if err := json.UnmarshalRead(io.LimitReader(resp.Body, maxAnswer), &answer); err != nil {
-		return answer, fmt.Errorf("read the runner's answer: %w", err)
+	if err := json.UnmarshalRead(io.LimitReader(resp.Body, maxResponseBytes), &result); err != nil {
+		return result, fmt.Errorf("read the runner's response: %w", err)
 	}
-	return answer, nil
+	return result, nil
 }

@@ -13,6 +13,7 @@ import (
 	"sync"
 	"testing"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
 )
@@ -98,12 +99,12 @@ func TestFourJobsAtOnce(t *testing.T) {
 	}
 	for left := 6; left > 0; left-- {
 		var running []string
-		eventually(t, "the slots fill", func() bool {
+		testkit.Eventually(t, "the slots fill", func() bool {
 			running, _ = filepath.Glob(r.jobs + "/*/work/here")
 			return len(running) >= min(left, 4)
 		})
-		if boxes, _ := os.ReadDir(r.jobs); len(boxes) > 4 {
-			t.Errorf("%d jobs at once", len(boxes))
+		if folders, _ := os.ReadDir(r.jobs); len(folders) > 4 {
+			t.Errorf("%d jobs at once", len(folders))
 		}
 		must(t, os.Remove(running[0]))
 	}
@@ -130,8 +131,8 @@ func BenchmarkNode(b *testing.B) {
 	}
 }
 
-// The runner's process ends when its handlers have, so what they leave would stay.
-func TestAHandlerOutlastsItsScratchFolder(t *testing.T) {
+// The runner's process exits once its handlers have returned, so nothing could remove the folder later.
+func TestHandlerRemovesItsScratchFolderBeforeReturning(t *testing.T) {
 	r := start(t, os.Geteuid(), sandbox.Limits{})
 	handler, left := runner.NewHandler(runner.Options{Dir: r.jobs}), make(chan []os.DirEntry, 1)
 	listener, err := net.Listen("unix", r.outside+"/socket")
