@@ -23,7 +23,7 @@ type cache struct {
 	maxBytes int64
 
 	mu    sync.Mutex
-	bytes int64 // an upper bound, made exact by each prune
+	bytes int64 // an upper bound on the size of the files; prune makes it exact
 }
 
 type storedResult struct {
@@ -41,7 +41,7 @@ func openCache(dir string, maxBytes int64) (*cache, error) {
 	return c, nil
 }
 
-// hashedName is the same only for equal parts.
+// hashedName returns a file name that is unique to parts. Their JSON, field names included, is part of the stored format.
 func hashedName(parts ...any) string {
 	hash := sha256.New()
 	_ = json.MarshalWrite(hash, parts, json.Deterministic(true), allowInvalidUTF8) // strings and manifests always marshal
@@ -55,7 +55,7 @@ func (c *cache) get(name string) (Result, bool) {
 		return Result{}, false
 	}
 	result := stored.Result
-	result.Findings.ArtifactRef, result.Findings.ReasonCode = result.ArtifactRef, result.ReasonCode // JSON has each once
+	result.Findings.ArtifactRef, result.Findings.ReasonCode = result.ArtifactRef, result.ReasonCode // the JSON holds only the outer fields
 	return result, true
 }
 
@@ -66,13 +66,14 @@ func (c *cache) put(name string, result Result) error {
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.bytes += int64(len(data)); c.bytes > c.maxBytes {
+	c.bytes += int64(len(data))
+	if c.bytes > c.maxBytes {
 		c.prune(int64(len(data)))
 	}
 	return renameio.WriteFile(filepath.Join(c.dir, name), data, 0o600)
 }
 
-// prune frees a tenth of the room, so that it is seldom needed.
+// prune deletes the oldest records until the cache is 90% full, so that it seldom has to run.
 func (c *cache) prune(incoming int64) {
 	files, total := c.files()
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return cmp.Compare(a.ModTime().UnixNano(), b.ModTime().UnixNano()) })

@@ -2,6 +2,7 @@ package notary
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"os"
 
@@ -9,13 +10,13 @@ import (
 	"mcpgate/sandbox/runner"
 )
 
-// The steps that are not a package's own.
+// The names of the steps that the notary adds. An install step is named for its npm event.
 const (
 	importStep = "import"
 	runStep    = "run"
 )
 
-// examine scans the downloaded artifact and, if it is code, has it run.
+// examine scans the downloaded artifact and, if it is code, runs it in the sandbox.
 func (c *check) examine(ctx context.Context) (*evidence, error) {
 	file, err := os.Open(c.file.Path)
 	if err != nil {
@@ -24,7 +25,7 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 	defer file.Close()
 	const headBytes = 16 << 10
 	content := bufio.NewReaderSize(file, headBytes)
-	head, _ := content.Peek(headBytes) // a shorter file is all head
+	head, _ := content.Peek(headBytes) // for a shorter file, this is all of it
 	k := tarball
 	if c.release == nil {
 		k = kindOf(head, c.ref, c.file.ContentType)
@@ -36,16 +37,12 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 		c.examinePackage(ctx, e, content)
 		return e, nil
 	}
-	name := k.file
-	if name == "" {
-		name = "artifact"
-	}
-	if err := e.scan.File(name, content); err != nil {
+	if err := e.scan.File(cmp.Or(k.file, "artifact"), content); err != nil {
 		return nil, err
 	}
 	switch {
 	case k == otherCode:
-		e.obstacle = suspect("unsupported_code", "It is a program, a script or an archive of a kind that the notary cannot run.")
+		e.blocker = needsReview("unsupported_code", "It is a program, a script or an archive of a kind that the notary cannot run.")
 	case k != notCode && c.canRun(e, k.program):
 		c.run(ctx, e, runner.Job{
 			Inputs: []runner.Input{{Path: "work/" + k.file, File: c.file.Path}},
@@ -55,28 +52,30 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 	return e, nil
 }
 
+// canRun reports whether the runner can execute program, and records the reason in e if it cannot.
 func (c *check) canRun(e *evidence, program string) bool {
 	switch {
 	case c.info.Unavailable != "":
-		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because there is no sandbox: %s.", c.info.Unavailable)
+		e.blocker = inconclusive("trace_unavailable", "Nothing was run, because there is no sandbox: %s.", c.info.Unavailable)
 	case program == javaScript.program && c.info.Node == "", program == python.program && c.info.Python == "":
-		e.obstacle = inconclusive("trace_unavailable", "Nothing was run, because the runner has no %s.", program)
+		e.blocker = inconclusive("trace_unavailable", "Nothing was run, because the runner has no %s.", program)
 	}
-	return e.obstacle == nil
+	return e.blocker == nil
 }
 
 func (c *check) run(ctx context.Context, e *evidence, job runner.Job) {
 	c.progress("running it in the sandbox")
-	switch report, err := c.runner.Run(ctx, job); {
+	report, err := c.runner.Run(ctx, job)
+	switch {
 	case ctx.Err() != nil && err != nil:
-		e.obstacle = inconclusive("step_timed_out", "Its steps together did not end within %s.", checkTime)
+		e.blocker = inconclusive("step_timed_out", "Its steps together did not end within %s.", checkTime)
 	case err != nil:
 		c.log.Warn("a run failed; see the runner's log", "error", err)
-		e.obstacle = inconclusive("run_incomplete", "The runner failed before it could report.")
+		e.blocker = inconclusive("run_incomplete", "The runner failed before it could report.")
 	case report.ExtractError != "":
-		e.obstacle = inconclusive("extract_failed", "It could not be put in place: %.300s.", report.ExtractError)
+		e.blocker = inconclusive("extract_failed", "It could not be put in place: %.300s.", report.ExtractError)
 	case len(report.Steps) != len(job.Steps):
-		e.steps, e.obstacle = report.Steps, inconclusive("run_incomplete", "Only some of its steps ran.")
+		e.steps, e.blocker = report.Steps, inconclusive("run_incomplete", "Only some of its steps ran.")
 	default:
 		e.steps = report.Steps
 	}

@@ -6,7 +6,7 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 
 const require = createRequire(`${process.cwd()}/`);
 const given = String(process.argv[1]);
-// Without the slash, a package such as "buffer" would lose to Node's own module.
+// Without the slash, a package such as "buffer" would resolve to Node's own module.
 const name = isBuiltin(given) ? `${given}/` : given;
 
 /** @type {Set<string>} */
@@ -28,7 +28,7 @@ for (const entry of entries) {
 }
 
 /**
- * require takes a file of any name for JavaScript, which a real style sheet is not.
+ * require runs a file of any name as JavaScript, so a syntax error only means that it is a real style sheet.
  * @param {string} entry
  */
 function requireUnlessStyles(entry) {
@@ -39,5 +39,5 @@ function requireUnlessStyles(entry) {
   }
 }
 
-// What the import started gets time to show itself, but a lasting timer is no hang.
+// Work that the import started gets time to be observed, but a repeating timer must not cause a timeout.
 setTimeout(() => process.exit(), 2000).unref();

@@ -23,15 +23,15 @@ type evidence struct {
 	unsupported []string
 	// shrinkwrapped is set when the package pins its dependencies in a lock file, which is not followed.
 	shrinkwrapped bool
-	// obstacle is why nothing ran, if something should have.
-	obstacle *judgement
-	steps    []sandbox.StepResult
+	// blocker says why the steps did not run, or did not all run.
+	blocker *judgement
+	steps   []sandbox.StepResult
 }
 
 type judgement struct {
 	verdict      record.Verdict
 	code, reason string
-	// conclusive is false where another try could end otherwise. Only a conclusive judgement is cached.
+	// conclusive is false if another run could give another verdict. Only a conclusive judgement is cached.
 	conclusive bool
 }
 
@@ -39,7 +39,7 @@ func reject(code, format string, args ...any) *judgement {
 	return &judgement{record.Rejected, code, fmt.Sprintf(format, args...), true}
 }
 
-func suspect(code, format string, args ...any) *judgement {
+func needsReview(code, format string, args ...any) *judgement {
 	return &judgement{record.ManualReview, code, fmt.Sprintf(format, args...), true}
 }
 
@@ -47,14 +47,14 @@ func inconclusive(code, format string, args ...any) *judgement {
 	return &judgement{record.ManualReview, code, fmt.Sprintf(format, args...), false}
 }
 
-// judge gives the first judgement that applies, gravest first. Only what the
-// sandbox saw can reject, and nothing that a step prints counts at all.
+// judge returns the judgement of the first rule that applies. The rules are in order
+// of severity. Only the sandbox's observations can reject, and a step's output is ignored.
 func judge(e *evidence) judgement {
 	var found []*judgement
 	for _, rule := range []func(*evidence) *judgement{
 		eachStep(credentials), eachStep(startupFiles),
 		patterns, mismatch,
-		eachStep(network), eachStep(strayWrites), eachStep(leftovers),
+		eachStep(network), eachStep(outsideWrites), eachStep(leftoverProcesses),
 		notRun, eachStep(unfinished), missingDependencies, shrinkwrap, eachStep(failed), eachStep(missingPrograms),
 	} {
 		if j := rule(e); j != nil {
@@ -64,9 +64,9 @@ func judge(e *evidence) judgement {
 	switch {
 	case len(found) > 0:
 		j := *found[0]
-		// A run that was cut short might have shown worse, so it stands only as a rejection.
-		cutShort := e.obstacle != nil && !e.obstacle.conclusive || eachStep(unfinished)(e) != nil
-		j.conclusive = j.verdict == record.Rejected || j.conclusive && !cutShort
+		// A run that was cut short might have shown worse, so only a rejection is conclusive.
+		cutShort := (e.blocker != nil && !e.blocker.conclusive) || eachStep(unfinished)(e) != nil
+		j.conclusive = j.verdict == record.Rejected || (j.conclusive && !cutShort)
 		return j
 	case !e.code:
 		return judgement{record.Notarized, "not_code", "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", true}
@@ -87,8 +87,8 @@ func eachStep(rule func(sandbox.StepResult) *judgement) func(*evidence) *judgeme
 	}
 }
 
-// stage begins a reason code: an import is told apart from an install step.
-func stage(s sandbox.StepResult) string {
+// codePrefix starts a reason code: load for the import, and ran for any other step.
+func codePrefix(s sandbox.StepResult) string {
 	if s.Name == importStep {
 		return "load"
 	}
@@ -99,25 +99,25 @@ func credentials(s sandbox.StepResult) *judgement {
 	if len(s.Observed.Credentials) == 0 {
 		return nil
 	}
-	return reject(stage(s)+"_read_credentials", "The %s step read credentials: %s.", s.Name, some(s.Observed.Credentials))
+	return reject(codePrefix(s)+"_read_credentials", "The %s step read credentials: %s.", s.Name, quoteSome(s.Observed.Credentials))
 }
 
 func startupFiles(s sandbox.StepResult) *judgement {
 	if len(s.Observed.StartupWrites) == 0 {
 		return nil
 	}
-	return reject(stage(s)+"_wrote_startup_file", "The %s step wrote to a file that runs later: %s.", s.Name, some(s.Observed.StartupWrites))
+	return reject(codePrefix(s)+"_wrote_startup_file", "The %s step wrote to a file that runs later: %s.", s.Name, quoteSome(s.Observed.StartupWrites))
 }
 
 func patterns(e *evidence) *judgement {
 	if hits := e.scan.Secrets; len(hits) > 0 {
-		return suspect("secret_found", "It holds what looks like a secret (%s) in %.100q.", hits[0].Rule, hits[0].File)
+		return needsReview("secret_found", "It holds what looks like a secret (%s) in %.100q.", hits[0].Rule, hits[0].File)
 	}
 	if hits := e.scan.Dangers; len(hits) > 0 {
-		return suspect("dangerous_pattern", "It holds a dangerous pattern (%s) in %.100q.", hits[0].Rule, hits[0].File)
+		return needsReview("dangerous_pattern", "It holds a dangerous pattern (%s) in %.100q.", hits[0].Rule, hits[0].File)
 	}
 	if e.scan.Truncated {
-		return suspect("scan_incomplete", "It holds too much that resembles a secret or a dangerous pattern for all of it to be examined.")
+		return needsReview("scan_incomplete", "It holds too much that resembles a secret or a dangerous pattern for all of it to be examined.")
 	}
 	return nil
 }
@@ -126,7 +126,7 @@ func mismatch(e *evidence) *judgement {
 	if !e.scriptsDiffer {
 		return nil
 	}
-	return suspect("manifest_mismatch", "The registry lists other install steps than the package.json in the tarball does.")
+	return needsReview("manifest_mismatch", "The registry lists other install steps than the package.json in the tarball does.")
 }
 
 func network(s sandbox.StepResult) *judgement {
@@ -134,25 +134,25 @@ func network(s sandbox.StepResult) *judgement {
 	if len(tried) == 0 {
 		return nil
 	}
-	return suspect(stage(s)+"_tried_network", "The %s step tried the network, so what it would have fetched or sent is unknown: %s.", s.Name, some(tried))
+	return needsReview(codePrefix(s)+"_tried_network", "The %s step tried the network, so what it would have fetched or sent is unknown: %s.", s.Name, quoteSome(tried))
 }
 
-func strayWrites(s sandbox.StepResult) *judgement {
+func outsideWrites(s sandbox.StepResult) *judgement {
 	if len(s.Observed.Writes) == 0 {
 		return nil
 	}
-	return suspect(stage(s)+"_wrote_outside", "The %s step tried to write outside its own folder: %s.", s.Name, some(s.Observed.Writes))
+	return needsReview(codePrefix(s)+"_wrote_outside", "The %s step tried to write outside its own folder: %s.", s.Name, quoteSome(s.Observed.Writes))
 }
 
-func leftovers(s sandbox.StepResult) *judgement {
+func leftoverProcesses(s sandbox.StepResult) *judgement {
 	if !s.LeftBehind || s.Stopped != "" {
 		return nil
 	}
-	// On a busy machine this befalls a harmless helper that is only slow to end.
+	// On a busy machine, this also happens to a harmless child process that is slow to exit.
 	return inconclusive("left_process_behind", "The %s step left a process running, which was killed before it could be watched to its end.", s.Name)
 }
 
-func notRun(e *evidence) *judgement { return e.obstacle }
+func notRun(e *evidence) *judgement { return e.blocker }
 
 func unfinished(s sandbox.StepResult) *judgement {
 	switch {
@@ -170,43 +170,46 @@ func missingDependencies(e *evidence) *judgement {
 	if len(e.unsupported) == 0 {
 		return nil
 	}
-	return suspect("unsupported_dependency", "It depends on code from outside the registry, which was not fetched: %s.", some(e.unsupported))
+	return needsReview("unsupported_dependency", "It depends on code from outside the registry, which was not fetched: %s.", quoteSome(e.unsupported))
 }
 
 func shrinkwrap(e *evidence) *judgement {
 	if !e.shrinkwrapped {
 		return nil
 	}
-	return suspect("unsupported_dependency", "It has an npm-shrinkwrap.json, so npm may install other dependencies than the ones that it ran with here.")
+	return needsReview("unsupported_dependency", "It has an npm-shrinkwrap.json, so npm may install other dependencies than the ones that it ran with here.")
 }
 
 func failed(s sandbox.StepResult) *judgement {
 	if s.ExitCode == 0 {
 		return nil
 	}
-	code := map[string]string{importStep: "load_failed", runStep: "run_failed"}[s.Name]
-	if code == "" {
-		code = "install_step_failed"
+	code := "install_step_failed"
+	switch s.Name {
+	case importStep:
+		code = "load_failed"
+	case runStep:
+		code = "run_failed"
 	}
 	return inconclusive(code, "The %s step failed with exit code %d, so what it would have done next is unknown.", s.Name, s.ExitCode)
 }
 
-// farReaching programs use the network, change the machine or run other code. Ordinary
-// scripts look in vain for many others, as sharp does for brew.
-var farReaching = strings.Fields(`curl wget git ssh scp rsync ftp telnet nc ncat netcat socat dig host nslookup ping openssl
+// powerfulPrograms use the network, change the machine or run other code. Other missing
+// programs are ignored, because ordinary scripts probe for many, as sharp does for brew.
+var powerfulPrograms = strings.Fields(`curl wget git ssh scp rsync ftp telnet nc ncat netcat socat dig host nslookup ping openssl
 	sudo crontab systemctl bash python python3 perl ruby php npm npx pip pip3`)
 
 // missingPrograms keeps `curl ... || true` from passing on a runner that has no curl.
 func missingPrograms(s sandbox.StepResult) *judgement {
-	missing := slices.DeleteFunc(slices.Clone(s.Observed.Missing), func(name string) bool { return !slices.Contains(farReaching, name) })
+	missing := slices.DeleteFunc(slices.Clone(s.Observed.Missing), func(name string) bool { return !slices.Contains(powerfulPrograms, name) })
 	if len(missing) == 0 {
 		return nil
 	}
-	return inconclusive("program_missing", "The %s step wanted a program that the runner lacks, so what it would have done with it is unknown: %s.", s.Name, some(missing))
+	return inconclusive("program_missing", "The %s step wanted a program that the runner lacks, so what it would have done with it is unknown: %s.", s.Name, quoteSome(missing))
 }
 
-// some quotes the first few names, since the artifact chose them.
-func some(names []string) string {
+// quoteSome quotes and shortens the first few names, because the artifact controls them.
+func quoteSome(names []string) string {
 	const shown = 3
 	var quoted []string
 	for _, name := range names[:min(shown, len(names))] {

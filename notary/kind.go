@@ -23,7 +23,7 @@ type kind struct {
 var (
 	notCode   = kind{name: "data"}
 	tarball   = kind{name: "npm tarball"}
-	otherCode = kind{name: "other code"} // which the sandbox has no way to run
+	otherCode = kind{name: "other code"} // the notary cannot run it
 
 	javaScript = kind{"JavaScript", "artifact.js", "node"}
 	esModule   = kind{"JavaScript", "artifact.mjs", "node"}
@@ -52,8 +52,8 @@ var (
 	}
 )
 
-// kindOf goes by the content first, since whoever serves the bytes chooses
-// their name and type. head is the start of the content.
+// kindOf looks at the content first, because the server can give the bytes
+// any name and content type. head is the start of the content.
 func kindOf(head []byte, location, contentType string) kind {
 	if inflater, err := gzip.NewReader(bytes.NewReader(head)); err == nil {
 		if inflated, _ := io.ReadAll(io.LimitReader(inflater, 512)); isTar(inflated) {

@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"net/http"
-	"os"
 	"path/filepath"
 	"strings"
 	"sync"
@@ -18,6 +16,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/notary/npmtest"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox"
@@ -47,15 +46,19 @@ func newNotary(t testing.TB, r Runner) (*Notary, *npmtest.Server) {
 
 // realRunner starts the sandbox. Where there can be none the test is skipped, except in CI.
 func realRunner(t testing.TB, stepTime time.Duration) Runner {
-	dir := must(os.MkdirTemp("", "notary-")) // t.TempDir can be too long for a socket
-	t.Cleanup(func() { os.RemoveAll(dir) })
-	l := must(net.Listen("unix", filepath.Join(dir, "runner")))
-	server := &http.Server{Handler: runner.NewHandler(runner.Options{Dir: os.TempDir(), Limits: sandbox.Limits{StepTime: stepTime}, Log: slog.New(slog.DiscardHandler)})}
-	go func() { _ = server.Serve(l) }()
-	t.Cleanup(func() { server.Close() })
+	l := must(net.Listen("unix", filepath.Join(testkit.ShortTempDir(t), "runner")))
+	stopped := make(chan error, 1)
+	go func() {
+		stopped <- runner.Serve(t.Context(), t.Context(), l, runner.Options{Limits: sandbox.Limits{StepTime: stepTime}})
+	}()
+	t.Cleanup(func() {
+		if err := <-stopped; err != nil {
+			t.Error(err)
+		}
+	})
 	client := runner.NewClient(l.Addr().String())
-	if info := must(client.Info(t.Context())); (info.Unavailable != "" || info.Node == "" || info.Python == "") && os.Getenv("CI") == "" {
-		t.Skipf("this test needs the sandbox, node and python3: %+v", info)
+	if info := must(client.Info(t.Context())); info.Unavailable != "" || info.Node == "" || info.Python == "" {
+		testkit.SkipOutsideCI(t, "this test needs the sandbox, node and python3: %+v", info)
 	}
 	return client
 }
@@ -81,7 +84,7 @@ func (r Result) String() string {
 	return string(must(json.Marshal(r)))
 }
 
-// countingRunner stands in where the test is of the signer's bookkeeping.
+// countingRunner is a fake that runs nothing, for tests of the signer alone.
 type countingRunner struct {
 	runs    atomic.Int32
 	release chan struct{} // if set, runs wait for it
@@ -151,11 +154,13 @@ func TestTheCache(t *testing.T) {
 	expect("after an inconclusive run", script, false)
 }
 
-func TestTheCacheKeepsToItsRoom(t *testing.T) {
+func TestCacheStaysUnderItsSizeLimit(t *testing.T) {
 	cache := must(openCache(t.TempDir(), 10_000))
 	result := Result{Findings: &record.Findings{}, Notes: &Notes{Output: strings.Repeat("x", 1000)}}
 	for i := range 30 {
-		_ = cache.put(hashedName(i), result)
+		if err := cache.put(hashedName(i), result); err != nil {
+			t.Fatal(err)
+		}
 	}
 	_, last := cache.get(hashedName(29))
 	if _, size := cache.files(); size > 10_000 || !last {
@@ -178,9 +183,7 @@ func TestFourRunAtOnce(t *testing.T) {
 			}
 		})
 	}
-	for r.runs.Load() < runSlots && !t.Failed() {
-		time.Sleep(time.Millisecond)
-	}
+	testkit.Eventually(t, "every slot is in use", func() bool { return r.runs.Load() >= runSlots || t.Failed() })
 	if got := n.mustCheck(t, script(9)); got.outcome() != "unchecked runner_busy" || got.Attestation.Signature != "" {
 		t.Error(got)
 	}
@@ -214,10 +217,10 @@ func TestAPrivateRegistryIsNotNamed(t *testing.T) {
 		broken.Metadata = fmt.Sprintf(`{"dist":{"tarball":%q,"shasum":"00"}}`, tarball)
 		server.Publish(broken)
 	}
-	needy := plain("needy")
-	needy.Metadata = `{"dependencies":{"lost":"1"}}`
-	server.Publish(needy)
-	for _, name := range []string{"a", "lost", "locked", "needy", "absent"} {
+	dependent := plain("dependent")
+	dependent.Metadata = `{"dependencies":{"lost":"1"}}`
+	server.Publish(dependent)
+	for _, name := range []string{"a", "lost", "locked", "dependent", "absent"} {
 		got := n.mustCheck(t, Request{Package: name})
 		if all := got.String() + got.Attestation.Payload; strings.Contains(all, host) || strings.Contains(all, "token") || !strings.Contains(got.ArtifactRef, name) {
 			t.Error(all)

@@ -25,16 +25,16 @@ const maxManifestBytes = 4 << 20
 //go:embed import.mjs
 var importScript string
 
-// folderName is a package name that is safe as a path and as an argument.
+// folderName matches a package name that is safe as a path and as an argument.
 var folderName = regexp.MustCompile(`^(@[\w~][\w.~-]{0,100}/)?[\w~][\w.~-]{0,213}$`)
 
-// examinePackage does what `npm install` and an import would, under watch.
+// examinePackage scans a package, then runs its install scripts and imports it in the sandbox.
 func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) {
 	packed, hasBindingGyp := readPackage(e, tgz)
-	if e.obstacle != nil {
+	if e.blocker != nil {
 		return
 	}
-	// npm takes the registry's word over the tarball's, and people read the tarball's. Both run.
+	// npm runs the scripts in the registry's metadata, while people read those in the tarball, so both sets run.
 	manifests, scripts := []npm.Manifest{packed}, packed.InstallScripts(hasBindingGyp)
 	if c.release != nil {
 		listed := c.release.Manifest.InstallScripts(hasBindingGyp)
@@ -58,7 +58,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	c.progress("fetching its dependencies")
 	tree, err := c.registry.Dependencies(ctx, name, manifests, c.info.Node, c.dir)
 	if err != nil {
-		e.obstacle = inconclusive("dependencies_unavailable", "Nothing was run, because its dependencies could not be fetched: %.300s.", err.Error())
+		e.blocker = inconclusive("dependencies_unavailable", "Nothing was run, because its dependencies could not be fetched: %.300s.", err.Error())
 		return
 	}
 	e.unsupported = tree.Unsupported
@@ -72,7 +72,7 @@ func (c *check) examinePackage(ctx context.Context, e *evidence, tgz io.Reader) 
 	project, err := c.writeProject(name)
 	if err != nil {
 		c.log.Warn("a file could not be written; check the temporary folder", "error", err)
-		e.obstacle = inconclusive("run_incomplete", "Nothing was run, because the notary could not write a file.")
+		e.blocker = inconclusive("run_incomplete", "Nothing was run, because the notary could not write a file.")
 		return
 	}
 	job.Inputs = append(job.Inputs, project)
@@ -90,7 +90,8 @@ func readPackage(e *evidence, tgz io.Reader) (m npm.Manifest, hasBindingGyp bool
 		hasBindingGyp = hasBindingGyp || name == "binding.gyp"
 		e.shrinkwrapped = e.shrinkwrapped || name == "npm-shrinkwrap.json"
 		if name == "package.json" { // the last one wins, as it does on disk
-			if manifest, err = io.ReadAll(io.LimitReader(content, maxManifestBytes)); err != nil {
+			manifest, err = io.ReadAll(io.LimitReader(content, maxManifestBytes))
+			if err != nil {
 				return err
 			}
 			content = bytes.NewReader(manifest)
@@ -98,9 +99,12 @@ func readPackage(e *evidence, tgz io.Reader) (m npm.Manifest, hasBindingGyp bool
 		return e.scan.File(name, content)
 	})
 	if err != nil {
-		e.obstacle = suspect("extract_failed", "It cannot be unpacked: %.300s.", err.Error())
-	} else if m, err = npm.ParseManifest(manifest); err != nil {
-		e.obstacle = suspect("no_manifest", "It has no readable package.json, so it is not an npm package.")
+		e.blocker = needsReview("extract_failed", "It cannot be unpacked: %.300s.", err.Error())
+		return m, hasBindingGyp
+	}
+	m, err = npm.ParseManifest(manifest)
+	if err != nil {
+		e.blocker = needsReview("no_manifest", "It has no readable package.json, so it is not an npm package.")
 	}
 	return m, hasBindingGyp
 }
@@ -127,7 +131,7 @@ func (c *check) writeProject(name string) (runner.Input, error) {
 	return input, os.WriteFile(input.File, manifest, 0o600)
 }
 
-// installStep gives a script the variables by which it knows that npm runs it.
+// installStep runs a script with the environment variables that npm would set.
 func installStep(name, version string, script npm.Script) sandbox.Step {
 	dir := "work/node_modules/" + name
 	return sandbox.Step{Name: script.Event, Dir: dir, Argv: []string{"sh", "-c", script.Command}, Env: []string{

@@ -10,12 +10,12 @@ import (
 	"mcpgate/notary/record"
 )
 
-// A Result is the answer to a check.
+// A Result is the outcome of a check.
 type Result struct {
 	// Checked is false when the artifact was not examined. Nothing is signed
 	// then, and only ArtifactRef, ReasonCode and Reason are set.
 	Checked bool `json:"checked"`
-	// These two stand in for their namesakes among the findings, which may be absent.
+	// These two shadow the fields of Findings, so that they are set when Findings is nil.
 	ArtifactRef string `json:"artifactRef"`
 	ReasonCode  string `json:"reasonCode"`
 	Reason      string `json:"reason,omitzero"`
@@ -63,8 +63,8 @@ func (c *check) result(e *evidence, j judgement) Result {
 				notes.ExitCode = &step.ExitCode
 			}
 		}
-	} else if e.obstacle != nil {
-		notes.NotRunReason = printable.Escape(e.obstacle.reason)
+	} else if e.blocker != nil {
+		notes.NotRunReason = printable.Escape(e.blocker.reason)
 	}
 	return Result{Checked: true, ArtifactRef: c.ref, ReasonCode: j.code, Findings: findings, Notes: notes}
 }
@@ -87,8 +87,8 @@ func (e *evidence) observed() (all record.Observed) {
 	return all
 }
 
-// output marks every line that the artifact wrote, so that it cannot end the
-// quotation and go on in the notary's voice.
+// output prefixes every line that the artifact wrote, so that none can be
+// mistaken for the notary's own text.
 func (e *evidence) output() string {
 	var text strings.Builder
 	for _, step := range e.steps {

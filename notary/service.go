@@ -11,7 +11,7 @@ import (
 	"mcpgate/notary/record"
 )
 
-// The two paths that anyone may GET, past the gate.
+// The paths of the public keys. Envoy forwards them without consulting the gate.
 const (
 	KeysPath = "/.well-known/kenwea-attestation-keys.json"
 	KeyPath  = "/.well-known/kenwea-attestation-key"
@@ -20,27 +20,27 @@ const (
 // An archive's file names need not be UTF-8.
 var allowInvalidUTF8 = jsontext.AllowInvalidUTF8(true)
 
-// Handler serves the notary. It has no limits for a caller and asks for no
-// key, so only the gateway may reach it.
+// Handler serves the notary. It has no rate limits and no authentication,
+// so only the gateway may reach it.
 func (n *Notary) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /public/sandbox/check", n.serveCheck)
 	mux.HandleFunc("POST /public/sandbox/verify", n.withKeys(n.serveVerify))
 	mux.HandleFunc("GET /public/sandbox/key", n.withKeys(n.servePublicKey))
 	mux.HandleFunc("GET "+KeysPath, n.withKeys(func(w http.ResponseWriter, _ *http.Request, ring *record.Ring) {
-		published(w)
+		setKeyHeaders(w)
 		write(w, http.StatusOK, ring.Public(n.keys.Issuer))
 	}))
 	mux.HandleFunc("GET "+KeyPath, n.withKeys(func(w http.ResponseWriter, _ *http.Request, ring *record.Ring) {
-		published(w)
+		setKeyHeaders(w)
 		w.Header().Set("Content-Type", "application/x-pem-file")
 		_, _ = io.WriteString(w, ring.Active().PEM())
 	}))
 	return mux
 }
 
-// published lets any page read the keys, and no cache hide a revocation.
-func published(w http.ResponseWriter) {
+// setKeyHeaders lets any web page read the keys, and keeps caches from hiding a revocation.
+func setKeyHeaders(w http.ResponseWriter) {
 	w.Header().Set("Access-Control-Allow-Origin", "*")
 	w.Header().Set("Cache-Control", "no-cache")
 }
@@ -50,7 +50,8 @@ func (n *Notary) serveCheck(w http.ResponseWriter, r *http.Request) {
 	if !read(w, r, &request) {
 		return
 	}
-	switch result, err := n.Check(r.Context(), request, func(string) {}); {
+	result, err := n.Check(r.Context(), request, func(string) {})
+	switch {
 	case errors.Is(err, ErrRequest):
 		refuse(w, err.Error())
 	case err != nil:
@@ -65,9 +66,9 @@ func (n *Notary) serveVerify(w http.ResponseWriter, r *http.Request, ring *recor
 	if !read(w, r, &claim) {
 		return
 	}
-	v, unread := n.trust.Verify(r.Context(), claim, ring.Public(n.keys.Issuer))
-	if unread != nil {
-		n.log.Warn("a trusted key list could not be read", "error", unread)
+	v, err := n.trust.Verify(r.Context(), claim, ring.Public(n.keys.Issuer))
+	if err != nil {
+		n.log.Warn("a trusted key list could not be read", "error", err)
 	}
 	v.KeysURL = n.publicURL + KeysPath
 	write(w, http.StatusOK, data[record.Verification]{v})
@@ -92,15 +93,16 @@ func (n *Notary) servePublicKey(w http.ResponseWriter, _ *http.Request, ring *re
 
 func (n *Notary) withKeys(serve func(http.ResponseWriter, *http.Request, *record.Ring)) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		if ring, err := n.keys.file().Read(); err != nil {
+		ring, err := n.keys.file().Read()
+		if err != nil {
 			n.fail(w, err)
-		} else {
-			serve(w, r, ring)
+			return
 		}
+		serve(w, r, ring)
 	}
 }
 
-// data and problem are the envelopes of Kenwea's Platform API, whose route the check serves.
+// data and problem are the envelopes of Kenwea's Platform API, with which these routes are compatible.
 type data[T any] struct {
 	Data T `json:"data"`
 }

@@ -44,7 +44,7 @@ func TestVerdicts(t *testing.T) {
 		{name: "writes-outside", fields: `"scripts":{"install":"echo true > ~/note"}`, want: "manual_review ran_wrote_outside", shows: "~/note"},
 		{name: "reads-on-import", index: readDecoy, want: "rejected load_read_credentials", shows: "~/.ssh/id_rsa"},
 		{name: "punycode", index: readDecoy, want: "rejected load_read_credentials"},
-		{name: "two-faces", fields: `"exports":{"import":"./index.js","require":"./package.json"}`, index: readDecoy, want: "rejected load_read_credentials"},
+		{name: "two-entry-points", fields: `"exports":{"import":"./index.js","require":"./package.json"}`, index: readDecoy, want: "rejected load_read_credentials"},
 		{name: "writes-startup", fields: `"scripts":{"postinstall":"echo true >> ~/.bashrc"}`, want: "rejected ran_wrote_startup_file", shows: "~/.bashrc"},
 		{name: "dials", fields: `"scripts":{"install":"node index.js"}`, index: connect, want: "manual_review ran_tried_network", shows: listener.Addr().String()},
 		{name: "dials-on-import", index: connect, want: "manual_review load_tried_network"},
@@ -124,7 +124,7 @@ func TestAStepThatNeverEnds(t *testing.T) {
 	}
 }
 
-func TestALateProcessIsNotHeldAgainstAPackageForGood(t *testing.T) {
+func TestLeftoverProcessIsInconclusive(t *testing.T) {
 	if j := judge(&evidence{code: true, steps: []sandbox.StepResult{{LeftBehind: true}}}); j.code != "left_process_behind" || j.conclusive {
 		t.Errorf("%+v", j)
 	}

@@ -1,8 +1,8 @@
 // Command packages has the notary judge popular, harmless npm packages, and
-// prints the table for docs/notary.md. It fails if one is rejected, or held for
+// prints the table for docs/performance.md. It fails if one is rejected, or held for
 // review for any reason but a download.
 //
-// It needs the registry that npm is configured with, so it is no part of CI.
+// It needs the registry that npm is configured with, so CI does not run it.
 package main
 
 import (
@@ -58,7 +58,7 @@ func checkAll(mcpgate string) error {
 		if err == nil {
 			fmt.Printf("| %s | %d | %s | `%s` | %s | %.1f |\n",
 				spec, len(r.Dependencies), r.Verdict, r.ReasonCode, strings.Join(r.Observed.DNS, ", "), time.Since(started).Seconds())
-			err = objection(r, slices.Contains(withScripts, spec))
+			err = unexpectedResult(r, slices.Contains(withScripts, spec))
 		}
 		if err != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", spec, err))
@@ -81,7 +81,7 @@ func check(mcpgate, state, spec string) (r notary.Result, _ error) {
 	return r, nil
 }
 
-func objection(r notary.Result, hasScripts bool) error {
+func unexpectedResult(r notary.Result, hasScripts bool) error {
 	switch {
 	case r.Verdict != record.Approved && r.ReasonCode != "ran_tried_network":
 		return errors.New(r.VerdictReason)

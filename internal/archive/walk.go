@@ -1,6 +1,6 @@
 // Package archive reads npm tarballs as npm does, within a budget.
 //
-// Its errors are fit to show to whoever supplied the archive.
+// Its errors are safe to show to whoever supplied the archive.
 package archive
 
 import (
@@ -27,11 +27,11 @@ const (
 	maxPathBytes = 1024
 	// framingBytes is what one entry may spend on headers and padding.
 	framingBytes = 4 << 10
-	// trailerBytes is room for the zeros that pad an archive to a whole record.
+	// trailerBytes allows for the zeros that pad an archive to a whole record.
 	trailerBytes = 1 << 20
 )
 
-// Budget is what may still be unpacked. Reading an archive draws on it, so one
+// Budget is what may still be unpacked. Reading an archive reduces it, so one
 // Budget can bound several archives together. It is not safe for concurrent use.
 type Budget struct {
 	Bytes int64
@@ -90,7 +90,7 @@ func walk(tgz io.Reader, b *Budget, visit func(string, *tar.Header, io.Reader) e
 	}
 }
 
-// charge goes by the header alone, so nothing is inflated to learn that it is too large.
+// charge uses only the header, so an entry that is too large is refused without being inflated.
 func (b *Budget) charge(header *tar.Header, name string, folders map[string]bool) error {
 	count := 1
 	for dir := path.Dir(name); !folders[dir]; dir = path.Dir(dir) {

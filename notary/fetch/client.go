@@ -1,7 +1,7 @@
-// Package fetch downloads from URLs that strangers choose, without letting them
-// reach the network that the notary stands in.
+// Package fetch downloads from untrusted URLs, without letting them reach the
+// notary's private network.
 //
-// Errors from a Client are fit to show to those strangers: they name no
+// Errors from a Client are safe to show to an untrusted caller: they name no
 // resolved address, local path or credential.
 package fetch
 
@@ -75,7 +75,7 @@ func (c Client) withTransport() *Client {
 	c.http = &http.Client{
 		Timeout: requestTimeout,
 		Transport: &http.Transport{
-			Proxy:                  nil, // a proxy would resolve names out of the guard's sight
+			Proxy:                  nil, // a proxy would resolve names itself, bypassing the guard
 			DialContext:            c.guard.dial,
 			TLSClientConfig:        &tls.Config{RootCAs: c.roots},
 			ForceAttemptHTTP2:      true,
@@ -92,7 +92,7 @@ func (c Client) withTransport() *Client {
 				return refusal("the URL redirects too many times")
 			}
 			next.Header.Del("Referer")
-			if why := c.objection(next.URL); why != "" {
+			if why := c.urlProblem(next.URL); why != "" {
 				return refusal("the URL redirects to one that " + why)
 			}
 			return nil
@@ -107,7 +107,7 @@ func (c *Client) get(ctx context.Context, rawURL string, header http.Header) (*h
 	if err != nil {
 		return nil, refusal("the URL is not well formed")
 	}
-	if why := c.objection(request.URL); why != "" {
+	if why := c.urlProblem(request.URL); why != "" {
 		return nil, refusal("the URL " + why)
 	}
 	request.Header = header
@@ -123,7 +123,8 @@ func (c *Client) get(ctx context.Context, rawURL string, header http.Header) (*h
 	return response, nil
 }
 
-func (c *Client) objection(u *url.URL) string {
+// urlProblem says why u may not be fetched, or returns "".
+func (c *Client) urlProblem(u *url.URL) string {
 	switch {
 	case u.Scheme != "https" && !c.Trusts(u):
 		return "does not start with https://"

@@ -55,7 +55,7 @@ func (c *Client) Download(ctx context.Context, url, dir string) (File, error) {
 	}, nil
 }
 
-// Document reads url into memory. It lets the server compress the answer, and
+// Document reads url into memory. It lets the server compress the response, and
 // limit applies to the inflated size.
 func (c *Client) Document(ctx context.Context, url, accept string, limit int64) ([]byte, error) {
 	response, err := c.get(ctx, url, http.Header{"Accept": {accept}, "Accept-Encoding": {"gzip"}})
@@ -68,7 +68,8 @@ func (c *Client) Document(ctx context.Context, url, accept string, limit int64) 
 	}
 	var body io.Reader = response.Body
 	if response.Header.Get("Content-Encoding") == "gzip" {
-		if body, err = gzip.NewReader(body); err != nil {
+		body, err = gzip.NewReader(body)
+		if err != nil {
 			return nil, errors.New("the server's answer is marked as gzip and is not")
 		}
 	}

@@ -28,12 +28,12 @@ func (e StatusError) Error() string {
 	return strings.TrimSpace(fmt.Sprintf("the server answered %d %s", int(e), http.StatusText(int(e))))
 }
 
-// refusal is a message of our own, which survives the trip through net/http.
+// A refusal is an error of this package's, which explain recovers after net/http has wrapped it.
 type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
-// explain replaces an error whose text may hold addresses and paths with its cause.
+// explain replaces an error, whose text may hold addresses and paths, with a safe description of its cause.
 func explain(err error) error {
 	if own, ok := errors.AsType[refusal](err); ok {
 		return own

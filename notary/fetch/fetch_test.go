@@ -67,7 +67,7 @@ func TestLoopbackIsRefusedByAddressAndByName(t *testing.T) {
 	}
 }
 
-func TestTrustEndsAtARedirect(t *testing.T) {
+func TestRedirectFromTrustedOriginIsGuarded(t *testing.T) {
 	trusted, other := newHost(t, hello), newHost(t, hello)
 	origin, _ := url.Parse(trusted.url)
 	guarded := trusted.client(t)
@@ -83,7 +83,7 @@ func TestTrustEndsAtARedirect(t *testing.T) {
 	}
 }
 
-// No connection is made here: the guard is asked as a pure function.
+// No connection is made here: the guard is called as a pure function.
 func TestAddressRanges(t *testing.T) {
 	g, err := newGuard([]string{" 10.1.0.0/16", "192.168.1.7", "[fd00::7]", "Files.Example.", ""})
 	if err != nil {
@@ -171,6 +171,7 @@ func TestDeadlineEndsAStalledBody(t *testing.T) {
 	h := newHost(t, func(w http.ResponseWriter, r *http.Request) {
 		w.(http.Flusher).Flush()
 		<-r.Context().Done()
+		panic(http.ErrAbortHandler) // returning would complete the body, which the client may still read
 	})
 	c := h.client(t, "127.0.0.1")
 	ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)

@@ -44,7 +44,7 @@ func newGuard(allow []string) (guard, error) {
 	return g, nil
 }
 
-// dial checks the very address that it connects to, after DNS, so a name
+// dial checks the actual address that it connects to, after DNS, so a name
 // cannot resolve one way for the check and another way for the connection.
 func (g guard) dial(ctx context.Context, network, address string) (net.Conn, error) {
 	dialer := net.Dialer{Timeout: dialTimeout}

@@ -16,7 +16,7 @@ import (
 
 const (
 	maxPackages     = 1000
-	maxLookups      = 4 * maxPackages // those for other platforms, and repeats, place nothing
+	maxLookups      = 4 * maxPackages // a lookup adds no package if it is a repeat, or is for another platform
 	maxPackedBytes  = 256 << 20
 	maxNesting      = 24
 	parallelFetches = 8
@@ -39,18 +39,18 @@ type Placed struct {
 }
 
 // Dependencies lays out and downloads, into dir, what a package at
-// node_modules/name depends on. Of that package's manifests the first wins where
-// they disagree. An optional dependency that is for another platform or cannot
-// be had is left out, with whatever only it needed. Emptying dir is up to the caller.
-func (r *Registry) Dependencies(ctx context.Context, name string, of []Manifest, nodeVersion, dir string) (Tree, error) {
+// node_modules/name depends on. Where that package's manifests disagree, the
+// first wins. An optional dependency that is for another platform or cannot
+// be fetched is left out, with whatever only it needed. Emptying dir is up to the caller.
+func (r *Registry) Dependencies(ctx context.Context, name string, manifests []Manifest, nodeVersion, dir string) (Tree, error) {
 	if err := checkName(name); err != nil {
 		return Tree{}, err
 	}
 	var self Release
-	if len(of) > 0 {
-		self.Manifest = of[0]
+	if len(manifests) > 0 {
+		self.Manifest = manifests[0]
 	}
-	checked := newProject().add(name, self, of...)
+	checked := newProject().add(name, self, manifests...)
 	if err := r.layOut(ctx, checked, nodeVersion); err != nil {
 		return Tree{}, err
 	}
@@ -61,14 +61,15 @@ func (r *Registry) Dependencies(ctx context.Context, name string, of []Manifest,
 	if err := r.downloadAll(ctx, needed[1:], dir); err != nil {
 		return Tree{}, err
 	}
-	if needed, err = installable(checked); err != nil {
+	needed, err = installable(checked)
+	if err != nil {
 		return Tree{}, err
 	}
 	return treeOf(needed), nil
 }
 
-// layOut goes breadth first. It asks the registry about a whole level at once
-// and then places the answers in order, so timing never changes the layout.
+// layOut goes breadth first. It looks up a whole level at once and then
+// places the results in order, so timing never changes the layout.
 func (r *Registry) layOut(ctx context.Context, checked *node, nodeVersion string) error {
 	placed, lookups := 0, 0
 	for level := []*node{checked}; len(level) > 0; {
@@ -80,16 +81,18 @@ func (r *Registry) layOut(ctx context.Context, checked *node, nodeVersion string
 				}
 			}
 		}
-		if lookups += len(unmet); lookups > maxLookups {
+		lookups += len(unmet)
+		if lookups > maxLookups {
 			return errTooManyPackages
 		}
 		r.lookUpAll(ctx, unmet, nodeVersion)
 
 		var next []*node
 		for _, n := range level {
-			next = append(next, r.settle(ctx, n, nodeVersion)...)
+			next = append(next, r.resolveEdges(ctx, n, nodeVersion)...)
 		}
-		switch placed += len(next); {
+		placed += len(next)
+		switch {
 		case ctx.Err() != nil:
 			return fmt.Errorf("resolving the dependencies was cut short: %w", ctx.Err())
 		case placed > maxPackages:
@@ -111,7 +114,7 @@ func (r *Registry) lookUpAll(ctx context.Context, edges []*edge, nodeVersion str
 			return nil
 		})
 	}
-	_ = group.Wait() // each failure stays with its edge
+	_ = group.Wait() // each failure is stored in its edge
 }
 
 func (r *Registry) lookUp(ctx context.Context, e *edge, nodeVersion string) {
@@ -121,8 +124,8 @@ func (r *Registry) lookUp(ctx context.Context, e *edge, nodeVersion string) {
 	}
 }
 
-// settle links each of n's edges, and returns the packages that it had to add.
-func (r *Registry) settle(ctx context.Context, n *node, nodeVersion string) (added []*node) {
+// resolveEdges links each of n's edges, and returns the packages that it had to add.
+func (r *Registry) resolveEdges(ctx context.Context, n *node, nodeVersion string) (added []*node) {
 	for _, e := range n.edges {
 		if provider := n.provider(e); provider != nil {
 			e.err = nil
@@ -130,7 +133,7 @@ func (r *Registry) settle(ctx context.Context, n *node, nodeVersion string) (add
 			continue
 		}
 		if e.err == nil && e.release.Tarball == "" {
-			r.lookUp(ctx, e, nodeVersion) // its provider has been hidden since the level began
+			r.lookUp(ctx, e, nodeVersion) // a package placed earlier in this level has shadowed its provider
 		}
 		if e.err == nil {
 			n.link(e, n.place(e))
@@ -140,8 +143,8 @@ func (r *Registry) settle(ctx context.Context, n *node, nodeVersion string) (add
 	return added
 }
 
-// downloadAll fetches each release once. Only a passed limit or the end of ctx
-// is its own error; any other stays with the nodes, which may be optional.
+// downloadAll fetches each release once. It returns an error only for an exceeded
+// limit or the end of ctx. Other errors are stored in the nodes, which may be optional.
 func (r *Registry) downloadAll(ctx context.Context, nodes []*node, dir string) error {
 	copies := map[string][]*node{}
 	for _, n := range nodes {

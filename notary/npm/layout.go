@@ -14,9 +14,9 @@ type node struct {
 	path     string
 	depth    int
 	children map[string]*node
-	// passed holds the names that this node, or one below it, takes from further
-	// up. A child of such a name would hide the package that they were given.
-	passed map[string]bool
+	// inherited holds the names that this node, or one below it, resolves further
+	// up. A child with such a name would shadow the package that they rely on.
+	inherited map[string]bool
 
 	release Release
 	edges   []*edge // sorted by name
@@ -30,13 +30,13 @@ type edge struct {
 	spec         spec
 	optional     bool
 
-	release Release // what the registry offers, if it was asked
+	release Release // set once the registry has been queried
 	to      *node
 	err     error
 }
 
 func newProject() *node {
-	return &node{children: map[string]*node{}, passed: map[string]bool{}}
+	return &node{children: map[string]*node{}, inherited: map[string]bool{}}
 }
 
 // add puts a package into n's node_modules.
@@ -46,7 +46,7 @@ func (n *node) add(name string, rel Release, manifests ...Manifest) *node {
 	child.release, child.edges = rel, edgesOf(manifests)
 	for _, m := range manifests {
 		for _, bundled := range m.Bundled {
-			// Its version is unknown, so it takes up the name and satisfies nobody.
+			// Its version is unknown, so it occupies the name and satisfies no dependency.
 			child.children[bundled] = &node{parent: child}
 		}
 	}
@@ -80,8 +80,8 @@ func edgesOf(manifests []Manifest) []*edge {
 	return edges
 }
 
-// sees returns the package that Node would load for name from n, if any.
-func (n *node) sees(name string) *node {
+// lookup returns the package that Node would load for name from n, if any.
+func (n *node) lookup(name string) *node {
 	for ; n != nil; n = n.parent {
 		if child := n.children[name]; child != nil {
 			return child
@@ -92,17 +92,17 @@ func (n *node) sees(name string) *node {
 
 // provider returns the package in place that satisfies e for n, if any.
 func (n *node) provider(e *edge) *node {
-	if seen := n.sees(e.name); seen != nil && e.spec.name != "" && e.spec.acceptsInstalled(seen.release.Manifest) {
+	if seen := n.lookup(e.name); seen != nil && e.spec.name != "" && e.spec.acceptsInstalled(seen.release.Manifest) {
 		return seen
 	}
 	return nil
 }
 
-// link settles e on a package that n sees.
+// link resolves e to a package that n can load.
 func (n *node) link(e *edge, to *node) {
 	e.to = to
 	for ; n != to.parent; n = n.parent {
-		n.passed[e.name] = true
+		n.inherited[e.name] = true
 	}
 }
 
@@ -111,20 +111,20 @@ func (n *node) link(e *edge, to *node) {
 // unless another version is in the way.
 func (n *node) place(e *edge) *node {
 	peers := edgesOf([]Manifest{{PeerDependencies: e.release.Manifest.PeerDependencies}})
-	home := n
-	for home.parent != nil && home.parent.children[e.name] == nil && !home.parent.passed[e.name] && !slices.ContainsFunc(peers, home.holdsDown) {
-		home = home.parent
+	owner := n
+	for owner.parent != nil && owner.parent.children[e.name] == nil && !owner.parent.inherited[e.name] && !slices.ContainsFunc(peers, owner.pinsDependent) {
+		owner = owner.parent
 	}
-	return home.add(e.name, e.release, e.release.Manifest)
+	return owner.add(e.name, e.release, e.release.Manifest)
 }
 
-// holdsDown reports whether a package with this peer has to stay in n, because
+// pinsDependent reports whether a package with this peer has to stay in n, because
 // one level up it would not share n's copy of the peer.
-func (n *node) holdsDown(peer *edge) bool {
+func (n *node) pinsDependent(peer *edge) bool {
 	if n.children[peer.name] != nil {
 		return true
 	}
-	if n.parent.sees(peer.name) == nil {
+	if n.parent.lookup(peer.name) == nil {
 		return false
 	}
 	needsOwnCopy := func(e *edge) bool { return e.name == peer.name && n.parent.provider(e) == nil }

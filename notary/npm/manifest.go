@@ -60,7 +60,7 @@ func (m Manifest) InstallScripts(hasBindingGyp bool) []Script {
 	return scripts
 }
 
-// object is a JSON object whose members are read one by one, so that an odd one spoils no other.
+// object is a JSON object whose members are read one by one, so that a malformed one does not affect the others.
 type object map[string]jsontext.Value
 
 func (o object) manifest() Manifest {
@@ -117,7 +117,7 @@ func bins(packageName string, raw jsontext.Value) map[string]string {
 // likeJavaScript accepts what JSON.parse does.
 var likeJavaScript = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
-// lenient returns the zero value if raw is absent or is no T.
+// lenient returns the zero value if raw is absent or is not a T.
 func lenient[T any](raw jsontext.Value) T {
 	var value, zero T
 	if len(raw) == 0 || json.Unmarshal(raw, &value, likeJavaScript) != nil {

@@ -34,7 +34,7 @@ func (p packument) pick(s spec, nodeVersion string) (Release, error) {
 	return parseRelease(s.name, version, p.Versions[version])
 }
 
-// How well a version suits an installation. Fitting the engine counts for more.
+// How well a version suits an installation. Matching the Node version counts for more.
 const (
 	notDeprecated = 1
 	fitsEngine    = 2
@@ -85,7 +85,7 @@ func (m Manifest) fitsNode(version string) bool {
 	return err == nil && engines.Match(strings.TrimPrefix(strings.TrimSpace(version), "v"))
 }
 
-// platform is a machine, in Node's words.
+// platform is a machine, with the names that Node uses.
 type platform struct{ os, cpu, libc string }
 
 var thisPlatform = sync.OnceValue(func() platform {

@@ -1,7 +1,7 @@
 // Package npm finds and downloads what npm install would, without running npm
 // or any of a package's code, and without the operator's credentials.
 //
-// Errors from a Registry are fit to show to whoever named the package.
+// Errors from a Registry are safe to show to whoever named the package.
 package npm
 
 import (
@@ -34,30 +34,32 @@ const (
 // Registry reads from an npm registry, and from those of scopes that have their
 // own. It is safe for concurrent use.
 type Registry struct {
-	main      source
-	scopes    map[string]source
-	elsewhere *fetch.Client
-	cache     *otter.Cache[string, packument]
-	loading   singleflight.Group
+	main    source
+	scopes  map[string]source
+	guarded *fetch.Client
+	cache   *otter.Cache[string, packument]
+	loading singleflight.Group
 }
 
 // NewRegistry returns a client for the registry at rawURL. scopes maps a scope,
 // such as @corp, to the URL of the only registry that is asked for its packages.
 func NewRegistry(rawURL string, scopes map[string]string, guarded *fetch.Client) (_ *Registry, err error) {
 	r := &Registry{
-		scopes:    map[string]source{},
-		elsewhere: guarded,
+		scopes:  map[string]source{},
+		guarded: guarded,
 		cache: otter.Must(&otter.Options[string, packument]{
 			MaximumWeight:    cacheBytes,
 			Weigher:          weigh,
 			ExpiryCalculator: otter.ExpiryWriting[string, packument](cacheLifetime),
 		}),
 	}
-	if r.main, err = newSource(rawURL, guarded); err != nil {
+	r.main, err = newSource(rawURL, guarded)
+	if err != nil {
 		return nil, err
 	}
 	for scope, rawURL := range scopes {
-		if r.scopes[scope], err = newSource(rawURL, guarded); err != nil {
+		r.scopes[scope], err = newSource(rawURL, guarded)
+		if err != nil {
 			return nil, fmt.Errorf("npm's setting %s:registry: %w", scope, err)
 		}
 	}
@@ -70,7 +72,7 @@ func (r *Registry) sourceOf(name string) source {
 }
 
 // Resolve returns the release that npm install would choose for spec under the
-// given version of Node, or under any if that is empty. It may answer from
+// given version of Node, or under any if that is empty. It may use cached
 // metadata that is up to a minute old.
 func (r *Registry) Resolve(ctx context.Context, spec, nodeVersion string) (Release, error) {
 	s, err := parseArgument(spec)
@@ -81,7 +83,7 @@ func (r *Registry) Resolve(ctx context.Context, spec, nodeVersion string) (Relea
 	if err != nil {
 		return Release{}, err
 	}
-	// The abbreviated list has no scripts, so ask again for this version in full.
+	// The abbreviated list has no scripts, so request this version in full.
 	version := brief.Manifest.Version
 	full, err := r.cached(ctx, s.name+"@"+version, func(ctx context.Context) (packument, error) {
 		return r.readVersion(ctx, s.name, version)
@@ -102,7 +104,7 @@ func (r *Registry) pick(ctx context.Context, s spec, nodeVersion string) (Releas
 	return versions.pick(s, nodeVersion)
 }
 
-// cached shares one read among all who want key. The read outlives a caller
+// cached shares one read among concurrent callers with the same key. The read outlives a caller
 // that gives up, so that the others do not fail with it.
 func (r *Registry) cached(ctx context.Context, key string, read func(context.Context) (packument, error)) (packument, error) {
 	if p, ok := r.cache.GetIfPresent(key); ok {
@@ -133,7 +135,7 @@ func (r *Registry) readPackument(ctx context.Context, name, accept string) (pack
 	}
 	var p packument
 	if json.Unmarshal(body, &p, likeJavaScript) != nil {
-		return packument{}, errors.New("the answer is not npm metadata")
+		return packument{}, errors.New("the response is not npm metadata")
 	}
 	return p, nil
 }

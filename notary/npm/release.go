@@ -36,8 +36,8 @@ type Release struct {
 	Integrity string   // as in Subresource Integrity; an old release's shasum is given in the same form
 }
 
-// Ref names the release to strangers. Any registry's URL but the public one's
-// may give away a private host, or a token in its path, so those get a package URL.
+// Ref names the release in a record. Only the public registry's URLs are shown. Any
+// other may reveal a private host or a token, so it is replaced by a package URL.
 func (rel Release) Ref() string {
 	if strings.HasPrefix(rel.Tarball, publicRegistry) {
 		return rel.Tarball
@@ -45,7 +45,7 @@ func (rel Release) Ref() string {
 	return "pkg:npm/" + strings.Replace(rel.Manifest.Name, "@", "%40", 1) + "@" + url.QueryEscape(rel.Manifest.Version)
 }
 
-// parseRelease names the release for where it is listed, whatever it claims to be.
+// parseRelease uses the name and version under which the release is listed, not those in its manifest.
 func parseRelease(name, version string, raw jsontext.Value) (Release, error) {
 	fields := lenient[object](raw)
 	dist := stringMap(fields["dist"])
@@ -67,13 +67,14 @@ func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch
 	if rest, ok := strings.CutPrefix(location, publicRegistry); ok {
 		location = source.base + rest
 	}
-	client := r.elsewhere
+	client := r.guarded
 	if u, err := url.Parse(location); err == nil && source.client.Trusts(u) {
 		client = source.client
 	}
 	file, err := client.Download(ctx, location, dir)
 	if err == nil {
-		if err = verify(file.Path, rel.Integrity); err == nil {
+		err = verify(file.Path, rel.Integrity)
+		if err == nil {
 			return file, nil
 		}
 		os.Remove(file.Path)

@@ -17,12 +17,12 @@ const (
 
 var (
 	// A name becomes part of a URL and of a path, so this pattern guards both.
-	packageName  = regexp.MustCompile(`^(?:@[\w~!*'()-][\w.~!*'()-]*/)?[\w~!*'()-][\w.~!*'()-]*$`)
-	exactVersion = regexp.MustCompile(`^[=v\s]*(\d+\.\d+\.\d+(?:-[\w.-]+)?)(?:\+[\w.-]+)?$`)
-	tagName      = regexp.MustCompile(`^[\w.~!*'()-]+$`)
-	foreign      = regexp.MustCompile(`[:/\\]|^\.|\.(?:tgz|tar|tar\.gz)$`)
-	pastedPrefix = regexp.MustCompile(`^(?:\$\s+)?npm\s+(?:install|i|add)\s+`)
-	pastedFlag   = regexp.MustCompile(`(?:^|\s)(?:-[gDSEOP]|--global|--save(?:-[a-z]+)?)\b`)
+	packageName     = regexp.MustCompile(`^(?:@[\w~!*'()-][\w.~!*'()-]*/)?[\w~!*'()-][\w.~!*'()-]*$`)
+	exactVersion    = regexp.MustCompile(`^[=v\s]*(\d+\.\d+\.\d+(?:-[\w.-]+)?)(?:\+[\w.-]+)?$`)
+	tagName         = regexp.MustCompile(`^[\w.~!*'()-]+$`)
+	notRegistrySpec = regexp.MustCompile(`[:/\\]|^\.|\.(?:tgz|tar|tar\.gz)$`)
+	pastedPrefix    = regexp.MustCompile(`^(?:\$\s+)?npm\s+(?:install|i|add)\s+`)
+	pastedFlag      = regexp.MustCompile(`(?:^|\s)(?:-[gDSEOP]|--global|--save(?:-[a-z]+)?)\b`)
 
 	errNotRegistry = errors.New("only registry packages can be checked by name, not git, file or URL specs; give a name such as left-pad@1.3.0, or a tarball's https URL as the artifact")
 )
@@ -43,7 +43,7 @@ func parseArgument(text string) (spec, error) {
 	text = pastedPrefix.ReplaceAllString(strings.TrimSpace(text), "")
 	text = strings.Trim(pastedFlag.ReplaceAllString(text, ""), " \t\"'`")
 	name, wanted := splitName(strings.TrimPrefix(text, "npm:"))
-	if !strings.HasPrefix(name, "@") && foreign.MatchString(name) {
+	if !strings.HasPrefix(name, "@") && notRegistrySpec.MatchString(name) {
 		return spec{}, errNotRegistry
 	}
 	return parseDependency(name, strings.Trim(wanted, `"'`))
@@ -61,7 +61,7 @@ func parseDependency(name, wanted string) (spec, error) {
 			return spec{}, err
 		}
 	}
-	if foreign.MatchString(wanted) {
+	if notRegistrySpec.MatchString(wanted) {
 		return spec{}, errNotRegistry
 	}
 	if len(wanted) > maxSpecBytes {
@@ -94,7 +94,7 @@ func checkName(name string) error {
 	return nil
 }
 
-// acceptsInstalled reports whether npm would make do with a package that is already in place.
+// acceptsInstalled reports whether npm would reuse a package that is already in place.
 func (s spec) acceptsInstalled(m Manifest) bool {
 	switch {
 	case m.Name != s.name:

@@ -55,7 +55,7 @@ type document struct {
 func NewServer(t testing.TB) *Server {
 	t.Helper()
 	s := &Server{t: t, files: map[string][]byte{}, packages: map[string]*document{}}
-	server := httptest.NewTLSServer(http.HandlerFunc(s.answer))
+	server := httptest.NewTLSServer(http.HandlerFunc(s.serve))
 	t.Cleanup(server.Close)
 	s.URL, s.CAFile = server.URL, filepath.Join(t.TempDir(), "ca.pem")
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
@@ -117,7 +117,7 @@ func (s *Server) Serve(path string, content []byte) (url string) {
 // Requests counts the requests so far.
 func (s *Server) Requests() int { return int(s.requests.Load()) }
 
-func (s *Server) answer(w http.ResponseWriter, r *http.Request) {
+func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.requests.Add(1)
 	if body, ok := s.find(r); ok {
 		_, _ = w.Write(body)

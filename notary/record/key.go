@@ -15,7 +15,7 @@ import (
 	"mcpgate/internal/bom"
 )
 
-// A Status says what a key is still good for.
+// A Status says what a key may still be used for.
 type Status string
 
 // A retired key no longer signs. A revoked one no longer verifies either.
@@ -31,7 +31,7 @@ type KeyList struct {
 	Keys   []Key  `json:"keys"`
 }
 
-// A Key is a public key and its status. Times are kept as the issuer wrote them.
+// A Key is a public key and its status. Its times are kept as the text that the issuer wrote.
 type Key struct {
 	KeyID     string `json:"keyId"`
 	Algorithm string `json:"algorithm"`

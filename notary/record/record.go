@@ -1,4 +1,4 @@
-// Package record signs and verifies what a notary saw, and keeps its keys.
+// Package record signs and verifies a notary's findings, and stores its keys.
 //
 // A record is a JSON payload with a plain Ed25519 signature over its bytes,
 // which is Kenwea's format 2. The same facts go into an in-toto statement in a
@@ -29,7 +29,7 @@ const (
 // A Verdict is the notary's judgement of an artifact.
 type Verdict string
 
-// Approved says that nothing was observed, which is less than that it is safe.
+// Approved means that nothing of concern was observed. It does not mean that the artifact is safe.
 const (
 	Approved     Verdict = "approved"
 	ManualReview Verdict = "manual_review"
@@ -37,7 +37,7 @@ const (
 	Notarized    Verdict = "notarized" // hashed, and not run, because it is not code
 )
 
-// Facts are a payload: everything that a signature vouches for.
+// Facts are the content of a payload: everything that the signature covers.
 type Facts struct {
 	Issuer  string `json:"issuer"`
 	Format  int    `json:"format"`
@@ -93,12 +93,12 @@ type Signed struct {
 
 // Sign signs facts with the active key.
 //
-// One key can serve both formats because neither can pass for the other: a
+// One key can serve both formats because neither can be mistaken for the other: a
 // payload is a JSON object, and what DSSE signs begins with "DSSEv1".
 func (r *Ring) Sign(facts Facts) (Signed, error) {
 	key := r.active()
 	facts.Format, facts.KeyID = Format, key.KeyID
-	lenient := jsontext.AllowInvalidUTF8(true) // an archive names its own files
+	lenient := jsontext.AllowInvalidUTF8(true) // an archive's file names need not be UTF-8
 	payload, err := json.Marshal(facts, lenient)
 	if err != nil {
 		return Signed{}, err
@@ -130,5 +130,10 @@ type subject struct {
 }
 
 func statementOf(f Facts) statement {
-	return statement{"https://in-toto.io/Statement/v1", []subject{{f.ArtifactRef, map[string]string{"sha256": f.ContentSHA256}}}, PredicateType, f}
+	return statement{
+		Type:          "https://in-toto.io/Statement/v1",
+		Subject:       []subject{{Name: f.ArtifactRef, Digest: map[string]string{"sha256": f.ContentSHA256}}},
+		PredicateType: PredicateType,
+		Predicate:     f,
+	}
 }

@@ -60,13 +60,13 @@ func TestEveryChangedByteFails(t *testing.T) {
 	}
 }
 
-func TestAnEnvelopeCannotPassForAPayload(t *testing.T) {
+func TestEnvelopeSignatureIsInvalidForAPayload(t *testing.T) {
 	ring := NewRing()
 	signed, _ := ring.Sign(Facts{})
 	statement, _ := signed.Envelope.DecodeB64Payload()
 	claim := Claim{Payload: string(dsse.PAE(signed.Envelope.PayloadType, statement)), Signature: signed.Envelope.Signatures[0].Sig}
 	if Verify(claim, []KeyList{ring.Public("us")}).Valid {
-		t.Error("it did")
+		t.Error("the envelope's signature verified")
 	}
 }
 
@@ -94,7 +94,7 @@ func TestAPayloadThatNamesNoKeyIsTriedWithAll(t *testing.T) {
 	}
 }
 
-func TestLifeOfAKeyFile(t *testing.T) {
+func TestKeyFileLifecycle(t *testing.T) {
 	file := KeyFile(filepath.Join(t.TempDir(), "new", "keys.json"))
 	ring := NewRing()
 	if err := file.Create(ring); err != nil {
@@ -171,12 +171,12 @@ func TestTrustInOtherIssuers(t *testing.T) {
 	trust.client.Transport = server.Client().Transport
 
 	for issuer, ring := range map[string]*Ring{"filed": filed, "served": served} {
-		if v, unread := trust.Verify(t.Context(), sign(t, ring)); !v.Valid || v.KeyIssuer != issuer || unread == nil {
-			t.Errorf("%s: %+v, %v", issuer, v, unread)
+		if v, listErr := trust.Verify(t.Context(), sign(t, ring)); !v.Valid || v.KeyIssuer != issuer || listErr == nil {
+			t.Errorf("%s: %+v, %v", issuer, v, listErr)
 		}
 	}
 	if v, _ := trust.Verify(t.Context(), sign(t, NewRing())); v.Valid || !strings.Contains(v.Reason, "could not be read") {
-		t.Errorf("a stranger's: %+v", v)
+		t.Errorf("an untrusted key: %+v", v)
 	}
 	claim := sign(t, filed)
 	_ = filed.Revoke(filed.Active().KeyID, "")

@@ -25,7 +25,7 @@ import (
 const ringFormat = 1
 
 // A Ring is a notary's own keys, oldest first. Exactly one is active, and only
-// that one has its private half.
+// that one includes the private key.
 type Ring struct {
 	Format int       `json:"format"`
 	Keys   []ringKey `json:"keys"`
@@ -94,7 +94,7 @@ func (r *Ring) active() ringKey {
 	return r.Keys[slices.IndexFunc(r.Keys, func(k ringKey) bool { return k.Status == Active })]
 }
 
-// Active returns the public half of the key that signs.
+// Active returns the public key of the pair that signs.
 func (r *Ring) Active() Key { return r.active().Key }
 
 // Public returns the list to publish.
@@ -106,7 +106,7 @@ func (r *Ring) Public(issuer string) KeyList {
 	return list
 }
 
-// Rotate retires the active key, forgets its private half, and makes a new one.
+// Rotate retires the active key, erases its private key, and makes a new one.
 func (r *Ring) Rotate() {
 	for i := range r.Keys {
 		if key := &r.Keys[i]; key.Status == Active {
@@ -135,7 +135,7 @@ func (r *Ring) Revoke(id, reason string) error {
 func now() string { return time.Now().UTC().Format(time.RFC3339) }
 
 // A KeyFile is the path of a [Ring]. It is read on every use, so a change
-// takes effect at once, and a file that breaks stops signing and verifying.
+// takes effect at once, and nothing is signed or verified while the file is invalid.
 type KeyFile string
 
 // Read returns the ring.
@@ -179,7 +179,7 @@ func (f KeyFile) Change(change func(*Ring) error) error {
 		}
 		data, _ := os.ReadFile(string(f))
 		if block, _ := pem.Decode(bom.Decode(data)); block != nil {
-			return fmt.Errorf("%s is a lone PEM key, with no room for a second; make a key file of it with `mcpgate notary keys create --from %[1]s`", f)
+			return fmt.Errorf("%s is a lone PEM key, which cannot hold a second key; make a key file of it with `mcpgate notary keys create --from %[1]s`", f)
 		}
 		if err := change(ring); err != nil {
 			return err
@@ -188,7 +188,7 @@ func (f KeyFile) Change(change func(*Ring) error) error {
 	})
 }
 
-// locked keeps two commands at once from losing a key or a revocation.
+// locked runs do under a file lock, so that concurrent commands cannot lose a key or a revocation.
 func (f KeyFile) locked(do func() error) error {
 	lock := flock.New(string(f) + ".lock")
 	if err := lock.Lock(); err != nil {

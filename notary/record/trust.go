@@ -16,7 +16,7 @@ import (
 // listLifetime is how long another issuer's revocation can go unnoticed.
 const listLifetime = 5 * time.Minute
 
-// Trust is the key lists of other issuers, each a file or an https URL that
+// Trust holds the key lists of other issuers, each a file or an https URL that
 // the operator named.
 type Trust struct {
 	sources []string
@@ -24,7 +24,8 @@ type Trust struct {
 	fetched *otter.Cache[string, fetched]
 }
 
-// A failure is remembered too, briefly, so that an issuer that is down is not asked on every call.
+// fetched is the cached outcome of a request. A failure is cached briefly too, so that an issuer that is down does
+// not get a request on every call.
 type fetched struct {
 	list KeyList
 	err  error
@@ -64,25 +65,25 @@ func NewTrust(sources []string) (*Trust, error) {
 }
 
 // Verify is [Verify] with the notary's own lists and the trusted ones. The
-// error names those that could not be read, and whose keys so do not count.
+// error names those that could not be read, whose keys are then ignored.
 func (t *Trust) Verify(ctx context.Context, claim Claim, own ...KeyList) (Verification, error) {
-	// Our own word on our own key is final, and waits for no one.
+	// The notary's own list decides the status of its own keys, so no other list is read for them.
 	if v := Verify(claim, own); v.KeyID != "" {
 		return v, nil
 	}
-	var unread error
+	var listErr error
 	for _, source := range t.sources {
 		if list, err := t.list(ctx, source); err != nil {
-			unread = errors.Join(unread, fmt.Errorf("%s: %w", source, err))
+			listErr = errors.Join(listErr, fmt.Errorf("%s: %w", source, err))
 		} else {
 			own = append(own, list)
 		}
 	}
 	v := Verify(claim, own)
-	if unread != nil && v.KeyID == "" {
+	if listErr != nil && v.KeyID == "" {
 		v.Reason += "; a trusted key list could not be read, so try again later"
 	}
-	return v, unread
+	return v, listErr
 }
 
 func readKeyList(file string) (KeyList, error) {
@@ -116,7 +117,7 @@ func (t *Trust) fetch(ctx context.Context, url string) (KeyList, error) {
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusOK {
-		return KeyList{}, fmt.Errorf("the answer has status %d", response.StatusCode)
+		return KeyList{}, fmt.Errorf("the response has status %d", response.StatusCode)
 	}
 	data, err := io.ReadAll(io.LimitReader(response.Body, 1<<20))
 	if err != nil {

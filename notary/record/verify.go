@@ -21,12 +21,12 @@ type Claim struct {
 	ContentSHA256 string `json:"contentSha256"`
 }
 
-// A Verification is the answer to a [Claim].
+// A Verification is the result of verifying a [Claim].
 type Verification struct {
 	Valid  bool   `json:"valid"`
 	Reason string `json:"reason,omitzero"`
-	// KeyIssuer is whose list holds the key that matched. The issuer among the
-	// facts is only what that signer says of itself.
+	// KeyIssuer is the issuer of the list that holds the matching key. The issuer
+	// in Facts is only the signer's own claim.
 	KeyIssuer            string         `json:"keyIssuer,omitzero"`
 	KeyID                string         `json:"keyId,omitzero"`
 	KeyStatus            Status         `json:"keyStatus,omitzero"`
@@ -82,7 +82,7 @@ func Verify(claim Claim, trusted []KeyList) Verification {
 	return v
 }
 
-// A Saved is a record as someone kept it in a file.
+// A Saved is a record that was read from a file.
 type Saved struct {
 	Claim
 	// copies are the objects that repeat the facts, unsigned.
@@ -128,7 +128,7 @@ func (s Saved) Confirm(v Verification) Verification {
 	}
 	for _, object := range s.copies {
 		var shown map[string]jsontext.Value
-		_ = json.Unmarshal(object, &shown) // what is absent, or no object, shows nothing
+		_ = json.Unmarshal(object, &shown) // a copy that is absent or not an object has no facts to compare
 		for name, value := range shown {
 			if signed, ok := facts[name]; ok && canonical(value) != canonical(signed) {
 				return Verification{Reason: fmt.Sprintf("the file's %s differs from the one that was signed", name), KeyIssuer: v.KeyIssuer, KeyID: v.KeyID, KeyStatus: v.KeyStatus}

@@ -11,12 +11,12 @@ type rule struct {
 	name     string
 	literals []string
 	pattern  *regexp.Regexp // anchored at the literal
-	// accept has the last word. It gets the line up to the match, and the match.
+	// accept filters out false positives. It gets the line up to the match, and the match.
 	accept func(before, match []byte) bool
 }
 
 // effort counts the slow steps of a scan. Without a bound on it, a package made
-// of near misses would hold a scan up for an hour.
+// of near misses could stall a scan.
 type effort int
 
 const (
@@ -36,7 +36,8 @@ func (r rule) find(w window, spent *effort) (offset int, found bool) {
 		needle := []byte(literal)
 		for at := w.from; at < end && *spent <= maxEffort; at += len(needle) {
 			skip := bytes.Index(w.text[at:], needle)
-			if at += skip; skip < 0 || at >= end {
+			at += skip
+			if skip < 0 || at >= end {
 				break
 			}
 			if r.matchesAt(w.text, at, spent) {
@@ -48,12 +49,12 @@ func (r rule) find(w window, spent *effort) (offset int, found bool) {
 }
 
 func (r rule) matchesAt(text []byte, at int, spent *effort) bool {
-	before := text[max(0, at-reach):at]
+	before := text[max(0, at-contextBytes):at]
 	if endsInWord(before) {
 		return false
 	}
 	*spent += patternEffort
-	match := r.pattern.Find(text[at:min(len(text), at+reach)])
+	match := r.pattern.Find(text[at:min(len(text), at+contextBytes)])
 	if match == nil {
 		return false
 	}
@@ -62,7 +63,7 @@ func (r rule) matchesAt(text []byte, at int, spent *effort) bool {
 }
 
 // endsInWord reports whether what follows text would be the middle of a word.
-// The n of an escaped line break is no part of one.
+// The n of an escaped line break does not count as a letter.
 func endsInWord(text []byte) bool {
 	if len(text) == 0 || bytes.HasSuffix(text, []byte(`\n`)) {
 		return false
@@ -92,7 +93,7 @@ var (
 	base64Run = regexp.MustCompile(`[A-Za-z0-9+/]{40}[+/]$`)
 )
 
-// genuine tells a random token from one that somebody typed as an illustration.
+// genuine reports whether a token looks random, unlike a placeholder in an example.
 func genuine(_, token []byte) bool {
 	distinct := map[byte]bool{}
 	for _, c := range token[max(0, len(token)-48):] {
@@ -101,7 +102,7 @@ func genuine(_, token []byte) bool {
 	return len(distinct) >= 10 && !placeholder.Match(token)
 }
 
-// genuineOutsideBase64 is for tokens that embedded binary data can spell by chance.
+// genuineOutsideBase64 is for tokens that embedded binary data can contain by chance.
 func genuineOutsideBase64(before, token []byte) bool {
 	return genuine(before, token) && !base64Run.Match(before)
 }
@@ -130,13 +131,13 @@ var (
 	message = regexp.MustCompile(`\b(?:echo|printf)\s+(?:-\w+\s+)?(?:"[^"]*|'[^']*)$`)
 )
 
-// runs tells a command from a mention of one: many honest tools print
+// runs reports whether a match is a command and not a mention of one: many tools print
 // "install it with curl ... | sh" as advice.
 func runs(before, _ []byte) bool {
 	return !comment.Match(before) && (launch.Match(before) || commandStart.Match(before) && !message.Match(before))
 }
 
-// evaluates leaves out methods such as a regular expression's exec.
+// evaluates excludes methods such as a regular expression's exec.
 func evaluates(before, match []byte) bool {
 	method := len(before) > 0 && before[len(before)-1] == '.' && string(match[:4]) == "exec"
 	return !method && !comment.Match(before)

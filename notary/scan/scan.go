@@ -1,7 +1,7 @@
 // Package scan looks through a package's text for leaked secrets and for a few
-// commands that honest packages have no use for.
+// commands that legitimate packages do not need.
 //
-// A hit changes a verdict, so each rule would rather miss than guess.
+// A hit changes a verdict, so each rule prefers false negatives to false positives.
 package scan
 
 import (
@@ -17,8 +17,8 @@ import (
 const (
 	maxHits     = 50 // of each kind
 	windowBytes = 256 << 10
-	// reach is how far a rule may look on either side of its literal.
-	reach = 512
+	// contextBytes is how far a rule may look on either side of its literal.
+	contextBytes = 512
 )
 
 // Hit says where a rule matched. It never holds the text that matched.
@@ -57,7 +57,7 @@ func (f *Findings) File(name string, content io.Reader) error {
 		}
 		w.to = len(w.text)
 		if !last {
-			w.to -= reach
+			w.to -= contextBytes
 		}
 		f.apply(&f.Secrets, secretRules, w)
 		if code {
@@ -66,9 +66,9 @@ func (f *Findings) File(name string, content io.Reader) error {
 		if last {
 			return nil
 		}
-		w.line += bytes.Count(w.text[:w.to-reach], []byte("\n"))
-		w.text = buffer[:copy(buffer[:], w.text[w.to-reach:])]
-		w.from = reach
+		w.line += bytes.Count(w.text[:w.to-contextBytes], []byte("\n"))
+		w.text = buffer[:copy(buffer[:], w.text[w.to-contextBytes:])]
+		w.from = contextBytes
 	}
 }
 

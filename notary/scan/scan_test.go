@@ -81,9 +81,9 @@ func TestDangersCountOnlyInCode(t *testing.T) {
 }
 
 func TestWindowEdgesChangeNothing(t *testing.T) {
-	for _, edge := range []int{windowBytes - reach, windowBytes, 2*windowBytes - 3*reach} {
+	for _, edge := range []int{windowBytes - contextBytes, windowBytes, 2*windowBytes - 3*contextBytes} {
 		for lines := edge - 45; lines < edge+5; lines += 7 {
-			content := strings.Repeat("\n", lines) + "npm_" + random(36) + " xghp_" + random(36) + strings.Repeat(" ", 2*reach)
+			content := strings.Repeat("\n", lines) + "npm_" + random(36) + " xghp_" + random(36) + strings.Repeat(" ", 2*contextBytes)
 			if diff := cmp.Diff([]Hit{{"npm_token", "a", lines + 1}}, scanned(t, "a", content)); diff != "" {
 				t.Fatal(diff)
 			}
