@@ -88,7 +88,8 @@ func (o object) manifest() Manifest {
 	if bundled == nil {
 		bundled = o["bundledDependencies"]
 	}
-	if m.Bundled = stringList(bundled); lenient[bool](bundled) {
+	m.Bundled = stringList(bundled)
+	if lenient[bool](bundled) {
 		m.Bundled = slices.Sorted(maps.Keys(m.Dependencies))
 	}
 	return m
