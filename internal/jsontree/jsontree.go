@@ -14,6 +14,7 @@ import (
 	"slices"
 	"strconv"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/mcpcore"
@@ -101,6 +102,12 @@ func Encode(value any) jsontext.Value { return appendValue(nil, value, Number.St
 // It is not RFC 8785, which rounds numbers to 64-bit floats and would give two
 // different large ids the same form.
 func Canonical(value any) jsontext.Value { return appendValue(nil, value, Plain) }
+
+// MarshalNumbers is the option that [json.Marshal] needs for a Go value with a
+// tree inside it. Without it, a [Number] is written as a string.
+func MarshalNumbers() json.Options {
+	return json.WithMarshalers(json.MarshalFunc(func(n Number) ([]byte, error) { return []byte(n), nil }))
+}
 
 // Plain writes a number without an exponent or redundant zeros: 1.50e1 is 15.
 // A number that is too long to write out is returned as it is.

@@ -3,6 +3,7 @@ package jsontree_test
 import (
 	"testing"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/google/go-cmp/cmp"
 
@@ -27,6 +28,13 @@ func TestEncodings(t *testing.T) {
 		if diff := cmp.Diff([]string{test.encoded, test.canonical, test.canonical}, got); diff != "" {
 			t.Errorf("%s: %s", test.text, diff)
 		}
+	}
+}
+
+func TestMarshalNumbers(t *testing.T) {
+	got, err := json.Marshal(struct{ Tree any }{[]any{jsontree.Number("1.50"), "1"}}, jsontree.MarshalNumbers())
+	if string(got) != `{"Tree":[1.50,"1"]}` || err != nil {
+		t.Errorf("got %s, %v", got, err)
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/mcpcore"
 )
 
@@ -22,14 +23,14 @@ const (
 type Definition struct {
 	Name string
 	// Fields are all of its members but the annotations.
-	Fields      Object
+	Fields      jsontree.Object
 	Annotations any
 }
 
 // ReadDefinition reads a tool as a server listed it.
 func ReadDefinition(raw jsontext.Value) (Definition, error) {
-	value, err := Decode(raw)
-	fields, _ := value.(Object)
+	value, err := jsontree.DecodeCanonical(raw)
+	fields, _ := value.(jsontree.Object)
 	name, _ := fields["name"].(string)
 	if name == "" {
 		return Definition{}, cmp.Or(err, errors.New("a tool has no name"))
@@ -111,26 +112,30 @@ type exchange struct {
 
 func (p Page) read() (e exchange, _ error) {
 	var request struct {
-		ID     any    `json:"id"`
-		Method string `json:"method"`
+		ID     jsontext.Value `json:"id"`
+		Method string         `json:"method"`
 		Params struct {
 			Cursor *string `json:"cursor"`
 		} `json:"params"`
 	}
 	var response struct {
-		ID     any `json:"id"`
-		Error  any `json:"error"`
+		ID     jsontext.Value  `json:"id"`
+		Error  *jsontext.Value `json:"error"`
 		Result struct {
 			Tools []jsontext.Value `json:"tools"`
 			Next  *string          `json:"nextCursor"`
 		} `json:"result"`
 	}
+	requestErr := json.Unmarshal([]byte(p.Request), &request)
+	responseErr := json.Unmarshal([]byte(p.Response), &response)
+	requestID, _ := jsontree.DecodeCanonical(request.ID) // nil if it is absent
+	responseID, _ := jsontree.DecodeCanonical(response.ID)
 	switch {
-	case json.Unmarshal([]byte(p.Request), &request, exactNumbers) != nil || request.Method != mcpcore.MethodListTools || request.ID == nil:
+	case requestErr != nil || request.Method != mcpcore.MethodListTools || requestID == nil:
 		return e, errors.New("request_json is not a JSON-RPC tools/list request")
-	case json.Unmarshal([]byte(p.Response), &response, exactNumbers) != nil || response.Error != nil || response.Result.Tools == nil:
+	case responseErr != nil || response.Error != nil || response.Result.Tools == nil:
 		return e, errors.New("response_json is not a JSON-RPC response with result.tools, in which no key repeats")
-	case Encode(request.ID) != Encode(response.ID):
+	case jsonText(requestID) != jsonText(responseID):
 		return e, errors.New("response_json answers another request: their ids differ")
 	}
 	e.cursor, e.next = request.Params.Cursor, response.Result.Next

@@ -1,21 +1,16 @@
-// Package review says what a change does before it is rolled out: to a grant,
-// to where a name leads, to a tool's definition, or to what a schema accepts.
-// docs/reviewing.md is the contract.
+// Package review compares two versions of a grant, an alias, a tool's definition
+// or a schema, so that a change can be assessed before it is rolled out.
+// docs/reviewing.md describes the results.
 //
-// It judges the facts that it is given. It does no I/O and authorises nothing.
-// Text is never trimmed, case-folded or normalised.
+// It works only on the data that it is given: it does no I/O and authorises
+// nothing. Text is never trimmed, case-folded or normalised.
 package review
 
 import (
-	"cmp"
-	"errors"
 	"maps"
 	"slices"
 
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-
-	"mcpgate/mcpcore"
+	"mcpgate/internal/jsontree"
 )
 
 // InvalidInput is the decision about a value outside a comparison's domain.
@@ -24,36 +19,8 @@ const InvalidInput = "INVALID_INPUT"
 // none is the index of something that is not there.
 const none = -1
 
-// An Object is a JSON object of any shape, as [Decode] gives it.
-type Object = map[string]any
-
-// A Number is in its plainest form: 1.0 is 1, and no digit is rounded away.
-type Number string
-
-// MarshalJSON writes the digits.
-func (n Number) MarshalJSON() ([]byte, error) { return []byte(n), nil }
-
-// Decode reads JSON so that equal values are deeply equal in Go.
-func Decode(raw jsontext.Value) (value any, err error) {
-	err = json.Unmarshal(raw, &value, exactNumbers)
-	return value, err
-}
-
-var exactNumbers = json.WithUnmarshalers(json.UnmarshalFromFunc(func(in *jsontext.Decoder, value *any) error {
-	if in.PeekKind() != '0' {
-		return errors.ErrUnsupported
-	}
-	number, err := in.ReadValue()
-	plain, _ := mcpcore.PlainNumber(string(number))
-	*value = Number(cmp.Or(plain, string(number)))
-	return err
-}))
-
-// Encode writes a decoded value. Equal values get equal text.
-func Encode(value any) string {
-	text, _ := json.Marshal(value, json.Deterministic(true)) // whatever was decoded can be encoded
-	return string(text)
-}
+// jsonText writes a value from [jsontree.DecodeCanonical]. Equal values get equal text.
+func jsonText(value any) string { return string(jsontree.Encode(value)) }
 
 // Keys lists the keys that either map has, sorted.
 func Keys[M ~map[string]V, V any](a, b M) []string {

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+
+	"mcpgate/internal/jsontree"
 )
 
 // An Effect is what an edit does to the values that a schema accepts.
@@ -135,7 +137,7 @@ func (c *comparison) compareKeywords(at place, before, after any) {
 type sides struct {
 	*comparison
 	place   place
-	was, is Object
+	was, is jsontree.Object
 	judged  map[string]bool
 }
 

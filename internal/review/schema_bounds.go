@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"math/big"
 	"strings"
+
+	"mcpgate/internal/jsontree"
 )
 
 // rational reads a number, unless it is one that is too long to write out.
 func rational(value any) *big.Rat {
-	if digits, ok := value.(Number); ok && len(digits) < 1000 && !strings.ContainsAny(string(digits), "eE") {
+	if digits, ok := value.(jsontree.Number); ok && len(digits) < 1000 && !strings.ContainsAny(string(digits), "eE") {
 		r, _ := new(big.Rat).SetString(string(digits))
 		return r
 	}
@@ -43,12 +45,12 @@ type bound struct {
 	text  string
 }
 
-func readBound(keywords Object, keyword string, direction int, whole bool) bound {
+func readBound(keywords jsontree.Object, keyword string, direction int, whole bool) bound {
 	limit := rational(keywords[keyword])
 	if limit == nil {
 		return bound{text: "none"}
 	}
-	b := bound{limit: limit.Mul(limit, big.NewRat(int64(direction), 1)), text: keyword + " " + Encode(keywords[keyword])}
+	b := bound{limit: limit.Mul(limit, big.NewRat(int64(direction), 1)), text: keyword + " " + jsonText(keywords[keyword])}
 	if strings.HasPrefix(keyword, "exclusive") {
 		b.open = 1
 	}
@@ -90,7 +92,7 @@ func (s *sides) compareBounds(before, after bound) {
 
 func (s *sides) compareNumbers(whole bool) {
 	end := func(closed, open string, direction int) {
-		read := func(keywords Object) bound {
+		read := func(keywords jsontree.Object) bound {
 			return stricter(readBound(keywords, closed, direction, whole), readBound(keywords, open, direction, whole))
 		}
 		if s.numeric(closed, open) {
@@ -104,7 +106,7 @@ func (s *sides) compareNumbers(whole bool) {
 		return
 	}
 	// divides reports whether the multiples of b are all multiples of a.
-	divides := func(a, b Object) bool {
+	divides := func(a, b jsontree.Object) bool {
 		step, other := rational(a["multipleOf"]), rational(b["multipleOf"])
 		if other == nil && whole {
 			other = big.NewRat(1, 1)

@@ -3,6 +3,8 @@ package review
 import (
 	"reflect"
 	"slices"
+
+	"mcpgate/internal/jsontree"
 )
 
 // compareBranches judges the keywords that apply other schemas to the same value.
@@ -57,7 +59,7 @@ func (s *sides) compareList(keyword string, at place, added, removed Effect) {
 
 // compareByKey judges a keyword whose members are schemas that apply on some condition.
 func (s *sides) compareByKey(keyword string) {
-	before, after := takeAs[Object](s, keyword)
+	before, after := takeAs[jsontree.Object](s, keyword)
 	for _, key := range Keys(before, after) {
 		at := s.place.at("(" + keyword + " " + key + ")").blurred()
 		if before[key] == nil || after[key] == nil {
@@ -76,10 +78,10 @@ type pair struct {
 
 func pairOf(at place, before, after any) pair {
 	name := func(schema any) any {
-		if keywords, ok := schema.(Object); ok {
+		if keywords, ok := schema.(jsontree.Object); ok {
 			return reflect.ValueOf(keywords).Pointer()
 		}
-		return Encode(schema)
+		return jsonText(schema)
 	}
 	return pair{name(before), name(after), at.murky}
 }

@@ -5,8 +5,9 @@ import (
 	"maps"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
+
+	"mcpgate/internal/jsontree"
 )
 
 const dialect2020 = "https://json-schema.org/draft/2020-12/schema"
@@ -56,7 +57,7 @@ func (d *document) scan(key string, value any) {
 		if key != "$ref" && key != "type" {
 			d.texts[value] = true
 		}
-	case Object:
+	case jsontree.Object:
 		for name, member := range value {
 			if slices.Contains(byName, key) {
 				name = ""
@@ -82,20 +83,15 @@ func (d *document) resolve(reference any) any {
 	}
 	target := d.root
 	for _, step := range steps[1:] {
-		items, _ := target.([]any)
-		members, _ := target.(Object)
-		target = members[pointerEscapes.Replace(step)]
-		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(items) {
-			target = items[i]
-		}
+		target, _ = jsontree.Child(target, pointerEscapes.Replace(step))
 	}
 	return target
 }
 
 // keywordsOf writes any subschema as an object.
-func keywordsOf(schema any) Object {
+func keywordsOf(schema any) jsontree.Object {
 	switch schema := schema.(type) {
-	case Object:
+	case jsontree.Object:
 		return schema
 	case nil:
 		return nil
@@ -103,9 +99,9 @@ func keywordsOf(schema any) Object {
 		if schema {
 			return nil
 		}
-		return Object{"type": []any{}}
+		return jsontree.Object{"type": []any{}}
 	default:
-		return Object{"a part that is not a schema": schema}
+		return jsontree.Object{"a part that is not a schema": schema}
 	}
 }
 
@@ -121,7 +117,7 @@ const maxHops = 32
 
 // flatten puts the keywords that a $ref leads to in its place, so that moving a
 // subschema into $defs is no change. It fails where they would meet a sibling.
-func (d *document) flatten(schema any) (_ Object, ok bool) {
+func (d *document) flatten(schema any) (_ jsontree.Object, ok bool) {
 	flat := keywordsOf(schema)
 	for hops := 0; flat["$ref"] != nil; hops++ {
 		target := d.resolve(flat["$ref"])

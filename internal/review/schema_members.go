@@ -3,6 +3,8 @@ package review
 import (
 	"fmt"
 	"slices"
+
+	"mcpgate/internal/jsontree"
 )
 
 func (s *sides) compareArrays() {
@@ -40,7 +42,7 @@ func (s *sides) compareObjects() {
 	s.compareIfAny(s.place.at("(propertyNames)"), oldNames, nowNames)
 	s.compareByKey("patternProperties")
 
-	before, after := takeAs[Object](s, "properties")
+	before, after := takeAs[jsontree.Object](s, "properties")
 	oldOthers, nowOthers := s.take("additionalProperties")
 	for _, name := range Keys(before, after) {
 		at := s.place.at("." + name)

@@ -9,6 +9,8 @@ import (
 	"testing"
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"mcpgate/internal/jsontree"
 )
 
 // A sketcher draws random schemas. Two with one seed draw the same, except that
@@ -92,7 +94,7 @@ func compile(t *testing.T, text string) (any, *jsonschema.Schema) {
 		t.Fatalf("%s: %v", text, err)
 	}
 	written, _ := jsonv1.Marshal(document)
-	decoded, _ := Decode(written)
+	decoded, _ := jsontree.DecodeCanonical(written)
 	return decoded, compiler.MustCompile("test:///")
 }
 

@@ -5,12 +5,13 @@ import (
 	"strings"
 	"testing"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/yamlfile"
 )
 
 func fromYAML(t *testing.T, text string) any {
 	t.Helper()
-	value, err := Decode(yamlfile.Parse("schema", []byte(text)).Root.JSON())
+	value, err := jsontree.DecodeCanonical(yamlfile.Parse("schema", []byte(text)).Root.JSON())
 	if err != nil {
 		t.Fatalf("%s: %v", text, err)
 	}

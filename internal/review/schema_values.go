@@ -5,6 +5,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"mcpgate/internal/jsontree"
 )
 
 // kinds is a set of JSON types, with numbers split in two.
@@ -45,13 +47,13 @@ func kindOf(value any) kinds {
 	switch value := value.(type) {
 	case bool:
 		return boolean
-	case Object:
+	case jsontree.Object:
 		return object
 	case []any:
 		return array
 	case string:
 		return text
-	case Number:
+	case jsontree.Number:
 		if strings.Contains(string(value), ".") {
 			return fraction
 		}
@@ -67,7 +69,7 @@ type domain struct {
 }
 
 // domainOf reports false if one of the keywords is malformed.
-func domainOf(keywords Object) (d domain, ok bool) {
+func domainOf(keywords jsontree.Object) (d domain, ok bool) {
 	names, isList := keywords["type"].([]any)
 	if keywords["type"] == nil {
 		d.kinds = anything
@@ -90,8 +92,8 @@ func domainOf(keywords Object) (d domain, ok bool) {
 	}
 	possible := domain{values: map[string]bool{}}
 	for _, value := range listed {
-		if kind := kindOf(value); kind&d.kinds != 0 && (!fixed || Encode(value) == Encode(only)) {
-			possible.kinds, possible.values[Encode(value)] = possible.kinds|kind, true
+		if kind := kindOf(value); kind&d.kinds != 0 && (!fixed || jsonText(value) == jsonText(only)) {
+			possible.kinds, possible.values[jsonText(value)] = possible.kinds|kind, true
 		}
 	}
 	return possible, true

@@ -1,10 +1,11 @@
 package yamlfile
 
 import (
-	jsonv1 "encoding/json"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/jsontree"
 )
 
 // A Node is a JSON value and the line that it was written on.
@@ -112,7 +113,7 @@ func (n *Node) appendJSON(out []byte) []byte {
 	case 0:
 		return out
 	case '"':
-		return appendString(out, n.text)
+		return append(out, jsontree.Encode(n.text)...)
 	case '{', '[':
 		out = append(out, byte(n.kind))
 		for i, child := range n.children {
@@ -120,7 +121,8 @@ func (n *Node) appendJSON(out []byte) []byte {
 				out = append(out, ',')
 			}
 			if n.kind == '{' {
-				out = append(appendString(out, child.Key), ':')
+				out = append(out, jsontree.Encode(child.Key)...)
+				out = append(out, ':')
 			}
 			out = child.appendJSON(out)
 		}
@@ -130,37 +132,5 @@ func (n *Node) appendJSON(out []byte) []byte {
 		return append(out, ']')
 	default:
 		return append(out, n.text...)
-	}
-}
-
-func appendString(out []byte, text string) []byte {
-	out, _ = jsontext.AppendQuote(out, text) // fails only on invalid UTF-8, which Parse refuses
-	return out
-}
-
-// Value returns a node in the form that the schema validator takes: maps,
-// slices and scalars, with numbers as [jsonv1.Number].
-func (n *Node) Value() any {
-	switch n.Kind() {
-	case '"':
-		return n.text
-	case '0':
-		return jsonv1.Number(n.text)
-	case 't', 'f':
-		return n.kind == 't'
-	case '[':
-		items := make([]any, len(n.children))
-		for i, item := range n.children {
-			items[i] = item.Value()
-		}
-		return items
-	case '{':
-		members := make(map[string]any, len(n.children))
-		for _, member := range n.children {
-			members[member.Key] = member.Value()
-		}
-		return members
-	default:
-		return nil
 	}
 }

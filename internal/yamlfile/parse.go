@@ -13,8 +13,8 @@ import (
 	"github.com/goccy/go-yaml/lexer"
 	"github.com/goccy/go-yaml/parser"
 	"github.com/goccy/go-yaml/token"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
+
+	"mcpgate/internal/bom"
 )
 
 // maxExpandedBytes stops a few nested aliases from filling memory.
@@ -42,10 +42,10 @@ func Parse(name string, data []byte) *File {
 
 // decode returns a file's text, or "" if it is not text.
 func (f *File) decode(data []byte) string {
-	data, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	data = bom.Decode(data)
 	line := 1
 	for text := range bytes.Lines(data) {
-		if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
+		if !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 			f.mistakef(line, "this is not UTF-8 text: save the file as UTF-8")
 			return ""
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/violation"
 )
 
@@ -21,26 +22,21 @@ type Format struct {
 // NewFormat wraps an embedded schema. It panics on first use if the schema is invalid.
 func NewFormat(schema []byte) Format { return Format{violation.LazySchema(schema)} }
 
-// Validate reports every place where the file departs from its format.
+// Validate reports every violation of the format's schema, each at its own line.
 func (f *File) Validate(format Format) {
-	if f.Root != nil {
-		f.Root.explain(format.schema().Validate(f.Root.Value()), nil, format.schema())
+	if f.Root == nil {
+		return
 	}
-}
-
-// Explain reports each cause of a failed validation of n's value at its own
-// line. The name is the path by which the messages call n.
-func (n *Node) Explain(failure error, name ...string) { n.explain(failure, name, nil) }
-
-func (n *Node) explain(failure error, name []string, schema *jsonschema.Schema) {
-	for _, v := range violation.List(failure, math.MaxInt) {
-		at, exists := n.nearest(v.Path)
-		if v.Unknown && schema != nil {
+	schema := format.schema()
+	value, _ := jsontree.Decode(f.Root.JSON()) // a node is valid JSON
+	for _, v := range violation.List(schema.Validate(value), math.MaxInt) {
+		at, exists := f.Root.nearest(v.Path)
+		if v.Unknown {
 			v.Problem += ": use one of " + strings.Join(fieldsAt(schema, v.Path[:len(v.Path)-1]), ", ")
-		} else if v.OrObject && schema != nil {
+		} else if v.OrObject {
 			v.Problem += ", whose fields can be " + strings.Join(fieldsAt(schema, v.Path), ", ")
 		}
-		n.file.mistakef(at.Line, "%s %s", cmp.Or(violation.Field(slices.Concat(name, v.Path)), "the file"), v.Problem)
+		f.mistakef(at.Line, "%s %s", cmp.Or(violation.Field(v.Path), "the file"), v.Problem)
 		at.invalid = at.invalid || exists && at.children == nil
 	}
 }

@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+
+	"mcpgate/internal/printable"
 )
 
 // A Mistake is one thing to correct in a file.
@@ -42,10 +44,12 @@ type File struct {
 	mistakes Mistakes
 }
 
-var oneLine = strings.NewReplacer("\n", `\n`, "\r", `\r`, "\x1b", `\x1b`)
+var lineBreaks = strings.NewReplacer("\n", `\n`, "\r", `\r`)
 
 func (f *File) mistakef(line int, format string, args ...any) {
-	f.mistakes = append(f.mistakes, Mistake{f.Name, line, oneLine.Replace(fmt.Sprintf(format, args...))})
+	// A message may quote the file, and is printed on a terminal.
+	message := printable.Escape(lineBreaks.Replace(fmt.Sprintf(format, args...)))
+	f.mistakes = append(f.mistakes, Mistake{f.Name, line, message})
 }
 
 // Mistakes returns the file's mistakes in the order of their lines.

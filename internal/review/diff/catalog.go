@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/review"
 	"mcpgate/internal/yamlfile"
 )
@@ -37,7 +38,7 @@ func rereadCatalog(c *catalogfile.File) (*toolset, error) {
 }
 
 func decode(n *yamlfile.Node) settings {
-	value, _ := review.Decode(n.JSON()) // a node is valid JSON
+	value, _ := jsontree.DecodeCanonical(n.JSON()) // a node is valid JSON
 	return as[settings](value)
 }
 

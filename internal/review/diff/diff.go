@@ -15,7 +15,7 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/internal/review"
+	"mcpgate/internal/jsontree"
 )
 
 // A Level says how serious a change is.
@@ -169,4 +169,4 @@ func (s scope) show(level Level, detail string, before, after any) {
 }
 
 // settings are the effective values of some part of a side, by field.
-type settings = review.Object
+type settings = jsontree.Object

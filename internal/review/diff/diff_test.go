@@ -11,7 +11,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
-	"mcpgate/internal/review"
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/yamlfile"
@@ -27,7 +27,7 @@ func must[T any](value T, err error) T {
 }
 
 func parse(text string) any {
-	return must(review.Decode(yamlfile.Parse("", []byte(text)).Root.JSON()))
+	return must(jsontree.DecodeCanonical(yamlfile.Parse("", []byte(text)).Root.JSON()))
 }
 
 // set puts a value at a dotted path. Nil removes what is there.
@@ -71,7 +71,7 @@ func edited(t *testing.T, edits string) *side {
 	}
 	dir := t.TempDir()
 	for name, value := range files {
-		testkit.WriteFile(t, dir, name, review.Encode(value))
+		testkit.WriteFile(t, dir, name, string(jsontree.Encode(value)))
 	}
 	result, err := reader.read(t.Context(), filepath.Join(dir, "mcpgate.yaml"))
 	if err != nil {
@@ -160,7 +160,7 @@ func TestAFieldWithNoJudgeNeedsReview(t *testing.T) {
 	text := must(os.ReadFile("testdata/shop.yaml"))
 	c := must(catalogfile.Load("shop.yaml", text))
 	sideOf := func(file any) *side {
-		return &side{tools: catalogTools(c, yamlfile.Parse("", []byte(review.Encode(file))).Root)}
+		return &side{tools: catalogTools(c, yamlfile.Parse("", jsontree.Encode(file)).Root)}
 	}
 	for _, path := range []string{"future", "envelope.future", "access.buyer.future", "tools.0.future", "tools.0.annotations.future", "tools.0.rules.0.future"} {
 		after := set(parse(string(text)), strings.Split(path, "."), settings{})

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"mcpgate/internal/review"
+	"mcpgate/internal/jsontree"
 )
 
 const (
@@ -133,7 +133,7 @@ func TestEveryFieldIsNoticed(t *testing.T) {
 		}
 	}
 	for _, file := range []string{"../../server/config/config.schema.json", "../../../catalog/catalog.schema.json"} {
-		root := as[settings](must(review.Decode(must(os.ReadFile(file)))))
+		root := as[settings](must(jsontree.DecodeCanonical(must(os.ReadFile(file)))))
 		for _, field := range leaves(root, root, "") {
 			if !slices.ContainsFunc(touched, func(edit string) bool { return must(path.Match(field, edit)) }) {
 				t.Errorf("%s has the field %s: add a change of it to everyField", path.Base(file), field)

@@ -8,8 +8,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/internal/jsontree"
 	"mcpgate/internal/printable"
-	"mcpgate/internal/review"
 )
 
 // JSON writes the report for programs.
@@ -21,7 +21,7 @@ func (r *Report) JSON() string {
 	text, _ := json.Marshal(struct { // A finding holds only values that can be encoded.
 		Counts map[Level]int `json:"counts"`
 		*Report
-	}{counts, r}, json.Deterministic(true), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	}{counts, r}, json.Deterministic(true), jsontree.MarshalNumbers(), jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
 	return escapeLines(string(text)) + "\n"
 }
 
@@ -75,7 +75,8 @@ func valueText(value any) string {
 	if text, ok := value.(string); ok || value == nil {
 		return text
 	}
-	return review.Encode(value)
+	text, _ := json.Marshal(value, json.Deterministic(true), jsontree.MarshalNumbers()) // A finding holds only values that can be encoded.
+	return string(text)
 }
 
 func (r *Report) summary() string {
