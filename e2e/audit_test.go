@@ -69,7 +69,7 @@ func TestEveryToolCallIsAuditedOnce(t *testing.T) {
 	expect(agent.With("Idempotency-Key", "a").RPC(t, buy, order), auditLine{Actor: "bound", Tool: buy, Outcome: "replayed"})
 	expect(purchase(""), auditLine{Actor: "bound", Tool: buy, Outcome: "refused", Error: "idempotency_required"})
 	expect(gw.Client().Call(t, buy, order), auditLine{Tool: buy, Outcome: "refused", Error: "unauthorized"})
-	expect(agent.Call(t, "a\nsecret", `{}`), auditLine{Outcome: "refused", Error: "unknown_tool"})
+	expect(agent.Call(t, "a\nsecret", `{}`), auditLine{Actor: "bound", Outcome: "refused", Error: "unknown_tool"})
 	up.Respond(t, fake.JSON(http.StatusPaymentRequired, `{"error":{"code":"echo_of_an_argument"}}`))
 	expect(purchase("b"), auditLine{Actor: "bound", Tool: buy, Outcome: "rejected", UpstreamStatus: 402})
 	up.Respond(t, fake.JSON(http.StatusBadGateway, `{}`))

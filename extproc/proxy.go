@@ -9,94 +9,100 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 
-	"mcpgate/gate"
+	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
 
-// continueResponse lets the response's headers wait for its body.
-var continueResponse = &extprocv3.ProcessingResponse{
-	Response: &extprocv3.ProcessingResponse_ResponseHeaders{ResponseHeaders: &extprocv3.HeadersResponse{}},
+// proxy implements [gate.Proxy]. Each method sends Envoy one message.
+type proxy struct {
+	stream extprocv3.ExternalProcessor_ProcessServer
 }
 
-// immediate answers the client, and ends the request.
-func immediate(reply *mcpcore.Reply) *extprocv3.ProcessingResponse {
-	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ImmediateResponse{
-		ImmediateResponse: &extprocv3.ImmediateResponse{
-			Status:  &typev3.HttpStatus{Code: typev3.StatusCode(reply.Status)},
-			Headers: mutation(reply.Headers, nil),
-			Body:    reply.Body,
-		},
-	}}
+func (p proxy) ReadRequestBody(strip, set mcpcore.Headers) error {
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestHeaders{
+		RequestHeaders: &extprocv3.HeadersResponse{Response: &extprocv3.CommonResponse{HeaderMutation: mutation(strip, set)}},
+	}})
 }
 
-// stripRequest removes the client's headers before the body is even read, so
-// that no way through Envoy takes them upstream. The id is for the API, and for Envoy's own errors.
-func stripRequest(headers mcpcore.Headers, id string) *extprocv3.ProcessingResponse {
-	set := mcpcore.Headers{{Name: "x-request-id", Value: id}}
-	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestHeaders{
-		RequestHeaders: &extprocv3.HeadersResponse{Response: &extprocv3.CommonResponse{HeaderMutation: mutation(set, headers)}},
-	}}
-}
-
-func dropTrailers(trailers *extprocv3.HttpTrailers) *extprocv3.ProcessingResponse {
-	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestTrailers{
-		RequestTrailers: &extprocv3.TrailersResponse{HeaderMutation: mutation(nil, readHeaders(trailers.GetTrailers()))},
-	}}
-}
-
-// replaceRequest turns the client's request into the upstream's.
-func replaceRequest(f *gate.Forward) *extprocv3.ProcessingResponse {
-	f.Headers.Add(":method", f.Method)
-	f.Headers.Add(":path", f.Target)
-	f.Headers.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(f.Timeout.Milliseconds(), 10))
-	body := replace(f.Headers, mcpcore.Headers{{Name: ":method", Value: http.MethodPost}}, f.Body)
+func (p proxy) Forward(r *upstream.Request) error {
+	set := r.Headers
+	set.Add(":method", r.Method)
+	set.Add(":path", r.Target)
+	set.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(r.Timeout.Milliseconds(), 10))
+	body := replacement(mcpcore.Headers{{Name: ":method", Value: http.MethodPost}}, set, r.Body)
 	// With this status Envoy changes :method even where no mutation rule can be
 	// set, as under Envoy Gateway. Without it, a GET would go out as a POST.
 	body.Response.Status = extprocv3.CommonResponse_CONTINUE_AND_REPLACE
-	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestBody{RequestBody: body}}
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestBody{RequestBody: body}})
 }
 
-// replaceResponse turns the upstream's response into the client's.
-func replaceResponse(reply *mcpcore.Reply, upstream mcpcore.Headers) *extprocv3.ProcessingResponse {
-	reply.Headers.Add(":status", strconv.Itoa(reply.Status))
-	return &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseBody{
-		ResponseBody: replace(reply.Headers, upstream, reply.Body),
-	}}
+func (p proxy) StripTrailers(strip mcpcore.Headers) error {
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestTrailers{
+		RequestTrailers: &extprocv3.TrailersResponse{HeaderMutation: mutation(strip, nil)},
+	}})
 }
 
-func replace(want, have mcpcore.Headers, body []byte) *extprocv3.BodyResponse {
+func (p proxy) ReadResponseBody() error {
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseHeaders{
+		ResponseHeaders: &extprocv3.HeadersResponse{},
+	}})
+}
+
+func (p proxy) ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) error {
+	set := reply.Headers
+	set.Add(":status", strconv.Itoa(reply.Status))
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseBody{
+		ResponseBody: replacement(strip, set, reply.Body),
+	}})
+}
+
+// Reply sends an immediate response, which Envoy accepts at any time. It then
+// resets any upstream request, and closes the stream.
+func (p proxy) Reply(reply *mcpcore.Reply) error {
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ImmediateResponse{
+		ImmediateResponse: &extprocv3.ImmediateResponse{
+			Status:  &typev3.HttpStatus{Code: typev3.StatusCode(reply.Status)},
+			Headers: mutation(nil, reply.Headers),
+			Body:    reply.Body,
+		},
+	}})
+}
+
+// replacement replaces a whole message, once Envoy has read its body.
+func replacement(have, want mcpcore.Headers, body []byte) *extprocv3.BodyResponse {
 	// Envoy fails a request whose length is stale, and chunks one that has none.
 	want.Add("content-length", strconv.Itoa(len(body)))
 	return &extprocv3.BodyResponse{Response: &extprocv3.CommonResponse{
-		HeaderMutation: mutation(want, have),
+		HeaderMutation: mutation(have, want),
 		BodyMutation:   &extprocv3.BodyMutation{Mutation: &extprocv3.BodyMutation_Body{Body: body}},
 	}}
 }
 
-// mutation turns the headers that a message has into those that it should. It
-// says no more than it must: Envoy spends microseconds on each line.
-func mutation(want, have mcpcore.Headers) *extprocv3.HeaderMutation {
-	m := &extprocv3.HeaderMutation{SetHeaders: make([]*corev3.HeaderValueOption, 0, len(want)), RemoveHeaders: make([]string, 0, len(have))}
-	options := make([]struct {
-		corev3.HeaderValueOption
-		value corev3.HeaderValue
-	}, len(want))
-	for i, header := range want {
+// mutation turns the headers that a message has into those that it should have.
+// It lists only the differences, because each line costs Envoy microseconds.
+func mutation(have, want mcpcore.Headers) *extprocv3.HeaderMutation {
+	m := &extprocv3.HeaderMutation{
+		SetHeaders:    make([]*corev3.HeaderValueOption, 0, len(want)),
+		RemoveHeaders: make([]string, 0, len(have)),
+	}
+	for _, header := range want {
 		if !hasOnly(have, header) {
-			o := &options[i]
-			o.Header, o.value.Key, o.value.RawValue = &o.value, header.Name, []byte(header.Value)
-			m.SetHeaders = append(m.SetHeaders, &o.HeaderValueOption)
+			m.SetHeaders = append(m.SetHeaders, &corev3.HeaderValueOption{
+				Header: &corev3.HeaderValue{Key: header.Name, RawValue: []byte(header.Value)},
+			})
 		}
 	}
 	for _, header := range have {
 		_, overwritten := want.Lookup(header.Name)
-		if !overwritten && header.Name[0] != ':' && header.Name != "host" { // Envoy lets neither go
+		removable := header.Name[0] != ':' && header.Name != "host" // Envoy refuses to remove these
+		if removable && !overwritten {
 			m.RemoveHeaders = append(m.RemoveHeaders, header.Name)
 		}
 	}
 	return m
 }
 
+// hasOnly reports whether a header is present, with no other value.
 func hasOnly(headers mcpcore.Headers, wanted mcpcore.Header) bool {
 	return slices.Contains(headers, wanted) &&
 		!slices.ContainsFunc(headers, func(h mcpcore.Header) bool { return h.Name == wanted.Name && h != wanted })

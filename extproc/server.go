@@ -1,21 +1,27 @@
-// Package extproc serves Envoy's external processing stream. It only
-// translates: Envoy's messages into calls on a [gate.Exchange], and the gate's
-// verdicts into Envoy's mutations.
+// Package extproc adapts the gate to Envoy's external processing stream. It only
+// translates: Envoy's messages into calls on a [gate.Exchange] (this file), and
+// the gate's decisions into Envoy's mutations (proxy.go).
 package extproc
 
 import (
+	"context"
 	"log/slog"
+	"net/netip"
 	"runtime/debug"
+	"strconv"
 
+	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
+	filterv3 "github.com/envoyproxy/go-control-plane/envoy/extensions/filters/http/ext_proc/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 
 	"mcpgate/gate"
+	"mcpgate/mcpcore"
 )
 
-// NewServer returns a gRPC server that puts Envoy's requests to g.
+// NewServer returns a gRPC server that passes Envoy's requests to g.
 func NewServer(g *gate.Gate, log *slog.Logger) *grpc.Server {
 	server := NewTransport()
 	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g, log: log})
@@ -28,26 +34,84 @@ type service struct {
 	log  *slog.Logger
 }
 
-// Process handles one HTTP request, with exactly one reply to each message.
+// Process handles one HTTP request and its response.
 //
-// Envoy takes a stream that ends without an error as leave to carry on
-// unchecked, so only a final reply may end it that way.
-func (s *service) Process(envoy extprocv3.ExternalProcessor_ProcessServer) (err error) {
+// If the stream ends without an error, Envoy goes on without the gate and
+// forwards the request unchecked. So only an exchange that has ended returns nil.
+func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
 			s.log.Error("a request caused a panic; please report it", "panic", fault, "stack", string(debug.Stack()))
 			err = status.Error(codes.Internal, "the processor failed")
 		}
 	}()
-	st := &stream{envoy: envoy, exchange: s.gate.Begin()}
-	defer st.close()
+	ctx := stream.Context()
+	exchange := s.gate.Begin(proxy{stream})
+	defer exchange.Close(ctx)
 
-	for more := true; more && err == nil; {
-		message, recvErr := envoy.Recv()
-		if recvErr != nil {
+	for !exchange.Ended() {
+		message, err := stream.Recv()
+		if err != nil {
 			return status.Error(codes.Canceled, "the request ended before its reply")
 		}
-		more, err = st.step(message)
+		if err := deliver(ctx, exchange, message); err != nil {
+			return err
+		}
 	}
-	return err
+	return nil
+}
+
+func deliver(ctx context.Context, x *gate.Exchange, m *extprocv3.ProcessingRequest) error {
+	switch {
+	case m.GetRequestHeaders() != nil:
+		return x.RequestHeaders(ctx, readRequest(m))
+	case m.GetRequestBody() != nil:
+		return x.RequestBody(ctx, m.GetRequestBody().GetBody())
+	case m.GetRequestTrailers() != nil:
+		return x.RequestTrailers(ctx, readHeaders(m.GetRequestTrailers().GetTrailers()))
+	case m.GetResponseHeaders() != nil:
+		return x.ResponseHeaders(ctx, readResponse(m))
+	case m.GetResponseBody() != nil:
+		return x.ResponseBody(ctx, m.GetResponseBody().GetBody())
+	}
+	return x.Unexpected(ctx)
+}
+
+func readRequest(m *extprocv3.ProcessingRequest) gate.Request {
+	headers := readHeaders(m.GetRequestHeaders().GetHeaders())
+	source, _ := netip.ParseAddrPort(attribute(m, "source.address")) // the gate refuses a request with none
+	modes := m.GetProtocolConfig()
+	return gate.Request{
+		Method:  headers.Get(":method"),
+		Target:  headers.Get(":path"),
+		Headers: headers,
+		NoBody:  m.GetRequestHeaders().GetEndOfStream(),
+		Address: source.Addr(),
+		Peer:    attribute(m, "connection.uri_san_peer_certificate"),
+		// In any other mode, Envoy silently ignores the rewritten method and path.
+		Buffered: modes.GetRequestBodyMode() == filterv3.ProcessingMode_BUFFERED && modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED,
+	}
+}
+
+func readResponse(m *extprocv3.ProcessingRequest) gate.Response {
+	headers := readHeaders(m.GetResponseHeaders().GetHeaders())
+	status, _ := strconv.Atoi(headers.Get(":status"))
+	return gate.Response{
+		Status:  status,
+		Headers: headers,
+		NoBody:  m.GetResponseHeaders().GetEndOfStream(),
+		Details: attribute(m, "response.code_details"),
+	}
+}
+
+func readHeaders(m *corev3.HeaderMap) mcpcore.Headers {
+	headers := make(mcpcore.Headers, len(m.GetHeaders()))
+	for i, header := range m.GetHeaders() {
+		headers[i] = mcpcore.Header{Name: header.GetKey(), Value: string(header.GetRawValue())}
+	}
+	return headers
+}
+
+func attribute(m *extprocv3.ProcessingRequest, name string) string {
+	return m.GetAttributes()["envoy.filters.http.ext_proc"].GetFields()[name].GetStringValue()
 }

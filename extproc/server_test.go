@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"log/slog"
+	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -13,105 +15,156 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"mcpgate/catalog"
 	"mcpgate/gate"
+	"mcpgate/gate/gatetest"
+	"mcpgate/gate/upstream"
+	"mcpgate/internal/testkit/redistest"
+	"mcpgate/mcpcore"
 )
 
-// These tests cover what our own Envoy configuration never sends, and another might.
-
-type script struct {
+// A scriptedStream gives Process its messages in order, and keeps the replies.
+// The end-to-end tests use a real Envoy.
+type scriptedStream struct {
 	grpc.ServerStream
 	messages []*extprocv3.ProcessingRequest
-	last     *extprocv3.ProcessingResponse
+	replies  []*extprocv3.ProcessingResponse
 }
 
-func (*script) Context() context.Context { return context.Background() }
+func (*scriptedStream) Context() context.Context { return context.Background() }
 
-func (s *script) Send(reply *extprocv3.ProcessingResponse) error {
-	s.last = reply
+func (s *scriptedStream) Send(reply *extprocv3.ProcessingResponse) error {
+	s.replies = append(s.replies, reply)
 	return nil
 }
 
-func (s *script) Recv() (m *extprocv3.ProcessingRequest, _ error) {
-	if len(s.messages) == 0 {
+func (s *scriptedStream) Recv() (*extprocv3.ProcessingRequest, error) {
+	if len(s.replies) == len(s.messages) {
 		return nil, io.EOF
 	}
-	m, s.messages = s.messages[0], s.messages[1:]
-	return m, nil
+	return s.messages[len(s.replies)], nil
 }
 
-func headers(pairs ...string) *extprocv3.HttpHeaders {
+func process(g *gate.Gate, messages ...*extprocv3.ProcessingRequest) ([]*extprocv3.ProcessingResponse, error) {
+	stream := &scriptedStream{messages: messages}
+	err := (&service{gate: g, log: slog.New(slog.DiscardHandler)}).Process(stream)
+	return stream.replies, err
+}
+
+func headerMap(headers mcpcore.Headers) *corev3.HeaderMap {
 	m := &corev3.HeaderMap{}
-	for i := 0; i < len(pairs); i += 2 {
-		m.Headers = append(m.Headers, &corev3.HeaderValue{Key: pairs[i], RawValue: []byte(pairs[i+1])})
+	for _, h := range headers {
+		m.Headers = append(m.Headers, &corev3.HeaderValue{Key: h.Name, RawValue: []byte(h.Value)})
 	}
-	return &extprocv3.HttpHeaders{Headers: m}
+	return m
 }
 
-func post(mode filterv3.ProcessingMode_BodySendMode, source string, extra ...string) *extprocv3.ProcessingRequest {
+func attributes(name, value string) map[string]*structpb.Struct {
+	return map[string]*structpb.Struct{
+		"envoy.filters.http.ext_proc": {Fields: map[string]*structpb.Value{name: structpb.NewStringValue(value)}},
+	}
+}
+
+func requestHeaders(r gate.Request) *extprocv3.ProcessingRequest {
+	const buffered = filterv3.ProcessingMode_BUFFERED
+	headers := append(mcpcore.Headers{{Name: ":method", Value: r.Method}, {Name: ":path", Value: r.Target}}, r.Headers...)
 	return &extprocv3.ProcessingRequest{
-		Request:        &extprocv3.ProcessingRequest_RequestHeaders{RequestHeaders: headers(append(extra, ":method", "POST", ":path", "/mcp", "content-type", "application/json")...)},
-		ProtocolConfig: &extprocv3.ProtocolConfiguration{RequestBodyMode: mode, ResponseBodyMode: mode},
-		Attributes: map[string]*structpb.Struct{
-			"envoy.filters.http.ext_proc": {Fields: map[string]*structpb.Value{"source.address": structpb.NewStringValue(source)}},
-		},
+		Request:        &extprocv3.ProcessingRequest_RequestHeaders{RequestHeaders: &extprocv3.HttpHeaders{Headers: headerMap(headers)}},
+		ProtocolConfig: &extprocv3.ProtocolConfiguration{RequestBodyMode: buffered, ResponseBodyMode: buffered},
+		Attributes:     attributes("source.address", r.Address.String()+":1234"),
 	}
 }
 
-func response(status string) *extprocv3.ProcessingRequest {
-	return &extprocv3.ProcessingRequest{Request: &extprocv3.ProcessingRequest_ResponseHeaders{ResponseHeaders: headers(":status", status)}}
+func responseHeaders(r gate.Response) *extprocv3.ProcessingRequest {
+	headers := append(mcpcore.Headers{{Name: ":status", Value: strconv.Itoa(r.Status)}}, r.Headers...)
+	return &extprocv3.ProcessingRequest{
+		Request:    &extprocv3.ProcessingRequest_ResponseHeaders{ResponseHeaders: &extprocv3.HttpHeaders{Headers: headerMap(headers), EndOfStream: r.NoBody}},
+		Attributes: attributes("response.code_details", r.Details),
+	}
 }
 
-func process(tools *catalog.Catalog, messages ...*extprocv3.ProcessingRequest) (*script, error) {
-	g := gate.New(gate.Options{Version: "test", Log: slog.New(slog.DiscardHandler)})
-	g.Serve(&gate.Endpoint{Path: "/mcp", Catalog: tools})
-	s := &script{messages: messages}
-	return s, (&service{gate: g, log: slog.New(slog.DiscardHandler)}).Process(s)
+// mutate changes headers as Envoy does: first the removals, then the overwrites.
+func mutate(headers mcpcore.Headers, m *extprocv3.HeaderMutation) mcpcore.Headers {
+	headers = slices.DeleteFunc(headers, func(h mcpcore.Header) bool { return slices.Contains(m.GetRemoveHeaders(), h.Name) })
+	for _, option := range m.GetSetHeaders() {
+		headers = slices.DeleteFunc(headers, func(h mcpcore.Header) bool { return h.Name == option.GetHeader().GetKey() })
+		headers = append(headers, mcpcore.Header{Name: option.GetHeader().GetKey(), Value: string(option.GetHeader().GetRawValue())})
+	}
+	return headers
 }
 
-func TestStreamsThatMustNotPass(t *testing.T) {
-	const buffered, client = filterv3.ProcessingMode_BUFFERED, "192.0.2.1:5"
-	body := &extprocv3.ProcessingRequest{Request: &extprocv3.ProcessingRequest_RequestBody{RequestBody: &extprocv3.HttpBody{}}}
-	for name, tc := range map[string]struct {
-		messages []*extprocv3.ProcessingRequest
-		want     string
-	}{
-		"streamed bodies":       {[]*extprocv3.ProcessingRequest{post(filterv3.ProcessingMode_STREAMED, client)}, "BUFFERED"},
-		"no client address":     {[]*extprocv3.ProcessingRequest{post(buffered, "")}, "source.address"},
-		"skipped headers":       {[]*extprocv3.ProcessingRequest{body}, "must send headers"},
-		"a retry header":        {[]*extprocv3.ProcessingRequest{post(buffered, client, "x-envoy-retry-on", "5xx")}, "x-envoy-retry-on"},
-		"an unapproved success": {[]*extprocv3.ProcessingRequest{post(buffered, client), response("200")}, "before it was read"},
-		"an early 413":          {[]*extprocv3.ProcessingRequest{response("413")}, "1 MiB"},
+// endToEnd drops the headers that Envoy consumes, or that only frame the message.
+func endToEnd(headers mcpcore.Headers) mcpcore.Headers {
+	return slices.DeleteFunc(slices.Clone(headers), func(h mcpcore.Header) bool {
+		return h.Name[0] == ':' || h.Name == "content-length" || h.Name == "x-envoy-upstream-rq-timeout-ms"
+	})
+}
+
+// adapt is the [gatetest.Adapter] of this package.
+func adapt(t *testing.T, g *gate.Gate, s gatetest.Script) (forwarded *upstream.Request, reply *mcpcore.Reply) {
+	request, response := requestHeaders(s.Request), responseHeaders(s.Response)
+	replies, err := process(g,
+		request,
+		&extprocv3.ProcessingRequest{Request: &extprocv3.ProcessingRequest_RequestBody{RequestBody: &extprocv3.HttpBody{Body: s.RequestBody}}},
+		response,
+		&extprocv3.ProcessingRequest{Request: &extprocv3.ProcessingRequest_ResponseBody{ResponseBody: &extprocv3.HttpBody{Body: s.ResponseBody}}},
+	)
+	if err != nil {
+		t.Fatal(err)
+	}
+	headers := readRequest(request).Headers
+	for _, r := range replies {
+		switch {
+		case r.GetRequestHeaders() != nil:
+			headers = mutate(headers, r.GetRequestHeaders().GetResponse().GetHeaderMutation())
+		case r.GetRequestBody() != nil:
+			change := r.GetRequestBody().GetResponse()
+			headers = mutate(headers, change.GetHeaderMutation())
+			forwarded = &upstream.Request{Method: headers.Get(":method"), Target: headers.Get(":path"), Headers: endToEnd(headers), Body: change.GetBodyMutation().GetBody()}
+		case r.GetResponseBody() != nil:
+			change := r.GetResponseBody().GetResponse()
+			headers = mutate(readResponse(response).Headers, change.GetHeaderMutation())
+			status, _ := strconv.Atoi(headers.Get(":status"))
+			reply = &mcpcore.Reply{Status: status, Headers: endToEnd(headers), Body: change.GetBodyMutation().GetBody()}
+		case r.GetImmediateResponse() != nil:
+			immediate := r.GetImmediateResponse()
+			reply = &mcpcore.Reply{Status: int(immediate.GetStatus().GetCode()), Headers: mutate(nil, immediate.GetHeaders()), Body: immediate.GetBody()}
+		}
+	}
+	return forwarded, reply
+}
+
+func TestTranscripts(t *testing.T) { gatetest.Transcripts(t, adapt, "") }
+
+func TestAFilterThatIsConfiguredOtherwiseIsRefused(t *testing.T) {
+	g := gatetest.NewGate(t, redistest.Start(t), gatetest.HighLimits())
+	for name, change := range map[string]func(*extprocv3.ProcessingRequest){
+		"a streamed request": func(m *extprocv3.ProcessingRequest) {
+			m.ProtocolConfig.RequestBodyMode = filterv3.ProcessingMode_STREAMED
+		},
+		"a streamed response": func(m *extprocv3.ProcessingRequest) {
+			m.ProtocolConfig.ResponseBodyMode = filterv3.ProcessingMode_STREAMED
+		},
+		"no client address":  func(m *extprocv3.ProcessingRequest) { m.Attributes = nil },
+		"an unknown message": func(m *extprocv3.ProcessingRequest) { m.Request = nil },
 	} {
-		s, err := process(&catalog.Catalog{}, tc.messages...)
-		if got := string(s.last.GetImmediateResponse().GetBody()); err != nil || !strings.Contains(got, tc.want) {
+		message := requestHeaders(gatetest.NewRequest("POST", "/mcp"))
+		change(message)
+		replies, err := process(g, message)
+		if got := string(replies[0].GetImmediateResponse().GetBody()); err != nil || !strings.Contains(got, "BUFFERED") {
 			t.Errorf("%s: replied %q, %v", name, got, err)
 		}
 	}
-
-	// Envoy forwards the request unchecked if the stream ends without an error.
-	if _, err := process(&catalog.Catalog{}, post(buffered, client)); err == nil {
-		t.Error("a stream that closed before the verdict ended with OK")
-	}
-	if _, err := process(nil, post(buffered, client)); err == nil {
-		t.Error("a stream that panicked ended with OK")
-	}
 }
 
-func TestDelivery(t *testing.T) {
-	const reset = "upstream_reset_before_response_started"
-	for details, want := range map[string]gate.Delivery{
-		"via_upstream":        gate.Answered,
-		"no_healthy_upstream": gate.NotSent,
-		reset + "{overflow}":  gate.NotSent,
-		reset + "{remote_connection_failure|delayed_connect_error:_Connection_refused}": gate.NotSent,
-		reset + "{connection_termination}":                                              gate.Broken,
-		reset + "{protocol_error|overflow}":                                             gate.Broken,
-		"response_timeout":                                                              gate.TimedOut,
-		"something new":                                                                 gate.Broken,
-	} {
-		if got := delivery(details); got != want {
-			t.Errorf("delivery(%q) = %v, want %v", details, got, want)
-		}
+// Envoy forwards the request unchecked if the stream ends without an error.
+func TestAStreamWithoutAReplyEndsInAnError(t *testing.T) {
+	g := gatetest.NewGate(t, redistest.Start(t), gatetest.HighLimits())
+	if _, err := process(g, requestHeaders(gatetest.NewRequest("POST", "/mcp"))); err == nil {
+		t.Error("a stream that closed before the reply ended with OK")
+	}
+	g.Serve(&gate.Endpoint{Path: "/mcp", Sessions: true}) // it has no store, so ending a session panics
+	session := mcpcore.Header{Name: mcpcore.HeaderSession, Value: "s"}
+	if _, err := process(g, requestHeaders(gatetest.NewRequest("DELETE", "/mcp", session))); err == nil {
+		t.Error("a stream that panicked ended with OK")
 	}
 }

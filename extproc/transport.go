@@ -4,32 +4,18 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/experimental"
 	"google.golang.org/grpc/mem"
+	"google.golang.org/protobuf/proto"
 
 	"mcpgate/mcpcore"
 )
 
-// gRPC's own pool has no size between 32 KiB and 1 MiB, so an answer of 100 KB
-// would take, and clear, a megabyte each way.
-func init() {
-	tiers, _ := mem.NewBinaryTieredBufferPool(8, 12, 14, 15, 16, 17, 18, 19, 20) // it fails only on a size past the address space
-	experimental.SetDefaultBufferPool(pool{tiers})
-}
-
-// A pool keeps no buffer above its largest tier.
-type pool struct{ mem.BufferPool }
-
-func (p pool) Put(buffer *[]byte) {
-	if cap(*buffer) <= 1<<20 {
-		p.BufferPool.Put(buffer)
-	}
-}
-
 // NewTransport returns a gRPC server that is set up for Envoy, and has no service yet.
 func NewTransport() *grpc.Server {
+	pool := newBufferPool()
 	return grpc.NewServer(
 		// Above whatever Envoy buffers, so that the gate refuses a large body and gRPC never does.
 		grpc.MaxRecvMsgSize(mcpcore.MaxReplyBytes+mcpcore.MaxRequestBytes),
-		// Envoy's clock runs while a body travels. With small windows, a busy
+		// Envoy's timeout runs while a body travels. With small windows, a busy
 		// processor takes seconds to read a burst of large ones.
 		grpc.StaticStreamWindowSize(2*mcpcore.MaxRequestBytes),
 		grpc.StaticConnWindowSize(32*mcpcore.MaxRequestBytes),
@@ -37,5 +23,48 @@ func NewTransport() *grpc.Server {
 		// A new goroutine would grow its stack several times for each request.
 		grpc.NumStreamWorkers(128),
 		grpc.WaitForHandlers(true),
+		experimental.BufferPool(pool),
+		grpc.ForceServerCodecV2(codec{pool}),
 	)
+}
+
+// A bufferPool has a size for each power of two up to 1 MiB, and keeps nothing
+// larger. gRPC's default has none between 32 KiB and 1 MiB, so a response of
+// 100 KB would take, and clear, a megabyte in each direction.
+type bufferPool struct{ mem.BufferPool }
+
+func newBufferPool() bufferPool {
+	tiers, _ := mem.NewBinaryTieredBufferPool(8, 12, 14, 15, 16, 17, 18, 19, 20) // it fails only on a size past the address space
+	return bufferPool{tiers}
+}
+
+func (p bufferPool) Put(buffer *[]byte) {
+	if cap(*buffer) <= 1<<20 {
+		p.BufferPool.Put(buffer)
+	}
+}
+
+// codec is protobuf on this server's pool. gRPC's own codec always uses the pool
+// of the whole process.
+type codec struct{ pool mem.BufferPool }
+
+func (codec) Name() string { return "proto" }
+
+func (c codec) Marshal(v any) (mem.BufferSlice, error) {
+	message := v.(proto.Message)
+	size := proto.Size(message)
+	options := proto.MarshalOptions{UseCachedSize: true}
+	if mem.IsBelowBufferPoolingThreshold(size) {
+		data, err := options.Marshal(message)
+		return mem.BufferSlice{mem.SliceBuffer(data)}, err
+	}
+	buffer := c.pool.Get(size)
+	_, err := options.MarshalAppend((*buffer)[:0], message)
+	return mem.BufferSlice{mem.NewBuffer(buffer, c.pool)}, err
+}
+
+func (c codec) Unmarshal(data mem.BufferSlice, v any) error {
+	buffer := data.MaterializeToBuffer(c.pool)
+	defer buffer.Free()
+	return proto.Unmarshal(buffer.ReadOnlyData(), v.(proto.Message))
 }

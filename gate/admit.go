@@ -7,112 +7,81 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
-	"golang.org/x/sync/semaphore"
 
 	"mcpgate/mcpcore"
 )
 
-// load counts the calls that this replica has under way for one endpoint, so
-// that a stalled upstream holds up no other. Shedding follows from the count
-// alone, so it stops as soon as calls finish.
-type load struct {
-	most, mostPerCaller int
-	gauge               prometheus.Gauge
-
-	mu     sync.Mutex
-	total  int
-	shares map[string]*share // by caller
-}
-
-// A share is what one caller may occupy. Its calls queue here first, so that
-// they never crowd a queue that others use.
-type share struct {
-	calls int // guarded by load.mu
-	// Calls being checked are counted apart from those sent, so that a caller
-	// whose upstream calls are stuck can still be given a replay.
-	checking, sent *semaphore.Weighted
-	// large lets one large body at a time into the replica's queues.
-	large *semaphore.Weighted
-}
-
-func newLoad(e *Endpoint) *load {
-	return &load{most: e.Limits.InFlight, mostPerCaller: e.Limits.CallerInFlight, gauge: inFlight.WithLabelValues(e.Name), shares: make(map[string]*share)}
-}
-
-// join returns a caller's share, which lasts until all its calls have left.
-func (l *load) join(caller string) (_ *share, leave func()) {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	s := l.shares[caller]
-	if s == nil {
-		most := int64(l.mostPerCaller)
-		s = &share{checking: semaphore.NewWeighted(most), sent: semaphore.NewWeighted(most), large: semaphore.NewWeighted(1)}
-		l.shares[caller] = s
+// admit is admission control. A call first waits for one of its caller's check
+// slots, so that one caller's burst queues by itself and cannot fill the endpoint.
+// It then takes one of the endpoint's slots, or is shed.
+func admit(ctx context.Context, c *call) *mcpcore.Reply {
+	slots := c.endpoint.slots
+	var ok bool
+	c.checkSlot, ok = slots.checking.acquire(ctx, c.waitDeadline(), c.caller.ID)
+	if !ok {
+		return c.refuse(errTooManyAtOnce(c.endpoint.Limits))
 	}
-	s.calls++
-	return s, func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if s.calls--; s.calls == 0 {
-			delete(l.shares, caller)
-		}
+	if c.tool.LowPriority && c.endpoint.Kenwea && signalsCriticalLoad(c.request.Headers) {
+		return c.refuse(errShed())
+	}
+	c.endpointSlot, ok = slots.acquire(c.tool.LowPriority)
+	if !ok {
+		return c.refuse(errShed())
+	}
+	return nil
+}
+
+// slots count the calls that this replica has under way for one endpoint, so that
+// a stalled upstream blocks no other. Shedding stops as soon as calls finish.
+type slots struct {
+	// A caller's calls are counted while they are checked, and again while they are
+	// upstream, so that a caller whose calls are stuck upstream can still get a replay.
+	checking, upstream *keyedSemaphore
+
+	size  int
+	gauge prometheus.Gauge
+	mu    sync.Mutex
+	taken int
+}
+
+func newSlots(limits Limits, gauge prometheus.Gauge) *slots {
+	return &slots{
+		checking: newKeyedSemaphore(limits.CallerInFlight),
+		upstream: newKeyedSemaphore(limits.CallerInFlight),
+		size:     limits.InFlight,
+		gauge:    gauge,
 	}
 }
 
-// enter keeps the last quarter of the places from low-priority calls.
-func (l *load) enter(lowPriority bool) (leave func(), _ *mcpcore.Error) {
-	most := l.most
+// acquire takes one of the endpoint's slots. The last quarter is not for low-priority calls.
+func (s *slots) acquire(lowPriority bool) (slot, bool) {
+	limit := s.size
 	if lowPriority {
-		most -= most / 4
+		limit -= limit / 4
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.total >= most {
-		return nil, errShed()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.taken >= limit {
+		return slot{}, false
 	}
-	l.total++
-	l.gauge.Inc()
-	return func() {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		l.total--
-		l.gauge.Dec()
-	}, nil
+	s.taken++
+	s.gauge.Inc()
+	return slot{s.release}, true
 }
 
-// awaitTurn holds a call back until its caller has room for another check.
-// Checks are mostly quick, so a burst waits instead of being refused.
-func (c *call) awaitTurn(ctx context.Context) *mcpcore.Error {
-	share, leave := c.endpoint.load.join(c.caller.ID)
-	c.share, c.held = share, append(c.held, leave)
-	if !c.await(ctx, share.checking, 1) {
-		return c.errTooManyAtOnce()
-	}
-	c.endTurn = sync.OnceFunc(func() { share.checking.Release(1) })
-	return c.hold(c.endTurn, nil)
+func (s *slots) release() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.taken--
+	s.gauge.Dec()
 }
 
-func (c *call) shed() *mcpcore.Error {
-	if c.tool.LowPriority && c.endpoint.Kenwea && signalsCritical(c.request.Headers) {
-		return errShed()
-	}
-	return c.hold(c.endpoint.load.enter(c.tool.LowPriority))
-}
-
-// takePlace counts the call among those that its caller has at the upstream.
-func (c *call) takePlace() *mcpcore.Error {
-	if !c.share.sent.TryAcquire(1) {
-		return c.errTooManyAtOnce()
-	}
-	return c.hold(func() { c.share.sent.Release(1) }, nil)
-}
-
-func signalsCritical(h mcpcore.Headers) bool {
+func signalsCriticalLoad(h mcpcore.Headers) bool {
 	return strings.EqualFold(h.Single("x-kenwea-backpressure-level"), "critical")
 }
 
-func (c *call) errTooManyAtOnce() *mcpcore.Error {
-	return mcpcore.RateLimited.Errorf("you have %d calls under way, which is the most allowed; wait for one to end", c.endpoint.load.mostPerCaller).After(time.Second)
+func errTooManyAtOnce(limits Limits) *mcpcore.Error {
+	return mcpcore.RateLimited.Errorf("you have %d calls under way, which is the most allowed; wait for one to end", limits.CallerInFlight).After(time.Second)
 }
 
 func errShed() *mcpcore.Error {

@@ -1,77 +1,95 @@
-package gate
+package gate_test
 
 import (
 	"context"
 	"strings"
 	"sync"
 	"testing"
-	"time"
 
-	"mcpgate/mcpcore"
+	"mcpgate/gate"
+	"mcpgate/gate/gatetest"
+	"mcpgate/internal/testkit"
 )
 
-var largePurchase = `{"jsonrpc":"2.0","id":1,"method":"shop.buy","params":{"idempotencyKey":"k","note":"` + strings.Repeat("x", 2*smallBytes) + `"}}`
+func withSlots(endpoint, caller int) gate.Limits {
+	limits := gatetest.HighLimits()
+	limits.InFlight, limits.CallerInFlight = endpoint, caller
+	return limits
+}
 
-func TestACallersBacklogStaysInItsOwnShare(t *testing.T) {
-	b := newBench(t, Limits{Rate: roomy.Rate, InFlight: 8, CallerInFlight: 2})
-	load := (*b.gate.endpoints.Load())["/mcp"].load
-	// No large arguments can be decoded, so the calls pile up.
-	b.gate.decoding.TryAcquire(largeBytesAtOnce)
+var largePurchase = directCall("buy", `{"idempotencyKey":"k","note":"`+strings.Repeat("x", 2*gate.SmallBodyBytes)+`"}`)
 
+func TestOverloadShedsLowPriorityFirstAndRecovers(t *testing.T) {
+	s := newShop(t, withSlots(4, 4))
+	first := s.expect("alice", "feed", "{}", "forwarded")
+	second := s.expect("alice", "search", "{}", "forwarded")
+	s.expect("alice", "search", "{}", "forwarded")
+	s.expect("bob", "feed", "{}", "backpressure_shed")
+	s.expect("bob", "search", "{}", "forwarded")
+	s.expect("bob", "search", "{}", "backpressure_shed")
+	first.close()
+	second.close()
+	s.expect("bob", "feed", "{}", "forwarded")
+}
+
+func TestOneCallerCannotStarveTheRest(t *testing.T) {
+	s := newShop(t, withSlots(100, 1))
+	first := s.expect("alice", "search", "{}", "forwarded")
+	s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "rate_limited")
+	s.expect("bob", "search", "{}", "forwarded")
+	first.close()
+	s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "forwarded") // the refusal left the key unused
+}
+
+func TestACallersBacklogWaitsInItsOwnQueue(t *testing.T) {
+	s := newShop(t, withSlots(8, 2))
+	unblock := s.gate.BlockDecoding()
 	var backlog sync.WaitGroup
 	for range 20 {
-		backlog.Go(func() {
-			x, _ := b.send("POST", "/mcp", mcpcore.Headers{{Name: "authorization", Value: "Bearer alice"}}, largePurchase)
-			x.Close()
-		})
+		backlog.Go(func() { s.post("/mcp", largePurchase, bearer("alice")).close() })
 	}
-	for waiting, deadline := 0, time.Now().Add(longestWait); waiting < 20 && time.Now().Before(deadline); time.Sleep(time.Millisecond) {
-		load.mu.Lock()
-		if share := load.shares[`actor "" alice`]; share != nil {
-			waiting = share.calls
-		}
-		load.mu.Unlock()
+	var admitted, queued int
+	testkit.Eventually(t, "all of alice's calls are queued", func() bool {
+		admitted, queued = s.gate.Load("/mcp")
+		return queued == 20
+	})
+	if admitted > 2 {
+		t.Errorf("a caller with a cap of 2 holds %d of the endpoint's slots", admitted)
 	}
-	b.expect("bob", "search", "{}", "forwarded").Close()
-	load.mu.Lock()
-	if load.total > 2 {
-		t.Errorf("a caller with a cap of 2 holds %d places", load.total)
-	}
-	load.mu.Unlock()
+	s.expect("bob", "search", "{}", "forwarded").close()
 
-	b.gate.decoding.Release(largeBytesAtOnce)
+	unblock()
 	backlog.Wait()
-	if load.total != 0 || len(load.shares) != 0 {
-		t.Errorf("%d places and %d shares outlive their calls", load.total, len(load.shares))
+	if admitted, queued := s.gate.Load("/mcp"); admitted != 0 || queued != 0 {
+		t.Errorf("%d endpoint slots and %d caller slots outlive their calls", admitted, queued)
 	}
 }
 
-func TestAStalledUpstreamHoldsUpNoOtherEndpoint(t *testing.T) {
-	b := newBench(t, Limits{Rate: roomy.Rate, InFlight: 1, CallerInFlight: 1})
-	b.expect("alice", "search", "{}", "forwarded")
-	b.expect("bob", "search", "{}", "backpressure_shed")
-	if _, v := b.send("POST", "/open", nil, `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"shop.search"}}`); v.Forward == nil {
-		t.Errorf("the other endpoint answered %s", v.Reply.Body)
+func TestAStalledUpstreamBlocksNoOtherEndpoint(t *testing.T) {
+	s := newShop(t, withSlots(1, 1))
+	s.expect("alice", "search", "{}", "forwarded")
+	s.expect("bob", "search", "{}", "backpressure_shed")
+	if got := s.post("/open", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"shop.search"}}`).outcome(); got != "forwarded" {
+		t.Errorf("the other endpoint: %s", got)
 	}
 }
 
-func TestAPlaceIsFreeBeforeItsReplyLeaves(t *testing.T) {
-	b := newBench(t, Limits{Rate: roomy.Rate, InFlight: 1, CallerInFlight: 1})
-	respond(b.expect("alice", "buy", `{"idempotencyKey":"k"}`, "forwarded"), Response{Status: 200}, `{}`)
-	b.expect("alice", "buy", `{"idempotencyKey":"k"}`, "answered")
-	b.expect("alice", "search", "{}", "forwarded")
+func TestASlotIsFreeBeforeTheReplyLeaves(t *testing.T) {
+	s := newShop(t, withSlots(1, 1))
+	s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "forwarded").respond(t.Context(), gate.Response{Status: 200}, `{}`)
+	s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "answered")
+	s.expect("alice", "search", "{}", "forwarded")
 }
 
-func TestALargeBodyWithNoTurnIsShedWhileSmallOnesPass(t *testing.T) {
-	b := newBench(t, roomy)
-	b.gate.parsing.TryAcquire(largeBytesAtOnce)
-	b.expect("alice", "search", "{}", "forwarded")
+func TestALargeBodyIsShedWhileSmallOnesPass(t *testing.T) {
+	s := newShop(t, gatetest.HighLimits())
+	s.gate.BlockParsing()
+	s.expect("alice", "search", "{}", "forwarded")
 
-	x, _ := b.send("POST", "/mcp", nil, "")
 	impatient, cancel := context.WithCancel(t.Context())
 	cancel()
-	reply := x.Body(impatient, []byte(largePurchase)).Reply
-	if body := string(reply.Body); !strings.Contains(body, "backpressure_shed") || !strings.Contains(body, `"id":1`) {
-		t.Errorf("got %d %s", reply.Status, body)
+	x := begin(t, s.gate).send(impatient, gatetest.NewRequest("POST", "/mcp"), largePurchase)
+	if x.outcome() != "backpressure_shed" || !strings.Contains(string(x.reply.Body), `"id":1`) {
+		t.Errorf("got %d %s", x.reply.Status, x.reply.Body)
 	}
 }

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"context"
 	"errors"
 	"slices"
 	"time"
@@ -11,85 +12,85 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// authenticate returns the caller that the request's key stands for or, if it
-// has no key, its session. With neither, the caller is nil.
-func (x *Exchange) authenticate() (*identity.Caller, *mcpcore.Error) {
-	if caller, err := x.keyHolder(); caller != nil || err != nil {
-		return caller, err
+// authenticate finds out who is calling, from a credential or else from a session.
+//
+// Usually it only records a failure, in authErr. Whether that refuses the request
+// depends on the method and the tool, so [dispatch] and [requireCaller] decide.
+func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
+	protected := c.endpoint.Auth.ProtectsEveryMessage()
+	if !protected && !dependsOnCaller(c) {
+		return nil
 	}
-	id := x.sessionID()
-	if id == "" {
-		return nil, nil
+	credential, err := findCredential(ctx, c)
+	if credential != "" {
+		err = c.identify(ctx, identity.Request{Credential: credential})
 	}
-	switch key, err := x.endpoint.Store.Session(id); {
+	c.authErr = err
+	if protected {
+		return requireCredential(ctx, c)
+	}
+	return nil
+}
+
+// dependsOnCaller is false for a message that gets the same reply whoever sent it.
+func dependsOnCaller(c *call) bool {
+	switch c.message.Method {
+	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing:
+		return true
+	}
+	return c.direct
+}
+
+// findCredential returns the request's own credential or, if it has none, the
+// one that its session stands for. With neither, it returns "".
+func findCredential(ctx context.Context, c *call) (string, *mcpcore.Error) {
+	credential, err := c.endpoint.Auth.Credential(c.request.Headers, c.request.Peer)
+	if credential != "" || err != nil {
+		return credential, err
+	}
+	id := c.sessionID()
+	if id == "" || c.message.Method == mcpcore.MethodInitialize { // which must work after a session has ended
+		return "", nil
+	}
+	c.bySession = true
+	switch credential, err := c.endpoint.Store.Session(ctx, id); {
 	case errors.Is(err, store.ErrNoSession):
-		return nil, mcpcore.InvalidSession.Errorf("this session has ended; send your key, or initialize again")
+		return "", mcpcore.InvalidSession.Errorf("this session has ended; send your key, or initialize again")
 	case err != nil:
-		return nil, errSessionsUnavailable()
+		return "", errSessionsUnavailable()
 	default:
-		x.bySession = true
-		return x.endpoint.Auth.Identify(x.question(key))
+		return credential, nil
 	}
 }
 
-// keyHolder is authenticate without sessions.
-func (x *Exchange) keyHolder() (*identity.Caller, *mcpcore.Error) {
-	auth := x.endpoint.Auth
-	if auth == nil || x.caller != nil {
-		return x.caller, nil
-	}
-	key, err := auth.Credential(x.request.Headers, x.request.Peer)
-	if key == "" {
-		return nil, err
-	}
-	return auth.Identify(x.question(key))
-}
-
-// demandCredential lets a message through without one only if some tool is
-// public, and never with a bad one: a caller whose token has just expired would
-// retry as a stranger, and miss its idempotency record.
-func (x *Exchange) demandCredential() (err *mcpcore.Error) {
-	public := func(t *catalog.Tool) bool { return t.Public }
-	if x.caller, err = x.keyHolder(); x.caller == nil && err == nil && !slices.ContainsFunc(x.endpoint.Catalog.Tools, public) {
-		return x.endpoint.Auth.Demand()
+// identify sets the caller, if the authenticator accepts the credential.
+func (c *call) identify(ctx context.Context, r identity.Request) *mcpcore.Error {
+	r.Address, r.Arrived, r.TraceHeaders = c.request.Address, c.arrived, c.traceHeaders
+	caller, err := c.endpoint.Auth.Authenticate(ctx, r)
+	if err == nil {
+		c.caller = caller
 	}
 	return err
 }
 
-func (x *Exchange) question(key string) identity.Question {
-	return identity.Question{Key: key, Address: x.request.Address, Arrived: x.arrived, Headers: func() mcpcore.Headers {
-		return x.headersFor(x.endpoint.Asked)
-	}}
-}
-
-func (x *Exchange) hasSessions() bool { return x.endpoint.Sessions && !x.replier.Version.Modern() }
-
-func (x *Exchange) sessionID() string {
-	if !x.hasSessions() {
-		return ""
+// requireCredential lets a message through without a credential only if some tool
+// is public. It never lets one through with a bad credential: a caller whose token
+// has just expired would retry anonymously, and miss its idempotency record.
+func requireCredential(ctx context.Context, c *call) *mcpcore.Reply {
+	if c.authErr != nil {
+		return c.refuse(c.authErr)
 	}
-	return x.request.Headers.Single(mcpcore.HeaderSession)
-}
-
-// wantsSession is false for a request that names a session, alive or not: some
-// clients die when they are answered with a different id.
-func (x *Exchange) wantsSession() bool { return x.hasSessions() && x.sessionID() == "" }
-
-func (x *Exchange) offerSession(id string, err error) {
-	if err == nil {
-		x.extra.Add(mcpcore.HeaderSession, id)
+	if !c.caller.IsAnonymous() {
+		return nil
 	}
-}
-
-func (x *Exchange) endSession() *mcpcore.Reply {
-	id := x.sessionID()
-	if id == "" {
-		return x.Fail(mcpcore.InvalidRequest.Errorf("DELETE ends a session, and needs the Mcp-Session-Id header"))
+	tools, err := c.tools(ctx)
+	if err != nil {
+		return c.refuse(err)
 	}
-	if x.endpoint.Store.EndSession(id) != nil {
-		return x.Fail(errSessionsUnavailable())
+	if !slices.ContainsFunc(tools.Tools, func(t *catalog.Tool) bool { return t.Public }) {
+		return c.refuse(c.endpoint.Auth.Challenge())
 	}
-	return x.status(`{"status":"session_terminated"}`)
+	return nil
 }
 
 func errSessionsUnavailable() *mcpcore.Error {

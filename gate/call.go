@@ -3,181 +3,87 @@ package gate
 import (
 	"context"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
+	"mcpgate/gate/source"
 	"mcpgate/gate/store"
+	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
 
-// A call is a tool call on its way through the gate. It keeps only what the
-// response will need: the arguments may be large, and the upstream slow.
+// A call is what the stages know of one request. Its fields are in the order in
+// which they are set, under the name of whatever sets them.
 type call struct {
-	*Exchange
-	tool  *catalog.Tool
-	key   string // the idempotency key, if the call has one
-	claim *store.Claim
+	gate *Gate
+	// replier renders a reply in the form that this client expects, as far as that is known.
+	replier mcpcore.Replier
+	// replyHeaders go with any reply.
+	replyHeaders mcpcore.Headers
+	record       record
+	spans        spans
 
-	share   *share
-	endTurn func()
-	// held releases the call's places among those in flight.
-	held []func()
+	// The exchange, from the client:
+	request Request
+	body    []byte
+	arrived time.Time
 
-	forwarded bool
-	headOnly  bool // the response announces a body, and has none
-	response  *Response
+	// route:
+	endpoint *Endpoint
+	pathKind pathKind
+	query    string
+
+	// parse:
+	message mcpcore.Message
+	direct  bool // the method is a tool's name, as Kenwea's clients may send it
+
+	// authenticate:
+	caller    *identity.Caller // anonymous until a credential is accepted
+	authErr   *mcpcore.Error   // why a credential was not accepted
+	bySession bool             // the request named a session, and had no credential
+
+	// findTool:
+	tool      *catalog.Tool
+	arguments jsontext.Value
+
+	// admit and reserve:
+	checkSlot, endpointSlot, upstreamSlot slot
+
+	// validate:
+	idempotencyKey string
+	fingerprint    [32]byte
+	upstream       *upstream.Request
+	localResult    jsontext.Value // in place of upstream, for a tool with no route
+
+	// claim:
+	claim *store.Claim // nil unless this call holds its idempotency key
+
+	// The exchange, from the proxy:
+	delivery delivery
+	response upstream.Response
+
+	// interpret:
+	result *source.Result
 }
 
-// callTool takes a call through every check, in order.
-func (x *Exchange) callTool(ctx context.Context, tool *catalog.Tool, m *mcpcore.Message, raw jsontext.Value) (Verdict, *mcpcore.Error) {
-	c := &call{Exchange: x, tool: tool}
-	x.call, x.replier.ToolCall = c, true
-
-	awaitTurn := func() *mcpcore.Error { return c.awaitTurn(ctx) }
-	for _, check := range []func() *mcpcore.Error{c.identify, awaitTurn, c.shed, c.limitRate, c.confirm, c.admit, c.checkScopes} {
-		if err := check(); err != nil {
-			return Verdict{}, err
-		}
-	}
-	if x.replier.Form == mcpcore.KenweaDirect && x.wantsSession() && !c.caller.Anonymous() {
-		x.offerSession(x.endpoint.Store.SharedSession(c.caller.Key))
-	}
-
-	checked, err := c.checkArguments(ctx, m, raw)
-	if err != nil {
-		return Verdict{}, err
-	}
-	if c.key != "" {
-		// Claiming comes before the caps, so that a replay is never refused by one.
-		if replay, err := c.claimKey(checked.fingerprint); err != nil {
-			return Verdict{}, err
-		} else if replay != nil {
-			x.report.outcome = outcomeReplayed
-			return x.answer(x.replier.Replay(replay))
-		}
-	}
-	if err := c.takePlace(); err != nil {
-		return Verdict{}, err
-	}
-	if err := c.takeQuotas(); err != nil {
-		return Verdict{}, err
-	}
-	if tool.Local() {
-		return x.answer(x.replier.Result(checked.answer))
-	}
-	if ctx.Err() != nil { // noticed now, it costs the key nothing
-		return Verdict{}, errClientLeft()
-	}
-	c.endTurn()
-	c.forwarded, c.headOnly, x.report.sent = true, checked.request.Method == http.MethodHead, time.Now()
-	c.startUpstreamSpan()
-	return Verdict{Forward: c.forward(checked.request)}, nil
+// refuse records an error, and returns the reply that reports it.
+func (c *call) refuse(err *mcpcore.Error) *mcpcore.Reply {
+	c.recordError(err)
+	return new(c.replier.Fail(err))
 }
 
-func (c *call) identify() (err *mcpcore.Error) {
-	if c.tool.Public || c.endpoint.Auth == nil {
-		return c.accept(c.keyHolder())
-	}
-	switch c.caller, err = c.authenticate(); {
-	case err != nil:
-		return err
-	case c.caller == nil:
-		demand := c.endpoint.Auth.Demand(c.tool.Scopes...)
-		demand.Detail = c.tool.Name + " needs a credential; " + demand.Detail
-		return demand
-	case c.bySession && c.tool.Write:
-		return mcpcore.AuthorizationRequired.Errorf("a session alone cannot write; send the header Authorization: Bearer KEY with %s", c.tool.Name)
-	}
-	return nil
+func replyOK(json string) *mcpcore.Reply { return new(mcpcore.JSON(http.StatusOK, []byte(json))) }
+
+// tools returns those of the caller, as far as it is known.
+func (c *call) tools(ctx context.Context) (*catalog.Catalog, *mcpcore.Error) {
+	return c.endpoint.Source.Tools(ctx, c.caller)
 }
 
-func (c *call) limitRate() *mcpcore.Error {
-	return c.gate.rate.admit(c.endpoint, c.caller)
-}
-
-// confirm asks afresh who is writing. It follows the rate limit, so that a
-// caller over its limit cannot flood the identify route.
-func (c *call) confirm() *mcpcore.Error {
-	route, revocable := c.endpoint.Auth.(*identity.Identifier)
-	if !revocable || !c.tool.Write || c.caller.Anonymous() {
-		return nil
-	}
-	return c.accept(route.Confirm(c.question(c.caller.Key)))
-}
-
-// accept takes the word on a key. A public tool goes on without a stale key.
-// It goes on without one that could not be checked only if it keeps no
-// idempotency records, since a retry must find those under the same caller.
-func (c *call) accept(caller *identity.Caller, err *mcpcore.Error) *mcpcore.Error {
-	if err != nil && (!c.tool.Public || !err.BlamesCredential() && c.tool.Idempotency != catalog.IdempotencyNone) {
-		return err
-	}
-	if c.caller = caller; caller == nil {
-		c.caller = identity.Stranger(c.request.Address)
-	}
-	return nil
-}
-
-func (c *call) admit() *mcpcore.Error { return c.tool.Admit(c.caller.Caller) }
-
-// checked is what is left of the arguments once they have passed.
-type checked struct {
-	fingerprint [32]byte
-	request     catalog.Request
-	answer      jsontext.Value // in place of the request, for a local tool
-}
-
-func (c *call) checkArguments(ctx context.Context, m *mcpcore.Message, raw jsontext.Value) (out checked, err *mcpcore.Error) {
-	release, err := c.reserve(ctx, c.share, c.gate.decoding, int64(len(raw)))
-	if err != nil {
-		return out, err
-	}
-	defer release()
-
-	arguments, err := c.tool.Read(raw)
-	if err != nil {
-		return out, err
-	}
-	if c.key, err = c.idempotencyKey(arguments, m); err != nil {
-		return out, err
-	}
-	if err = c.tool.Check(arguments, c.caller.Caller); err != nil {
-		return out, err
-	}
-	if c.key != "" {
-		out.fingerprint = c.tool.Fingerprint(arguments)
-	}
-	if c.tool.Local() {
-		out.answer, err = c.tool.Answer(arguments, c.caller.Caller)
-	} else {
-		out.request, err = c.tool.Request(arguments)
-	}
-	return out, err
-}
-
-func (c *call) hold(release func(), err *mcpcore.Error) *mcpcore.Error {
-	if err == nil {
-		c.held = append(c.held, release)
-	}
-	return err
-}
-
-// abandon gives up whatever the call still holds. It does nothing the second time.
-func (c *call) abandon() {
-	if c == nil {
-		return
-	}
-	c.settle(nil)
-	for _, release := range slices.Backward(c.held) {
-		release()
-	}
-	c.held = nil
-}
-
-func errClientLeft() *mcpcore.Error {
-	return mcpcore.InternalError.Errorf("the request was canceled before it was sent")
+func (c *call) releaseSlots() {
+	c.upstreamSlot.release()
+	c.endpointSlot.release()
+	c.checkSlot.release()
 }

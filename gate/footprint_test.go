@@ -1,37 +1,35 @@
-package gate
+package gate_test
 
 import (
+	"errors"
 	"fmt"
-	"net/netip"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	"github.com/redis/go-redis/v9"
 
-	"mcpgate/catalog"
+	"mcpgate/gate"
+	"mcpgate/gate/gatetest"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/mcpcore"
 )
 
-var unlimited = Limits{Rate: catalog.Rate{Count: 1_000_000, Window: time.Minute}, InFlight: 100, CallerInFlight: 100}
-
 func TestTenThousandCallsLeaveFewKeys(t *testing.T) {
 	address := redistest.Start(t)
-	b := newBenchOn(t, unlimited, address)
+	s := shop{t, gatetest.NewGate(t, address, gatetest.HighLimits())}
 	methods := []string{"initialize", "shop.search", "shop.buy", "shop.feed", "shop.join"}
 	var workers sync.WaitGroup
 	var next, forwarded atomic.Int64
 	for range 4 {
 		workers.Go(func() {
 			for n := next.Add(1); n <= 10_000; n = next.Add(1) {
-				x, verdict := b.send("POST", "/mcp", mcpcore.Headers{{Name: "authorization", Value: "Bearer alice"}, {Name: "idempotency-key", Value: fmt.Sprint(n)}},
-					fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q}`, methods[n%5]))
-				if verdict.Forward != nil {
+				body := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":%q}`, methods[n%5])
+				x := s.post("/mcp", body, bearer("alice"), mcpcore.Header{Name: "idempotency-key", Value: fmt.Sprint(n)})
+				if x.forwarded != nil {
 					forwarded.Add(1)
-					respond(x, Response{Status: []int{200, 409, 500}[n%3]}, `{"data":1}`)
+					x.respond(t.Context(), gate.Response{Status: []int{200, 409, 500}[n%3]}, `{"data":1}`)
 				}
 			}
 		})
@@ -53,10 +51,11 @@ func TestTenThousandCallsLeaveFewKeys(t *testing.T) {
 	}
 }
 
-// BenchmarkBodySize takes a keyed write from its head to its forward, with a real claim.
+// BenchmarkBodySize takes a keyed write from its headers until it is forwarded, with a real claim.
 func BenchmarkBodySize(b *testing.B) {
-	gate := newBench(b, unlimited).gate
-	head := Request{Method: "POST", Target: "/mcp", Headers: mcpcore.Headers{{Name: "content-type", Value: "application/json"}, {Name: "authorization", Value: "Bearer alice"}}, Address: netip.MustParseAddr("192.0.2.1")}
+	g := newShop(b, gatetest.HighLimits()).gate
+	head := gatetest.NewRequest("POST", "/mcp", bearer("alice"))
+	notSent := errors.New("not sent") // which frees the key for the next round
 	for _, shape := range []struct{ name, open, unit, end string }{
 		{"string", `"`, `x`, `"`},
 		{"numbers", `[`, `0,`, `0]`},
@@ -69,13 +68,14 @@ func BenchmarkBodySize(b *testing.B) {
 			b.Run(fmt.Sprintf("%s/%dKB", shape.name, size/1000), func(b *testing.B) {
 				b.ReportAllocs()
 				for b.Loop() {
-					x := gate.Begin()
-					x.Head(head)
-					if verdict := x.Body(b.Context(), body); verdict.Forward == nil {
-						b.Fatalf("%s", verdict.Reply.Body)
+					x := &exchange{forwardErr: notSent, replied: make(chan struct{})}
+					x.Exchange = g.Begin(x)
+					_ = x.RequestHeaders(b.Context(), head)
+					_ = x.RequestBody(b.Context(), body)
+					if x.forwarded == nil {
+						b.Fatalf("%s", x.reply.Body)
 					}
-					x.NotForwarded() // which frees the key for the next round
-					x.Close()
+					x.Close(b.Context())
 				}
 			})
 		}

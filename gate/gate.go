@@ -1,61 +1,49 @@
-// Package gate decides what happens to each request: it is answered here, or
-// it passes every check and is rewritten for the upstream, whose response the
-// gate then turns into the answer.
+// Package gate decides what happens to each request. Either the gate replies
+// itself, or the request passes every check and is rewritten for the upstream,
+// whose response the gate then turns into the reply.
 //
-// The gate knows nothing of the proxy that asks it. call.go has the checks in order.
+// Start with stages.go, which lists the checks in order. An adapter connects the
+// gate to a proxy through an [Exchange]. docs/architecture.md traces one call.
 package gate
 
 import (
+	"context"
 	"log/slog"
-	"strings"
 	"sync/atomic"
+	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
-	"golang.org/x/sync/semaphore"
 
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
+	"mcpgate/gate/source"
 	"mcpgate/gate/store"
+	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
 
-// An Endpoint is one MCP server: a catalog served at a path, over an upstream.
+// An Endpoint is one MCP server: the tools of a source, served at a path.
 type Endpoint struct {
+	// Name labels the endpoint's metrics and audit lines.
 	Name, Path string
-	Catalog    *catalog.Catalog
-	// Deduplicates and Envelope describe the upstream, as in a catalog file.
-	Deduplicates bool
-	Envelope     struct{ Result, ErrorCode, ErrorMessage []string }
-	Upstream     Upstream
-	Store        *store.Space
-	Limits       Limits
+	// ServerName is the name that clients see.
+	ServerName string
 
-	// Auth is nil where callers are not told apart.
-	Auth identity.Authenticator
-	// Asked is the API that Auth puts its questions to, if any.
-	Asked Upstream
-	// ForwardsKey sends the upstream a caller's key. Otherwise it is told who is calling.
-	ForwardsKey bool
-	// Closed checks the credential on every message, and demands one unless some tool is public.
-	Closed   bool
+	Source Source
+	Auth   Authenticator
+	Store  Store
+	Limits Limits
+
+	// Sessions lets clients of the older protocol versions read with a session id alone.
 	Sessions bool
-
 	// Origins are the hosts, beside loopback, whose web pages may call.
 	Origins []string
 	// Kenwea turns on what Kenwea's own clients expect beyond MCP.
 	Kenwea bool
 
-	load *load
-}
-
-// An Upstream is what the gate must know to address a REST API. The proxy
-// knows its host.
-type Upstream struct {
-	BasePath string
-	// Headers go with every request.
-	Headers mcpcore.Headers
-	// ClientAddressHeader, if set, carries the caller's address.
-	ClientAddressHeader string
+	slots *slots
 }
 
 // Limits protect the gateway and an endpoint's upstream.
@@ -66,71 +54,103 @@ type Limits struct {
 	InFlight, CallerInFlight int
 }
 
+// A Source has tools, and knows how its upstream is called. See package source.
+type Source interface {
+	// Tools returns the tools that a caller has, before any access rule is applied.
+	Tools(context.Context, *identity.Caller) (*catalog.Catalog, *mcpcore.Error)
+	// Request builds the upstream request for a checked call. It is called before
+	// the idempotency key is claimed, so an error leaves the key unused.
+	Request(source.Call) (*upstream.Request, *mcpcore.Error)
+	// Interpret says what the upstream's response means.
+	Interpret(*catalog.Tool, *identity.Caller, upstream.Response) source.Result
+	// Deduplicates reports whether a write whose outcome is unknown may be sent again.
+	Deduplicates() bool
+}
+
+// An Authenticator is one way to find out who is calling. Its errors blame the
+// credential, unless the credential could not be checked. See package identity.
+type Authenticator interface {
+	// Credential finds the credential of a request, or returns "". Peer is the
+	// URI in a client certificate that the proxy verified.
+	Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Error)
+	// Authenticate returns the holder of a credential.
+	Authenticate(context.Context, identity.Request) (*identity.Caller, *mcpcore.Error)
+	// Forget drops what is cached of a credential that the upstream has rejected.
+	Forget(credential string)
+
+	// Challenge is the refusal of a request with no credential, or nil if none is
+	// ever needed. Scopes are the tool's, so that a user consents only once.
+	Challenge(scopes ...string) *mcpcore.Error
+	// ProtectsEveryMessage reports whether messages other than tool calls need a credential.
+	ProtectsEveryMessage() bool
+	// CheckScopes refuses a caller that lacks one of the scopes.
+	CheckScopes(caller *identity.Caller, scopes []string) *mcpcore.Error
+	// Metadata is the RFC 9728 document that says where to get a credential, or nil.
+	Metadata(serverName, query string, scopes []string) jsontext.Value
+}
+
+// A Store holds the state that an endpoint's replicas share. Its methods return
+// within a short time limit, and finish even if the context is canceled.
+// [store.Namespace] implements it, and documents each one.
+type Store interface {
+	Take(ctx context.Context, group string, limits ...store.Limit) (exhausted int, wait time.Duration, err error)
+
+	Claim(context.Context, store.Attempt) (*store.Claim, error)
+	Settle(ctx context.Context, claim *store.Claim, outcome store.Outcome, result []byte)
+
+	NewSession(ctx context.Context, credential string) (id string, err error)
+	SharedSession(ctx context.Context, credential string) (id string, err error)
+	Session(ctx context.Context, id string) (credential string, err error)
+	EndSession(ctx context.Context, id string) error
+}
+
 // Options configure a [Gate].
 type Options struct {
 	// Version is the gateway's own.
 	Version string
 	// Log gets the audit lines.
 	Log *slog.Logger
-	// Tracer may be nil.
-	Tracer trace.Tracer
+	// Registerer and Tracer may be nil.
+	Registerer prometheus.Registerer
+	Tracer     trace.Tracer
 }
 
 // A Gate serves a set of endpoints.
 type Gate struct {
-	Options
+	options   Options
+	metrics   metrics
 	endpoints atomic.Pointer[map[string]*Endpoint] // by path
-	rate      *rateLimiter
-	// Room, in bytes, for the large bodies at each stage.
-	parsing, decoding *semaphore.Weighted
+
+	localRates localRates
+	// Large bodies queue to be parsed, and large arguments to be decoded.
+	parsing, decoding *bodyQueue
 }
 
 // New returns a gate with no endpoints.
 func New(o Options) *Gate {
 	g := &Gate{
-		Options:  o,
-		rate:     newRateLimiter(),
-		parsing:  semaphore.NewWeighted(largeBytesAtOnce),
-		decoding: semaphore.NewWeighted(largeBytesAtOnce),
+		options:    o,
+		metrics:    newMetrics(o.Registerer),
+		localRates: newLocalRates(),
+		parsing:    newBodyQueue(),
+		decoding:   newBodyQueue(),
 	}
 	g.endpoints.Store(&map[string]*Endpoint{})
 	return g
 }
 
-// Serve replaces the endpoints, which the gate owns from then on. An exchange
-// keeps the one that it began with.
+// Serve replaces the endpoints, which the gate owns from then on. A call under
+// way keeps the endpoint that it began with.
 func (g *Gate) Serve(endpoints ...*Endpoint) {
 	before, after := *g.endpoints.Load(), map[string]*Endpoint{}
-	inFlightLimit.Reset() // an endpoint that is gone has none
 	for _, e := range endpoints {
 		if old := before[e.Path]; old != nil && old.Name == e.Name && old.Limits == e.Limits {
-			e.load = old.load // the calls under way still count
+			e.slots = old.slots // the calls under way still count
 		} else {
-			e.load = newLoad(e)
+			e.slots = newSlots(e.Limits, g.metrics.inFlight.WithLabelValues(e.Name))
 		}
-		declareSeries(e)
 		after[e.Path] = e
 	}
+	g.metrics.declare(endpoints)
 	g.endpoints.Store(&after)
-}
-
-// A door is one of an endpoint's paths.
-type door int
-
-const (
-	mainDoor door = iota
-	healthDoor
-	metadataDoor
-)
-
-// route finds the endpoint that a path belongs to, or nil.
-func (g *Gate) route(path string) (*Endpoint, door) {
-	endpoints, path := *g.endpoints.Load(), strings.TrimSuffix(path, "/")
-	if e := endpoints[path]; e != nil {
-		return e, mainDoor
-	}
-	if rest, ok := strings.CutPrefix(path, identity.MetadataPrefix); ok {
-		return endpoints[rest], metadataDoor
-	}
-	return endpoints[strings.TrimSuffix(path, "/health")], healthDoor
 }

@@ -14,25 +14,25 @@ import (
 // pageSize is generous, because some hosts read only the first page.
 const pageSize = 200
 
-// listTools shows a caller the tools that it may call. An unknown caller sees
+// listTools shows a caller the tools that it may call. An anonymous caller sees
 // them all, and so learns what a key would give it.
-func (x *Exchange) listTools(m *mcpcore.Message) (Verdict, *mcpcore.Error) {
-	portable, err := x.portableNames()
+func listTools(c *call, all *catalog.Catalog) *mcpcore.Reply {
+	portable, err := wantsPortableNames(c.query)
 	if err != nil {
-		return Verdict{}, err
+		return c.refuse(err)
 	}
-	tools, err := fromCursor(x.endpoint.Catalog, m)
+	tools, err := fromCursor(all, &c.message)
 	if err != nil {
-		return Verdict{}, err
+		return c.refuse(err)
 	}
-	caller, err := x.authenticate()
-	if err.BlamesCredential() {
-		return Verdict{}, err
+	if c.authErr.BlamesCredential() {
+		return c.refuse(c.authErr)
 	}
 
-	page, next := make([]jsontext.Value, 0, min(len(tools), pageSize)), ""
+	page := make([]jsontext.Value, 0, min(len(tools), pageSize))
+	var next string
 	for _, tool := range tools {
-		if caller != nil && tool.Admit(caller.Caller) != nil {
+		if !c.caller.IsAnonymous() && tool.Admit(c.caller.Caller) != nil {
 			continue
 		}
 		if len(page) == pageSize {
@@ -41,7 +41,7 @@ func (x *Exchange) listTools(m *mcpcore.Message) (Verdict, *mcpcore.Error) {
 		}
 		page = append(page, tool.Definition(portable))
 	}
-	return x.answer(x.replier.Tools(page, next))
+	return new(c.replier.Tools(page, next))
 }
 
 // fromCursor returns the tools that are left to list. A cursor names the next
@@ -59,19 +59,18 @@ func fromCursor(c *catalog.Catalog, m *mcpcore.Message) ([]*catalog.Tool, *mcpco
 	return c.Tools[start:], nil
 }
 
-func (x *Exchange) portableNames() (bool, *mcpcore.Error) {
-	query, _ := url.ParseQuery(x.query) // other parameters, good or bad, are none of ours
-	names := query.Get("names")
+func wantsPortableNames(query string) (bool, *mcpcore.Error) {
+	parameters, _ := url.ParseQuery(query) // the gate ignores other parameters, even malformed ones
+	names := parameters.Get("names")
 	if names != "" && names != "portable" {
 		return false, mcpcore.InvalidParams.Errorf("the URL has names=%s; write ?names=portable or leave it out", mcpcore.Quote(names))
 	}
 	return names == "portable", nil
 }
 
-// instructions name tools as the list does.
-func (x *Exchange) instructions() string {
-	tools := x.endpoint.Catalog
-	if portable, _ := x.portableNames(); portable {
+// instructions spells the names of tools as the list does.
+func instructions(tools *catalog.Catalog, query string) string {
+	if portable, _ := wantsPortableNames(query); portable {
 		return tools.Portable(tools.Instructions)
 	}
 	return tools.Instructions

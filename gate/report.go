@@ -5,8 +5,36 @@ import (
 	"log/slog"
 	"time"
 
+	"mcpgate/gate/source"
 	"mcpgate/mcpcore"
 )
+
+// report sends the call's record to the metrics, the audit log and the trace.
+func report(ctx context.Context, c *call) *mcpcore.Reply {
+	r := &c.record
+	if r.returned.IsZero() && !r.sent.IsZero() {
+		r.returned = r.ended
+	}
+	if c.endpoint != nil {
+		c.countRequest()
+		if r.method == mcpcore.MethodCallTool {
+			audit(ctx, c)
+		}
+	}
+	c.endSpans()
+	return nil
+}
+
+// A record is what operators learn of a call. It holds no text that a client
+// chose, so that no client can grow the metrics or put a secret in a log.
+type record struct {
+	method  string
+	outcome outcome
+	// reason names the error, unless the error is the upstream's own.
+	reason string
+	// sent and returned bound the time upstream.
+	sent, returned, ended time.Time
+}
 
 // An outcome is how a request ended. docs/monitoring.md explains each.
 type outcome string
@@ -21,99 +49,72 @@ const (
 	outcomeAbandoned outcome = "abandoned"
 )
 
-// A report is what operators learn of an exchange. It holds no text that a
-// caller chose, so that none can grow the metrics or put a secret in a log.
-type report struct {
-	method  string
-	outcome outcome
-	// reason names the error, unless that is the upstream's own.
-	reason string
-	// sent and returned bound the time upstream.
-	sent, returned, ended time.Time
-}
-
-// reportedMethod is the method's name if it is one that is served.
-func reportedMethod(m *mcpcore.Message) string {
-	switch m.Method {
-	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing, mcpcore.MethodDiscover:
-		return m.Method
-	}
-	return methodOther
-}
-
+// methodOther stands for any method that is not served.
 const methodOther = "other"
 
-func (x *Exchange) reportFailure(err *mcpcore.Error) {
-	r := &x.report
-	switch r.reason = err.Name; {
+func (c *call) recordMethod() {
+	switch method := c.message.Method; method {
+	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing, mcpcore.MethodDiscover:
+		c.record.method = method
+	}
+	if c.direct {
+		c.record.method = mcpcore.MethodCallTool
+	}
+}
+
+func (c *call) recordError(err *mcpcore.Error) {
+	r := &c.record
+	r.reason = err.Name
+	switch {
 	case r.sent.IsZero():
 		r.outcome = outcomeRefused
 	case err.Kind == mcpcore.OutcomeUnknown:
 		r.outcome = outcomeUnknown
-	case x.call.rejected():
+	case c.delivery == answered && c.result != nil && c.result.Outcome == source.Refused:
 		r.outcome, r.reason = outcomeRejected, ""
 	default:
 		r.outcome = outcomeFailed
 	}
 }
 
-// publish sends the report to the metrics, the audit log and the trace.
-func (x *Exchange) publish() {
-	r := &x.report
-	if r.ended.IsZero() {
-		r.outcome, r.ended = outcomeAbandoned, time.Now()
-	}
-	if r.returned.IsZero() && !r.sent.IsZero() {
-		r.returned = r.ended
-	}
-	if x.endpoint != nil {
-		x.count()
-		if r.method == mcpcore.MethodCallTool {
-			x.audit()
-		}
-	}
-	x.endSpans()
-}
-
-func (x *Exchange) audit() {
-	r := &x.report
-	var actor map[string]string
-	if x.caller != nil {
-		actor = x.caller.Actor
-	}
+func audit(ctx context.Context, c *call) {
+	r := &c.record
 	line := append(make([]slog.Attr, 0, 13),
-		slog.String("requestId", x.replier.RequestID),
-		slog.String("endpoint", x.endpoint.Name),
-		slog.String("actor", actor["id"]),
-		slog.String("address", x.request.Address.Unmap().String()),
-		slog.String("tool", x.toolName()),
+		slog.String("requestId", c.replier.RequestID),
+		slog.String("endpoint", c.endpoint.Name),
+		slog.String("actor", c.caller.Actor["id"]),
+		slog.String("address", c.request.Address.Unmap().String()),
+		slog.String("tool", c.toolName()),
 		slog.String("outcome", string(r.outcome)),
-		slog.Int("upstreamStatus", x.upstreamStatus()),
-		slog.Float64("durationMs", milliseconds(r.ended.Sub(x.arrived))),
+		slog.Int("upstreamStatus", c.upstreamStatus()),
+		slog.Float64("durationMs", milliseconds(r.ended.Sub(c.arrived))),
 		slog.Float64("upstreamMs", milliseconds(r.returned.Sub(r.sent))),
 	)
-	for _, optional := range [...][2]string{{"actorType", actor["type"]}, {"error", r.reason}, {"traceId", x.traceID()}} {
-		if optional[1] != "" {
-			line = append(line, slog.String(optional[0], optional[1]))
+	addIfSet := func(key, value string) {
+		if value != "" {
+			line = append(line, slog.String(key, value))
 		}
 	}
-	x.gate.Log.LogAttrs(context.Background(), slog.LevelInfo, "audit", line...)
+	addIfSet("actorType", c.caller.Actor["type"])
+	addIfSet("error", r.reason)
+	addIfSet("traceId", c.traceID())
+	c.gate.options.Log.LogAttrs(ctx, slog.LevelInfo, "audit", line...)
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }
 
-// toolName is the listed name, and "" until the request is known to name a tool.
-func (x *Exchange) toolName() string {
-	if x.call == nil {
+// toolName is the listed name, or "" if no tool was found.
+func (c *call) toolName() string {
+	if c.tool == nil {
 		return ""
 	}
-	return x.call.tool.Name
+	return c.tool.Name
 }
 
 // upstreamStatus is 0 unless the upstream itself answered.
-func (x *Exchange) upstreamStatus() int {
-	if x.call == nil || x.call.response == nil || x.call.response.Delivery != Answered {
+func (c *call) upstreamStatus() int {
+	if c.delivery != answered {
 		return 0
 	}
-	return x.call.response.Status
+	return c.response.Status
 }

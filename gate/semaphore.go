@@ -2,68 +2,123 @@ package gate
 
 import (
 	"context"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
 
-	"mcpgate/gate/identity"
 	"mcpgate/mcpcore"
 )
 
 const (
-	// Large bodies take turns: parsed all at once, they would all be late, and
-	// decoded they can take forty times the room of their text. Small ones
-	// never wait behind them.
-	largeBytesAtOnce = 2 * mcpcore.MaxRequestBytes
-	smallBytes       = 16 << 10
+	// A call waits at most maxWait in one queue, and in none later than lastWait
+	// after its arrival, because the proxy wants a decision within ten seconds.
+	maxWait  = 3 * time.Second
+	lastWait = 5 * time.Second
 
-	// A request waits at most longestWait for one turn, and for none past
-	// lastTurn from its arrival, since the proxy wants a verdict in ten seconds.
-	longestWait = 3 * time.Second
-	lastTurn    = 5 * time.Second
+	// Bodies over smallBodyBytes queue. Parsed all at once they would all be late,
+	// and decoded they can take forty times the memory of their text.
+	smallBodyBytes   = 16 << 10
+	largeBytesAtOnce = 2 * mcpcore.MaxRequestBytes
 )
 
-// parse is [mcpcore.Parse], in turn. No caller is known yet, so the turns go by address.
-func (x *Exchange) parse(ctx context.Context, body []byte) (mcpcore.Message, *mcpcore.Error) {
-	if len(body) <= smallBytes || len(body) > mcpcore.MaxRequestBytes {
-		return mcpcore.Parse(body)
+// noWait is a deadline that has always passed.
+var noWait time.Time
+
+// A slot is what a call holds of a semaphore. The zero value holds nothing.
+type slot struct{ free func() }
+
+// release may be called more than once.
+func (s *slot) release() {
+	if s.free != nil {
+		s.free()
+		s.free = nil
 	}
-	share, leave := x.endpoint.load.join(identity.Network(x.request.Address))
-	defer leave()
-	release, err := x.reserve(ctx, share, x.gate.parsing, int64(len(body)))
-	if err != nil {
-		start, _ := mcpcore.Parse(body[:smallBytes]) // for the id, if it comes early
-		return start, err
-	}
-	defer release()
-	return mcpcore.Parse(body)
 }
 
-// reserve waits for size bytes of room, behind at most one request of each other share.
-func (x *Exchange) reserve(ctx context.Context, s *share, room *semaphore.Weighted, size int64) (release func(), _ *mcpcore.Error) {
-	if size <= smallBytes {
-		return func() {}, nil
-	}
-	ctx, cancel := context.WithTimeout(ctx, longestWait) // for both queues together
-	defer cancel()
-	if !x.await(ctx, s.large, 1) {
-		return nil, errShed()
-	}
-	if !x.await(ctx, room, size) {
-		s.large.Release(1)
-		return nil, errShed()
-	}
-	return func() {
-		room.Release(size)
-		s.large.Release(1)
-	}, nil
+// waitDeadline is when a call that starts to wait now must give up.
+func (c *call) waitDeadline() time.Time {
+	return time.Now().Add(min(maxWait, lastWait-time.Since(c.arrived)))
 }
 
-func (x *Exchange) await(ctx context.Context, room *semaphore.Weighted, n int64) bool {
-	if room.TryAcquire(n) {
+// acquireBy takes n of a semaphore if that is free now, or comes free before the deadline.
+func acquireBy(ctx context.Context, deadline time.Time, s *semaphore.Weighted, n int) bool {
+	if s.TryAcquire(int64(n)) {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, min(longestWait, lastTurn-time.Since(x.arrived)))
+	ctx, cancel := context.WithDeadline(ctx, deadline)
 	defer cancel()
-	return room.Acquire(ctx, n) == nil
+	return s.Acquire(ctx, int64(n)) == nil
+}
+
+// A keyedSemaphore is a semaphore for each key, which exists only while it is in use.
+type keyedSemaphore struct {
+	size  int
+	mu    sync.Mutex
+	byKey map[string]*countedSemaphore
+}
+
+type countedSemaphore struct {
+	*semaphore.Weighted
+	users int // holding or waiting
+}
+
+func newKeyedSemaphore(size int) *keyedSemaphore {
+	return &keyedSemaphore{size: size, byKey: map[string]*countedSemaphore{}}
+}
+
+// acquire takes one of a key's slots.
+func (k *keyedSemaphore) acquire(ctx context.Context, deadline time.Time, key string) (slot, bool) {
+	s := k.addUser(key, +1)
+	if !acquireBy(ctx, deadline, s, 1) {
+		k.addUser(key, -1)
+		return slot{}, false
+	}
+	return slot{func() {
+		s.Release(1)
+		k.addUser(key, -1)
+	}}, true
+}
+
+func (k *keyedSemaphore) addUser(key string, change int) *semaphore.Weighted {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	s := k.byKey[key]
+	if s == nil {
+		s = &countedSemaphore{Weighted: semaphore.NewWeighted(int64(k.size))}
+		k.byKey[key] = s
+	}
+	s.users += change
+	if s.users == 0 {
+		delete(k.byKey, key)
+	}
+	return s.Weighted
+}
+
+// A bodyQueue bounds the bytes of large bodies that are worked on at once. It
+// takes one body at a time from each caller, so none waits behind another's backlog.
+type bodyQueue struct {
+	callers *keyedSemaphore
+	bytes   *semaphore.Weighted
+}
+
+func newBodyQueue() *bodyQueue {
+	return &bodyQueue{callers: newKeyedSemaphore(1), bytes: semaphore.NewWeighted(largeBytesAtOnce)}
+}
+
+// acquire waits until a body of this size may be worked on. A small one never waits.
+func (q *bodyQueue) acquire(ctx context.Context, c *call, size int) (slot, bool) {
+	if size <= smallBodyBytes {
+		return slot{}, true
+	}
+	deadline := c.waitDeadline()
+	callerSlot, ok := q.callers.acquire(ctx, deadline, c.endpoint.Name+" "+c.caller.ID)
+	if !ok || !acquireBy(ctx, deadline, q.bytes, size) {
+		callerSlot.release()
+		return slot{}, false
+	}
+	return slot{func() {
+		q.bytes.Release(int64(size))
+		callerSlot.release()
+	}}, true
 }

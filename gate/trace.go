@@ -13,7 +13,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// spans are an exchange's place in a trace. Either may be nil.
+// spans are a call's part of a trace. Either may be nil.
 type spans struct{ request, upstream trace.Span }
 
 var w3c propagation.TraceContext
@@ -21,20 +21,20 @@ var w3c propagation.TraceContext
 // startSpan continues the caller's trace. The one in _meta wins, since it is
 // the agent's: a header may be that of any proxy on the way. Where nothing is
 // traced here, the caller's trace still reaches the upstream.
-func (x *Exchange) startSpan(m *mcpcore.Message) {
-	parent := continued(m.TraceContext())
+func (c *call) startSpan(ctx context.Context) {
+	parent := parseTraceContext(c.message.TraceContext())
 	if !parent.IsValid() {
-		parent = continued(x.request.Headers.Single("traceparent"), x.request.Headers.Get("tracestate"))
+		parent = parseTraceContext(c.request.Headers.Single("traceparent"), c.request.Headers.Get("tracestate"))
 	}
-	ctx := trace.ContextWithSpanContext(context.Background(), parent)
-	if x.gate.Tracer == nil {
-		x.spans.request = trace.SpanFromContext(ctx)
+	ctx = trace.ContextWithSpanContext(ctx, parent)
+	if c.gate.options.Tracer == nil {
+		c.spans.request = trace.SpanFromContext(ctx)
 		return
 	}
-	_, x.spans.request = x.gate.Tracer.Start(ctx, x.report.method, trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(x.arrived))
+	_, c.spans.request = c.gate.options.Tracer.Start(ctx, c.record.method, trace.WithSpanKind(trace.SpanKindServer), trace.WithTimestamp(c.arrived))
 }
 
-func continued(parent, state string) trace.SpanContext {
+func parseTraceContext(parent, state string) trace.SpanContext {
 	if parent == "" {
 		return trace.SpanContext{}
 	}
@@ -42,38 +42,49 @@ func continued(parent, state string) trace.SpanContext {
 }
 
 // startUpstreamSpan names the route as the catalog does: the URL would show arguments.
-func (c *call) startUpstreamSpan() {
+func (c *call) startUpstreamSpan(ctx context.Context) {
 	if c.spans.request.IsRecording() {
 		route, _, _ := strings.Cut(c.tool.Route, "?")
-		_, c.spans.upstream = c.gate.Tracer.Start(trace.ContextWithSpan(context.Background(), c.spans.request), route, trace.WithSpanKind(trace.SpanKindClient))
+		_, c.spans.upstream = c.gate.options.Tracer.Start(trace.ContextWithSpan(ctx, c.spans.request), route, trace.WithSpanKind(trace.SpanKindClient))
 	}
 }
 
-// addTrace makes the innermost span the parent of a request.
-func (x *Exchange) addTrace(headers *mcpcore.Headers) {
-	if span := cmp.Or(x.spans.upstream, x.spans.request); span != nil && span.SpanContext().IsValid() {
+// traceHeaders tie a request that goes to another service to this call.
+func (c *call) traceHeaders() mcpcore.Headers {
+	headers := mcpcore.Headers{{Name: "x-correlation-id", Value: c.correlationID()}}
+	if span := cmp.Or(c.spans.upstream, c.spans.request); span.SpanContext().IsValid() {
 		carrier := propagation.MapCarrier{}
 		w3c.Inject(trace.ContextWithSpan(context.Background(), span), carrier)
 		headers.Add("traceparent", carrier["traceparent"])
 		headers.Add("tracestate", carrier["tracestate"])
 	}
+	return headers
 }
 
-func (x *Exchange) traceID() string {
-	if x.spans.request == nil || !x.spans.request.SpanContext().IsValid() {
+// correlationID is the client's own, if it is fit for a header and a log line.
+func (c *call) correlationID() string {
+	id := c.request.Headers.Single("x-correlation-id")
+	if id == "" || len(id) > 128 || strings.ContainsFunc(id, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return c.replier.RequestID
+	}
+	return id
+}
+
+func (c *call) traceID() string {
+	if c.spans.request == nil || !c.spans.request.SpanContext().IsValid() {
 		return ""
 	}
-	return x.spans.request.SpanContext().TraceID().String()
+	return c.spans.request.SpanContext().TraceID().String()
 }
 
 // endSpans uses the names of OpenTelemetry's conventions for MCP and HTTP.
-func (x *Exchange) endSpans() {
-	r, span := &x.report, x.spans.request
+func (c *call) endSpans() {
+	r, span := &c.record, c.spans.request
 	if span == nil || !span.IsRecording() {
 		return
 	}
-	if upstream := x.spans.upstream; upstream != nil {
-		status := x.upstreamStatus()
+	if upstream := c.spans.upstream; upstream != nil {
+		status := c.upstreamStatus()
 		if status != 0 {
 			upstream.SetAttributes(attribute.Int("http.response.status_code", status))
 		}
@@ -83,12 +94,12 @@ func (x *Exchange) endSpans() {
 		upstream.End(trace.WithTimestamp(r.returned))
 	}
 	span.SetAttributes(
-		attribute.String("mcp.method.name", r.method), attribute.String("mcp.protocol.version", string(x.replier.Version)),
-		attribute.String("mcpgate.endpoint", x.endpoint.Name), attribute.String("mcpgate.request_id", x.replier.RequestID),
+		attribute.String("mcp.method.name", r.method), attribute.String("mcp.protocol.version", string(c.replier.Version)),
+		attribute.String("mcpgate.endpoint", c.endpoint.Name), attribute.String("mcpgate.request_id", c.replier.RequestID),
 		attribute.String("mcpgate.outcome", string(r.outcome)),
 	)
-	if tool := x.toolName(); tool != "" {
-		span.SetName(r.method + " " + tool)
+	span.SetName(strings.TrimSpace(r.method + " " + c.toolName()))
+	if tool := c.toolName(); tool != "" {
 		span.SetAttributes(attribute.String("gen_ai.operation.name", "execute_tool"), attribute.String("gen_ai.tool.name", tool))
 	}
 	if r.outcome != outcomeOK && r.outcome != outcomeReplayed {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/envoy"
+	"mcpgate/gate/store"
 	"mcpgate/internal/server"
 	"mcpgate/internal/server/config"
 )
@@ -84,6 +85,7 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	f.ops = loopback(9464)
 	flags.StringVar(&o.Redis, "redis", "127.0.0.1:6380", "Redis `address`: host:port, a redis:// or rediss:// URL, or embedded")
 	flags.IntVar(&o.RedisReplicas, "redis-wait-replicas", 0, "Redis replicas that must hold a claim before a write is forwarded")
+	flags.DurationVar(&o.RedisTimeout, "redis-timeout", store.DefaultTimeout, "how long one Redis operation may take")
 	flags.Var(&o.RateLimit, "rate-limit", "calls allowed to each caller")
 	flags.IntVar(&o.MaxInFlight, "max-in-flight", limits.InFlight, "most calls in flight for one endpoint")
 	flags.IntVar(&o.MaxCallerInFlight, "max-caller-in-flight", limits.CallerInFlight, "most calls in flight for one caller")

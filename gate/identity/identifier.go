@@ -3,6 +3,7 @@ package identity
 import (
 	"context"
 	"log/slog"
+	"net/http"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -13,144 +14,156 @@ import (
 )
 
 const (
-	// maxAge is how long an answer serves reads, and so how long a revoked key can still read.
+	// maxAge is how long a cached result serves reads, and so how long a revoked key can still read.
 	maxAge = 5 * time.Second
-	// timeout runs from a request's arrival, over all that it asks.
-	timeout = 5 * time.Second
-	// inUseFor is how long an accepted key is spared the guard against bad ones.
+	// identifyTimeout runs from a request's arrival, and covers all of its lookups.
+	identifyTimeout = 5 * time.Second
+	// inUseFor is how long an accepted key bypasses the throttle on bad keys.
 	inUseFor = time.Hour
-	// cacheBytes bounds the accepted keys; refused ones get a quarter as much.
+	// cacheBytes bounds the cache of accepted keys. That of refused keys is a quarter as large.
 	cacheBytes = 32 << 20
 )
 
-// A Roster shares among replicas which keys are in use.
-type Roster interface {
-	Enroll(key string, lifetime time.Duration)
-	Enrolled(key string) bool
+// A KeyStore shares among replicas which keys are in use.
+type KeyStore interface {
+	MarkInUse(ctx context.Context, key string, lifetime time.Duration)
+	InUse(ctx context.Context, key string) bool
 }
 
-// An Identifier asks a [Route], as seldom as is safe.
+// An Identifier authenticates an API key by sending it to a [Route], and caches
+// the result for as long as is safe.
 type Identifier struct {
-	route  Route
-	roster Roster
-	log    *slog.Logger
-	meters meters
+	bearer
+	route     Route
+	transport http.RoundTripper
+	store     KeyStore
+	metrics   EndpointMetrics
+	log       *slog.Logger
 
-	// Refusals are kept apart, so that a flood of them evicts no caller.
-	accepted, refused *otter.Cache[string, entry]
-	flights           singleflight.Group
-	guard             guard
+	// Refused keys have their own cache, so that a flood of them evicts no caller.
+	accepted, refused *otter.Cache[string, cacheEntry]
+	lookups           singleflight.Group
+	throttles         throttles
 	warnings          rate.Sometimes
 }
 
-type entry struct {
-	answer
-	// asked is when the question was sent: a key can be revoked while its answer travels.
-	asked    time.Time
-	enrolled time.Time
+type cacheEntry struct {
+	result
+	// requested is when the lookup was sent: a key can be revoked while the response travels.
+	requested   time.Time
+	markedInUse time.Time
 }
 
-// New returns an Identifier that asks route.
-func New(endpoint string, route Route, roster Roster, log *slog.Logger) *Identifier {
-	cache := func(bytes uint64, lifetime time.Duration) *otter.Cache[string, entry] {
-		return otter.Must(&otter.Options[string, entry]{
-			MaximumWeight:    bytes,
-			Weigher:          func(key string, _ entry) uint32 { return 1024 + uint32(len(key)) },
-			ExpiryCalculator: otter.ExpiryWriting[string, entry](lifetime),
-		})
-	}
+// NewIdentifier returns an Identifier that reaches route through transport.
+func NewIdentifier(route Route, transport http.RoundTripper, store KeyStore, metrics EndpointMetrics, log *slog.Logger) *Identifier {
 	return &Identifier{
-		route: route, roster: roster, log: log, meters: newMeters(endpoint),
-		accepted: cache(cacheBytes, inUseFor), refused: cache(cacheBytes/4, maxAge),
-		guard: newGuard(), warnings: rate.Sometimes{Interval: 10 * time.Second},
+		route: route, transport: transport, store: store, metrics: metrics, log: log,
+		accepted:  newCache(cacheBytes, inUseFor),
+		refused:   newCache(cacheBytes/4, maxAge),
+		throttles: newThrottles(),
+		warnings:  rate.Sometimes{Interval: 10 * time.Second},
 	}
 }
 
-// Credential implements [Authenticator].
-func (*Identifier) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Error) {
-	return BearerKey(h)
+func newCache(bytes uint64, lifetime time.Duration) *otter.Cache[string, cacheEntry] {
+	return otter.Must(&otter.Options[string, cacheEntry]{
+		MaximumWeight:    bytes,
+		Weigher:          func(key string, _ cacheEntry) uint32 { return 1024 + uint32(len(key)) },
+		ExpiryCalculator: otter.ExpiryWriting[string, cacheEntry](lifetime),
+	})
 }
 
-// Demand implements [Authenticator].
-func (*Identifier) Demand(...string) *mcpcore.Error {
-	return mcpcore.Unauthorized.Errorf("send the header Authorization: Bearer KEY")
-}
-
-// Identify returns the holder of a key, from an answer at most five seconds old.
-func (i *Identifier) Identify(q Question) (*Caller, *mcpcore.Error) {
-	if known, ok := i.recall(q.Key, q.Arrived.Add(-maxAge)); ok {
-		i.meters.hits.Inc()
-		return known.caller, known.refusal
+// Authenticate returns the holder of a key, from a result at most five seconds
+// old. For a fresh request, the lookup must have been sent after it arrived.
+func (i *Identifier) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.Error) {
+	if r.Fresh {
+		found, ok := i.cached(r.Credential, r.Arrived)
+		if !ok {
+			found = i.lookUp(ctx, r)
+		}
+		return found.caller, found.refusal
 	}
-	i.meters.misses.Inc()
-	shared, _, _ := i.flights.Do(q.Key, func() (any, error) { return i.ask(q), nil })
-	return shared.(answer).caller, shared.(answer).refusal
-}
-
-// Confirm is [Identifier.Identify] for a write. It accepts only an answer to a
-// question that was sent after the request arrived.
-func (i *Identifier) Confirm(q Question) (*Caller, *mcpcore.Error) {
-	fresh, ok := i.recall(q.Key, q.Arrived)
-	if !ok {
-		fresh = i.ask(q)
+	if found, ok := i.cached(r.Credential, r.Arrived.Add(-maxAge)); ok {
+		i.metrics.hits.Inc()
+		return found.caller, found.refusal
 	}
-	return fresh.caller, fresh.refusal
+	i.metrics.misses.Inc()
+	shared, _, _ := i.lookups.Do(r.Credential, func() (any, error) { return i.lookUp(ctx, r), nil })
+	found := shared.(result)
+	return found.caller, found.refusal
 }
 
-// Forget makes the next request with this key ask again.
+// Forget makes the next request with this key look it up again.
 func (i *Identifier) Forget(key string) {
-	i.accepted.ComputeIfPresent(key, func(e entry) (entry, otter.ComputeOp) {
-		e.asked = time.Time{}
+	i.accepted.ComputeIfPresent(key, func(e cacheEntry) (cacheEntry, otter.ComputeOp) {
+		e.requested = time.Time{}
 		return e, otter.WriteOp
 	})
 }
 
-func (i *Identifier) recall(key string, since time.Time) (answer, bool) {
-	known, ok := i.refused.GetIfPresent(key)
+func (i *Identifier) cached(key string, since time.Time) (result, bool) {
+	entry, ok := i.refused.GetIfPresent(key)
 	if !ok {
-		known, ok = i.accepted.GetIfPresent(key)
+		entry, ok = i.accepted.GetIfPresent(key)
 	}
-	return known.answer, ok && known.asked.After(since)
+	return entry.result, ok && entry.requested.After(since)
 }
 
-// ask puts a question to the route. An outage is a refusal too, but it is
-// never a 401 and is never remembered.
-func (i *Identifier) ask(q Question) answer {
-	// Not the request's context: other requests may be waiting for this answer.
-	ctx, cancel := context.WithDeadline(context.Background(), q.Arrived.Add(timeout))
+// lookUp sends a key to the route, and caches the result. An outage is a
+// refusal too, but it is never a 401 and is never cached.
+func (i *Identifier) lookUp(ctx context.Context, r Request) result {
+	// A client that leaves must not cancel a lookup that others are waiting for.
+	ctx, cancel := context.WithDeadline(context.WithoutCancel(ctx), r.Arrived.Add(identifyTimeout))
 	defer cancel()
 
-	previous, inUse := i.accepted.GetIfPresent(q.Key)
+	key := r.Credential
+	previous, inUse := i.accepted.GetIfPresent(key)
 	if !inUse {
-		if source := i.guard.source(q.Address); source.enter(ctx) {
-			defer source.leave()
-		} else if ctx.Err() == nil && !i.roster.Enrolled(q.Key) {
-			i.meters.guarded.Inc()
-			return answer{refusal: source.refusal()}
+		throttle := i.throttles.of(r.Address)
+		if throttle.acquire(ctx) {
+			defer throttle.release()
+		} else if ctx.Err() == nil && !i.store.InUse(ctx, key) {
+			i.metrics.throttled.Inc()
+			return result{refusal: throttle.refusal()}
 		}
 	}
 
-	next := entry{asked: time.Now(), enrolled: previous.enrolled}
-	var err error
-	next.answer, err = i.route.ask(ctx, q, previous.answer)
-	i.meters.duration.Observe(time.Since(next.asked).Seconds())
+	requested := time.Now()
+	found, err := i.route.get(ctx, i.transport, r, previous.result)
+	i.metrics.duration.Observe(time.Since(requested).Seconds())
+	entry := cacheEntry{result: found, requested: requested, markedInUse: previous.markedInUse}
 	switch {
 	case err != nil:
-		i.meters.failed.Inc()
+		i.metrics.failed.Inc()
 		i.warnings.Do(func() { i.log.Warn("identify failed; check the upstream and its URL", "error", err) })
-		return answer{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second)}
-	case next.refusal != nil:
-		i.meters.refused.Inc()
-		i.guard.source(q.Address).miss()
-		i.refused.Set(q.Key, next)
-		i.accepted.Invalidate(q.Key)
+		return result{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second)}
+	case found.refusal != nil:
+		i.metrics.refused.Inc()
+		i.throttles.of(r.Address).countBadKey()
+		i.refused.Set(key, entry)
+		i.accepted.Invalidate(key)
 	default:
-		i.meters.accepted.Inc()
-		if time.Since(next.enrolled) > inUseFor/2 {
-			next.enrolled = next.asked
-			i.roster.Enroll(q.Key, inUseFor)
+		i.metrics.accepted.Inc()
+		if time.Since(entry.markedInUse) > inUseFor/2 {
+			entry.markedInUse = requested
+			i.store.MarkInUse(ctx, key, inUseFor)
 		}
-		i.accepted.Set(q.Key, next)
+		i.accepted.Set(key, entry)
 	}
-	return next.answer
+	return found
+}
+
+// SameAs authenticates with another endpoint's [Identifier]. The keys belong to
+// that endpoint's upstream, so this one's never gets them.
+type SameAs struct{ *Identifier }
+
+// Authenticate returns the caller without its upstream token.
+func (s SameAs) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.Error) {
+	cached, err := s.Identifier.Authenticate(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	caller := *cached
+	caller.UpstreamToken = ""
+	return &caller, nil
 }

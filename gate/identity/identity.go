@@ -1,81 +1,95 @@
-// Package identity finds out who is calling: by asking an HTTP route
-// ([Identifier]), from an access token ([OAuth]), or from a client certificate ([SPIFFE]).
+// Package identity finds out who is calling, and which credential an upstream
+// gets. Each way to do so implements the gate's Authenticator:
+//
+//   - [Identifier] asks an HTTP route who holds an API key.
+//   - [OAuth] verifies a signed access token.
+//   - [SPIFFE] reads a client certificate.
+//   - [None] leaves every caller anonymous.
 package identity
 
 import (
+	"context"
 	"net/netip"
 	"strings"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog"
 	"mcpgate/mcpcore"
 )
 
-// maxKeyBytes has room for a large signed token.
+// maxKeyBytes is enough for a large signed token.
 const maxKeyBytes = 16 << 10
 
-// An Authenticator is one way to tell callers apart. Its refusals blame the
-// credential, unless that could not be checked.
-type Authenticator interface {
-	// Credential finds what a request is known by, or "". Peer is the URI in a
-	// client certificate that the proxy verified.
-	Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Error)
-	Identify(Question) (*Caller, *mcpcore.Error)
-	// Demand is the refusal of a request that has no credential. Scopes are
-	// those that it needs beyond the endpoint's, so that a user consents once.
-	Demand(scopes ...string) *mcpcore.Error
-}
-
-// A Question asks who holds a credential.
-type Question struct {
-	Key     string
-	Address netip.Addr
-	// Arrived is when the request came in.
+// A Request asks who holds a credential.
+type Request struct {
+	Credential string
+	Address    netip.Addr
+	// Arrived is when the client's request came in.
 	Arrived time.Time
-	// Headers returns what to send beside the key. Most questions send nothing.
-	Headers func() mcpcore.Headers
+	// Fresh forbids a cached result from before Arrived.
+	Fresh bool
+	// TraceHeaders tie a request that the authenticator sends to the client's.
+	// It is a function because most authentications send none.
+	TraceHeaders func() mcpcore.Headers
 }
 
-// A Caller is whoever sent a request.
+// A Caller is whoever sent a request. It may be cached, and must not be changed.
 type Caller struct {
 	// Caller is what a catalog's rules can see.
 	catalog.Caller
-	// ID is the same for all of an actor's keys, and for no other actor.
+	// ID is the same for all of an actor's credentials, and for no other actor.
 	// Limits and idempotency records belong to it.
 	ID string
-	// Key is the secret that the caller presented, if any.
-	Key string
-	// Scopes are those of its access token.
+	// Scopes are those of the access token.
 	Scopes []string
+
+	// Credential is what the caller presented, and what a session stands for.
+	Credential string
+	// Revocable says that the credential can be withdrawn while this result is cached.
+	Revocable bool
+	// UpstreamToken is the bearer token for the upstream. Without one, the
+	// upstream is told in headers who is calling.
+	UpstreamToken string
+	// SealingSecret encrypts the caller's secret results in the store. It is
+	// empty if the caller holds no secret, and then they are not stored.
+	SealingSecret string
 }
 
-// Stranger returns a caller of whom nothing is known but the address.
-func Stranger(address netip.Addr) *Caller {
+// Anonymous returns a caller of whom nothing is known but the address.
+func Anonymous(address netip.Addr) *Caller {
 	return &Caller{ID: "address " + Network(address)}
 }
 
-// Anonymous reports whether c is a [Stranger].
-func (c *Caller) Anonymous() bool { return c.Actor == nil }
+// IsAnonymous reports whether c came from [Anonymous].
+func (c *Caller) IsAnonymous() bool { return c.Actor == nil }
 
 // Network returns what an address is counted under. An IPv6 subscriber holds
-// a whole /64, and could otherwise take a new address for every call.
+// a whole /64, and could otherwise use a new address for every call.
 func Network(address netip.Addr) string {
-	if address = address.Unmap(); address.Is6() {
+	address = address.Unmap()
+	if address.Is6() {
 		return netip.PrefixFrom(address, 64).Masked().String()
 	}
 	return address.String()
 }
 
-// BearerKey returns the key in the Authorization header. It is "" when there
-// is none, as when a config filled the header in from an empty variable.
-func BearerKey(h mcpcore.Headers) (string, *mcpcore.Error) {
+// bearer is embedded by each authenticator. Its methods are those of a plain
+// API key, so an authenticator adds Authenticate and overrides what differs.
+type bearer struct{}
+
+// Credential returns the key in the Authorization header. It is "" when there
+// is none, as when a client's config filled the header from an empty variable.
+func (bearer) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Error) {
 	header := h.Single("authorization")
 	if header == "" {
 		return "", nil
 	}
-	// No detail quotes the header: errors end up in logs and transcripts.
+	// No error quotes the header, because errors end up in logs and transcripts.
 	scheme, key, _ := strings.Cut(header, " ")
-	switch key = strings.TrimSpace(key); {
+	key = strings.TrimSpace(key)
+	switch {
 	case !strings.EqualFold(scheme, "Bearer"):
 		return "", mcpcore.Unauthorized.Errorf("the Authorization header must be the word Bearer, a space, and the key")
 	case len(key) > maxKeyBytes || strings.ContainsFunc(key, func(r rune) bool { return r <= ' ' || r > '~' }):
@@ -83,3 +97,34 @@ func BearerKey(h mcpcore.Headers) (string, *mcpcore.Error) {
 	}
 	return key, nil
 }
+
+// Challenge asks for a key.
+func (bearer) Challenge(...string) *mcpcore.Error {
+	return mcpcore.Unauthorized.Errorf("send the header Authorization: Bearer KEY")
+}
+
+// ProtectsEveryMessage is false: a client may connect and list tools before it has a key.
+func (bearer) ProtectsEveryMessage() bool { return false }
+
+// CheckScopes refuses nobody. The config allows a tool scopes only with OAuth.
+func (bearer) CheckScopes(*Caller, []string) *mcpcore.Error { return nil }
+
+// Metadata is nil: only OAuth publishes any.
+func (bearer) Metadata(string, string, []string) jsontext.Value { return nil }
+
+// Forget has no cache to clear.
+func (bearer) Forget(string) {}
+
+// None is the authenticator of an endpoint that anyone may call.
+type None struct{ bearer }
+
+// Credential ignores whatever the client sent.
+func (None) Credential(mcpcore.Headers, string) (string, *mcpcore.Error) { return "", nil }
+
+// Authenticate returns an anonymous caller.
+func (None) Authenticate(_ context.Context, r Request) (*Caller, *mcpcore.Error) {
+	return Anonymous(r.Address), nil
+}
+
+// Challenge is nil: no tool needs a credential.
+func (None) Challenge(...string) *mcpcore.Error { return nil }

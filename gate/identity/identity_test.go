@@ -1,73 +1,77 @@
 package identity
 
 import (
+	"context"
 	"fmt"
 	"log/slog"
 	"net/http"
-	"net/http/httptest"
 	"net/netip"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore"
 )
 
-// platform is an identify route that takes 10 ms, and a roster.
+// A platform is an identify route that takes 10 ms, and a [KeyStore].
 type platform struct {
-	asked   atomic.Int32
-	answers sync.Map // key -> "STATUS BODY"; any key that starts with "good" is accepted
-	roster  sync.Map
+	*fake.Upstream
+	inUse sync.Map
 }
 
-func (p *platform) RoundTrip(r *http.Request) (*http.Response, error) {
-	p.asked.Add(1)
-	key := strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer ")
-	said := "401 {}"
-	if set, ok := p.answers.Load(key); ok {
-		said = set.(string)
-	} else if strings.HasPrefix(key, "good") {
-		said = `200 {"id":12345678901234567890,"can":true}`
-	}
-	if said == "hang" {
-		<-r.Context().Done()
-		return nil, r.Context().Err()
-	}
-	time.Sleep(10 * time.Millisecond)
-	w := httptest.NewRecorder()
-	_, _ = fmt.Sscan(said, &w.Code)
-	w.Body.WriteString(said[4:])
-	return w.Result(), nil
+// newPlatform accepts any key that starts with "good".
+func newPlatform() *platform {
+	p := &platform{Upstream: fake.NewInMemoryUpstream(10 * time.Millisecond)}
+	p.IdentifyUnknown(func(w http.ResponseWriter, r *http.Request) {
+		respond := fake.JSON(http.StatusUnauthorized, `{}`)
+		if strings.HasPrefix(fake.BearerKey(r), "good") {
+			respond = fake.JSON(http.StatusOK, `{"id":12345678901234567890,"can":true}`)
+		}
+		respond(w, r)
+	})
+	return p
 }
 
-func (p *platform) Enroll(key string, _ time.Duration) { p.roster.Store(key, true) }
-func (p *platform) Enrolled(key string) bool           { _, ok := p.roster.Load(key); return ok }
+func (p *platform) MarkInUse(_ context.Context, key string, _ time.Duration) {
+	p.inUse.Store(key, true)
+}
+
+func (p *platform) InUse(_ context.Context, key string) bool {
+	_, ok := p.inUse.Load(key)
+	return ok
+}
 
 func (p *platform) replica(t *testing.T) *Identifier {
-	i := New("test", Route{
-		URL: "http://platform.invalid/identify", Transport: p, ErrorCode: []string{"code"},
+	route := Route{
+		URL: "http://platform.invalid" + fake.IdentifyPath, ErrorCode: []string{"error", "code"}, ForwardKey: true,
 		Mapping: Mapping{
 			Actor:  map[string][]string{"id": {"id"}, "team": {"team"}},
 			Policy: map[string]Test{"can": {Path: []string{"can"}}, "may": {Path: []string{"may"}}},
 		},
-	}, p, slog.New(slog.DiscardHandler))
+	}
+	i := NewIdentifier(route, p, p, NewMetrics(nil).Endpoint("test"), slog.New(slog.DiscardHandler))
 	t.Cleanup(func() {
 		i.accepted.StopAllGoroutines()
 		i.refused.StopAllGoroutines()
-		i.guard.sources.StopAllGoroutines()
+		i.throttles.byNetwork.StopAllGoroutines()
 	})
 	return i
 }
 
-func from(address, key string) Question {
-	time.Sleep(time.Nanosecond) // requests never arrive at the very instant of an earlier answer
-	return Question{Key: key, Address: netip.MustParseAddr(address), Arrived: time.Now(), Headers: func() mcpcore.Headers { return nil }}
+func from(address, key string) Request {
+	time.Sleep(time.Nanosecond) // a request never arrives at the very instant of an earlier lookup
+	return Request{Credential: key, Address: netip.MustParseAddr(address), Arrived: time.Now(), TraceHeaders: func() mcpcore.Headers { return nil }}
 }
 
-func about(key string) Question { return from("192.0.2.1", key) }
+func about(key string) Request { return from("192.0.2.1", key) }
+
+func fresh(r Request) Request {
+	r.Fresh = true
+	return r
+}
 
 func outcome(_ *Caller, err *mcpcore.Error) string {
 	if err != nil {
@@ -76,109 +80,124 @@ func outcome(_ *Caller, err *mcpcore.Error) string {
 	return "ok"
 }
 
-func TestAnswers(t *testing.T) {
+func TestIdentifyResponses(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &platform{}
+		p := newPlatform()
 		i := p.replica(t)
-		caller, _ := i.Identify(about("good"))
+		caller, _ := i.Authenticate(t.Context(), about("good"))
 		if got := fmt.Sprint(caller.Caller); got != "{map[id:12345678901234567890 team:] map[can:true may:false]}" {
 			t.Errorf("caller = %s", got)
 		}
-		for said, want := range map[string]string{
-			`401 {"code":"revoked_key"}`: "revoked_key",
-			`401 no`:                     "unauthorized",
-			`403 {}`:                     "unauthorized",
-			`200 {"id":""}`:              "platform_api_unavailable",
-			`200 <html>`:                 "platform_api_unavailable",
-			`302 `:                       "platform_api_unavailable",
-			`404 {}`:                     "platform_api_unavailable",
-			`500 {}`:                     "platform_api_unavailable",
-			`hang`:                       "platform_api_unavailable",
+		const outage = "platform_api_unavailable"
+		for name, tc := range map[string]struct {
+			respond http.HandlerFunc
+			want    string
+		}{
+			"revoked":    {fake.JSON(401, `{"error":{"code":"revoked_key"}}`), "revoked_key"},
+			"a bare 401": {fake.JSON(401, `no`), "unauthorized"},
+			"a 403":      {fake.JSON(403, `{}`), "unauthorized"},
+			"no id":      {fake.JSON(200, `{"id":""}`), outage},
+			"a web page": {fake.JSON(200, `<html>`), outage},
+			"a redirect": {fake.JSON(302, ``), outage},
+			"a 404":      {fake.JSON(404, `{}`), outage},
+			"a 500":      {fake.JSON(500, `{}`), outage},
+			"silence":    {fake.Hang, outage},
 		} {
-			p.answers.Store(said, said)
-			if got := outcome(i.Identify(about(said))); got != want {
-				t.Errorf("%s gave %s, want %s", said, got, want)
+			p.Identify(name, tc.respond)
+			if got := outcome(i.Authenticate(t.Context(), about(name))); got != tc.want {
+				t.Errorf("%s gave %s, want %s", name, got, tc.want)
 			}
+		}
+	})
+}
+
+func TestOnlyTheKeysOwnUpstreamGetsIt(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		i := newPlatform().replica(t)
+		borrowed, _ := SameAs{i}.Authenticate(t.Context(), about("good"))
+		own, _ := i.Authenticate(t.Context(), about("good"))
+		if own.UpstreamToken != "good" || borrowed.UpstreamToken != "" || borrowed.SealingSecret != "good" || borrowed.ID != own.ID {
+			t.Errorf("the endpoint's own caller is %+v, and that of sameAs %+v", own, borrowed)
 		}
 	})
 }
 
 func TestRevocation(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &platform{}
+		p := newPlatform()
 		reads, writes, told := p.replica(t), p.replica(t), p.replica(t)
 		start := time.Now()
 		for _, i := range []*Identifier{reads, writes, told} {
-			_, _ = i.Identify(about("good"))
+			_, _ = i.Authenticate(t.Context(), about("good"))
 		}
-		p.answers.Store("good", `401 {"code":"revoked_key"}`)
+		p.Revoke("good")
 
 		expect := func(when, got, want string) {
 			if got != want {
 				t.Errorf("%s: %s, want %s", when, got, want)
 			}
 		}
-		expect("a write", outcome(writes.Confirm(about("good"))), "revoked_key")
-		expect("a read after that write", outcome(writes.Identify(about("good"))), "revoked_key")
+		expect("a write", outcome(writes.Authenticate(t.Context(), fresh(about("good")))), "revoked_key")
+		expect("a read after that write", outcome(writes.Authenticate(t.Context(), about("good"))), "revoked_key")
 		told.Forget("good")
-		expect("a read after a 401", outcome(told.Identify(about("good"))), "revoked_key")
-		expect("an early read", outcome(reads.Identify(about("good"))), "ok")
+		expect("a read after a 401", outcome(told.Authenticate(t.Context(), about("good"))), "revoked_key")
+		expect("an early read", outcome(reads.Authenticate(t.Context(), about("good"))), "ok")
 		time.Sleep(time.Until(start.Add(maxAge + time.Millisecond)))
-		expect("a read after five seconds", outcome(reads.Identify(about("good"))), "revoked_key")
+		expect("a read after five seconds", outcome(reads.Authenticate(t.Context(), about("good"))), "revoked_key")
 	})
 }
 
-func TestConcurrentReadsAskOnce(t *testing.T) {
+func TestConcurrentReadsShareOneLookup(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &platform{}
+		p := newPlatform()
 		i := p.replica(t)
 		var group sync.WaitGroup
 		for range 100 {
-			group.Go(func() { _, _ = i.Identify(about("good")) })
+			group.Go(func() { _, _ = i.Authenticate(t.Context(), about("good")) })
 		}
 		group.Wait()
-		if p.asked.Load() != 1 {
-			t.Errorf("asked %d times", p.asked.Load())
+		if lookups := len(p.TakeIdentifies()); lookups != 1 {
+			t.Errorf("the key was looked up %d times", lookups)
 		}
 	})
 }
 
 func TestAFloodOfBadKeys(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := &platform{}
+		p := newPlatform()
 		i := p.replica(t)
-		_, _ = i.Identify(about("good here"))
-		_, _ = p.replica(t).Identify(about("good elsewhere"))
+		_, _ = i.Authenticate(t.Context(), about("good here"))
+		_, _ = p.replica(t).Authenticate(t.Context(), about("good elsewhere"))
 
 		var group sync.WaitGroup
 		for n := range 500 { // good keys cost an address nothing
 			group.Go(func() {
-				if _, err := i.Identify(about(fmt.Sprint("good", n))); err != nil {
+				if _, err := i.Authenticate(t.Context(), about(fmt.Sprint("good", n))); err != nil {
 					t.Error(err)
 				}
 			})
 		}
 		group.Wait()
-		p.asked.Store(0)
+		p.TakeIdentifies()
 		for n := range 1000 {
-			group.Go(func() { _, _ = i.Identify(about(fmt.Sprint("bad", n))) })
+			group.Go(func() { _, _ = i.Authenticate(t.Context(), about(fmt.Sprint("bad", n))) })
 		}
 		group.Wait()
-		if asked := p.asked.Load(); asked > missBurst+newKeysAtOnce {
-			t.Errorf("1000 bad keys made %d questions", asked)
+		if lookups := len(p.TakeIdentifies()); lookups > badKeyBurst+newKeysAtOnce {
+			t.Errorf("1000 bad keys made %d lookups", lookups)
 		}
 
-		for _, q := range []Question{about("good here"), about("good elsewhere"), from("192.0.2.2", "good and new")} {
-			if _, err := i.Confirm(q); err != nil {
-				t.Errorf("%s: %v", q.Key, err)
+		for _, q := range []Request{about("good here"), about("good elsewhere"), from("192.0.2.2", "good and new")} {
+			if _, err := i.Authenticate(t.Context(), fresh(q)); err != nil {
+				t.Errorf("%s: %v", q.Credential, err)
 			}
 		}
-		_, err := i.Identify(about("good but late"))
+		_, err := i.Authenticate(t.Context(), about("good but late"))
 		if outcome(nil, err) != "rate_limited" {
 			t.Fatalf("a new key from the flooding address: %v", err)
 		}
 		time.Sleep(err.RetryAfter)
-		if _, err := i.Identify(about("good but late")); err != nil {
+		if _, err := i.Authenticate(t.Context(), about("good but late")); err != nil {
 			t.Errorf("after the wait: %v", err)
 		}
 	})
@@ -186,17 +205,17 @@ func TestAFloodOfBadKeys(t *testing.T) {
 
 func TestRevokedKeysDoNotShutTheirAddressOutForLong(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		p := new(platform)
+		p := newPlatform()
 		i := p.replica(t)
 		for n := range 1000 {
 			key := fmt.Sprint("revoked", n)
-			p.Enroll(key, time.Hour)
-			if got := outcome(i.Identify(about(key))); got != "unauthorized" {
+			p.MarkInUse(t.Context(), key, time.Hour)
+			if got := outcome(i.Authenticate(t.Context(), about(key))); got != "unauthorized" {
 				t.Fatal(got)
 			}
 		}
 		time.Sleep(20 * time.Second)
-		if got := outcome(i.Identify(about("good"))); got != "ok" {
+		if got := outcome(i.Authenticate(t.Context(), about("good"))); got != "ok" {
 			t.Errorf("a new key, 20 s after the last bad one: %s", got)
 		}
 	})
@@ -207,7 +226,7 @@ func TestBearerKey(t *testing.T) {
 		"Bearer k": "k", "bearer   k ": "k", "Bearer k, Bearer k": "k", "Bearer": "", "": "",
 		"k": "unauthorized", "Basic k": "unauthorized", "Bearer k, Bearer j": "unauthorized", "Bearer “k”": "unauthorized",
 	} {
-		got, err := BearerKey(mcpcore.Headers{{Name: "authorization", Value: header}})
+		got, err := bearer{}.Credential(mcpcore.Headers{{Name: "authorization", Value: header}}, "")
 		if err != nil {
 			got = err.Name
 		}

@@ -32,15 +32,15 @@ const (
 
 var errNoKeys = errors.New("the issuer's keys cannot be fetched")
 
-// A keySet follows the keys that an issuer publishes. go-oidc's would trust a
+// A KeySet caches the keys that an issuer publishes. go-oidc's would trust a
 // withdrawn key for ever, and fetch again for every forged token.
-type keySet struct {
+type KeySet struct {
 	issuer, url string
 	transport   http.RoundTripper
 	log         *slog.Logger
 
 	known   atomic.Pointer[knownKeys]
-	flights singleflight.Group
+	fetches singleflight.Group
 }
 
 type knownKeys struct {
@@ -48,15 +48,16 @@ type knownKeys struct {
 	fetched, tried time.Time
 }
 
-func newKeySet(issuer, url string, transport http.RoundTripper, log *slog.Logger) *keySet {
-	s := &keySet{issuer: issuer, url: url, transport: transport, log: log}
+// NewKeySet fetches nothing until a token arrives. With no url, the issuer's metadata gives it.
+func NewKeySet(issuer, url string, transport http.RoundTripper, log *slog.Logger) *KeySet {
+	s := &KeySet{issuer: issuer, url: url, transport: transport, log: log}
 	s.known.Store(&knownKeys{})
 	return s
 }
 
-func (s *keySet) verify(token *jose.JSONWebSignature) error {
+func (s *KeySet) verify(ctx context.Context, token *jose.JSONWebSignature) error {
 	refresh := func() <-chan singleflight.Result {
-		return s.flights.DoChan("", func() (any, error) { return s.refresh(), nil })
+		return s.fetches.DoChan("", func() (any, error) { return s.refresh(ctx), nil })
 	}
 	switch known := s.known.Load(); {
 	case time.Since(known.tried) <= keysFreshFor && known.signed(token):
@@ -88,13 +89,14 @@ func (k *knownKeys) signed(token *jose.JSONWebSignature) bool {
 	})
 }
 
-// refresh waits for its turn instead of refusing, so that the first token
+// refresh waits out the fetch interval instead of refusing, so that the first token
 // under a new key is accepted even during a flood.
-func (s *keySet) refresh() *knownKeys {
+func (s *KeySet) refresh(ctx context.Context) *knownKeys {
 	next := *s.known.Load()
 	time.Sleep(time.Until(next.tried.Add(fetchInterval)))
-	keys, err := s.fetch()
-	if next.tried = time.Now(); err == nil {
+	keys, err := s.fetch(ctx)
+	next.tried = time.Now()
+	if err == nil {
 		next.keys, next.fetched = keys, next.tried
 	} else {
 		s.log.Warn("the issuer's keys could not be fetched; check the issuer and auth.oauth", "error", err)
@@ -106,12 +108,14 @@ func (s *keySet) refresh() *knownKeys {
 	return &next
 }
 
-func (s *keySet) fetch() (keys []jose.JSONWebKey, err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
+func (s *KeySet) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) {
+	// A client that leaves must not cancel a fetch that others are waiting for.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()
 	location := s.url
 	if location == "" {
-		if location, err = s.discover(ctx); err != nil {
+		location, err = s.discover(ctx)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -134,7 +138,7 @@ func (s *keySet) fetch() (keys []jose.JSONWebKey, err error) {
 }
 
 // discover reads OpenID Connect's metadata, or else RFC 8414's.
-func (s *keySet) discover(ctx context.Context) (keysURL string, _ error) {
+func (s *KeySet) discover(ctx context.Context) (keysURL string, _ error) {
 	var metadata struct {
 		Issuer  string `json:"issuer"`
 		KeysURL string `json:"jwks_uri"`
@@ -159,7 +163,7 @@ func (s *keySet) discover(ctx context.Context) (keysURL string, _ error) {
 }
 
 // get follows no redirect, which could lead off https.
-func (s *keySet) get(ctx context.Context, location string, into any) error {
+func (s *KeySet) get(ctx context.Context, location string, into any) error {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, location, nil)
 	if err != nil || !Secure(request.URL) {
 		return fmt.Errorf("%q is not an https URL", location)
@@ -172,7 +176,7 @@ func (s *keySet) get(ctx context.Context, location string, into any) error {
 	if response.StatusCode != http.StatusOK {
 		return fmt.Errorf("%s: status %d", location, response.StatusCode)
 	}
-	return json.UnmarshalRead(io.LimitReader(response.Body, maxAnswerBytes), into)
+	return json.UnmarshalRead(io.LimitReader(response.Body, maxResponseBytes), into)
 }
 
 // Secure reports whether nobody on the way can change what comes from u.

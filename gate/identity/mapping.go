@@ -13,7 +13,7 @@ import (
 )
 
 // A Mapping says where a caller's attributes are in a JSON object: a route's
-// answer, or a token's claims.
+// response, or a token's claims.
 type Mapping struct {
 	// Actor has "id".
 	Actor  map[string][]string
@@ -46,8 +46,8 @@ func texts(value jsontext.Value) (list []string) {
 	return list
 }
 
-// read names the caller within realm, so that ids from different sources stay apart.
-func (m Mapping) read(object jsontext.Value, realm, key string) (*Caller, error) {
+// caller prefixes the ID with realm, so that equal ids from different issuers never collide.
+func (m Mapping) caller(object jsontext.Value, realm string) (*Caller, error) {
 	c := catalog.Caller{Actor: make(map[string]string, len(m.Actor)), Policy: make(map[string]bool, len(m.Policy))}
 	for name, path := range m.Actor {
 		c.Actor[name] = mcpcore.SelectText(object, path)
@@ -59,5 +59,5 @@ func (m Mapping) read(object jsontext.Value, realm, key string) (*Caller, error)
 		return nil, fmt.Errorf("there is no actor id at %v", m.Actor["id"])
 	}
 	// Ids of different types, such as user 7 and agent 7, may be equal.
-	return &Caller{Caller: c, ID: realm + " " + strconv.Quote(c.Actor["type"]) + " " + c.Actor["id"], Key: key}, nil
+	return &Caller{Caller: c, ID: realm + " " + strconv.Quote(c.Actor["type"]) + " " + c.Actor["id"]}, nil
 }

@@ -1,10 +1,9 @@
 package identity
 
 import (
+	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"net/http"
 	"net/url"
 	"slices"
 	"strings"
@@ -45,64 +44,66 @@ type Resource struct {
 	Mapping
 }
 
-// OAuth knows a caller by a signed access token.
+// OAuth authenticates a caller by a signed access token.
 type OAuth struct {
+	bearer
 	Resource
-	keys   *keySet
-	meters meters
+	keys    *KeySet
+	metrics EndpointMetrics
 }
 
-// NewOAuth fetches nothing until a token arrives.
-func NewOAuth(endpoint string, r Resource, transport http.RoundTripper, log *slog.Logger) *OAuth {
-	return &OAuth{r, newKeySet(r.Issuer, r.KeysURL, transport, log), newMeters(endpoint)}
+// NewOAuth verifies tokens with keys, which must be those of the resource's issuer.
+func NewOAuth(r Resource, keys *KeySet, metrics EndpointMetrics) *OAuth {
+	return &OAuth{Resource: r, keys: keys, metrics: metrics}
 }
 
-// With serves r by the keys that o has fetched. It must have the same Issuer and KeysURL.
-func (o *OAuth) With(r Resource) *OAuth { return &OAuth{r, o.keys, o.meters} }
+// ProtectsEveryMessage is true, because most clients start to authorize only
+// when their first message is refused.
+func (*OAuth) ProtectsEveryMessage() bool { return true }
 
-// Credential implements [Authenticator].
-func (o *OAuth) Credential(h mcpcore.Headers, _ string) (string, *mcpcore.Error) {
-	token, err := BearerKey(h)
+// Credential returns the bearer token.
+func (o *OAuth) Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Error) {
+	token, err := o.bearer.Credential(h, peer)
 	if err != nil {
-		err.Challenge = o.Demand().Challenge
+		err.Challenge = o.Challenge().Challenge
 	}
 	return token, err
 }
 
-// Demand implements [Authenticator]. Its challenge starts a client's OAuth flow.
-func (o *OAuth) Demand(scopes ...string) *mcpcore.Error {
+// Challenge starts a client's OAuth flow.
+func (o *OAuth) Challenge(scopes ...string) *mcpcore.Error {
 	return mcpcore.Unauthorized.Errorf("send an access token from %s in the header Authorization: Bearer TOKEN", o.Issuer).
-		Challenging(o.challenge("", union(o.Scopes, scopes)))
+		Challenging(o.wwwAuthenticate("", union(o.Scopes, scopes)))
 }
 
-// Identify implements [Authenticator].
-func (o *OAuth) Identify(q Question) (*Caller, *mcpcore.Error) {
+// Authenticate verifies a token, and that it has the scopes that every request needs.
+func (o *OAuth) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.Error) {
 	began := time.Now()
-	caller, err := o.verify(q.Key)
-	o.meters.duration.Observe(time.Since(began).Seconds())
+	caller, err := o.verify(ctx, r.Credential)
+	o.metrics.duration.Observe(time.Since(began).Seconds())
 	switch {
 	case errors.Is(err, errNoKeys):
-		o.meters.failed.Inc()
+		o.metrics.failed.Inc()
 		return nil, mcpcore.UpstreamUnavailable.Errorf("the token could not be checked, because its issuer is not answering; this request was not sent").After(time.Second)
 	case err != nil:
-		o.meters.refused.Inc()
-		return nil, mcpcore.Unauthorized.Errorf("the token was not accepted: %v", err).Challenging(o.challenge("invalid_token", o.Scopes))
+		o.metrics.refused.Inc()
+		return nil, mcpcore.Unauthorized.Errorf("the token was not accepted: %v", err).Challenging(o.wwwAuthenticate("invalid_token", o.Scopes))
 	}
-	o.meters.accepted.Inc()
-	if err := o.Authorize(caller, o.Scopes); err != nil {
+	o.metrics.accepted.Inc()
+	if err := o.CheckScopes(caller, o.Scopes); err != nil {
 		return nil, err
 	}
 	return caller, nil
 }
 
-// Authorize refuses a caller that lacks one of the scopes. The challenge names
+// CheckScopes refuses a caller that lacks one of the scopes. The challenge names
 // those that it has too, or a client older than 2026-07-28 would lose them.
-func (o *OAuth) Authorize(c *Caller, scopes []string) *mcpcore.Error {
+func (o *OAuth) CheckScopes(c *Caller, scopes []string) *mcpcore.Error {
 	for _, scope := range scopes {
 		if !slices.Contains(c.Scopes, scope) {
 			held := slices.DeleteFunc(slices.Clone(c.Scopes), func(s string) bool { return s == "offline_access" }) // MCP leaves that to the client
 			return mcpcore.InsufficientScope.Errorf("the token lacks the scope %s; authorize again and ask for it", scope).
-				Challenging(o.challenge("insufficient_scope", union(held, scopes)))
+				Challenging(o.wwwAuthenticate("insufficient_scope", union(held, scopes)))
 		}
 	}
 	return nil
@@ -129,7 +130,7 @@ func union(a, b []string) []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.Concat(a, b))))
 }
 
-func (o *OAuth) challenge(code string, scopes []string) string {
+func (o *OAuth) wwwAuthenticate(code string, scopes []string) string {
 	challenge := "Bearer "
 	if code != "" {
 		challenge += fmt.Sprintf("error=%q, ", code)
@@ -140,13 +141,13 @@ func (o *OAuth) challenge(code string, scopes []string) string {
 	return challenge + fmt.Sprintf("resource_metadata=%q", o.URL.Scheme+"://"+o.URL.Host+MetadataPrefix+o.URL.Path)
 }
 
-// verify returns errors for the caller to read. None quotes the token.
-func (o *OAuth) verify(token string) (*Caller, error) {
+// verify returns errors that the client will see, so none quotes the token.
+func (o *OAuth) verify(ctx context.Context, token string) (*Caller, error) {
 	signed, err := jose.ParseSignedCompact(token, algorithms)
 	if err != nil {
 		return nil, errors.New("it is not a JWT signed with a public-key algorithm")
 	}
-	// The claims are judged first, so that a stray token never costs a fetch of the keys.
+	// The claims are checked first, so that a stray token never costs a fetch of the keys.
 	payload := jsontext.Value(signed.UnsafePayloadWithoutVerification())
 	var claims struct {
 		jwt.Claims
@@ -170,12 +171,15 @@ func (o *OAuth) verify(token string) (*Caller, error) {
 	case claims.Binding != nil:
 		return nil, errors.New("it is bound to a key (cnf), and only bearer tokens are served")
 	}
-	if err := o.keys.verify(signed); err != nil {
+	if err := o.keys.verify(ctx, signed); err != nil {
 		return nil, err
 	}
-	caller, err := o.read(payload, "token "+o.Issuer, token)
-	if err == nil {
-		caller.Scopes = strings.Fields(strings.Join(slices.Concat(texts(claims.Scope), texts(claims.Scp)), " "))
+	caller, err := o.caller(payload, "token "+o.Issuer)
+	if err != nil {
+		return nil, err
 	}
-	return caller, err
+	caller.Credential = token
+	caller.SealingSecret = token
+	caller.Scopes = strings.Fields(strings.Join(slices.Concat(texts(claims.Scope), texts(claims.Scp)), " "))
+	return caller, nil
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/catalog"
+	"mcpgate/internal/testkit/fake"
 	"mcpgate/mcpcore"
 )
 
@@ -19,8 +20,8 @@ const metadataHint = `resource_metadata="https://gw.example/.well-known/oauth-pr
 
 func TestClaims(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		key := newKey(t, "a")
-		o, now := newIssuer(key).resource(), time.Now().Unix()
+		key := fake.NewKey(t, "a")
+		o, now := newIssuer(t, key).resource(), time.Now().Unix()
 		for _, c := range []struct {
 			change  claims
 			refusal string
@@ -45,7 +46,7 @@ func TestClaims(t *testing.T) {
 			{claims{"cnf": claims{"jkt": "x"}}, "bound to a key"},
 		} {
 			token := sign(t, key, c.change)
-			switch _, err := o.Identify(Question{Key: token}); {
+			switch _, err := o.Authenticate(t.Context(), Request{Credential: token}); {
 			case err == nil && c.refusal == "":
 			case err == nil || c.refusal == "" || !strings.Contains(err.Detail, c.refusal):
 				t.Errorf("%v: got %v, want %q", c.change, err, c.refusal)
@@ -58,17 +59,17 @@ func TestClaims(t *testing.T) {
 
 func TestSignatures(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		key, forEncryption, otherAlgorithm := newKey(t, "a"), newKey(t, "enc"), newKey(t, "alg")
+		key, forEncryption, otherAlgorithm := fake.NewKey(t, "a"), fake.NewKey(t, "enc"), fake.NewKey(t, "alg")
 		forEncryption.Use, otherAlgorithm.Algorithm = "enc", "ES384"
 		secret := jose.JSONWebKey{KeyID: "hmac", Key: []byte(strings.Repeat("s", 32))}
-		o := newIssuer(key, forEncryption, otherAlgorithm, secret).resource()
+		o := newIssuer(t, key, forEncryption, otherAlgorithm, secret).resource()
 		good, admin := strings.Split(sign(t, key, nil), "."), strings.Split(sign(t, key, claims{"sub": "admin"}), ".")
 
 		expect(t, "a good token", o, strings.Join(good, "."), "ok")
 		expect(t, "no key id", o, sign(t, jose.JSONWebKey{Key: key.Key}, nil), "ok")
 		for name, token := range map[string]string{
-			"another key under its id": sign(t, newKey(t, "a"), nil),
-			"an unknown key":           sign(t, newKey(t, "b"), nil),
+			"another key under its id": sign(t, fake.NewKey(t, "a"), nil),
+			"an unknown key":           sign(t, fake.NewKey(t, "b"), nil),
 			"a key for encryption":     sign(t, forEncryption, nil),
 			"another algorithm's key":  sign(t, otherAlgorithm, nil),
 			"HMAC by a published key":  sign(t, secret, nil),
@@ -83,8 +84,8 @@ func TestSignatures(t *testing.T) {
 }
 
 func TestScopes(t *testing.T) {
-	key := newKey(t, "a")
-	o := newIssuer(key).resource()
+	key := fake.NewKey(t, "a")
+	o := newIssuer(t, key).resource()
 	o.Scopes = []string{"mcp"}
 	for _, c := range []struct {
 		change    claims
@@ -99,9 +100,9 @@ func TestScopes(t *testing.T) {
 		{claims{"scope": "mcp Write writer"}, "Write mcp write writer"},
 		{claims{"scope": "mcp offline_access"}, "mcp write"},
 	} {
-		caller, err := o.Identify(Question{Key: sign(t, key, c.change)})
+		caller, err := o.Authenticate(t.Context(), Request{Credential: sign(t, key, c.change)})
 		if err == nil {
-			err = o.Authorize(caller, []string{"write"})
+			err = o.CheckScopes(caller, []string{"write"})
 		}
 		want := fmt.Sprintf(`Bearer error="insufficient_scope", scope=%q, %s`, c.challenge, metadataHint)
 		if (err == nil) != (c.challenge == "") || err != nil && (err.Kind != mcpcore.InsufficientScope || err.Challenge != want) {
@@ -111,8 +112,8 @@ func TestScopes(t *testing.T) {
 }
 
 func TestClaimMapping(t *testing.T) {
-	key := newKey(t, "a")
-	o := newIssuer(key).resource()
+	key := fake.NewKey(t, "a")
+	o := newIssuer(t, key).resource()
 	o.Mapping = Mapping{
 		Actor: map[string][]string{"id": {"uid"}, "type": {"kind"}, "team": {"https://example.com/org", "team"}, "absent": {"x"}},
 		Policy: map[string]Test{
@@ -121,7 +122,7 @@ func TestClaimMapping(t *testing.T) {
 		},
 	}
 	identify := func(c claims) *Caller {
-		caller, err := o.Identify(Question{Key: sign(t, key, c)})
+		caller, err := o.Authenticate(t.Context(), Request{Credential: sign(t, key, c)})
 		if err != nil {
 			t.Fatal(err)
 		}

@@ -9,65 +9,78 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
 
-const maxAnswerBytes = 256 << 10
+const maxResponseBytes = 256 << 10
 
 // A Route is an HTTP route that says who holds a key.
 type Route struct {
-	URL       string
-	Transport http.RoundTripper
+	URL string
+	// Defaults are the headers to send beside the key.
+	Defaults upstream.Defaults
 	Mapping
-	// ErrorCode says where in a refusal its code is.
+	// ErrorCode is the path to the code in the body of a refusal.
 	ErrorCode []string
+	// ForwardKey makes each caller's key its [Caller.UpstreamToken].
+	ForwardKey bool
 }
 
-// An answer is the route's word on a key: a caller, or a refusal.
-type answer struct {
+// A result is what the route said of a key: a caller, or a refusal.
+type result struct {
 	caller  *Caller
 	refusal *mcpcore.Error
 	// digest is that of the body which named the caller.
 	digest [sha256.Size]byte
 }
 
-// ask returns an error when the route gave no word on the key. It uses the
-// transport directly, so a redirect never takes the key elsewhere.
-func (r *Route) ask(ctx context.Context, q Question, previous answer) (answer, error) {
+// get returns an error if the route neither accepted nor refused the key. It uses
+// the transport directly, so that a redirect never takes the key elsewhere.
+func (r *Route) get(ctx context.Context, transport http.RoundTripper, lookup Request, previous result) (result, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.URL, nil)
 	if err != nil {
-		return answer{}, err
+		return result{}, err
 	}
-	for _, header := range q.Headers() {
+	for _, header := range append(r.Defaults.Headers(lookup.Address), lookup.TraceHeaders()...) {
 		request.Header.Set(header.Name, header.Value)
 	}
-	request.Header.Set("Authorization", "Bearer "+q.Key)
-	response, err := r.Transport.RoundTrip(request)
+	request.Header.Set("Authorization", "Bearer "+lookup.Credential)
+	response, err := transport.RoundTrip(request)
 	if err != nil {
-		return answer{}, err
+		return result{}, err
 	}
 	defer response.Body.Close()
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswerBytes))
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxResponseBytes))
 	if err != nil {
-		return answer{}, err
+		return result{}, err
 	}
 
 	switch response.StatusCode {
 	case http.StatusOK:
 		digest := sha256.Sum256(body)
-		if digest == previous.digest { // nearly always, and then it need not be read again
+		if digest == previous.digest { // nearly always, and then it need not be parsed again
 			return previous, nil
 		}
 		if !jsontext.Value(body).IsValid() {
-			return answer{}, fmt.Errorf("the answer is not JSON of at most %d bytes", maxAnswerBytes)
+			return result{}, fmt.Errorf("the response is not JSON of at most %d bytes", maxResponseBytes)
 		}
-		caller, err := r.read(body, "actor", q.Key)
-		return answer{caller: caller, digest: digest}, err
+		caller, err := r.caller(body, "actor")
+		if err != nil {
+			return result{}, err
+		}
+		caller.Credential = lookup.Credential
+		caller.Revocable = true
+		caller.SealingSecret = lookup.Credential
+		if r.ForwardKey {
+			caller.UpstreamToken = lookup.Credential
+		}
+		return result{caller: caller, digest: digest}, nil
 	case http.StatusUnauthorized, http.StatusForbidden:
 		if mcpcore.SelectText(body, r.ErrorCode) == mcpcore.RevokedKey.Name {
-			return answer{refusal: mcpcore.RevokedKey.Errorf("this key has been revoked; use another")}, nil
+			return result{refusal: mcpcore.RevokedKey.Errorf("this key has been revoked; use another")}, nil
 		}
-		return answer{refusal: mcpcore.Unauthorized.Errorf("the key was not accepted; check that it is whole and meant for this server")}, nil
+		return result{refusal: mcpcore.Unauthorized.Errorf("the key was not accepted; check that it is whole and meant for this server")}, nil
 	}
-	return answer{}, fmt.Errorf("the answer has status %d", response.StatusCode)
+	return result{}, fmt.Errorf("the response has status %d", response.StatusCode)
 }

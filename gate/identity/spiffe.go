@@ -1,6 +1,7 @@
 package identity
 
 import (
+	"context"
 	"slices"
 	"strings"
 
@@ -13,8 +14,9 @@ import (
 // WorkloadAttributes are those that the actor of a [SPIFFE] caller has.
 var WorkloadAttributes = []string{"id", "trustDomain", "path", "namespace", "serviceAccount"}
 
-// SPIFFE knows a workload by the client certificate that the proxy verified.
+// SPIFFE authenticates a workload by the client certificate that the proxy verified.
 type SPIFFE struct {
+	bearer
 	// Allow holds ids. One that ends in /* stands for all below it.
 	Allow []string
 }
@@ -22,28 +24,35 @@ type SPIFFE struct {
 // Credential is the certificate's URI. No header counts.
 func (*SPIFFE) Credential(_ mcpcore.Headers, peer string) (string, *mcpcore.Error) { return peer, nil }
 
-// Demand implements [Authenticator].
-func (*SPIFFE) Demand(...string) *mcpcore.Error {
+// ProtectsEveryMessage is true: a workload always has its certificate.
+func (*SPIFFE) ProtectsEveryMessage() bool { return true }
+
+// Challenge asks for a client certificate.
+func (*SPIFFE) Challenge(...string) *mcpcore.Error {
 	return refuseWorkload("connect with a client certificate that holds a SPIFFE id, from an authority that the gateway's Envoy trusts")
 }
 
-// Identify implements [Authenticator]. The caller has no key, since an id is no secret.
-func (s *SPIFFE) Identify(q Question) (*Caller, *mcpcore.Error) {
-	id, err := spiffeid.FromString(q.Key)
+// Authenticate returns a caller with no sealing secret, since an id is public.
+func (s *SPIFFE) Authenticate(_ context.Context, r Request) (*Caller, *mcpcore.Error) {
+	id, err := spiffeid.FromString(r.Credential)
 	if err != nil {
 		return nil, refuseWorkload("the client certificate's URI is not a SPIFFE id: " + err.Error())
 	}
-	if !slices.ContainsFunc(s.Allow, func(allowed string) bool {
-		parent, below := strings.CutSuffix(allowed, "*")
-		return q.Key == allowed || below && strings.HasPrefix(q.Key, parent)
-	}) {
-		return nil, refuseWorkload("the workload " + mcpcore.Quote(q.Key) + " is not allowed here; the operator can add it to auth.spiffe.allow")
+	if !s.allows(r.Credential) {
+		return nil, refuseWorkload("the workload " + mcpcore.Quote(r.Credential) + " is not allowed here; the operator can add it to auth.spiffe.allow")
 	}
-	actor := map[string]string{"id": q.Key, "trustDomain": id.TrustDomain().Name(), "path": id.Path(), "namespace": "", "serviceAccount": ""}
+	actor := map[string]string{"id": r.Credential, "trustDomain": id.TrustDomain().Name(), "path": id.Path(), "namespace": "", "serviceAccount": ""}
 	if p := strings.Split(id.Path(), "/"); len(p) == 5 && p[1] == "ns" && p[3] == "sa" { // Istio's and SPIRE's form
 		actor["namespace"], actor["serviceAccount"] = p[2], p[4]
 	}
-	return &Caller{Caller: catalog.Caller{Actor: actor}, ID: q.Key}, nil
+	return &Caller{Caller: catalog.Caller{Actor: actor}, ID: r.Credential, Credential: r.Credential}, nil
+}
+
+func (s *SPIFFE) allows(id string) bool {
+	return slices.ContainsFunc(s.Allow, func(allowed string) bool {
+		parent, wildcard := strings.CutSuffix(allowed, "*")
+		return id == allowed || wildcard && strings.HasPrefix(id, parent)
+	})
 }
 
 func refuseWorkload(detail string) *mcpcore.Error {

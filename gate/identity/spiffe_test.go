@@ -20,7 +20,7 @@ func TestAllowedWorkloads(t *testing.T) {
 		"spiffe://lab.example/anything":      false,
 		"https://prod/billing":               false,
 	} {
-		if _, err := s.Identify(Question{Key: id}); (err == nil) != allowed {
+		if _, err := s.Authenticate(t.Context(), Request{Credential: id}); (err == nil) != allowed {
 			t.Errorf("%s: got %v, want allowed: %t", id, err, allowed)
 		}
 	}
@@ -29,7 +29,7 @@ func TestAllowedWorkloads(t *testing.T) {
 func TestWorkloadAttributes(t *testing.T) {
 	s := &SPIFFE{Allow: []string{"spiffe://prod/*"}}
 	for path, want := range map[string][2]string{"/ns/shop/sa/agent": {"shop", "agent"}, "/ns/shop/job/agent": {}} {
-		caller, err := s.Identify(Question{Key: "spiffe://prod" + path})
+		caller, err := s.Authenticate(t.Context(), Request{Credential: "spiffe://prod" + path})
 		if err != nil {
 			t.Fatal(err)
 		}

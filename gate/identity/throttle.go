@@ -6,73 +6,69 @@ import (
 	"time"
 
 	"github.com/maypok86/otter/v2"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"mcpgate/mcpcore"
 )
 
 const (
-	// An address may present this many bad keys at once, and then one a second.
-	missBurst = 20
+	// A network may present this many bad keys at once, and then one a second.
+	badKeyBurst = 20
 	// newKeysAtOnce bounds how far a flood gets before its first refusals are back.
 	newKeysAtOnce = 16
 )
 
-// A guard keeps a flood of bad keys from becoming a flood on the route. Only
-// keys that are not yet in use go through it, and only refused ones cost anything.
-type guard struct {
-	sources *otter.Cache[string, *source]
+// A throttle keeps one network's flood of bad keys away from the identify route.
+// Only keys that are not yet in use pass through it, and only refused ones count.
+type throttle struct {
+	badKeys *rate.Limiter
+	slots   *semaphore.Weighted
 }
 
-// A source is one network that keys come from.
-type source struct {
-	misses *rate.Limiter
-	slots  chan struct{}
+type throttles struct {
+	byNetwork *otter.Cache[string, *throttle]
 }
 
-func newGuard() guard {
-	return guard{otter.Must(&otter.Options[string, *source]{
+func newThrottles() throttles {
+	return throttles{otter.Must(&otter.Options[string, *throttle]{
 		MaximumSize:      20_000,
-		ExpiryCalculator: otter.ExpiryAccessing[string, *source](time.Minute),
+		ExpiryCalculator: otter.ExpiryAccessing[string, *throttle](time.Minute),
 	})}
 }
 
-func (g guard) source(address netip.Addr) *source {
-	s, _ := g.sources.ComputeIfAbsent(Network(address), func() (*source, bool) {
-		return &source{rate.NewLimiter(1, missBurst), make(chan struct{}, newKeysAtOnce)}, false
+func (all throttles) of(address netip.Addr) *throttle {
+	t, _ := all.byNetwork.ComputeIfAbsent(Network(address), func() (*throttle, bool) {
+		return &throttle{badKeys: rate.NewLimiter(1, badKeyBurst), slots: semaphore.NewWeighted(newKeysAtOnce)}, false
 	})
-	return s
+	return t
 }
 
-// enter waits for a turn to try a new key. If it returns true, call leave.
-func (s *source) enter(ctx context.Context) bool {
-	if s.spent() {
+// acquire waits for a slot in which to look up a new key. If it returns true, call release.
+func (t *throttle) acquire(ctx context.Context) bool {
+	if t.exhausted() || t.slots.Acquire(ctx, 1) != nil {
 		return false
 	}
-	select {
-	case s.slots <- struct{}{}:
-	case <-ctx.Done():
-		return false
-	}
-	if s.spent() {
-		s.leave()
+	if t.exhausted() { // by the keys that were ahead of this one
+		t.release()
 		return false
 	}
 	return true
 }
 
-func (s *source) leave()      { <-s.slots }
-func (s *source) spent() bool { return s.misses.Tokens() < 1 }
+func (t *throttle) release() { t.slots.Release(1) }
 
-// miss charges for a refused key. The debt is capped: revoked keys that were in
-// use pass the guard, and could otherwise shut their address out for hours.
-func (s *source) miss() {
-	if s.misses.Tokens() > -newKeysAtOnce {
-		s.misses.Reserve()
+func (t *throttle) exhausted() bool { return t.badKeys.Tokens() < 1 }
+
+// countBadKey takes a token, with a cap on the debt. Revoked keys that were in
+// use bypass the throttle, and could otherwise lock their network out for hours.
+func (t *throttle) countBadKey() {
+	if t.badKeys.Tokens() > -newKeysAtOnce {
+		t.badKeys.Reserve()
 	}
 }
 
-func (s *source) refusal() *mcpcore.Error {
-	wait := max(time.Second, time.Duration((1-s.misses.Tokens())*float64(time.Second)))
+func (t *throttle) refusal() *mcpcore.Error {
+	wait := max(time.Second, time.Duration((1-t.badKeys.Tokens())*float64(time.Second)))
 	return mcpcore.RateLimited.Errorf("too many bad keys came from this address, so a key that is not already in use must wait").After(wait)
 }

@@ -1,12 +1,15 @@
 package store
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // maxBacklogBytes bounds the backlog. A settlement that does not fit is
 // dropped, which is safe: when its lease ends, its outcome is unknown.
 const maxBacklogBytes = 32 << 20
 
-// A backlog holds the settlements that Redis has not yet taken.
+// A backlog holds the settlements that Redis has not yet stored.
 type backlog struct {
 	mu      sync.Mutex
 	pending []settlement
@@ -19,7 +22,8 @@ func (b *backlog) add(s settlement) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.bytes+s.size() <= maxBacklogBytes {
-		b.pending, b.bytes = append(b.pending, s), b.bytes+s.size()
+		b.pending = append(b.pending, s)
+		b.bytes += s.size()
 	}
 }
 
@@ -29,8 +33,10 @@ func (b *backlog) take() (s settlement, ok bool) {
 	if len(b.pending) == 0 {
 		return s, false
 	}
-	s, b.pending[0] = b.pending[0], settlement{}
-	b.pending, b.bytes = b.pending[1:], b.bytes-s.size()
+	s = b.pending[0]
+	b.pending[0] = settlement{} // let its result be collected
+	b.pending = b.pending[1:]
+	b.bytes -= s.size()
 	return s, true
 }
 
@@ -40,16 +46,12 @@ func (b *backlog) len() int {
 	return len(b.pending)
 }
 
-// catchUp records settlements until one fails. That one goes to the back, so
-// that one dead node of a cluster does not hold up the rest.
-func (s *Store) catchUp() {
+// flushBacklog records settlements until one fails. That one goes to the back,
+// so that one dead node of a cluster does not block the rest.
+func (s *Store) flushBacklog(ctx context.Context) {
 	for s.Up() {
 		next, ok := s.backlog.take()
-		if !ok {
-			return
-		}
-		if s.do(opSettle, next.record) != nil {
-			s.backlog.add(next)
+		if !ok || !s.record(ctx, next) {
 			return
 		}
 	}

@@ -2,27 +2,25 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
 	"net/url"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
+
+	"mcpgate/internal/certs"
 )
 
 // Embedded is the address of a Redis inside this process. It is for trials:
 // no replica shares it, and it forgets everything on exit.
 const Embedded = "embedded"
-
-// The client would print every failed dial to stderr. The store logs an outage once.
-func init() { logging.Disable() }
 
 // connect makes a client for host:port, or for a URL with one of these schemes:
 //
@@ -31,8 +29,11 @@ func init() { logging.Disable() }
 //	redis+cluster, rediss+cluster    a cluster
 //
 // The query takes go-redis's parameters, and ca_file for a private authority.
-func connect(address string) (redis.UniversalClient, error) {
-	if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+func connect(address string, timeout time.Duration) (redis.UniversalClient, error) {
+	logging.Disable() // go-redis would print every failed dial, where the store logs an outage once
+
+	address = strings.TrimSpace(address)
+	if !strings.Contains(address, "://") {
 		if _, _, err := net.SplitHostPort(address); err != nil || strings.Contains(address, "@") {
 			return nil, errors.New(`the Redis address must be host:port, a redis:// or rediss:// URL, or "embedded"`)
 		}
@@ -48,9 +49,9 @@ func connect(address string) (redis.UniversalClient, error) {
 			return nil, fmt.Errorf("every Redis command must reach a master; remove %s from the Redis URL", name)
 		}
 	}
-	roots, err := readRoots(query.Get("ca_file"))
+	roots, err := certs.Load(query.Get("ca_file"))
 	if err != nil {
-		return nil, err
+		return nil, fmt.Errorf("the Redis URL's ca_file: %w", err)
 	}
 	trust := func(config *tls.Config) {
 		if config != nil {
@@ -58,16 +59,22 @@ func connect(address string) (redis.UniversalClient, error) {
 		}
 	}
 	query.Del("ca_file")
-	if !query.Has("dialer_retries") {
-		query.Set("dialer_retries", "1") // a refused connection should fail fast
-	}
-	if !query.Has("protocol") {
-		query.Set("protocol", "2") // with 3, the client looks for pushes around every command
+	for name, value := range map[string]string{
+		"dialer_retries": "1", // a refused connection should fail fast
+		"protocol":       "2", // with 3, the client looks for pushes around every command
+		// A pipeline runs under no call's context, so these keep a dead connection from blocking the next.
+		"dial_timeout": timeout.String(),
+		"read_timeout": timeout.String(),
+	} {
+		if !query.Has(name) {
+			query.Set(name, value)
+		}
 	}
 	u.RawQuery = query.Encode()
 
-	var topology string
-	switch u.Scheme, topology, _ = strings.Cut(u.Scheme, "+"); topology {
+	scheme, topology, _ := strings.Cut(u.Scheme, "+")
+	u.Scheme = scheme
+	switch topology {
 	case "":
 		o, err := redis.ParseURL(u.String())
 		if err != nil {
@@ -94,30 +101,16 @@ func connect(address string) (redis.UniversalClient, error) {
 		}
 		trust(o.TLSConfig)
 		o.ContextTimeoutEnabled = true
+		// Only this mode has a pipeline for each node, so that a dead node blocks no other.
+		o.AutoPipelineOptions = &redis.AutoPipelineOptions{FullDuplex: true}
 		return redis.NewClusterClient(o), nil
 	}
 	return nil, fmt.Errorf("unknown Redis topology %q; the scheme may end in +sentinel or +cluster", topology)
 }
 
-// readRoots returns nil, which means the system's roots, when there is no file.
-func readRoots(file string) (*x509.CertPool, error) {
-	if file == "" {
-		return nil, nil
-	}
-	pem, err := os.ReadFile(file)
-	if err != nil {
-		return nil, fmt.Errorf("reading the Redis URL's ca_file: %w", err)
-	}
-	roots := x509.NewCertPool()
-	if !roots.AppendCertsFromPEM(pem) {
-		return nil, fmt.Errorf("the Redis URL's ca_file %s holds no PEM certificate", file)
-	}
-	return roots, nil
-}
-
-// embed starts the embedded server, which lives until ctx ends.
-func (s *Store) embed(ctx context.Context) (address string, _ error) {
-	server, password := miniredis.NewMiniRedis(), newToken()
+// startEmbedded starts the embedded server, which lives until ctx ends.
+func (s *Store) startEmbedded(ctx context.Context) (address string, _ error) {
+	server, password := miniredis.NewMiniRedis(), rand.Text()
 	server.RequireAuth(password) // other users of the host can reach its port
 	if err := server.Start(); err != nil {
 		return "", fmt.Errorf("starting the embedded Redis: %w", err)
@@ -131,7 +124,7 @@ func (s *Store) embed(ctx context.Context) (address string, _ error) {
 
 // checkSettings warns of a server that may forget a claim. It reads INFO,
 // because managed services forbid CONFIG.
-func (s *Store) checkSettings() {
+func (s *Store) checkSettings(ctx context.Context) {
 	check := func(ctx context.Context, node *redis.Client) error {
 		info := node.InfoMap(ctx)
 		if policy := info.Item("Memory", "maxmemory_policy"); policy != "" && policy != "noeviction" {
@@ -142,7 +135,7 @@ func (s *Store) checkSettings() {
 		}
 		return info.Err()
 	}
-	_ = timed(func(ctx context.Context) error {
+	_ = s.withTimeout(ctx, func(ctx context.Context) error {
 		if cluster, ok := s.client.(*redis.ClusterClient); ok {
 			return cluster.ForEachMaster(ctx, check)
 		}

@@ -2,6 +2,7 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	_ "embed"
 	"encoding/base64"
 	"errors"
@@ -18,7 +19,7 @@ type recordLimits struct {
 	lifetime     time.Duration
 	records      int // past it, new keys are refused: dropping a record could deliver twice
 	resultBytes  int // a larger result is not stored
-	resultsBytes int // past it, the oldest results go and their records stay
+	resultsBytes int // past it, the oldest results are dropped and their records stay
 }
 
 var defaultRecordLimits = recordLimits{lifetime: 24 * time.Hour, records: 100_000, resultBytes: 256 << 10, resultsBytes: 16 << 20}
@@ -31,154 +32,168 @@ var (
 	//go:embed settle.lua
 	settleSource string
 
-	claimScript  = redis.NewScript(clock + recordsSource + claimSource)
-	settleScript = redis.NewScript(clock + recordsSource + settleSource)
+	claimScript  = redis.NewScript(clockSource + recordsSource + claimSource)
+	settleScript = redis.NewScript(clockSource + recordsSource + settleSource)
 )
 
-// An Intent is a write that its caller wants to happen at most once.
-type Intent struct {
-	Actor, Key  string
+// An Attempt is one try at a write that must happen at most once.
+type Attempt struct {
+	// Actor owns the idempotency key.
+	Actor, Key string
+	// Fingerprint identifies the tool and the arguments.
 	Fingerprint [32]byte
-	// Lease is how long a try may take. After it, the try's outcome is unknown.
+	// Lease is how long the attempt may take. After that, its outcome is unknown.
 	Lease time.Duration
-	// Deduplicates allows another try after one whose outcome is unknown.
+	// Deduplicates allows an attempt after one whose outcome is unknown.
 	Deduplicates bool
-	// Secret, if set, seals the result.
-	Secret string
+	// SealingSecret, if set, encrypts the stored result.
+	SealingSecret string
 }
 
-// A State is what [Space.Claim] found.
+// A State is what [Namespace.Claim] found under an idempotency key.
 type State string
 
-// The states of a key.
+// The states of an idempotency key.
 const (
-	Claimed    State = "claimed"     // forward the call, then settle it
-	InProgress State = "in_progress" // another try is in flight
-	Done       State = "done"        // an earlier try succeeded
-	Unknown    State = "unknown"     // an earlier try may have run, and another is not safe
-	Conflict   State = "conflict"    // the key belongs to a different call
-	Full       State = "full"        // the actor has too many records
+	StateClaimed    State = "claimed"     // forward the call, then settle the claim
+	StateInProgress State = "in_progress" // another attempt is in flight
+	StateDone       State = "done"        // an earlier attempt succeeded
+	StateUnknown    State = "unknown"     // an earlier attempt may have run, and another is not safe
+	StateConflict   State = "conflict"    // the key belongs to a different call
+	StateFull       State = "full"        // the actor has too many records
 )
 
-// An Outcome is how a try ended.
+// An Outcome is how an attempt ended.
 type Outcome string
 
-// The outcomes of a try.
+// The outcomes of an attempt.
 const (
-	Succeeded Outcome = "done"
-	Refused   Outcome = "refused" // it certainly did not run
-	Lost      Outcome = "lost"    // it may have run
+	OutcomeDone    Outcome = "done"    // it ran
+	OutcomeRefused Outcome = "refused" // it certainly did not run
+	OutcomeUnknown Outcome = "lost"    // it may have run
 )
 
-// A Claim is one try's hold on a key, or the reason why it has none.
+// A Claim is one attempt's lock on an idempotency key, or the reason why it has none.
 type Claim struct {
 	State State
-	// Doubtful is set when Claimed follows a try whose outcome is unknown.
-	Doubtful bool
-	// Result is the first result when Done, or nil if that cannot be given again.
+	// EarlierOutcomeUnknown is set in [StateClaimed] if an earlier attempt may have run.
+	EarlierOutcomeUnknown bool
+	// Result is the first result in [StateDone], or nil if that cannot be replayed.
 	Result []byte
-	// Wait is the longest that InProgress or Full can last.
+	// Wait is the longest that [StateInProgress] or [StateFull] can last.
 	Wait time.Duration
 
-	store  *Store
-	keys   []string
-	args   []any // the arguments that both scripts begin with
-	secret string
+	keys          []string // KEYS and the first ARGV of both scripts: see records.lua
+	args          []any
+	sealingSecret string
 }
 
-// Claim tries to take a key for one try. After an error the call must not be
-// forwarded, and the key is left as it was.
-func (s *Space) Claim(intent Intent) (*Claim, error) {
+// Claim tries to lock an idempotency key for one attempt. After an error the
+// call must not be forwarded, and the key is left as it was.
+func (n *Namespace) Claim(ctx context.Context, attempt Attempt) (*Claim, error) {
 	// The braces keep an actor's four keys on one node of a cluster.
-	base := s.prefix + "idempotency:{" + digest(intent.Actor) + "}:"
-	c := &Claim{
-		store:  s.Store,
-		secret: intent.Secret,
-		keys:   []string{base + "records", base + "expiry", base + "results", base + "kept"},
-		// The token tells this try from any other, however often Redis sees it.
-		args: []any{digest(intent.Key), base64.RawURLEncoding.EncodeToString(intent.Fingerprint[:16]), newToken(), s.limits.lifetime.Milliseconds()},
+	base := n.prefix + "idempotency:{" + digest(attempt.Actor) + "}:"
+	fingerprint := base64.RawURLEncoding.EncodeToString(attempt.Fingerprint[:16])
+	token := rand.Text() // identifies this attempt, however often Redis receives it
+	claim := &Claim{
+		keys:          []string{base + "records", base + "expiry", base + "results", base + "kept"},
+		args:          []any{digest(attempt.Key), fingerprint, token, n.limits.lifetime.Milliseconds()},
+		sealingSecret: attempt.SealingSecret,
 	}
-	args := c.with(intent.Lease.Milliseconds(), intent.Deduplicates, s.limits.records)
-	err := s.do(opClaim, func(ctx context.Context) error {
-		if err := c.read(s.run(ctx, claimScript, c.keys, args...)); err != nil || c.State != Claimed || s.replicas == 0 {
+	args := claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records)
+	err := n.do(ctx, opClaim, func(ctx context.Context) error {
+		if err := claim.read(n.runScript(ctx, claimScript, claim.keys, args...)); err != nil {
 			return err
 		}
-		return c.replicate(ctx, args)
+		if claim.State == StateClaimed && n.replicas > 0 {
+			return n.replicate(ctx, claim, args)
+		}
+		return nil
 	})
 	if err == nil {
-		return c, nil
+		return claim, nil
 	}
 	if !errors.Is(err, errDown) {
-		s.backlog.add(settlement{c, Refused, nil}) // Redis may have made the claim, or may yet
+		// Redis may have made the claim, or may still make it, so release it later.
+		n.backlog.add(settlement{claim: claim, outcome: OutcomeRefused})
 	}
 	return nil, err
 }
 
-func (c *Claim) with(more ...any) []any { return slices.Concat(c.args, more) }
+func (c *Claim) argsWith(more ...any) []any { return slices.Concat(c.args, more) }
 
-// replicate waits until enough replicas hold the claim. WAIT covers only what
-// its own connection wrote, so the claim goes again just ahead of it.
-func (c *Claim) replicate(ctx context.Context, args []any) error {
-	master, err := c.store.master(ctx, c.keys[0])
-	if err != nil {
-		return err
-	}
-	pipeline := master.Pipeline()
-	claim := claimScript.Eval(ctx, pipeline, c.keys, args...)
-	wait := pipeline.Do(ctx, "WAIT", c.store.replicas, (opTimeout * 2 / 3).Milliseconds())
-	if _, err := pipeline.Exec(ctx); err != nil {
-		return err
-	}
-	if holding, _ := wait.Int(); holding < c.store.replicas {
-		return tooFewReplicas{holding, c.store.replicas}
-	}
-	return c.read(claim)
-}
-
-// tooFewReplicas is a redis.Error, since it is an answer and not an outage.
-type tooFewReplicas struct{ holding, wanted int }
-
-func (tooFewReplicas) RedisError() {}
-func (e tooFewReplicas) Error() string {
-	return fmt.Sprintf("%d of %d replicas hold the claim", e.holding, e.wanted)
-}
-
+// read fills in the claim from the reply of claim.lua.
 func (c *Claim) read(cmd *redis.Cmd) error {
-	answer, err := cmd.StringSlice()
+	reply, err := cmd.StringSlice()
 	if err != nil {
 		return err
 	}
-	switch c.State = State(answer[0]); c.State {
-	case Claimed:
-		c.Doubtful = answer[1] == "again"
-	case Done:
-		c.Result, _ = unseal(answer[1], c.secret)
-	case InProgress, Full:
-		ms, _ := strconv.Atoi(answer[1])
+	c.State = State(reply[0])
+	switch c.State {
+	case StateClaimed:
+		c.EarlierOutcomeUnknown = reply[1] == "again"
+	case StateDone:
+		c.Result, _ = unseal(reply[1], c.sealingSecret)
+	case StateInProgress, StateFull:
+		ms, _ := strconv.Atoi(reply[1])
 		c.Wait = time.Duration(ms) * time.Millisecond
 	}
 	return nil
 }
 
-// Settle records how a claimed try ended, with its result if there is one to
-// give again. If Redis fails, it is recorded when Redis is back.
-func (c *Claim) Settle(outcome Outcome, result []byte) {
-	s := settlement{claim: c, outcome: outcome}
-	if result != nil && len(result) <= c.store.limits.resultBytes {
-		s.result = seal(result, c.secret)
+// replicate waits until enough replicas hold the claim. WAIT covers only what
+// its own connection wrote, so the claim is sent again just ahead of it.
+func (s *Store) replicate(ctx context.Context, claim *Claim, args []any) error {
+	master, err := s.master(ctx, claim.keys[0])
+	if err != nil {
+		return err
 	}
-	if c.store.do(opSettle, s.record) != nil {
-		c.store.backlog.add(s)
+	pipeline := master.Pipeline()
+	claimed := claimScript.Eval(ctx, pipeline, claim.keys, args...)
+	wait := pipeline.Do(ctx, "WAIT", s.replicas, (s.timeout * 2 / 3).Milliseconds())
+	if _, err := pipeline.Exec(ctx); err != nil {
+		return err
 	}
+	if holding, _ := wait.Int(); holding < s.replicas {
+		return tooFewReplicas{holding: holding, wanted: s.replicas}
+	}
+	return claim.read(claimed)
 }
 
+// tooFewReplicas is a redis.Error, because Redis did reply: it is no outage.
+type tooFewReplicas struct{ holding, wanted int }
+
+func (tooFewReplicas) RedisError() {}
+
+func (e tooFewReplicas) Error() string {
+	return fmt.Sprintf("%d of %d replicas hold the claim", e.holding, e.wanted)
+}
+
+// Settle records how a claimed attempt ended, with the result to replay if there
+// is one. If Redis fails, the outcome waits in the backlog until Redis is back.
+func (s *Store) Settle(ctx context.Context, claim *Claim, outcome Outcome, result []byte) {
+	next := settlement{claim: claim, outcome: outcome}
+	if result != nil && len(result) <= s.limits.resultBytes {
+		next.result = seal(result, claim.sealingSecret)
+	}
+	s.record(ctx, next)
+}
+
+// A settlement is an outcome on its way to Redis.
 type settlement struct {
 	claim   *Claim
 	outcome Outcome
 	result  []byte
 }
 
-func (s settlement) record(ctx context.Context) error {
-	c := s.claim
-	return c.store.run(ctx, settleScript, c.keys, c.with(string(s.outcome), s.result, c.store.limits.resultsBytes)...).Err()
+// record reports whether Redis stored the settlement. If not, it is in the backlog.
+func (s *Store) record(ctx context.Context, next settlement) bool {
+	args := next.claim.argsWith(string(next.outcome), next.result, s.limits.resultsBytes)
+	err := s.do(ctx, opSettle, func(ctx context.Context) error {
+		return s.runScript(ctx, settleScript, next.claim.keys, args...).Err()
+	})
+	if err != nil {
+		s.backlog.add(next)
+	}
+	return err == nil
 }

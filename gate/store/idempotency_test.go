@@ -1,22 +1,24 @@
 package store
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"strings"
 	"testing"
 	"time"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
-func intent(key string) Intent {
-	return Intent{Actor: "alice", Key: key, Fingerprint: sha256.Sum256([]byte("buy")), Lease: time.Minute}
+func attempt(key string) Attempt {
+	return Attempt{Actor: "alice", Key: key, Fingerprint: sha256.Sum256([]byte("buy")), Lease: time.Minute}
 }
 
-func (s *Space) expect(t *testing.T, i Intent, want State) *Claim {
+func (n *Namespace) expect(t *testing.T, i Attempt, want State) *Claim {
 	t.Helper()
-	c, err := s.Claim(i)
+	c, err := n.Claim(t.Context(), i)
 	if err != nil || c.State != want {
 		t.Fatalf("Claim(%s) = %+v, %v; want %s", i.Key, c, err, want)
 	}
@@ -25,41 +27,41 @@ func (s *Space) expect(t *testing.T, i Intent, want State) *Claim {
 
 func TestClaimAfterEachHistory(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	const flying, expired Outcome = "flying", "expired"
+	const inFlight, expired Outcome = "inFlight", "expired"
 	for n, tc := range []struct {
 		deduplicates bool
 		tries        []Outcome
 		same, other  State // for the same call, and for another under its key
 	}{
-		{false, []Outcome{flying}, InProgress, Conflict},
-		{false, []Outcome{Succeeded}, Done, Conflict},
-		{false, []Outcome{Refused, Refused}, Claimed, Claimed},
-		{false, []Outcome{Refused, Succeeded}, Done, Conflict},
-		{false, []Outcome{Lost}, Unknown, Conflict},
-		{false, []Outcome{expired}, Unknown, Conflict},
-		{true, []Outcome{Lost}, Claimed, Conflict},
-		{true, []Outcome{expired}, Claimed, Conflict},
-		{true, []Outcome{Lost, flying}, InProgress, Conflict},
-		{true, []Outcome{Lost, Refused}, Claimed, Conflict},
-		{true, []Outcome{Lost, Succeeded}, Done, Conflict},
+		{false, []Outcome{inFlight}, StateInProgress, StateConflict},
+		{false, []Outcome{OutcomeDone}, StateDone, StateConflict},
+		{false, []Outcome{OutcomeRefused, OutcomeRefused}, StateClaimed, StateClaimed},
+		{false, []Outcome{OutcomeRefused, OutcomeDone}, StateDone, StateConflict},
+		{false, []Outcome{OutcomeUnknown}, StateUnknown, StateConflict},
+		{false, []Outcome{expired}, StateUnknown, StateConflict},
+		{true, []Outcome{OutcomeUnknown}, StateClaimed, StateConflict},
+		{true, []Outcome{expired}, StateClaimed, StateConflict},
+		{true, []Outcome{OutcomeUnknown, inFlight}, StateInProgress, StateConflict},
+		{true, []Outcome{OutcomeUnknown, OutcomeRefused}, StateClaimed, StateConflict},
+		{true, []Outcome{OutcomeUnknown, OutcomeDone}, StateDone, StateConflict},
 	} {
 		t.Run(fmt.Sprint(tc.deduplicates, tc.tries), func(t *testing.T) {
 			for call, want := range map[string]State{"buy": tc.same, "sell": tc.other} {
-				i := intent(fmt.Sprint(n, call))
+				i := attempt(fmt.Sprint(n, call))
 				i.Deduplicates = tc.deduplicates
 				for _, outcome := range tc.tries {
 					try := i
 					if outcome == expired {
 						try.Lease = 0
 					}
-					if c := s.expect(t, try, Claimed); outcome != flying && outcome != expired {
-						c.Settle(outcome, nil)
+					if c := s.expect(t, try, StateClaimed); outcome != inFlight && outcome != expired {
+						s.Settle(t.Context(), c, outcome, nil)
 					}
 				}
 				i.Fingerprint = sha256.Sum256([]byte(call))
 				c := s.expect(t, i, want)
-				if c.Doubtful != (want == Claimed && tc.deduplicates) {
-					t.Errorf("Doubtful = %v", c.Doubtful)
+				if c.EarlierOutcomeUnknown != (want == StateClaimed && tc.deduplicates) {
+					t.Errorf("EarlierOutcomeUnknown = %v", c.EarlierOutcomeUnknown)
 				}
 			}
 		})
@@ -69,26 +71,26 @@ func TestClaimAfterEachHistory(t *testing.T) {
 
 func TestALateAnswerCannotOverwriteANewerOne(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	i := intent("k")
+	i := attempt("k")
 	i.Deduplicates, i.Lease = true, 0
-	old := s.expect(t, i, Claimed)
+	old := s.expect(t, i, StateClaimed)
 	i.Lease = time.Minute
-	newer := s.expect(t, i, Claimed)
+	newer := s.expect(t, i, StateClaimed)
 
-	old.Settle(Refused, nil)
-	s.expect(t, i, InProgress)
-	newer.Settle(Succeeded, []byte("new"))
-	old.Settle(Succeeded, []byte("old"))
-	if got := s.expect(t, i, Done).Result; string(got) != "new" {
+	s.Settle(t.Context(), old, OutcomeRefused, nil)
+	s.expect(t, i, StateInProgress)
+	s.Settle(t.Context(), newer, OutcomeDone, []byte("new"))
+	s.Settle(t.Context(), old, OutcomeDone, []byte("old"))
+	if got := s.expect(t, i, StateDone).Result; string(got) != "new" {
 		t.Errorf("replayed %q", got)
 	}
 }
 
 // resend does what the Redis client does when a reply is lost.
-func resend(t *testing.T, c *Claim) State {
+func (n *Namespace) resend(t *testing.T, c *Claim) State {
 	t.Helper()
 	again := &Claim{}
-	if err := again.read(claimScript.Run(t.Context(), c.store.client, c.keys, c.with(60_000, false, 10)...)); err != nil {
+	if err := again.read(claimScript.Run(t.Context(), n.client, c.keys, c.argsWith(60_000, false, 10)...)); err != nil {
 		t.Fatal(err)
 	}
 	return again.State
@@ -97,15 +99,15 @@ func resend(t *testing.T, c *Claim) State {
 func TestALateSuccessEndsTheTries(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	for _, order := range []string{"before", "after"} { // the newer try's failure
-		i := intent(order)
+		i := attempt(order)
 		i.Deduplicates, i.Lease = true, 0
-		old, newer := s.expect(t, i, Claimed), s.expect(t, i, Claimed)
+		old, newer := s.expect(t, i, StateClaimed), s.expect(t, i, StateClaimed)
 		if order == "after" {
-			newer.Settle(Lost, nil)
+			s.Settle(t.Context(), newer, OutcomeUnknown, nil)
 		}
-		old.Settle(Succeeded, []byte("old"))
-		newer.Settle(Lost, nil)
-		if got := s.expect(t, i, Done).Result; string(got) != "old" {
+		s.Settle(t.Context(), old, OutcomeDone, []byte("old"))
+		s.Settle(t.Context(), newer, OutcomeUnknown, nil)
+		if got := s.expect(t, i, StateDone).Result; string(got) != "old" {
 			t.Errorf("%s: replayed %q", order, got)
 		}
 	}
@@ -113,35 +115,35 @@ func TestALateSuccessEndsTheTries(t *testing.T) {
 
 func TestAClaimSentTwiceIsStillItsOwn(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	c := s.expect(t, intent("k"), Claimed)
-	if got := resend(t, c); got != Claimed {
+	c := s.expect(t, attempt("k"), StateClaimed)
+	if got := s.resend(t, c); got != StateClaimed {
 		t.Errorf("the second sending found %s", got)
 	}
-	c.Settle(Refused, nil)
-	resend(t, c) // it arrives after its own release, and must not take the key
-	s.expect(t, intent("k"), Claimed)
+	s.Settle(t.Context(), c, OutcomeRefused, nil)
+	s.resend(t, c) // it arrives after its own release, and must not take the key
+	s.expect(t, attempt("k"), StateClaimed)
 }
 
 func TestActorsDoNotShareKeys(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	i := intent("k")
-	s.expect(t, i, Claimed).Settle(Succeeded, []byte("alice's"))
+	i := attempt("k")
+	s.Settle(t.Context(), s.expect(t, i, StateClaimed), OutcomeDone, []byte("alice's"))
 	i.Actor = "bob"
-	s.expect(t, i, Claimed)
+	s.expect(t, i, StateClaimed)
 }
 
 func TestASecretResultOpensOnlyWithItsCredential(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	i := intent("k")
-	i.Secret = "first key"
-	c := s.expect(t, i, Claimed)
-	c.Settle(Succeeded, []byte("issued key"))
+	i := attempt("k")
+	i.SealingSecret = "first key"
+	c := s.expect(t, i, StateClaimed)
+	s.Settle(t.Context(), c, OutcomeDone, []byte("issued key"))
 	if stored := fmt.Sprint(s.client.HGetAll(t.Context(), c.keys[2]).Val()); strings.Contains(stored, "issued key") {
 		t.Errorf("Redis holds %q", stored)
 	}
 	for secret, want := range map[string]string{"first key": "issued key", "second key": ""} {
-		i.Secret = secret
-		if got := s.expect(t, i, Done).Result; string(got) != want {
+		i.SealingSecret = secret
+		if got := s.expect(t, i, StateDone).Result; string(got) != want {
 			t.Errorf("with the %s, replayed %q", secret, got)
 		}
 	}
@@ -151,15 +153,15 @@ func TestOneActorCannotFillRedis(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	s.limits = recordLimits{lifetime: time.Hour, records: 4, resultBytes: 100, resultsBytes: 250}
 	for n, size := range []int{100, 100, 100, 101} {
-		s.expect(t, intent(fmt.Sprint(n)), Claimed).Settle(Succeeded, make([]byte, size))
+		s.Settle(t.Context(), s.expect(t, attempt(fmt.Sprint(n)), StateClaimed), OutcomeDone, make([]byte, size))
 		time.Sleep(2 * time.Millisecond) // age is kept in milliseconds
 	}
 	for n, want := range []int{0, 100, 100, 0} {
-		if got := len(s.expect(t, intent(fmt.Sprint(n)), Done).Result); got != want {
+		if got := len(s.expect(t, attempt(fmt.Sprint(n)), StateDone).Result); got != want {
 			t.Errorf("key %d replays %d bytes, want %d", n, got, want)
 		}
 	}
-	if wait := s.expect(t, intent("one more"), Full).Wait; wait < 59*time.Minute {
+	if wait := s.expect(t, attempt("one more"), StateFull).Wait; wait < 59*time.Minute {
 		t.Errorf("told to wait %v", wait)
 	}
 	if keys := s.keys(t); len(keys) != 4 {
@@ -170,10 +172,10 @@ func TestOneActorCannotFillRedis(t *testing.T) {
 func TestRecordsEndWhileTheirActorStaysBusy(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	s.limits.lifetime = 300 * time.Millisecond
-	first := s.expect(t, intent("first"), Claimed)
-	first.Settle(Succeeded, []byte("result"))
-	eventually(t, "the first record is gone", func() bool {
-		s.expect(t, intent(newToken()), Claimed).Settle(Succeeded, []byte("result"))
+	first := s.expect(t, attempt("first"), StateClaimed)
+	s.Settle(t.Context(), first, OutcomeDone, []byte("result"))
+	testkit.Eventually(t, "the first record is gone", func() bool {
+		s.Settle(t.Context(), s.expect(t, attempt(rand.Text()), StateClaimed), OutcomeDone, []byte("result"))
 		return !s.client.HExists(t.Context(), first.keys[0], digest("first")).Val()
 	})
 	if s.client.HExists(t.Context(), first.keys[2], digest("first")).Val() {
@@ -183,31 +185,31 @@ func TestRecordsEndWhileTheirActorStaysBusy(t *testing.T) {
 
 func TestARecordFromALaterFormatIsNeverForwarded(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	i := intent("k")
+	i := attempt("k")
 	i.Deduplicates = true
-	s.client.HSet(t.Context(), s.expect(t, i, Claimed).keys[0], digest("k"), "2 something new")
-	s.expect(t, i, Unknown)
+	s.client.HSet(t.Context(), s.expect(t, i, StateClaimed).keys[0], digest("k"), "2 something new")
+	s.expect(t, i, StateUnknown)
 }
 
 func TestAFrozenRedisLosesNoOutcomeAndStrandsNoKey(t *testing.T) {
 	server := redistest.StartServer(t)
 	s := open(t, server.Addr)
-	forwarded := s.expect(t, intent("forwarded"), Claimed)
+	forwarded := s.expect(t, attempt("forwarded"), StateClaimed)
 
 	server.Freeze()
-	if _, err := s.Claim(intent("refused")); err == nil {
+	if _, err := s.Claim(t.Context(), attempt("refused")); err == nil {
 		t.Fatal("claimed on a frozen Redis")
 	}
-	forwarded.Settle(Succeeded, []byte("result"))
-	eventually(t, "the outage is noticed", func() bool { return !s.Up() })
+	s.Settle(t.Context(), forwarded, OutcomeDone, []byte("result"))
+	testkit.Eventually(t, "the outage is noticed", func() bool { return !s.Up() })
 	server.Thaw()
 
-	eventually(t, "the backlog is recorded", func() bool {
-		c, err := s.Claim(intent("forwarded"))
+	testkit.Eventually(t, "the backlog is recorded", func() bool {
+		c, err := s.Claim(t.Context(), attempt("forwarded"))
 		return err == nil && string(c.Result) == "result"
 	})
-	eventually(t, "the claim that timed out is released", func() bool {
-		c, err := s.Claim(intent("refused"))
-		return err == nil && c.State == Claimed
+	testkit.Eventually(t, "the claim that timed out is released", func() bool {
+		c, err := s.Claim(t.Context(), attempt("refused"))
+		return err == nil && c.State == StateClaimed
 	})
 }

@@ -5,17 +5,22 @@ import (
 	"time"
 )
 
-// Enroll tells every replica that apiKey is in use, for the given time.
-// It is a hint, so a failure is not reported.
-func (s *Space) Enroll(apiKey string, lifetime time.Duration) {
-	_ = s.do(opRoster, func(ctx context.Context) error {
-		return s.client.Set(ctx, s.rosterKey(apiKey), formatPlain, lifetime).Err()
+// MarkInUse tells every replica that a credential was accepted, for the given
+// time. It is only a hint, so a failure is not reported.
+func (n *Namespace) MarkInUse(ctx context.Context, credential string, lifetime time.Duration) {
+	_ = n.do(ctx, opInUse, func(ctx context.Context) error {
+		return n.client.Set(ctx, n.inUseKey(credential), formatPlain, lifetime).Err()
 	})
 }
 
-// Enrolled reports whether some replica has enrolled apiKey.
-func (s *Space) Enrolled(apiKey string) bool {
-	return s.do(opRoster, func(ctx context.Context) error { return s.client.Get(ctx, s.rosterKey(apiKey)).Err() }) == nil
+// InUse reports whether some replica has marked a credential as in use.
+func (n *Namespace) InUse(ctx context.Context, credential string) bool {
+	err := n.do(ctx, opInUse, func(ctx context.Context) error {
+		return n.client.Get(ctx, n.inUseKey(credential)).Err()
+	})
+	return err == nil
 }
 
-func (s *Space) rosterKey(apiKey string) string { return s.prefix + "in-use:" + digest(apiKey) }
+func (n *Namespace) inUseKey(credential string) string {
+	return n.prefix + "in-use:" + digest(credential)
+}

@@ -19,33 +19,34 @@ type Limit struct {
 var (
 	//go:embed limit.lua
 	limitSource string
-	limitScript = redis.NewScript(clock + limitSource)
+	limitScript = redis.NewScript(clockSource + limitSource)
 )
 
-// clock starts every script that needs the time. Replicas' clocks may differ,
+// clockSource starts every script that needs the time. Replicas' clocks may differ,
 // so only Redis's is used.
-const clock = `
+const clockSource = `
 local time = redis.call('TIME')
 local now = time[1] * 1000 + math.floor(time[2] / 1000)
 local function digits(n) return string.format('%.0f', n) end
 `
 
 // Take counts one call against all of the limits, or against none. In that
-// case it returns the index of the limit that is used up, and the time until
+// case it returns the index of the limit that is exhausted, and the time until
 // it admits another call. Limits that are taken together must share a group.
-func (s *Space) Take(group string, limits ...Limit) (spent int, wait time.Duration, _ error) {
-	keys, args := make([]string, len(limits)), make([]any, 0, 2*len(limits))
+func (n *Namespace) Take(ctx context.Context, group string, limits ...Limit) (exhausted int, wait time.Duration, _ error) {
+	keys := make([]string, len(limits))
+	args := make([]any, 0, 2*len(limits))
 	for i, limit := range limits {
-		keys[i] = s.prefix + "limit1:{" + digest(group) + "}:" + digest(limit.Subject)
+		keys[i] = n.prefix + "limit1:{" + digest(group) + "}:" + digest(limit.Subject)
 		args = append(args, limit.Count, limit.Window.Milliseconds())
 	}
-	var answer []int64
-	err := s.do(opLimit, func(ctx context.Context) (err error) {
-		answer, err = s.run(ctx, limitScript, keys, args...).Int64Slice()
+	var reply []int64
+	err := n.do(ctx, opLimit, func(ctx context.Context) (err error) {
+		reply, err = n.runScript(ctx, limitScript, keys, args...).Int64Slice()
 		return err
 	})
 	if err != nil {
 		return 0, 0, err
 	}
-	return int(answer[0]), time.Duration(answer[1]) * time.Millisecond, nil
+	return int(reply[0]), time.Duration(reply[1]) * time.Millisecond, nil
 }

@@ -5,51 +5,55 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-var (
-	redisUp = promauto.NewGauge(prometheus.GaugeOpts{
+// An operation is one kind of request to Redis, as the metrics label it.
+type operation string
+
+const (
+	opPing    operation = "ping"
+	opLimit   operation = "limit"
+	opClaim   operation = "claim"
+	opSettle  operation = "settle"
+	opSession operation = "session"
+	opInUse   operation = "roster"
+)
+
+type metrics struct {
+	duration map[operation]prometheus.Observer
+	errors   map[operation]prometheus.Counter
+	sessions *prometheus.CounterVec
+}
+
+func newMetrics(registerer prometheus.Registerer, s *Store) metrics {
+	factory := promauto.With(registerer)
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "mcpgate_redis_up", Help: "1 while Redis is answering.",
+	}, func() float64 {
+		if s.Up() {
+			return 1
+		}
+		return 0
 	})
-	backlogSize = promauto.NewGauge(prometheus.GaugeOpts{
+	factory.NewGaugeFunc(prometheus.GaugeOpts{
 		Name: "mcpgate_redis_backlog", Help: "Outcomes of writes that wait to be recorded.",
-	})
-	operationTime = promauto.NewHistogramVec(prometheus.HistogramOpts{
+	}, func() float64 { return float64(s.backlog.len()) })
+	duration := factory.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "mcpgate_redis_duration_seconds", Help: "Time of the Redis operations that were tried.",
 		Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5},
 	}, []string{"operation"})
-	operationErrors = promauto.NewCounterVec(prometheus.CounterOpts{
+	errors := factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "mcpgate_redis_errors_total", Help: "Redis operations that failed, or were not tried during an outage.",
 	}, []string{"operation"})
-	sessionEvents = promauto.NewCounterVec(prometheus.CounterOpts{
-		Name: "mcpgate_sessions_total", Help: "Sessions started, resumed without a key, looked for and missing, and ended by the client.",
-	}, []string{"endpoint", "event"})
-)
 
-// An operation is one kind of work for Redis, as the metrics show it.
-type operation struct {
-	duration prometheus.Observer
-	errors   prometheus.Counter
-}
-
-func newOperation(name string) operation {
-	return operation{operationTime.WithLabelValues(name), operationErrors.WithLabelValues(name)}
-}
-
-var (
-	opPing    = newOperation("ping")
-	opLimit   = newOperation("limit")
-	opClaim   = newOperation("claim")
-	opSettle  = newOperation("settle")
-	opSession = newOperation("session")
-	opRoster  = newOperation("roster")
-)
-
-func (s *Space) countSession(event string) { sessionEvents.WithLabelValues(s.endpoint, event).Inc() }
-
-func (s *Store) showHealth() {
-	backlogSize.Set(float64(s.backlog.len()))
-	if s.Up() {
-		redisUp.Set(1)
-	} else {
-		redisUp.Set(0)
+	m := metrics{
+		duration: map[operation]prometheus.Observer{},
+		errors:   map[operation]prometheus.Counter{},
+		sessions: factory.NewCounterVec(prometheus.CounterOpts{
+			Name: "mcpgate_sessions_total", Help: "Sessions started, resumed without a key, looked for and missing, and ended by the client.",
+		}, []string{"endpoint", "event"}),
 	}
+	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opSession, opInUse} {
+		m.duration[op] = duration.WithLabelValues(string(op))
+		m.errors[op] = errors.WithLabelValues(string(op))
+	}
+	return m
 }

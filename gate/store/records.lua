@@ -6,11 +6,11 @@
 --   kept     sorted set: key digest by the time at which its result was stored
 --
 -- STATE is one of:
---   first    the first try that can have reached the upstream is in flight
---   again    a try is in flight after one whose outcome is unknown
---   unknown  some try may have run; so do first and again past their DEADLINE
---   done     a try got a 2xx
---   free     no try ran. It is kept briefly, so that a claim which reaches Redis
+--   first    the first attempt that can have reached the upstream is in flight
+--   again    an attempt is in flight after one whose outcome is unknown
+--   unknown  some attempt may have run; so do first and again past their DEADLINE
+--   done     an attempt got a 2xx
+--   free     no attempt ran. It is kept briefly, so that a claim which reaches Redis
 --            after its own release is recognized by its TOKEN.
 local records, expiry, results, kept = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
 local key, fingerprint, token, lifetime = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])

@@ -3,7 +3,6 @@ package store
 import (
 	"crypto/aes"
 	"crypto/cipher"
-	"crypto/rand"
 	"crypto/sha256"
 	"encoding/base64"
 )
@@ -15,21 +14,19 @@ const (
 	formatSealed = "1s"
 )
 
-func newToken() string { return rand.Text() }
-
-// digest names a secret, or any text of a caller's choosing, in a fixed length
-// and without giving it away.
+// digest hashes a secret, or any text that a caller chose, for use in a Redis key.
 func digest(text string) string {
 	sum := derive(text, "name")
 	return base64.RawURLEncoding.EncodeToString(sum[:16])
 }
 
-// derive keeps a secret's name, which Redis holds, apart from its sealing key.
+// derive gives each purpose its own hash, so that the digest of a secret, which
+// Redis holds, says nothing of its encryption key.
 func derive(secret, purpose string) [sha256.Size]byte {
-	return sha256.Sum256(append(append(append(make([]byte, 0, 128), purpose...), 0), secret...))
+	return sha256.Sum256([]byte(purpose + "\x00" + secret))
 }
 
-// seal encodes a value so that only the holder of secret can read it. With no
+// seal encrypts a value so that only the holder of secret can read it. With no
 // secret it is stored in the clear.
 func seal(value []byte, secret string) []byte {
 	if secret == "" {

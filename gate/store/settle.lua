@@ -1,11 +1,12 @@
+-- Records how an attempt ended. It follows records.lua.
 
-local outcome, result, most_bytes = ARGV[5], ARGV[6], tonumber(ARGV[7])
+local outcome, result, max_bytes = ARGV[5], ARGV[6], tonumber(ARGV[7])
 local record = read()
 
--- Only the try that holds the key may settle it, and only once. A key with no
+-- Only the attempt that holds the key may settle it, and only once. A key with no
 -- holder was lost in a failover, or its claim is still on the way.
 local holds = record.token == token and (record.state == 'first' or record.state == 'again')
--- But the first 2xx counts, whichever try got it: no more tries are needed.
+-- But the first 2xx counts, whichever attempt got it: no more attempts are needed.
 local succeeded = outcome == 'done' and record.fingerprint == fingerprint and record.state ~= 'done'
 if not (holds or succeeded or record.state == 'free') then return 0 end
 
@@ -19,8 +20,8 @@ else
     redis.call('HSET', results, key, result)
     redis.call('ZADD', kept, digits(now), key)
     redis.call('HINCRBY', results, 'bytes', digits(#result))
-    -- The oldest results make room, since a retry is most likely of a recent call.
-    while tonumber(redis.call('HGET', results, 'bytes')) > most_bytes do
+    -- The oldest results are dropped first, since a retry is most likely of a recent call.
+    while tonumber(redis.call('HGET', results, 'bytes')) > max_bytes do
       local oldest = redis.call('ZRANGE', kept, 0, 0)[1]
       if not oldest then break end
       drop_result(oldest)

@@ -1,12 +1,13 @@
-// Package store keeps what replicas share in Redis: sessions, rate limits and
+// Package store keeps in Redis what replicas share: sessions, rate limits and
 // idempotency records.
 //
 // Every key expires, and no credential or session id is stored in the clear.
-// Every operation ends within half a second, and none can be canceled: an
-// abandoned command may still run, which is the one outcome worth avoiding.
+// Every operation ends within [Options.Timeout]. None ends sooner because its
+// context is canceled: the command would run anyway, with nobody to read its result.
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
@@ -14,76 +15,105 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
+	"golang.org/x/time/rate"
 )
 
 const (
-	// opTimeout lets a call meet two slow operations and still be refused within a second.
-	opTimeout     = 450 * time.Millisecond
+	// DefaultTimeout lets a call meet two slow operations and still be refused within a second.
+	DefaultTimeout = 450 * time.Millisecond
+
 	probeInterval = 100 * time.Millisecond
 )
 
-// errDown is the error of an operation that was not even tried.
+// errDown is the error of an operation that was not tried, because of an outage.
 var errDown = errors.New("redis is not answering")
 
 // Options configure a [Store].
 type Options struct {
-	// Address is host:port, a URL (see [connect]), or "embedded".
+	// Address is host:port, a URL (see [connect]), or [Embedded].
 	Address string
 	// Replicas is how many replicas must hold a claim before it counts.
 	Replicas int
-	Log      *slog.Logger
+	// Timeout limits each operation. Zero means [DefaultTimeout].
+	Timeout    time.Duration
+	Log        *slog.Logger
+	Registerer prometheus.Registerer
 }
 
 // A Store is a connection to Redis.
 type Store struct {
-	client   redis.UniversalClient
-	replicas int
-	log      *slog.Logger
-	limits   recordLimits
+	client    redis.UniversalClient
+	pipeliner *redis.AutoPipeliner
+	replicas  int
+	timeout   time.Duration
+	limits    recordLimits
+	log       *slog.Logger
+	metrics   metrics
 
 	// While down is set, operations fail at once instead of each waiting out
-	// its timeout. A probe clears it.
+	// its timeout. The health check clears it.
 	down        atomic.Bool
 	lastSuccess atomic.Int64 // Unix nanoseconds
-	lastWarning atomic.Int64
+	warnings    rate.Sometimes
 
-	lanes      sync.Map // *lane by server
 	backlog    backlog
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
 
 // Open connects to Redis. Only a bad address is an error: a server that is not
-// there yet is logged, and used as soon as it answers.
-func Open(o Options) (*Store, error) {
-	ctx, stop := context.WithCancel(context.Background())
-	s := &Store{replicas: o.Replicas, log: o.Log, limits: defaultRecordLimits, stop: stop}
-	var err error
-	if o.Address == Embedded {
-		o.Address, err = s.embed(ctx)
+// up yet is logged, and used as soon as it answers.
+func Open(ctx context.Context, o Options) (_ *Store, err error) {
+	ctx, stop := context.WithCancel(context.WithoutCancel(ctx)) // the store lives until Close
+	defer func() {
+		if err != nil {
+			stop()
+		}
+	}()
+	s := &Store{
+		replicas: o.Replicas,
+		timeout:  cmp.Or(o.Timeout, DefaultTimeout),
+		limits:   defaultRecordLimits,
+		log:      o.Log,
+		warnings: rate.Sometimes{Interval: 10 * time.Second},
+		stop:     stop,
 	}
-	if err == nil {
-		s.client, err = connect(o.Address)
+	address := o.Address
+	if address == Embedded {
+		address, err = s.startEmbedded(ctx)
+		if err != nil {
+			return nil, err
+		}
 	}
+	s.client, err = connect(address, s.timeout)
 	if err != nil {
-		stop()
 		return nil, err
 	}
-	if s.do(opPing, s.ping) == nil {
-		s.checkSettings()
+	s.pipeliner, err = s.client.AsyncAutoPipeline()
+	if err != nil {
+		return nil, err
 	}
-	s.showHealth()
-	s.background.Go(func() { s.watch(ctx) })
+	s.metrics = newMetrics(o.Registerer, s)
+	if s.do(ctx, opPing, s.ping) == nil {
+		s.checkSettings(ctx)
+	}
+	s.background.Go(func() {
+		every(ctx, probeInterval, func() {
+			s.checkHealth(ctx)
+			s.flushBacklog(ctx)
+		})
+	})
 	return s, nil
 }
 
 // Up reports whether Redis is answering.
 func (s *Store) Up() bool { return !s.down.Load() }
 
-// Close makes a last try at the outcomes that are not yet recorded, and disconnects.
-func (s *Store) Close() error {
-	s.catchUp()
+// Close tries once more to record the outcomes in the backlog, and disconnects.
+func (s *Store) Close(ctx context.Context) error {
+	s.flushBacklog(ctx)
 	if n := s.backlog.len(); n > 0 {
 		s.log.Warn("outcomes were not recorded; retries of those calls will be told that the outcome is unknown", "calls", n)
 	}
@@ -92,77 +122,96 @@ func (s *Store) Close() error {
 	return s.client.Close()
 }
 
-// do runs one operation under the time limit.
-func (s *Store) do(kind operation, op func(context.Context) error) error {
-	if s.down.Load() {
-		kind.errors.Inc()
-		return errDown
-	}
-	began := time.Now()
-	err := timed(op)
-	took := time.Since(began)
-	kind.duration.Observe(took.Seconds())
-	now := began.Add(took).UnixNano()
-	if err == nil || errors.Is(err, redis.Nil) {
-		s.lastSuccess.Store(now)
-		return err
-	}
-	kind.errors.Inc()
-	// An error from Redis, or a failure while other operations succeed, such as
-	// one slow node of a cluster, is no outage.
-	_, answered := errors.AsType[redis.Error](err)
-	switch {
-	case !answered && now-s.lastSuccess.Load() >= int64(opTimeout) && !s.down.Swap(true):
-		s.log.Warn("Redis is not answering: reads go on, and what needs a claim, a session or a quota is refused; check the server and --redis", "error", err)
-	case now-s.lastWarning.Load() > int64(10*time.Second):
-		s.lastWarning.Store(now)
-		s.log.Warn("a Redis operation failed", "error", err)
-	}
-	return err
-}
-
-func timed(op func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(context.Background(), opTimeout)
-	defer cancel()
-	return op(ctx)
-}
-
-func (s *Store) ping(ctx context.Context) error { return s.client.Ping(ctx).Err() }
-
-// watch notices an outage on an idle replica, and the end of any outage.
-func (s *Store) watch(ctx context.Context) {
-	every(ctx, probeInterval, func() {
-		switch {
-		case s.Up() && time.Now().UnixNano()-s.lastSuccess.Load() > int64(time.Second):
-			_ = s.do(opPing, s.ping) // do keeps the score
-		case !s.Up() && timed(s.ping) == nil:
-			s.lastSuccess.Store(time.Now().UnixNano())
-			s.down.Store(false)
-			s.log.Info("Redis is answering again")
-			s.checkSettings()
-		}
-		s.catchUp()
-		s.showHealth()
-	})
-}
-
-func every(ctx context.Context, interval time.Duration, f func()) {
-	for tick := time.Tick(interval); ; f() {
-		select {
-		case <-ctx.Done():
-			return
-		case <-tick:
-		}
-	}
-}
-
-// A Space is one endpoint's part of the store.
-type Space struct {
+// A Namespace is one endpoint's part of the store.
+type Namespace struct {
 	*Store
 	endpoint, prefix string
 }
 
-// Space returns the part of the store that belongs to the named endpoint.
-func (s *Store) Space(endpoint string) *Space {
-	return &Space{s, endpoint, "mcpgate:" + endpoint + ":"}
+// Namespace returns the part of the store that belongs to the named endpoint.
+func (s *Store) Namespace(endpoint string) *Namespace {
+	return &Namespace{Store: s, endpoint: endpoint, prefix: "mcpgate:" + endpoint + ":"}
+}
+
+// do runs one operation under the timeout, measures it, and detects an outage.
+func (s *Store) do(ctx context.Context, kind operation, op func(context.Context) error) error {
+	if !s.Up() {
+		s.metrics.errors[kind].Inc()
+		return errDown
+	}
+	began := time.Now()
+	err := s.withTimeout(ctx, op)
+	s.metrics.duration[kind].Observe(time.Since(began).Seconds())
+	if err == nil || errors.Is(err, redis.Nil) {
+		s.lastSuccess.Store(time.Now().UnixNano())
+		return err
+	}
+
+	s.metrics.errors[kind].Inc()
+	// An error that Redis itself sent is no outage. Nor is a failure while other
+	// operations succeed, as with one slow node of a cluster.
+	_, fromRedis := errors.AsType[redis.Error](err)
+	outage := !fromRedis && s.sinceSuccess() >= s.timeout
+	if outage && s.down.CompareAndSwap(false, true) {
+		s.log.Warn("Redis is not answering: reads go on, and what needs a claim, a session or a quota is refused; check the server and --redis", "error", err)
+	} else {
+		s.warnings.Do(func() { s.log.Warn("a Redis operation failed", "error", err) })
+	}
+	return err
+}
+
+func (s *Store) withTimeout(ctx context.Context, op func(context.Context) error) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), s.timeout)
+	defer cancel()
+	return op(ctx)
+}
+
+// runScript is [redis.Script.Run], pipelined with the scripts of concurrent
+// calls. Most of a script's cost is the round trip and Redis's write to disk.
+func (s *Store) runScript(ctx context.Context, script *redis.Script, keys []string, args ...any) *redis.Cmd {
+	command := append(make([]any, 0, 3+len(keys)+len(args)), "evalsha", script.Hash(), len(keys))
+	for _, key := range keys {
+		command = append(command, key)
+	}
+	cmd := redis.NewCmd(ctx, append(command, args...)...)
+	switch err := s.pipeliner.Submit(ctx, cmd).WaitContext(ctx); {
+	case err == nil:
+		return cmd
+	case redis.HasErrorPrefix(err, "NOSCRIPT"):
+		return script.Eval(ctx, s.client, keys, args...)
+	default:
+		return redis.NewCmdResult(nil, err) // after a timeout, the pipeliner may still be writing to cmd
+	}
+}
+
+func (s *Store) ping(ctx context.Context) error { return s.client.Ping(ctx).Err() }
+
+func (s *Store) sinceSuccess() time.Duration {
+	return time.Since(time.Unix(0, s.lastSuccess.Load()))
+}
+
+// checkHealth detects an outage on an idle replica, and the end of any outage.
+func (s *Store) checkHealth(ctx context.Context) {
+	switch {
+	case s.Up() && s.sinceSuccess() > time.Second:
+		_ = s.do(ctx, opPing, s.ping) // do logs and counts a failure
+	case !s.Up() && s.withTimeout(ctx, s.ping) == nil:
+		s.lastSuccess.Store(time.Now().UnixNano())
+		s.down.Store(false)
+		s.log.Info("Redis is answering again")
+		s.checkSettings(ctx)
+	}
+}
+
+// every calls f at each interval, until ctx ends.
+func every(ctx context.Context, interval time.Duration, f func()) {
+	tick := time.Tick(interval)
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-tick:
+			f()
+		}
+	}
 }

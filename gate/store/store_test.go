@@ -2,6 +2,7 @@ package store
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -14,37 +15,28 @@ import (
 	"mcpgate/internal/testkit/redistest"
 )
 
-func open(t *testing.T, address string) *Space {
+func open(t *testing.T, address string) *Namespace {
 	t.Helper()
-	s, err := Open(Options{Address: address, Log: slog.New(slog.DiscardHandler)})
+	s, err := Open(t.Context(), Options{Address: address, Log: slog.New(slog.DiscardHandler)})
 	if err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = s.Close() })
-	return s.Space("test")
+	t.Cleanup(func() { _ = s.Close(t.Context()) })
+	return s.Namespace("test")
 }
 
-func (s *Space) keys(t *testing.T) []string {
+func (n *Namespace) keys(t *testing.T) []string {
 	t.Helper()
-	keys, err := s.client.Keys(t.Context(), "*").Result()
+	keys, err := n.client.Keys(t.Context(), "*").Result()
 	if err != nil {
 		t.Fatal(err)
 	}
 	for _, key := range keys {
-		if s.client.PTTL(t.Context(), key).Val() == -1 {
+		if n.client.PTTL(t.Context(), key).Val() == -1 {
 			t.Errorf("%s never expires", key)
 		}
 	}
 	return keys
-}
-
-func eventually(t *testing.T, what string, holds func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(20 * time.Second); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("gave up waiting until %s", what)
-		}
-	}
 }
 
 func together(n int, f func()) {
@@ -57,11 +49,11 @@ func together(n int, f func()) {
 
 func TestSessions(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	first, _ := s.NewSession("kw_secret")
-	if key, err := s.Session(first); key != "kw_secret" {
+	first, _ := s.NewSession(t.Context(), "kw_secret")
+	if key, err := s.Session(t.Context(), first); key != "kw_secret" {
 		t.Fatalf("Session = %q, %v", key, err)
 	}
-	if _, err := s.Space("other").Session(first); !errors.Is(err, ErrNoSession) {
+	if _, err := s.Namespace("other").Session(t.Context(), first); !errors.Is(err, ErrNoSession) {
 		t.Errorf("another endpoint reads the session: %v", err)
 	}
 	for _, key := range s.keys(t) {
@@ -72,17 +64,17 @@ func TestSessions(t *testing.T) {
 
 	var last string
 	for range 50 {
-		last, _ = s.NewSession("kw_secret")
+		last, _ = s.NewSession(t.Context(), "kw_secret")
 	}
 	if keys := s.keys(t); len(keys) != sessionsPerKey+1 {
 		t.Errorf("one caller left %d keys", len(keys))
 	}
-	if _, err := s.Session(last); err != nil {
+	if _, err := s.Session(t.Context(), last); err != nil {
 		t.Errorf("the newest session: %v", err)
 	}
-	_ = s.EndSession(last)
+	_ = s.EndSession(t.Context(), last)
 	for _, id := range []string{first, last, "never issued"} {
-		if _, err := s.Session(id); !errors.Is(err, ErrNoSession) {
+		if _, err := s.Session(t.Context(), id); !errors.Is(err, ErrNoSession) {
 			t.Errorf("Session(%q): %v", id, err)
 		}
 	}
@@ -92,11 +84,11 @@ func TestSharedSessionIsOneUntilItEnds(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	var ids sync.Map
 	together(10, func() {
-		if id, err := s.SharedSession("key"); err == nil {
+		if id, err := s.SharedSession(t.Context(), "key"); err == nil {
 			ids.Store(id, true)
 		}
 	})
-	id, _ := s.SharedSession("key")
+	id, _ := s.SharedSession(t.Context(), "key")
 	for other := range ids.Range {
 		if other != id {
 			t.Errorf("got both %s and %s", id, other)
@@ -105,9 +97,9 @@ func TestSharedSessionIsOneUntilItEnds(t *testing.T) {
 	if keys := s.keys(t); len(keys) != 2 {
 		t.Errorf("left %q", keys)
 	}
-	_ = s.EndSession(id)
-	next, _ := s.SharedSession("key")
-	if key, _ := s.Session(next); next == id || key != "key" {
+	_ = s.EndSession(t.Context(), id)
+	next, _ := s.SharedSession(t.Context(), "key")
+	if key, _ := s.Session(t.Context(), next); next == id || key != "key" {
 		t.Errorf("after the end, got session %s for %q", next, key)
 	}
 }
@@ -115,9 +107,9 @@ func TestSharedSessionIsOneUntilItEnds(t *testing.T) {
 func TestLimitIsExactAndShared(t *testing.T) {
 	address := redistest.Start(t)
 	var admitted atomic.Int32
-	for _, s := range []*Space{open(t, address), open(t, address)} {
+	for _, s := range []*Namespace{open(t, address), open(t, address)} {
 		together(15, func() {
-			if _, wait, err := s.Take("g", Limit{"a", 20, time.Hour}); err == nil && wait == 0 {
+			if _, wait, err := s.Take(t.Context(), "g", Limit{"a", 20, time.Hour}); err == nil && wait == 0 {
 				admitted.Add(1)
 			} else if wait < 59*time.Minute {
 				t.Errorf("wait = %v, %v", wait, err)
@@ -136,7 +128,7 @@ func TestLimitHoldsOverEverySpan(t *testing.T) {
 	var before, after []time.Time
 	for len(after) < 10 {
 		start := time.Now()
-		if _, wait, err := s.Take("g", limit); err == nil && wait == 0 {
+		if _, wait, err := s.Take(t.Context(), "g", limit); err == nil && wait == 0 {
 			before, after = append(before, start), append(after, time.Now())
 		}
 		time.Sleep(5 * time.Millisecond)
@@ -151,11 +143,11 @@ func TestLimitHoldsOverEverySpan(t *testing.T) {
 func TestLimitsAreTakenAllOrNone(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	wide, narrow := Limit{"all", 2, time.Hour}, Limit{"one", 1, time.Hour}
-	_, _, _ = s.Take("g", wide, narrow)
-	if spent, wait, _ := s.Take("g", wide, narrow); spent != 1 || wait == 0 {
+	_, _, _ = s.Take(t.Context(), "g", wide, narrow)
+	if spent, wait, _ := s.Take(t.Context(), "g", wide, narrow); spent != 1 || wait == 0 {
 		t.Errorf("second call: limit %d, wait %v", spent, wait)
 	}
-	if _, wait, err := s.Take("g", wide); wait != 0 || err != nil {
+	if _, wait, err := s.Take(t.Context(), "g", wide); wait != 0 || err != nil {
 		t.Errorf("the refused call was counted: %v, %v", wait, err)
 	}
 }
@@ -172,7 +164,7 @@ func TestBadAddressesAreExplainedWithoutThePassword(t *testing.T) {
 
 		"redis+sentinel://:hunter2@localhost:1?master_name=m&route_randomly=true": "remove route_randomly",
 	} {
-		if _, err := Open(Options{Address: address}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if _, err := Open(t.Context(), Options{Address: address}); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("Open(%q): %v", address, err)
 		}
 	}
@@ -185,11 +177,11 @@ func TestOpenWarnsOfAServerThatForgets(t *testing.T) {
 		"--appendonly yes": "",
 	} {
 		var log bytes.Buffer
-		s, err := Open(Options{Address: redistest.StartServer(t, strings.Fields(args)...).Addr, Log: slog.New(slog.NewTextHandler(&log, nil))})
+		s, err := Open(t.Context(), Options{Address: redistest.StartServer(t, strings.Fields(args)...).Addr, Log: slog.New(slog.NewTextHandler(&log, nil))})
 		if err != nil {
 			t.Fatal(err)
 		}
-		_ = s.Close()
+		_ = s.Close(t.Context())
 		if got := log.String(); !strings.Contains(got, want) || strings.Count(got, "\n") != min(1, len(want)) {
 			t.Errorf("with %s, logged %q", args, got)
 		}
@@ -204,7 +196,7 @@ func TestConcurrentLimitsStayApart(t *testing.T) {
 	for n := range 20 * len(admitted) {
 		caller := n % len(admitted)
 		calls.Go(func() {
-			_, wait, err := s.Take(fmt.Sprint(caller), Limit{Count: caller + 1, Window: time.Hour})
+			_, wait, err := s.Take(t.Context(), fmt.Sprint(caller), Limit{Count: caller + 1, Window: time.Hour})
 			if err != nil {
 				t.Error(err)
 			} else if wait == 0 {
@@ -218,4 +210,29 @@ func TestConcurrentLimitsStayApart(t *testing.T) {
 			t.Errorf("a limit of %d admitted %d", caller+1, got)
 		}
 	}
+}
+
+// A pipeline outlives the timeouts of its scripts, and must not make them wait for it.
+func TestTimeoutAppliesToEachPipelinedScript(t *testing.T) {
+	server := redistest.StartServer(t)
+	s := open(t, "redis://"+server.Addr+"?read_timeout=1h")
+	server.Freeze()
+	defer server.Thaw()
+	together(10, func() {
+		if _, _, err := s.Take(t.Context(), "g", Limit{"a", 1, time.Hour}); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, errDown) {
+			t.Errorf("Take on a frozen Redis: %v", err)
+		}
+	})
+}
+
+func TestACanceledContextDoesNotAbandonAnOperation(t *testing.T) {
+	s := open(t, redistest.Start(t))
+	canceled, cancel := context.WithCancel(t.Context())
+	cancel()
+	claim, err := s.Claim(canceled, attempt("k"))
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.Settle(canceled, claim, OutcomeDone, nil)
+	s.expect(t, attempt("k"), StateDone)
 }

@@ -6,89 +6,101 @@ import (
 	"crypto/x509"
 	"net/http"
 	"reflect"
-	"strings"
 	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
 
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
+	"mcpgate/gate/source"
+	"mcpgate/gate/upstream"
 	"mcpgate/internal/server/config"
 )
 
-func (p *server) newEndpoints(cfg *config.Config) (all []*gate.Endpoint) {
-	byName := map[string]*gate.Endpoint{}
+// newEndpoints gives each endpoint of a config its source, authenticator and store.
+func (s *server) newEndpoints(cfg *config.Config) []*gate.Endpoint {
+	var endpoints []*gate.Endpoint
 	for _, c := range cfg.Endpoints {
-		o := p.options
-		e := &gate.Endpoint{
-			Name: c.Name, Path: c.Path, Catalog: c.Catalog.Catalog, Upstream: newUpstream(c.Upstream), Store: p.store.Space(c.Name),
-			Envelope: c.Catalog.Envelope, Deduplicates: c.Catalog.Deduplicates,
-			Sessions: c.Sessions, Origins: c.Origins, Kenwea: c.Kenwea, Auth: p.authenticator(c), ForwardsKey: c.ForwardsKey(),
+		endpoints = append(endpoints, &gate.Endpoint{
+			Name:       c.Name,
+			Path:       c.Path,
+			ServerName: c.Catalog.Name,
+			Source:     s.newSource(c),
+			Auth:       s.newAuthenticator(c),
+			Store:      s.store.Namespace(c.Name),
 			Limits: gate.Limits{
-				Rate:           cmp.Or(c.Limits.Rate, o.RateLimit),
-				InFlight:       cmp.Or(c.Limits.InFlight, o.MaxInFlight),
-				CallerInFlight: cmp.Or(c.Limits.CallerInFlight, o.MaxCallerInFlight),
+				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),
+				InFlight:       cmp.Or(c.Limits.InFlight, s.options.MaxInFlight),
+				CallerInFlight: cmp.Or(c.Limits.CallerInFlight, s.options.MaxCallerInFlight),
 			},
-		}
-		switch lender, id := byName[c.Auth.SameAs], c.Auth.Identify; {
-		case lender != nil:
-			e.Auth, e.Asked = lender.Auth, lender.Asked
-		case id != nil && id.Path != "" && id.ForwardKey:
-			e.Asked = e.Upstream
-		case id != nil:
-			// The upstream's headers are secrets from another service. The upstream
-			// itself could take them for the caller's, and so accept any key.
-			e.Asked = newUpstream(config.Upstream{URL: c.Upstream.URL, Headers: id.Headers})
-		case c.Auth.OAuth != nil || c.Auth.SPIFFE != nil:
-			e.Closed = true // most clients start to authorize only when their first message is refused
-		}
-		all, byName[c.Name] = append(all, e), e
-	}
-	return all
-}
-
-func newUpstream(c config.Upstream) gate.Upstream {
-	u := gate.Upstream{BasePath: c.URL.EscapedPath(), ClientAddressHeader: strings.ToLower(c.ClientAddressHeader)}
-	for name, value := range c.Headers {
-		u.Headers.Add(strings.ToLower(name), value)
-	}
-	return u
-}
-
-// A keptAuth outlives a reload that leaves its settings alone, and so keeps
-// its cache, its issuer's keys and its memory of bad ones.
-type keptAuth struct {
-	identity.Authenticator
-	settings any
-	roots    *x509.CertPool
-}
-
-func (p *server) authenticator(c config.Endpoint) identity.Authenticator {
-	log := p.options.Log.With("endpoint", c.Name)
-	keep := func(settings any, roots *x509.CertPool, build func(*http.Transport) identity.Authenticator) identity.Authenticator {
-		if kept := p.auths[c.Name]; !reflect.DeepEqual(kept.settings, settings) || !kept.roots.Equal(roots) {
-			p.auths[c.Name] = keptAuth{build(newTransport(roots)), settings, roots}
-		}
-		return p.auths[c.Name].Authenticator
-	}
-	switch id, oauth := c.Auth.Identify, c.Auth.OAuth; {
-	case id != nil:
-		route, roots := identity.Route{URL: id.URL, Mapping: id.Mapping, ErrorCode: c.Catalog.Envelope.ErrorCode}, id.Roots
-		if id.Path != "" {
-			route.URL, roots = c.Upstream.URL.String()+id.Path, c.Upstream.Roots
-		}
-		return keep(route, roots, func(transport *http.Transport) identity.Authenticator {
-			route.Transport = transport
-			return identity.New(c.Name, route, p.store.Space(c.Name), log)
+			Sessions: c.Sessions,
+			Origins:  c.Origins,
+			Kenwea:   c.Kenwea,
 		})
-	case oauth != nil:
-		kept := keep([2]string{oauth.Issuer, oauth.KeysURL}, oauth.Roots, func(transport *http.Transport) identity.Authenticator {
-			transport.Proxy = http.ProxyFromEnvironment // an issuer is often outside the network
-			return identity.NewOAuth(c.Name, oauth.Resource, transport, log)
-		})
-		return kept.(*identity.OAuth).With(oauth.Resource)
-	case c.Auth.SPIFFE != nil:
-		return c.Auth.SPIFFE
 	}
-	return nil
+	return endpoints
+}
+
+func (s *server) newSource(c config.Endpoint) gate.Source {
+	return &source.REST{
+		Catalog:              c.Catalog.Catalog,
+		BasePath:             c.Upstream.URL.EscapedPath(),
+		Defaults:             s.upstreamDefaults(c.Upstream),
+		Envelope:             source.Envelope(c.Catalog.Envelope),
+		HonorsIdempotencyKey: c.Catalog.Deduplicates,
+	}
+}
+
+func (s *server) upstreamDefaults(u config.Upstream) upstream.Defaults {
+	return upstream.NewDefaults(u.Headers, u.ClientAddressHeader, s.options.Version)
+}
+
+func (s *server) newAuthenticator(c config.Endpoint) gate.Authenticator {
+	switch auth := c.Auth; {
+	case auth.Identify != nil:
+		return s.newIdentifier(c)
+	case auth.SameAs != "": // the config ensures that it names an earlier endpoint with identify
+		return identity.SameAs{Identifier: s.auth.identifiers[auth.SameAs].value}
+	case auth.OAuth != nil:
+		return s.newOAuth(c)
+	case auth.SPIFFE != nil:
+		return auth.SPIFFE
+	}
+	return identity.None{}
+}
+
+func (s *server) newIdentifier(c config.Endpoint) *identity.Identifier {
+	id := c.Auth.Identify
+	route := identity.Route{
+		URL:        id.URL,
+		Defaults:   upstream.NewDefaults(id.Headers, "", s.options.Version),
+		Mapping:    id.Mapping,
+		ErrorCode:  c.Catalog.Envelope.ErrorCode,
+		ForwardKey: id.ForwardKey,
+	}
+	roots := id.Roots
+	if id.Path != "" {
+		route.URL, roots = c.Upstream.URL.String()+id.Path, c.Upstream.Roots
+	}
+	// Otherwise the upstream's headers may hold the gateway's own credential. Another
+	// service must not see that, and the upstream might accept any key that came with it.
+	if id.Path != "" && id.ForwardKey {
+		route.Defaults = s.upstreamDefaults(c.Upstream)
+	}
+	return s.auth.identifiers.get(c.Name, route, roots, func() *identity.Identifier {
+		log := s.options.Log.With("endpoint", c.Name)
+		return identity.NewIdentifier(route, newTransport(roots), s.store.Namespace(c.Name), s.auth.metrics.Endpoint(c.Name), log)
+	})
+}
+
+func (s *server) newOAuth(c config.Endpoint) *identity.OAuth {
+	o := c.Auth.OAuth
+	keys := s.auth.keySets.get(c.Name, [2]string{o.Issuer, o.KeysURL}, o.Roots, func() *identity.KeySet {
+		transport := newTransport(o.Roots)
+		transport.Proxy = http.ProxyFromEnvironment // an issuer is often outside the network
+		return identity.NewKeySet(o.Issuer, o.KeysURL, transport, s.options.Log.With("endpoint", c.Name))
+	})
+	return identity.NewOAuth(o.Resource, keys, s.auth.metrics.Endpoint(c.Name))
 }
 
 // newTransport connects as Envoy does: directly, whatever proxy the environment names.
@@ -98,4 +110,36 @@ func newTransport(roots *x509.CertPool) *http.Transport {
 		MaxIdleConnsPerHost: 256,
 		IdleConnTimeout:     4 * time.Second, // sooner than Node and uvicorn close theirs
 	}
+}
+
+// authState is what the authenticators keep across reloads.
+type authState struct {
+	metrics     *identity.Metrics
+	identifiers reusable[*identity.Identifier]
+	keySets     reusable[*identity.KeySet]
+}
+
+func newAuthState(registerer prometheus.Registerer) authState {
+	return authState{
+		metrics:     identity.NewMetrics(registerer),
+		identifiers: reusable[*identity.Identifier]{},
+		keySets:     reusable[*identity.KeySet]{},
+	}
+}
+
+// reusable holds a value for each endpoint, so that a reload which leaves its
+// settings alone does not empty its cache.
+type reusable[T any] map[string]built[T]
+
+type built[T any] struct {
+	value    T
+	settings any
+	roots    *x509.CertPool
+}
+
+func (r reusable[T]) get(endpoint string, settings any, roots *x509.CertPool, build func() T) T {
+	if old := r[endpoint]; !reflect.DeepEqual(old.settings, settings) || !old.roots.Equal(roots) {
+		r[endpoint] = built[T]{value: build(), settings: settings, roots: roots}
+	}
+	return r[endpoint].value
 }

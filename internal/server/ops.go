@@ -5,7 +5,6 @@ import (
 	"net/http"
 	"net/http/pprof"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"mcpgate/envoy"
@@ -13,8 +12,7 @@ import (
 
 // opsHandler serves metrics and health checks. It has no authentication, so clients must not be able to reach it.
 func (s *server) opsHandler(envoyAdmin string) http.Handler {
-	// The default registry holds the Go and process collectors, and the gate's metrics.
-	metrics := promhttp.HandlerFor(prometheus.Gatherers{s.registry, prometheus.DefaultGatherer}, promhttp.HandlerOpts{})
+	metrics := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{})
 
 	mux := http.NewServeMux()
 	mux.Handle("GET /metrics", promhttp.InstrumentMetricHandler(s.registry, metrics))

@@ -21,6 +21,7 @@ import (
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 	"google.golang.org/grpc"
@@ -40,6 +41,8 @@ type Options struct {
 	Redis string
 	// RedisReplicas is how many replicas must hold a claim before a write is forwarded.
 	RedisReplicas int
+	// RedisTimeout limits each Redis operation.
+	RedisTimeout time.Duration
 
 	// These limits apply to each endpoint that does not set its own.
 	RateLimit                      catalog.Rate
@@ -70,6 +73,10 @@ func (o Options) validate() error {
 	if o.RedisReplicas < 0 {
 		return errors.New("set --redis-wait-replicas to 0 or more")
 	}
+	if o.RedisTimeout < 10*time.Millisecond || o.RedisTimeout > 5*time.Second {
+		// Envoy waits ten seconds for the gate, and a write needs two operations before it is sent.
+		return errors.New("set --redis-timeout to between 10ms and 5s")
+	}
 	return nil
 }
 
@@ -82,7 +89,7 @@ type server struct {
 	store   *store.Store
 	gate    *gate.Gate
 	extproc *grpc.Server
-	auths   map[string]keptAuth // by endpoint name
+	auth    authState
 
 	ops    *http.Server
 	opsURL string
@@ -108,7 +115,7 @@ func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*
 	if err != nil {
 		return nil, err
 	}
-	s := &server{options: o, registry: newRegistry(o.Version), auths: map[string]keptAuth{}, failed: make(chan error, 1)}
+	s := &server{options: o, registry: newRegistry(o.Version), failed: make(chan error, 1)}
 	if err := s.openGate(ctx); err != nil {
 		opsListener.Close()
 		return nil, err
@@ -129,14 +136,15 @@ func (s *server) openGate(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.store, err = store.Open(store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Log: o.Log})
+	s.store, err = store.Open(ctx, store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Timeout: o.RedisTimeout, Log: o.Log, Registerer: s.registry})
 	if err != nil {
 		return fmt.Errorf("%w; correct --redis", err)
 	}
-	gateOptions := gate.Options{Version: o.Version, Log: o.Log}
+	gateOptions := gate.Options{Version: o.Version, Log: o.Log, Registerer: s.registry}
 	if s.tracing != nil {
 		gateOptions.Tracer = s.tracing.Tracer("mcpgate")
 	}
+	s.auth = newAuthState(s.registry)
 	s.gate = gate.New(gateOptions)
 	s.extproc = extproc.NewServer(s.gate, o.Log)
 	return nil
@@ -145,6 +153,7 @@ func (s *server) openGate(ctx context.Context) (err error) {
 // newRegistry returns the registry that /metrics serves.
 func newRegistry(version string) *prometheus.Registry {
 	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	promauto.With(registry).NewGauge(prometheus.GaugeOpts{
 		Name: "mcpgate_build_info", Help: "Always 1. Its labels name the build.",
 		ConstLabels: prometheus.Labels{"version": version, "go_version": runtime.Version()},
@@ -187,7 +196,7 @@ func (s *server) stop(ctx context.Context, timeout time.Duration) {
 	defer cancelForcedStop()
 	s.extproc.GracefulStop()
 
-	_ = s.store.Close() // The process is about to exit, so a failure changes nothing.
+	_ = s.store.Close(ctx) // The process is about to exit, so a failure changes nothing.
 	if s.tracing != nil {
 		ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // A dead collector must not delay the exit.
 		defer cancel()

@@ -1,4 +1,4 @@
-package gate
+package source
 
 import (
 	"bytes"
@@ -13,15 +13,16 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/text/encoding/htmlindex"
 
+	"mcpgate/gate/upstream"
+	"mcpgate/internal/bom"
 	"mcpgate/mcpcore"
 )
 
 // noContent is the value of an empty body.
 const noContent = "{}"
 
-// Why a body gives no value. Callers read these.
+// Why a body gives no value. Clients see these, after "the API replied, but".
 var (
-	errTooLarge = errors.New("its answer is over the limit of 8 MiB")
 	errEncoding = errors.New("its answer is compressed in a way that cannot be read")
 	errBadJSON  = errors.New("its answer is not the JSON that it claims to be")
 	errWebPage  = errors.New("its answer is a web page")
@@ -29,20 +30,24 @@ var (
 
 // decodeBody turns any upstream body into a JSON value: JSON stays as it is,
 // text becomes a string, and other bytes an object that holds them in base64.
-func decodeBody(h mcpcore.Headers, body []byte) (jsontext.Value, error) {
-	body, err := decompress(h.Get("content-encoding"), body)
+func decodeBody(r upstream.Response) (jsontext.Value, error) {
+	if r.BodyErr != nil {
+		return nil, r.BodyErr
+	}
+	h := r.Headers
+	body, err := decompress(h.Get("content-encoding"), r.Body)
 	if err != nil {
 		return nil, err
 	}
 	if len(body) > mcpcore.MaxAnswerBytes {
-		return nil, errTooLarge
+		return nil, upstream.ErrTooLarge
 	}
-	// JSON that is good UTF-8 is that, whatever its label says.
+	// JSON that is valid UTF-8 is read as UTF-8, whatever charset is declared.
 	text := body
 	if !utf8.Valid(body) {
 		text = toUTF8(h, body)
 	}
-	value := jsontext.Value(bytes.TrimSpace(bytes.TrimPrefix(text, []byte("\ufeff"))))
+	value := jsontext.Value(bytes.TrimSpace(bom.Trim(text)))
 	if len(value) == 0 {
 		return jsontext.Value(noContent), nil
 	}
@@ -56,7 +61,8 @@ func decodeBody(h mcpcore.Headers, body []byte) (jsontext.Value, error) {
 	if claimsJSON {
 		return nil, errBadJSON
 	}
-	if text = toUTF8(h, body); utf8.Valid(text) {
+	text = toUTF8(h, body)
+	if utf8.Valid(text) {
 		return jsontext.AppendQuote(nil, text)
 	}
 	return json.Marshal(struct {

@@ -1,0 +1,39 @@
+package gate
+
+import (
+	"context"
+
+	"mcpgate/catalog"
+	"mcpgate/gate/identity"
+	"mcpgate/mcpcore"
+)
+
+// requireCaller decides whether the result of [authenticate] is good enough for this tool.
+func requireCaller(_ context.Context, c *call) *mcpcore.Reply {
+	switch {
+	case c.tool.Public && c.bySession: // a public tool ignores sessions, alive or not
+		c.caller = identity.Anonymous(c.request.Address)
+	case c.authErr != nil:
+		return refuseUnlessPublic(c, c.authErr)
+	case c.caller.IsAnonymous() && !c.tool.Public:
+		if challenge := c.endpoint.Auth.Challenge(c.tool.Scopes...); challenge != nil {
+			challenge.Detail = c.tool.Name + " needs a credential; " + challenge.Detail
+			return c.refuse(challenge)
+		}
+	case c.bySession && c.tool.Write: // a session id is not a credential
+		return c.refuse(mcpcore.AuthorizationRequired.Errorf("a session alone cannot write; send the header Authorization: Bearer KEY with %s", c.tool.Name))
+	}
+	return nil
+}
+
+// refuseUnlessPublic handles a failed authentication. A public tool continues
+// anonymously if the key was refused. If the key could not be checked, it
+// continues only if it keeps no idempotency records, because a retry must find
+// those under the same caller.
+func refuseUnlessPublic(c *call, err *mcpcore.Error) *mcpcore.Reply {
+	if c.tool.Public && (err.BlamesCredential() || c.tool.Idempotency == catalog.IdempotencyNone) {
+		c.caller = identity.Anonymous(c.request.Address)
+		return nil
+	}
+	return c.refuse(err)
+}

@@ -1,0 +1,54 @@
+package gate
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"mcpgate/catalog"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
+	"mcpgate/mcpcore"
+)
+
+// reserve takes one of the caller's upstream slots, and counts the call against
+// the tool's quotas. It is the last check, so that a refused call uses no quota.
+func reserve(ctx context.Context, c *call) *mcpcore.Reply {
+	var ok bool
+	c.upstreamSlot, ok = c.endpoint.slots.upstream.acquire(ctx, noWait, c.caller.ID)
+	if !ok {
+		return c.refuse(errTooManyAtOnce(c.endpoint.Limits))
+	}
+
+	quotas, limits := quotasOf(c)
+	if len(limits) == 0 {
+		return nil
+	}
+	exhausted, wait, err := c.endpoint.Store.Take(ctx, "tool "+c.tool.Name, limits...)
+	if err != nil {
+		return c.refuse(mcpcore.StateUnavailable.Errorf("the quota of %s cannot be counted just now, so the call was not sent", c.tool.Name).After(time.Second))
+	}
+	if wait > 0 {
+		quota := quotas[exhausted]
+		return c.refuse(mcpcore.RateLimited.Errorf("the quota of %s, %s (%s), is used up", c.tool.Name, quota.Rate, quota.Per).After(wait))
+	}
+	return nil
+}
+
+// quotasOf returns the quotas that apply to a call, and the store's limit for each.
+func quotasOf(c *call) (quotas []catalog.Quota, limits []store.Limit) {
+	for _, quota := range c.tool.Quotas {
+		subject := fmt.Sprint(quota.Per, " ", quota.Rate.Window, " ")
+		switch {
+		case quota.Per == catalog.PerActor:
+			subject += c.caller.ID
+		case quota.Per == catalog.PerAddress:
+			subject += identity.Network(c.request.Address)
+		case quota.Per == catalog.PerAnonymous && !c.caller.IsAnonymous():
+			continue
+		}
+		quotas = append(quotas, quota)
+		limits = append(limits, store.Limit{Subject: subject, Count: quota.Rate.Count, Window: quota.Rate.Window})
+	}
+	return quotas, limits
+}

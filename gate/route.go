@@ -1,0 +1,81 @@
+package gate
+
+import (
+	"context"
+	"net/http"
+	"strings"
+
+	"mcpgate/gate/identity"
+	"mcpgate/mcpcore"
+)
+
+const healthSuffix = "/health"
+
+// route finds the endpoint that a path belongs to, and guesses from the headers
+// which form of reply the client expects. It serves OAuth metadata itself.
+func route(ctx context.Context, c *call) *mcpcore.Reply {
+	path, query, _ := strings.Cut(c.request.Target, "?")
+	endpoint, kind := c.gate.findEndpoint(path)
+	if endpoint == nil {
+		return c.refuse(mcpcore.NotFound.Errorf("there is no endpoint at %s", mcpcore.Quote(path)))
+	}
+	c.endpoint, c.pathKind, c.query = endpoint, kind, query
+	c.caller = identity.Anonymous(c.request.Address)
+	c.replier.Server = mcpcore.Server{Name: endpoint.ServerName, Version: c.gate.options.Version}
+	if endpoint.Kenwea && !c.request.declaresModern() && !c.request.Headers.AcceptsEventStream() {
+		c.replier.Form = mcpcore.KenweaClient
+	}
+	if kind == metadataPath {
+		return serveMetadata(ctx, c)
+	}
+	return nil
+}
+
+// A pathKind is one of the three paths that each endpoint has.
+type pathKind int
+
+const (
+	mcpPath      pathKind = iota // PATH
+	healthPath                   // PATH/health
+	metadataPath                 // /.well-known/oauth-protected-resource/PATH
+)
+
+func (g *Gate) findEndpoint(path string) (*Endpoint, pathKind) {
+	endpoints := *g.endpoints.Load()
+	path = strings.TrimSuffix(path, "/")
+	if e := endpoints[path]; e != nil {
+		return e, mcpPath
+	}
+	if rest, ok := strings.CutPrefix(path, identity.MetadataPrefix); ok {
+		return endpoints[rest], metadataPath
+	}
+	return endpoints[strings.TrimSuffix(path, healthSuffix)], healthPath
+}
+
+func (r Request) declaresModern() bool {
+	return mcpcore.Version(r.Headers.Single(mcpcore.HeaderVersion)).Modern()
+}
+
+// serveMetadata tells a client where to get a token. A page of any origin may read it.
+func serveMetadata(ctx context.Context, c *call) *mcpcore.Reply {
+	c.replyHeaders.Add("access-control-allow-origin", "*")
+	tools, err := c.tools(ctx)
+	if err != nil {
+		return c.refuse(err)
+	}
+	var scopes []string
+	for _, tool := range tools.Tools {
+		scopes = append(scopes, tool.Scopes...)
+	}
+	document := c.endpoint.Auth.Metadata(c.endpoint.ServerName, c.query, scopes)
+	if document == nil {
+		return c.refuse(mcpcore.NotFound.Errorf("the endpoint at %s does not use OAuth", c.endpoint.Path))
+	}
+	switch c.request.Method {
+	case http.MethodOptions:
+		return preflight(c.request.Headers)
+	case http.MethodGet, http.MethodHead:
+		return replyOK(string(document))
+	}
+	return c.refuseMethod(http.MethodGet)
+}

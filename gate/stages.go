@@ -1,0 +1,62 @@
+package gate
+
+import (
+	"context"
+
+	"mcpgate/mcpcore"
+)
+
+// A stage is one step of a call. It returns nil to pass the call on, or the
+// reply that ends it.
+type stage func(context.Context, *call) *mcpcore.Reply
+
+// An event is a moment at which the [Exchange] runs some of the stages.
+type event int
+
+const (
+	onRequestHeaders event = iota
+	onRequestBody
+	onResponse
+	onEnd   // however the call ends, and before any reply leaves
+	onClose // however the call ends, and after any reply has left
+)
+
+// stages is the whole life of a call. Each stage is in a file of its name, and
+// docs/architecture.md has this list as a table.
+var stages = [...][]stage{
+	onRequestHeaders: {
+		route,
+		checkOrigin,
+		checkHTTP,
+		checkProxy,
+	},
+	onRequestBody: {
+		parse,
+		authenticate,
+		dispatch, // only tool calls go further
+		findTool,
+		requireCaller,
+		admit,
+		limitRate,
+		reauthenticate, // after limitRate, which keeps a caller from flooding identify
+		authorize,
+		offerSession,
+		validate,
+		claim,
+		reserve, // after claim, so that no cap or quota refuses a replay
+		forward,
+	},
+	onResponse: {interpret},
+	onEnd:      {settle},
+	onClose:    {report},
+}
+
+// run passes a call through the stages of an event, until one replies.
+func run(ctx context.Context, e event, c *call) *mcpcore.Reply {
+	for _, stage := range stages[e] {
+		if reply := stage(ctx, c); reply != nil {
+			return reply
+		}
+	}
+	return nil
+}

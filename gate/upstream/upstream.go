@@ -1,0 +1,69 @@
+// Package upstream describes the HTTP requests that go from the gateway to
+// another service, and what comes back. It sends nothing itself.
+package upstream
+
+import (
+	"errors"
+	"maps"
+	"net/netip"
+	"slices"
+	"strings"
+	"time"
+
+	"mcpgate/mcpcore"
+)
+
+// A Request goes upstream in place of the client's.
+type Request struct {
+	// Target is the path and the query. The proxy knows the host.
+	Method, Target string
+	// Headers are the only ones to send.
+	Headers mcpcore.Headers
+	Body    []byte
+	Timeout time.Duration
+}
+
+// A Response is one that the upstream itself sent, and not the proxy.
+type Response struct {
+	Status  int
+	Headers mcpcore.Headers
+	Body    []byte
+	// BodyErr says why there is no body: [ErrTooLarge] or [ErrIncomplete].
+	BodyErr error
+}
+
+// Why a response has no body. Clients see these, after "the API replied, but".
+var (
+	ErrTooLarge   = errors.New("its answer is over the limit of 8 MiB")
+	ErrIncomplete = errors.New("its answer did not end")
+)
+
+// Defaults are the headers that go with every request to one service.
+type Defaults struct {
+	headers       mcpcore.Headers
+	addressHeader string
+}
+
+// NewDefaults adds the gateway's own headers to those that the operator
+// configured. If addressHeader is set, it carries the client's address.
+func NewDefaults(configured map[string]string, addressHeader, version string) Defaults {
+	all := map[string]string{"accept": "application/json", "accept-encoding": "identity", "user-agent": "mcpgate/" + version}
+	for name, value := range configured {
+		all[strings.ToLower(name)] = value
+	}
+	d := Defaults{addressHeader: strings.ToLower(addressHeader)}
+	for _, name := range slices.Sorted(maps.Keys(all)) {
+		d.headers.Add(name, all[name])
+	}
+	return d
+}
+
+// Headers returns a new list of headers, for a request on behalf of a client.
+func (d Defaults) Headers(client netip.Addr) mcpcore.Headers {
+	const spare = 10 // for the headers of the call
+	headers := append(make(mcpcore.Headers, 0, len(d.headers)+spare), d.headers...)
+	if d.addressHeader != "" {
+		headers.Add(d.addressHeader, client.Unmap().String())
+	}
+	return headers
+}
