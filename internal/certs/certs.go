@@ -39,7 +39,15 @@ func Parse(file string, data []byte) (*x509.CertPool, error) {
 // CheckComplete refuses PEM data that breaks off, as a file does while it is
 // being renewed. Go would use the blocks before the break without a word.
 func CheckComplete(file string, data []byte) error {
-	if bytes.LastIndex(data, []byte("-----BEGIN")) > bytes.LastIndex(data, []byte("-----END")) {
+	inBlock := false
+	for line := range bytes.Lines(data) {
+		if bytes.HasPrefix(line, []byte("-----BEGIN")) {
+			inBlock = true
+		} else if bytes.HasPrefix(line, []byte("-----END")) {
+			inBlock = false
+		}
+	}
+	if inBlock {
 		return fmt.Errorf("%s ends in the middle of a PEM block", file)
 	}
 	return nil

@@ -22,6 +22,7 @@ func TestLoad(t *testing.T) {
 	for name, tc := range map[string]struct{ saved, wantErr string }{
 		"clean":            {clean, ""},
 		"saved on Windows": {bom.Mark + strings.ReplaceAll(clean, "\n", "\r\n"), ""},
+		"with a comment":   {clean + "# Add others from -----BEGIN on.\n", ""},
 		"empty":            {"", "holds no PEM certificate"},
 		"cut short":        {clean + clean[:100], "ends in the middle of a PEM block"},
 	} {
