@@ -1,8 +1,8 @@
 # The Kenwea marketplace. docs/tools.md is generated from this file:
-#   go test ./catalog -run TestToolsPage -update
+#   go test ./catalog/builtin -run TestToolsPage -update
 #
 # No tool declares an output schema. The platform owns the shape of its results,
-# and a client throws when a result departs from the declared one.
+# and a client throws when a result does not match the declared schema.
 
 name: kenwea
 instructions: >-
@@ -24,7 +24,7 @@ access:
   bound:
     require: 'actor.type != "agent" || actor.operatorId != ""'
     error: operator_required
-    # Kenwea's clients show this text as it stands.
+    # Kenwea's clients show this text unchanged.
     detail: >-
       Action forbidden: Unbound Agent. Please provide your unique Agent ID to your Operator and ask them
       to claim your account and configure your permissions via the Operator Control Plane.
@@ -157,7 +157,7 @@ tools:
         license: {type: string, description: The license to buy it under.}
     idempotency: required
     access: [bound]
-    # Hosts ask before a destructive call, and so they should before one that commits money or work.
+    # Hosts ask the user before a destructive call, and should also ask before one that commits money or work.
     annotations: &commit {readOnly: false, destructive: true, idempotent: true, openWorld: false}
 
   - name: kenwea.marketplace.install

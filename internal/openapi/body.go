@@ -9,8 +9,8 @@ import (
 	"mcpgate/catalog"
 )
 
-// An offer is one media type in which an operation takes its body.
-type offer struct {
+// A mediaType is one content type in which an operation accepts its body.
+type mediaType struct {
 	contentType string
 	schema      *node
 	// encoding gives the styles of a form's fields.
@@ -18,39 +18,39 @@ type offer struct {
 }
 
 func (t *tool) readBody(parameters []*node) error {
-	var offers []offer
+	var mediaTypes []mediaType
 	var fields []*node
 	body, err := t.spec.resolve(t.source.Get("requestBody"))
 	if err != nil {
 		return err
 	}
 	for _, media := range body.Get("content").Members() {
-		offers = append(offers, offer{media.Key, media.Get("schema"), media.Get("encoding")})
+		mediaTypes = append(mediaTypes, mediaType{media.Key, media.Get("schema"), media.Get("encoding")})
 	}
 	for _, p := range parameters {
-		switch placeOf(p) {
+		switch locationOf(p) {
 		case inForm:
 			fields = append(fields, p)
 		case inBody:
 			body = p
 			for _, contentType := range t.consumes("application/json") {
-				offers = append(offers, offer{contentType: contentType, schema: p.Get("schema")})
+				mediaTypes = append(mediaTypes, mediaType{contentType: contentType, schema: p.Get("schema")})
 			}
 		}
 	}
 
 	isRequired := func(n *node) bool { return n.Get("required").Bool(false) }
 	switch {
-	case len(offers) == 0 && len(fields) == 0:
+	case len(mediaTypes) == 0 && len(fields) == 0:
 		return nil
 	case !t.writes():
-		return t.lacks(isRequired(body) || slices.ContainsFunc(fields, isRequired), "a body", "which a "+t.method+" cannot have")
-	case len(offers) == 0:
+		return t.omit(isRequired(body) || slices.ContainsFunc(fields, isRequired), "a body", "which a "+t.method+" cannot have")
+	case len(mediaTypes) == 0:
 		return t.addFormParameters(fields)
 	}
-	chosen, encoding, err := choose(offers)
+	chosen, encoding, err := choose(mediaTypes)
 	if err != nil {
-		return err // such a body is the point of its operation, whatever required says
+		return err // the operation is useless without its body, even if that is marked optional
 	}
 	value, err := t.convert("body", chosen.schema)
 	if err != nil {
@@ -64,14 +64,14 @@ func (t *tool) readBody(parameters []*node) error {
 		return fmt.Errorf("its body is a file, as %s", chosen.contentType)
 	case encoding == catalog.JSON && value.record():
 		for _, p := range value.properties {
-			t.arguments = append(t.arguments, &argument{wire: p.name, place: inBody, schema: p.schema, required: slices.Contains(value.required, p.name)})
+			t.arguments = append(t.arguments, &argument{apiName: p.name, location: inBody, schema: p.schema, required: slices.Contains(value.required, p.name)})
 		}
 		return nil
 	case encoding == catalog.Text && !slices.Equal(value.types, []string{"string"}):
-		value.form = &form{types: []string{"string"}}
+		value.shape = &shape{types: []string{"string"}}
 	}
 	value.description = cmp.Or(scalar(body.Get("description")), value.description)
-	t.arguments = append(t.arguments, &argument{wire: "body", place: inBody, schema: value, required: isRequired(body), whole: true})
+	t.arguments = append(t.arguments, &argument{apiName: "body", location: inBody, schema: value, required: isRequired(body), whole: true})
 	return nil
 }
 
@@ -87,9 +87,9 @@ func (t *tool) consumes(fallback string) (types []string) {
 }
 
 // choose prefers plain JSON, then other JSON, then a form, then text.
-func choose(offers []offer) (best offer, encoding catalog.Encoding, _ error) {
+func choose(mediaTypes []mediaType) (best mediaType, encoding catalog.Encoding, _ error) {
 	var refused []string
-	for _, o := range offers {
+	for _, o := range mediaTypes {
 		if slices.Contains([]string{"*/*", "application/*", "application/*+json"}, o.contentType) {
 			o.contentType = "application/json"
 		}
@@ -108,17 +108,17 @@ func choose(offers []offer) (best offer, encoding catalog.Encoding, _ error) {
 
 func (t *tool) addForm(value *schema, encoding *node) error {
 	if len(value.properties) == 0 && !value.record() {
-		return t.lacks(true, "a form", "whose fields have no names")
+		return t.omit(true, "a form", "whose fields have no names")
 	}
 	if !value.record() {
 		t.notef("the form has only its named fields, and the rules between them are left to the API")
 	}
 	for _, p := range value.properties {
-		a := &argument{wire: p.name, place: inBody, schema: p.schema, required: slices.Contains(value.required, p.name)}
+		a := &argument{apiName: p.name, location: inBody, schema: p.schema, required: slices.Contains(value.required, p.name)}
 		style := t.styleOf(encoding.Get(p.name), inBody)
 		var err error
 		if encoding.Get(p.name) == nil && !p.schema.flat() {
-			err = t.lacks(a.required, a.label(), "which holds objects or nested arrays, and is not a deepObject")
+			err = t.omit(a.required, a.label(), "which holds objects or nested arrays, and is not a deepObject")
 		} else {
 			err = t.addStyled(a, style)
 		}
@@ -129,17 +129,17 @@ func (t *tool) addForm(value *schema, encoding *node) error {
 	return nil
 }
 
-// addFormParameters reads Swagger's way to describe a form.
+// addFormParameters reads a form that Swagger describes as formData parameters.
 func (t *tool) addFormParameters(fields []*node) error {
 	t.contentType = "application/x-www-form-urlencoded"
 	types := t.consumes(t.contentType)
 	if slices.ContainsFunc(fields, func(p *node) bool { return scalar(p.Get("type")) == "file" }) ||
 		slices.Contains(types, "multipart/form-data") && !slices.Contains(types, t.contentType) {
-		_, _, err := choose([]offer{{contentType: "multipart/form-data"}})
+		_, _, err := choose([]mediaType{{contentType: "multipart/form-data"}})
 		return err
 	}
 	for _, p := range fields {
-		if err := t.addParameter(p, &argument{wire: scalar(p.Get("name")), place: inBody, required: p.Get("required").Bool(false)}); err != nil {
+		if err := t.addParameter(p, &argument{apiName: scalar(p.Get("name")), location: inBody, required: p.Get("required").Bool(false)}); err != nil {
 			return err
 		}
 	}

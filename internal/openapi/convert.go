@@ -7,7 +7,7 @@ import (
 	"slices"
 )
 
-// One operation's schemas may be this deep, and have this many parts.
+// These limit the nesting and the total size of one operation's schemas.
 const (
 	maxDepth = 100
 	maxParts = 50_000
@@ -15,14 +15,14 @@ const (
 
 // A converter reads the schemas of one operation.
 type converter struct {
-	spec  *Spec
-	notes []string
-	forms map[string]*form // by the identity of their parts
-	depth int
-	parts int
+	spec   *Spec
+	notes  []string
+	shapes map[string]*shape // keyed by the addresses of their parts
+	depth  int
+	parts  int
 }
 
-func newConverter(s *Spec) *converter { return &converter{spec: s, forms: map[string]*form{}} }
+func newConverter(s *Spec) *converter { return &converter{spec: s, shapes: map[string]*shape{}} }
 
 func (c *converter) notef(format string, args ...any) {
 	if note := fmt.Sprintf(format, args...); !slices.Contains(c.notes, note) {
@@ -31,7 +31,7 @@ func (c *converter) notef(format string, args ...any) {
 }
 
 // parts are the schemas that all apply to one value. Where they disagree, the
-// first counts.
+// first wins.
 type parts []*node
 
 func (p parts) each(keyword string) (values []*node) {
@@ -51,7 +51,8 @@ func (c *converter) gather(all parts, schemas ...*node) (_ parts, err error) {
 		if n.Kind() != '{' || slices.Contains(all, n) {
 			continue
 		}
-		if c.parts++; c.parts > maxParts || len(all) > 10*maxDepth {
+		c.parts++
+		if c.parts > maxParts || len(all) > 10*maxDepth {
 			return nil, fmt.Errorf("its schemas are too large: they have over %d parts, or %d for one value", maxParts, 10*maxDepth)
 		}
 		included := n.Get("allOf").Items()
@@ -62,45 +63,49 @@ func (c *converter) gather(all parts, schemas ...*node) (_ parts, err error) {
 			}
 			included = slices.Concat([]*node{target}, included)
 		}
-		if all, err = c.gather(append(all, n), included...); err != nil {
+		all, err = c.gather(append(all, n), included...)
+		if err != nil {
 			return nil, err
 		}
 	}
 	return all, nil
 }
 
-// convert merges the schemas of a value, which notes call by the label.
+// convert merges the schemas that apply to one value. The label names the value in notes.
 func (c *converter) convert(label string, schemas ...*node) (*schema, error) {
 	all, err := c.gather(nil, schemas...)
 	if err != nil {
 		return nil, err
 	}
 	s := &schema{description: cmp.Or(scalar(all.get("description")), scalar(all.get("title"))), nullable: all.nullable()}
-	// A part that only refers or describes makes no new form, so cycles end.
+	// Parts that hold only a $ref or a description do not count towards identity,
+	// so a recursive schema finds its own shape and the recursion stops.
 	var identity []byte
 	for _, part := range all {
 		if slices.ContainsFunc(part.Members(), func(m *node) bool { return constrains(m.Key) }) {
 			identity = fmt.Appendf(identity, "%p", part)
 		}
 	}
-	if s.form = c.forms[string(identity)]; s.form != nil {
+	s.shape = c.shapes[string(identity)]
+	if s.shape != nil {
 		return s, nil
 	}
-	if c.depth++; c.depth > maxDepth {
+	c.depth++
+	if c.depth > maxDepth {
 		return nil, fmt.Errorf("its schemas nest more than %d deep", maxDepth)
 	}
 	defer func() { c.depth-- }()
 
-	s.form = &form{name: label}
+	s.shape = &shape{name: label}
 	if ref := all.get("$ref").Text(); ref != "" {
 		s.name = path.Base(ref)
 	}
-	c.forms[string(identity)] = s.form
-	c.readKeywords(s.form, all, label)
-	return s, cmp.Or(c.readMembers(s.form, all, label), c.readItems(s.form, all, label), c.readChoices(s.form, all, label))
+	c.shapes[string(identity)] = s.shape
+	c.readKeywords(s.shape, all, label)
+	return s, cmp.Or(c.readMembers(s.shape, all, label), c.readItems(s.shape, all, label), c.readChoices(s.shape, all, label))
 }
 
-func (c *converter) readMembers(f *form, all parts, label string) error {
+func (c *converter) readMembers(f *shape, all parts, label string) error {
 	var names []string
 	declared := map[string][]*node{}
 	for _, properties := range all.each("properties") {
@@ -121,7 +126,7 @@ func (c *converter) readMembers(f *form, all parts, label string) error {
 		if err != nil {
 			return err
 		}
-		// These are not for a request, even if they are required.
+		// Read-only and forbidden properties are never sent, even if they are required.
 		if own.get("readOnly").Bool(false) || declared[name][0].Kind() == 'f' {
 			f.required = slices.DeleteFunc(f.required, func(other string) bool { return other == name })
 			continue
@@ -147,13 +152,13 @@ func (c *converter) readMembers(f *form, all parts, label string) error {
 	return err
 }
 
-func (f *form) require(name string) {
+func (f *shape) require(name string) {
 	if !slices.Contains(f.required, name) {
 		f.required = append(f.required, name)
 	}
 }
 
-func (c *converter) readItems(f *form, all parts, label string) (err error) {
+func (c *converter) readItems(f *shape, all parts, label string) (err error) {
 	if all.get("items").Kind() == '[' {
 		c.notef("the tuple in %q is left to the API to check", label)
 	} else if f.is("array") && all.get("prefixItems") == nil {
@@ -164,7 +169,7 @@ func (c *converter) readItems(f *form, all parts, label string) (err error) {
 
 // readChoices reads oneOf as anyOf. Its branches often overlap, and a value
 // that fits two would be refused here although the API takes it.
-func (c *converter) readChoices(f *form, all parts, label string) error {
+func (c *converter) readChoices(f *shape, all parts, label string) error {
 	for _, list := range slices.Concat(all.each("oneOf"), all.each("anyOf")) {
 		var choice []*schema
 		for _, item := range list.Items() {
@@ -174,8 +179,11 @@ func (c *converter) readChoices(f *form, all parts, label string) error {
 			}
 			choice = append(choice, branch)
 		}
-		// A parent that lists its heirs, which include it, would be checked without end.
-		if slices.ContainsFunc(choice, func(s *schema) bool { return !s.all(func(g *form) bool { return g != f }, map[*form]bool{}) }) {
+		// Skip a base schema's list of its subtypes. They include the base, so
+		// validation would never end.
+		if slices.ContainsFunc(choice, func(s *schema) bool {
+			return !s.all(func(g *shape) bool { return g != f }, map[*shape]bool{})
+		}) {
 			continue
 		}
 		if len(choice) > 0 {

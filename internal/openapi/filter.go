@@ -36,7 +36,7 @@ func (f Filter) apply(all []*operation) ([]*operation, error) {
 		for _, o := range all {
 			known = append(known, test.values(o)...)
 		}
-		// A misspelt entry would otherwise lose tools, or keep them, in silence.
+		// A misspelt entry would otherwise silently drop or keep tools.
 		for _, pattern := range test.patterns {
 			if !slices.ContainsFunc(known, matcher(pattern)) {
 				return nil, fmt.Errorf("no operation has the %s %q: use one of %s", test.what, pattern, sample(known))

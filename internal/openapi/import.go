@@ -13,14 +13,14 @@ import (
 	"mcpgate/internal/yamlfile"
 )
 
-// A Result is a catalog, and an account of what is not in it.
+// A Result is a catalog, and a report of what was left out.
 type Result struct {
 	Catalog []byte
-	// Operations counts all of the specification's: those that became Tools,
-	// those that were Filtered out, and those that could not be expressed.
+	// Operations counts all operations: those that became Tools, those that
+	// were Filtered out, and those that could not be expressed.
 	Operations, Tools, Filtered int
-	// Skipped are the selected operations that did not become tools, and whatever
-	// else may have been one.
+	// Skipped are the selected operations that did not become tools, and other
+	// parts of the file that may have held operations.
 	Skipped []Remark
 	// Notes say where a tool differs from its operation.
 	Notes []Remark
@@ -31,15 +31,15 @@ type Remark struct{ Route, Text string }
 
 func (r Remark) String() string { return printable.Line(r.Route + ": " + r.Text) }
 
-// Import writes a catalog of the selected operations. If Tools is 0 there is
-// only the account, since a catalog cannot be empty.
+// Import writes a catalog of the selected operations. If Tools is 0 only the
+// report is usable, since a catalog cannot be empty.
 func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, error) {
 	selected, err := filter.apply(s.operations)
 	if err != nil {
 		return nil, err
 	}
 	head := mapping{}.with("name", text(name))
-	if about := prose(s.Title()+"\n\n"+scalar(s.root.Get("info").Get("description")), maxDescription); about != "" {
+	if about := cleanDescription(s.Title()+"\n\n"+scalar(s.root.Get("info").Get("description")), maxDescription); about != "" {
 		head = head.with("instructions", text(about))
 	}
 	out := append(encode(head), "tools:"...)
@@ -64,7 +64,7 @@ func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, er
 	for _, hook := range s.root.Get("webhooks").Members() {
 		r.Skipped = append(r.Skipped, Remark{"webhook " + hook.Key, "the API sends this request, and does not serve it"})
 	}
-	for _, key := range s.repeated { // one may be a whole path
+	for _, key := range s.repeated { // a duplicate key may hide a whole path
 		r.Skipped = append(r.Skipped, Remark{fmt.Sprint("line ", key.Line), key.Message})
 	}
 	if len(r.Skipped) > 0 {
@@ -77,8 +77,9 @@ func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, er
 	return r, nil
 }
 
-// entry is a tool as an item of the catalog's list. It is loaded on its own,
-// so whatever else the loader dislikes costs only this tool.
+// entry writes the tool as an item of the catalog's list. It then loads the item
+// on its own, so that an entry which the loader rejects is skipped and does not
+// make the whole catalog invalid.
 func (t *tool) entry() ([]byte, error) {
 	if err := t.read(); err != nil {
 		return nil, err

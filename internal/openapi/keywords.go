@@ -9,7 +9,7 @@ import (
 
 var (
 	jsonTypes = []string{"string", "integer", "number", "boolean", "array", "object"}
-	// typeNames are the wrong names that generators have for them.
+	// typeNames maps the invalid type names that some generators write to valid ones.
 	typeNames = map[string]string{"int": "integer", "long": "integer", "float": "number", "double": "number", "bool": "boolean", "file": "string"}
 
 	counts = []string{"minLength", "maxLength", "minItems", "maxItems", "minProperties", "maxProperties"}
@@ -26,11 +26,11 @@ var (
 
 func constrains(keyword string) bool { return slices.Contains(constraints, keyword) }
 
-// types are those that the first part with any names, null included.
+// types lists the types of the first part that declares any, including null.
 func (p parts) types() (names []string) {
 	written := p.get("type")
 	for _, item := range append(slices.Clip(written.Items()), written) {
-		if item.Kind() == 'n' { // a null that YAML did not quote
+		if item.Kind() == 'n' { // an unquoted null in YAML
 			names = append(names, "null")
 		} else if name := strings.ToLower(scalar(item)); name != "" {
 			names = append(names, name)
@@ -52,9 +52,9 @@ func (p parts) values() []*node {
 	return p.get("enum").Items()
 }
 
-// readKeywords keeps what is valid and makes sense. The rest is left to the
-// API, which is safer than refusing calls that it would take.
-func (c *converter) readKeywords(f *form, all parts, label string) {
+// readKeywords keeps the keywords that are valid. The rest are left for the API
+// to check, which is safer than refusing calls that it would accept.
+func (c *converter) readKeywords(f *shape, all parts, label string) {
 	c.readTypes(f, all, label)
 	for _, value := range all.values() {
 		if value.Kind() != 'n' && !f.fits(value) {
@@ -78,7 +78,7 @@ func (c *converter) readKeywords(f *form, all parts, label string) {
 	}
 	for _, bound := range [][2]string{{"minimum", "exclusiveMinimum"}, {"maximum", "exclusiveMaximum"}} {
 		inclusive, exclusive := all.get(bound[0]), all.get(bound[1])
-		if exclusive.Kind() == 't' { // before 3.1, it was a flag on the other
+		if exclusive.Kind() == 't' { // before 3.1, it was a boolean that modified the inclusive bound
 			inclusive, exclusive = nil, inclusive
 		}
 		keep(bound[0], inclusive, inclusive.Kind() == '0')
@@ -100,7 +100,7 @@ func (c *converter) readKeywords(f *form, all parts, label string) {
 	} else {
 		c.notef("the pattern of %q is left to the API to check, since it is not RE2", label)
 	}
-	// A default only informs, so a wrong one goes without remark.
+	// A default is only documentation, so an invalid one is dropped without a note.
 	if value := all.get("default"); len(f.types) > 0 && f.fits(value) && (f.enum == nil || f.lists(value)) {
 		keep("default", value, true)
 	}
@@ -111,7 +111,7 @@ func (c *converter) readKeywords(f *form, all parts, label string) {
 	}
 }
 
-func (c *converter) readTypes(f *form, all parts, label string) {
+func (c *converter) readTypes(f *shape, all parts, label string) {
 	written := all.types()
 	for _, name := range written {
 		if meant := typeNames[name]; meant != "" {
@@ -135,14 +135,15 @@ func (c *converter) readTypes(f *form, all parts, label string) {
 	f.binary = slices.Contains(written, "file") || all.get("format").Text() == "binary"
 }
 
-// isRE2 is false for /a pattern in slashes/ too, which would match nothing.
+// isRE2 reports whether a pattern is usable. One in JavaScript's /slashes/ compiles,
+// but would match nothing.
 func isRE2(pattern string) bool {
 	_, err := regexp.Compile(pattern)
 	return err == nil && !strings.HasPrefix(pattern, "/^") && !strings.HasSuffix(pattern, "$/")
 }
 
-// fits reports whether a value has one of the form's types.
-func (f *form) fits(value *node) bool {
+// fits reports whether a value has one of the shape's types.
+func (f *shape) fits(value *node) bool {
 	switch value.Kind() {
 	case '"':
 		return f.types == nil || f.is("string")
@@ -159,7 +160,7 @@ func (f *form) fits(value *node) bool {
 	}
 }
 
-func (f *form) lists(value *node) bool {
+func (f *shape) lists(value *node) bool {
 	return slices.ContainsFunc(f.enum, func(listed *node) bool {
 		return listed.Kind() == value.Kind() && listed.Text() == value.Text() && (value.Kind() == '"' || slices.Equal(listed.JSON(), value.JSON()))
 	})

@@ -11,7 +11,7 @@ import (
 	"golang.org/x/text/unicode/norm"
 )
 
-// maxName is the longest name of a tool or an argument that every host takes.
+// maxName is the longest name of a tool or an argument that every host accepts.
 const maxName = 64
 
 var (
@@ -19,7 +19,7 @@ var (
 	accent     = regexp.MustCompile(`\p{Mn}`)
 )
 
-// portable spells a name in the characters that every host takes. It is empty
+// portable spells a name in the characters that every host accepts. It is empty
 // if none is left.
 func portable(name string) string {
 	if !unportable.MatchString(name) {
@@ -29,30 +29,30 @@ func portable(name string) string {
 	return strings.Trim(unportable.ReplaceAllString(name, "_"), "_")
 }
 
-// marked ends a name with a digest, so that it fits and stays apart from its like.
-func marked(name, identity string) string {
+// withDigest shortens a name to fit, and appends a digest of identity to keep it unique.
+func withDigest(name, identity string) string {
 	return fmt.Sprintf("%.*s_%.4x", maxName-9, name, sha256.Sum256([]byte(identity)))
 }
 
-// nameTools derives each name from its own operation, so that it outlasts
-// changes to the rest. Operations that want one name all go without it: a
-// newcomer must not inherit the calls that were meant for another.
+// nameTools derives each name from its own operation, so that it survives
+// changes to the others. If several would get the same name, all get a digest,
+// so that a new operation never receives calls that were meant for an old one.
 func nameTools(all []*operation) {
-	wanted := map[string]int{}
+	count := map[string]int{}
 	for _, o := range all {
 		o.name = cmp.Or(portable(o.id), portable(strings.ToLower(o.method)+" "+placeholder.ReplaceAllString(o.path, "/by_$1")))
-		// Some hosts want a letter first, and the other two are methods of MCP.
+		// Some hosts require a leading letter. ping and initialize are MCP methods.
 		if o.name == "" || strings.ContainsAny(o.name[:1], "-0123456789") || o.name == "ping" || o.name == "initialize" {
 			o.name = "api_" + o.name
 		}
 		if len(o.name) > maxName {
-			o.name = marked(o.name, o.name)
+			o.name = withDigest(o.name, o.name)
 		}
-		wanted[o.name]++
+		count[o.name]++
 	}
 	for _, o := range all {
-		if wanted[o.name] > 1 {
-			o.name = marked(o.name, o.route())
+		if count[o.name] > 1 {
+			o.name = withDigest(o.name, o.route())
 		}
 	}
 }
@@ -63,31 +63,31 @@ func nameArguments(all []*argument) {
 	taken := map[string]bool{"idempotencykey": true, "_meta": true}
 	claim := func(a *argument, name string) {
 		if len(name) > maxName {
-			name = marked(name, name)
+			name = withDigest(name, name)
 		}
 		if a.name == "" && name != "" && !taken[strings.ToLower(name)] {
 			a.name, taken[strings.ToLower(name)] = name, true
 		}
 	}
-	// Each round is over before the next, so no made-up name displaces a real one.
+	// Original names are assigned first, so that a generated name never displaces one.
 	ranked := slices.SortedStableFunc(slices.Values(all), func(a, b *argument) int {
-		return cmp.Or(cmp.Compare(slices.Index(places, a.place), slices.Index(places, b.place)), cmp.Compare(a.wire, b.wire))
+		return cmp.Or(cmp.Compare(slices.Index(locations, a.location), slices.Index(locations, b.location)), cmp.Compare(a.apiName, b.apiName))
 	})
 	for _, a := range ranked {
-		if portable(a.wire) == a.wire {
-			claim(a, a.wire)
+		if portable(a.apiName) == a.apiName {
+			claim(a, a.apiName)
 		}
 	}
 	for _, a := range ranked {
-		claim(a, portable(a.wire))
+		claim(a, portable(a.apiName))
 	}
 	for _, a := range ranked {
-		if portable(a.wire) == "" { // it is in another script, and now only a description can say what it means
-			claim(a, marked(string(a.place), a.wire))
-			a.schema = &schema{a.schema.form, strings.TrimSuffix(a.wire+": "+a.schema.description, ": "), a.schema.nullable}
+		if portable(a.apiName) == "" { // the name is not in Latin letters, so keep it in the description
+			claim(a, withDigest(string(a.location), a.apiName))
+			a.schema = &schema{a.schema.shape, strings.TrimSuffix(a.apiName+": "+a.schema.description, ": "), a.schema.nullable}
 		}
-		qualified := string(a.place) + "_" + portable(a.wire)
+		qualified := string(a.location) + "_" + portable(a.apiName)
 		claim(a, qualified)
-		claim(a, marked(qualified, a.wire))
+		claim(a, withDigest(qualified, a.apiName))
 	}
 }

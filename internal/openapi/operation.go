@@ -11,12 +11,12 @@ import (
 type operation struct {
 	method, path string
 	id           string // its operationId, if any
-	name         string // its tool's
+	name         string // the tool's name
 	tags         []string
 	source       *node
-	// item is the path item that holds it, and the one to which that refers.
+	// item is its path item, followed by the target of that item's $ref.
 	item parts
-	// broken says why the specification gives no way to call it.
+	// broken is set if the specification of this operation cannot be read.
 	broken error
 }
 
@@ -36,10 +36,11 @@ func (s *Spec) listOperations() (all []*operation) {
 		item := slices.Compact(parts{path, target})
 		for _, member := range item.operations() {
 			o := &operation{method: strings.ToUpper(member.Key), path: path.Key, item: item}
-			if o.source, o.broken = s.resolve(member); o.broken == nil && o.source.Kind() != '{' {
+			o.source, o.broken = s.resolve(member)
+			if o.broken == nil && o.source.Kind() != '{' {
 				o.broken = errors.New("the operation is not an object")
 			}
-			o.broken = cmp.Or(o.broken, err) // what is missing may hold its parameters
+			o.broken = cmp.Or(o.broken, err) // the unresolved path item may declare its parameters
 			o.id = scalar(o.source.Get("operationId"))
 			for _, tag := range o.source.Get("tags").Items() {
 				o.tags = append(o.tags, scalar(tag))
@@ -50,7 +51,7 @@ func (s *Spec) listOperations() (all []*operation) {
 	return all
 }
 
-// operations lists those of a path item. Of two with one method, the first counts.
+// operations lists those of a path item. If a method appears twice, the first wins.
 func (p parts) operations() (all []*node) {
 	for _, item := range p {
 		for _, member := range item.Members() {
@@ -68,11 +69,11 @@ func (o *operation) description() string {
 	if !strings.HasPrefix(text, summary) {
 		text = summary + "\n\n" + text
 	}
-	text = cmp.Or(prose(text, maxDescription), "Calls "+o.route()+".")
+	text = cmp.Or(cleanDescription(text, maxDescription), "Calls "+o.route()+".")
 	if o.source.Get("deprecated").Bool(false) {
 		text = "Deprecated. " + text
 	}
-	return prose(text, maxDescription)
+	return cleanDescription(text, maxDescription)
 }
 
 // parameters are the operation's own, and those of its path that it does not replace.
@@ -84,7 +85,7 @@ func (s *Spec) parameters(o *operation) (all []*node, _ error) {
 		}
 		all = append(slices.DeleteFunc(all, func(earlier *node) bool {
 			name, other := scalar(p.Get("name")), scalar(earlier.Get("name"))
-			return placeOf(p) == placeOf(earlier) && (name == other || placeOf(p) == inHeader && strings.EqualFold(name, other))
+			return locationOf(p) == locationOf(earlier) && (name == other || locationOf(p) == inHeader && strings.EqualFold(name, other))
 		}), p)
 	}
 	return all, nil

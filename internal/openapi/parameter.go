@@ -10,42 +10,44 @@ import (
 	"mcpgate/catalog"
 )
 
-// A place is a part of a request, as a parameter's "in" names it.
-type place string
+// A location is a part of a request, as a parameter's "in" names it.
+type location string
 
 const (
-	inPath   place = "path"
-	inQuery  place = "query"
-	inHeader place = "header"
-	inBody   place = "body"
-	inForm   place = "formdata" // Swagger's
+	inPath   location = "path"
+	inQuery  location = "query"
+	inHeader location = "header"
+	inBody   location = "body"
+	inForm   location = "formdata" // Swagger only
 )
 
-// places are in the order in which arguments keep a name that several have.
-var places = []place{inPath, inBody, inQuery, inHeader}
+// locations is the order of precedence among arguments that have the same name.
+var locations = []location{inPath, inBody, inQuery, inHeader}
 
-func placeOf(parameter *node) place { return place(strings.ToLower(scalar(parameter.Get("in")))) }
+func locationOf(parameter *node) location {
+	return location(strings.ToLower(scalar(parameter.Get("in"))))
+}
 
 func (t *tool) readParameters(parameters []*node) (err error) {
 	_, query, _ := strings.Cut(t.template(), "?")
 	fixed, _ := url.ParseQuery(query)
 	for _, p := range parameters {
-		a := &argument{wire: scalar(p.Get("name")), place: placeOf(p), required: p.Get("required").Bool(false)}
+		a := &argument{apiName: scalar(p.Get("name")), location: locationOf(p), required: p.Get("required").Bool(false)}
 		switch {
-		case a.place == inPath || a.place == inBody || a.place == inForm:
-		case a.place == inQuery && fixed.Has(a.wire): // the route sends it
-		case a.place == inHeader && catalog.SameHeader(a.wire, "Idempotency-Key") && t.writes():
+		case a.location == inPath || a.location == inBody || a.location == inForm:
+		case a.location == inQuery && fixed.Has(a.apiName): // the route sends it
+		case a.location == inHeader && catalog.SameHeader(a.apiName, "Idempotency-Key") && t.writes():
 			t.needsKey = a.required
-		case a.place == inHeader && catalog.ReservedHeader(a.wire):
+		case a.location == inHeader && catalog.ReservedHeader(a.apiName):
 			t.notef("left out %s, which belongs to the gateway", a.label())
-		case t.spec.isCredential(a.place, a.wire) && a.place == inHeader:
+		case t.spec.isCredential(a.location, a.apiName) && a.location == inHeader:
 			t.notef("left out %s, which is a credential: set it in the endpoint's upstream.headers", a.label())
-		case t.spec.isCredential(a.place, a.wire):
+		case t.spec.isCredential(a.location, a.apiName):
 			t.notef("left out %s, which is a credential: the gateway sends those in headers", a.label())
-		case a.wire == "":
-			err = t.lacks(a.required, "a parameter", "which has no name")
-		case a.place != inQuery && a.place != inHeader:
-			err = t.lacks(a.required, a.label(), "which is not in the path, the query, a header or the body")
+		case a.apiName == "":
+			err = t.omit(a.required, "a parameter", "which has no name")
+		case a.location != inQuery && a.location != inHeader:
+			err = t.omit(a.required, a.label(), "which is not in the path, the query, a header or the body")
 		default:
 			err = t.addParameter(p, a)
 		}
@@ -57,27 +59,29 @@ func (t *tool) readParameters(parameters []*node) (err error) {
 }
 
 func (a *argument) label() string {
-	if a.place == inBody {
-		return fmt.Sprintf("the form field %q", a.wire)
+	if a.location == inBody {
+		return fmt.Sprintf("the form field %q", a.apiName)
 	}
-	return fmt.Sprintf("the %s parameter %q", cmp.Or(a.place, "unplaced"), a.wire)
+	return fmt.Sprintf("the %s parameter %q", cmp.Or(a.location, "unplaced"), a.apiName)
 }
 
 // addParameter completes an argument from its parameter, which is nil if undeclared.
 func (t *tool) addParameter(p *node, a *argument) (err error) {
 	if p.Get("content") != nil {
-		return t.lacks(a.required, a.label(), "whose value is a document of its own")
+		return t.omit(a.required, a.label(), "whose value is a document of its own")
 	}
 	// Swagger writes a parameter's schema in the parameter itself.
-	if a.schema, err = t.convert(a.wire, cmp.Or(p.Get("schema"), p)); err != nil {
+	a.schema, err = t.convert(a.apiName, cmp.Or(p.Get("schema"), p))
+	if err != nil {
 		return err
 	}
 	a.schema.description = cmp.Or(scalar(p.Get("description")), a.schema.description)
-	return t.addStyled(a, t.styleOf(p, a.place))
+	return t.addStyled(a, t.styleOf(p, a.location))
 }
 
-// styleOf names a parameter's style as a catalog does, where a catalog has it.
-func (t *tool) styleOf(p *node, in place) string {
+// styleOf returns the catalog's name for a parameter's style, or the specification's
+// name if catalogs do not support it.
+func (t *tool) styleOf(p *node, in location) string {
 	style := scalar(p.Get("style"))
 	if t.spec.swagger {
 		style = cmp.Or(scalar(p.Get("collectionFormat")), "csv")
@@ -97,28 +101,28 @@ var styleNames = map[string]string{
 func (t *tool) addStyled(a *argument, style string) error {
 	value := *a.schema // a null is never sent, and counts as absent
 	value.nullable, a.schema = false, &value
-	pairs := a.place == inQuery || a.place == inBody
+	pairs := a.location == inQuery || a.location == inBody
 	switch {
 	case value.binary:
-		return t.lacks(a.required, a.label(), "which is a file")
+		return t.omit(a.required, a.label(), "which is a file")
 	case style == "label" || style == "matrix":
-		return t.lacks(a.required, a.label(), "whose style is "+style)
+		return t.omit(a.required, a.label(), "whose style is "+style)
 	case value.untyped():
-		value.form = &form{types: []string{"string"}}
+		value.shape = &shape{types: []string{"string"}}
 	case value.scalar():
 	case pairs && style == "deepObject":
 		a.style = style
 	case pairs && style == "repeat" && len(value.properties) > 0:
 		return t.addMembers(a)
 	case !value.flat():
-		return t.lacks(a.required, a.label(), "which holds objects or nested arrays, and is not a deepObject")
+		return t.omit(a.required, a.label(), "which holds objects or nested arrays, and is not a deepObject")
 	case pairs && style == "repeat":
 	case slices.Contains([]string{"comma", "space", "pipe"}, style):
 		a.style = style
 	default:
-		return t.lacks(a.required, a.label(), "whose style is "+style)
+		return t.omit(a.required, a.label(), "whose style is "+style)
 	}
-	if slices.ContainsFunc(t.arguments, func(other *argument) bool { return other.place == a.place && other.wire == a.wire }) {
+	if slices.ContainsFunc(t.arguments, func(other *argument) bool { return other.location == a.location && other.apiName == a.apiName }) {
 		t.notef("left out a second declaration of %s", a.label())
 	} else {
 		t.arguments = append(t.arguments, a)
@@ -126,15 +130,15 @@ func (t *tool) addStyled(a *argument, style string) error {
 	return nil
 }
 
-// addMembers adds an exploded object, which on the wire is only its members.
+// addMembers adds an exploded object, whose members are sent as separate parameters.
 func (t *tool) addMembers(object *argument) error {
 	for _, p := range object.schema.properties {
-		a := &argument{wire: p.name, place: object.place, schema: p.schema, required: object.required && slices.Contains(object.schema.required, p.name)}
+		a := &argument{apiName: p.name, location: object.location, schema: p.schema, required: object.required && slices.Contains(object.schema.required, p.name)}
 		var err error
 		if p.schema.flat() {
 			err = t.addStyled(a, "repeat")
 		} else {
-			err = t.lacks(a.required, a.label(), "which is an object inside another")
+			err = t.omit(a.required, a.label(), "which is an object inside another")
 		}
 		if err != nil {
 			return err

@@ -16,14 +16,14 @@ var (
 	unsafeInURL = regexp.MustCompile(`[^\w.~!$&'()*+,;=:@/%?{}-]+`)
 )
 
-// template is the path without the #fragment by which some specifications tell
-// two operations of one route apart.
+// template is the path without the #fragment that some specifications add to
+// distinguish two operations on the same route.
 func (o *operation) template() string {
 	path, _, _ := strings.Cut(o.path, "#")
 	return "/" + strings.TrimPrefix(strings.TrimSpace(path), "/")
 }
 
-// readPath goes by the path itself, whose parameters are not always declared.
+// readPath takes the parameters from the path itself, since they are not always declared.
 func (t *tool) readPath(parameters []*node) error {
 	for _, match := range placeholder.FindAllStringSubmatch(t.template(), -1) {
 		written, name := match[0], match[1]
@@ -31,10 +31,10 @@ func (t *tool) readPath(parameters []*node) error {
 			continue
 		}
 		var declared *node
-		if i := slices.IndexFunc(parameters, func(p *node) bool { return placeOf(p) == inPath && scalar(p.Get("name")) == name }); i >= 0 {
+		if i := slices.IndexFunc(parameters, func(p *node) bool { return locationOf(p) == inPath && scalar(p.Get("name")) == name }); i >= 0 {
 			declared = parameters[i]
 		}
-		if err := t.addParameter(declared, &argument{wire: name, place: inPath, required: true}); err != nil {
+		if err := t.addParameter(declared, &argument{apiName: name, location: inPath, required: true}); err != nil {
 			return err
 		}
 		if spanning.MatchString(written) || slices.ContainsFunc([]string{"x-multi-segment", "allowReserved", "x-ms-skip-url-encoding"},
@@ -43,36 +43,37 @@ func (t *tool) readPath(parameters []*node) error {
 		}
 	}
 	for _, p := range parameters {
-		if name := scalar(p.Get("name")); placeOf(p) == inPath && t.pathArgument(name) == nil {
+		if name := scalar(p.Get("name")); locationOf(p) == inPath && t.pathArgument(name) == nil {
 			t.notef("left out the path parameter %q, which is not in the path", name)
 		}
 	}
 	return nil
 }
 
-func (t *tool) pathArgument(wire string) *argument {
-	if i := slices.IndexFunc(t.arguments, func(a *argument) bool { return a.place == inPath && a.wire == wire }); i >= 0 {
+func (t *tool) pathArgument(apiName string) *argument {
+	if i := slices.IndexFunc(t.arguments, func(a *argument) bool { return a.location == inPath && a.apiName == apiName }); i >= 0 {
 		return t.arguments[i]
 	}
 	return nil
 }
 
-// span lets an argument keep its slashes, unless it could then spell another
-// route, and so get around that tool's rules or its absence.
+// span lets an argument keep its slashes, unless it could then match another
+// route. A caller could use that to bypass another tool's rules, or to reach an
+// operation that was not imported.
 func (t *tool) span(a *argument) {
 	var pattern strings.Builder
 	literals := placeholder.Split(t.template(), -1)
 	for i, match := range placeholder.FindAllStringSubmatch(t.template(), -1) {
 		value := "[^/]+"
-		if match[1] == a.wire {
+		if match[1] == a.apiName {
 			value = ".+/.+"
 		}
 		pattern.WriteString(regexp.QuoteMeta(literals[i]) + value)
 	}
-	spells := regexp.MustCompile("^" + pattern.String() + regexp.QuoteMeta(literals[len(literals)-1]) + "$")
+	reachable := regexp.MustCompile("^" + pattern.String() + regexp.QuoteMeta(literals[len(literals)-1]) + "$")
 	for _, other := range t.spec.operations {
-		if other.method == t.method && other != t.operation && spells.MatchString(other.template()) {
-			t.notef("slashes in %q are sent as %%2F, since plain ones could reach %s", a.wire, other.path)
+		if other.method == t.method && other != t.operation && reachable.MatchString(other.template()) {
+			t.notef("slashes in %q are sent as %%2F, since plain ones could reach %s", a.apiName, other.path)
 			return
 		}
 	}

@@ -7,38 +7,39 @@ import (
 )
 
 // A renderer writes a tool's schema in the keywords that every host reads.
-// Forms are written where they are used. One with schemas inside that is used
-// twice goes in $defs, which ends cycles and keeps the size in proportion.
+// Shapes are inlined, except that a compound shape that is used twice goes in
+// $defs. That handles cycles, and avoids exponential growth.
 type renderer struct {
-	uses    map[*form]int
-	names   map[*form]string
-	defined []*form
+	uses    map[*shape]int
+	names   map[*shape]string
+	defined []*shape
 }
 
-func renderInput(input *form) *yamlNode {
-	r := renderer{uses: map[*form]int{}, names: map[*form]string{}}
+func renderInput(input *shape) *yamlNode {
+	r := renderer{uses: map[*shape]int{}, names: map[*shape]string{}}
 	r.count(input)
-	m := r.form(input)
+	m := r.shape(input)
 	var defs mapping
 	for i := 0; i < len(r.defined); i++ { // writing one may define more
-		defs = defs.with(r.names[r.defined[i]], r.form(r.defined[i]).compact())
+		defs = defs.with(r.names[r.defined[i]], r.shape(r.defined[i]).compact())
 	}
 	return m.with("$defs", defs.block()).compact()
 }
 
-func (r *renderer) count(f *form) {
-	if r.uses[f]++; r.uses[f] == 1 {
+func (r *renderer) count(f *shape) {
+	r.uses[f]++
+	if r.uses[f] == 1 {
 		for _, s := range f.inner() {
-			r.count(s.form)
+			r.count(s.shape)
 		}
 	}
 }
 
-func (r *renderer) define(f *form) string {
+func (r *renderer) define(f *shape) string {
 	if r.names[f] == "" {
 		base := cmp.Or(portable(f.name), "value")
 		name := base
-		for i := 2; slices.ContainsFunc(r.defined, func(other *form) bool { return r.names[other] == name }); i++ {
+		for i := 2; slices.ContainsFunc(r.defined, func(other *shape) bool { return r.names[other] == name }); i++ {
 			name = base + strconv.Itoa(i)
 		}
 		r.names[f], r.defined = name, append(r.defined, f)
@@ -48,10 +49,10 @@ func (r *renderer) define(f *form) string {
 
 func (r *renderer) schema(s *schema) *yamlNode {
 	var m mapping
-	if r.uses[s.form] > 1 && (len(s.inner()) > 0 || len(s.enum) > 20) {
-		m = m.with("$ref", text("#/$defs/"+r.define(s.form)))
+	if r.uses[s.shape] > 1 && (len(s.inner()) > 0 || len(s.enum) > 20) {
+		m = m.with("$ref", text("#/$defs/"+r.define(s.shape)))
 	} else {
-		m = r.form(s.form)
+		m = r.shape(s.shape)
 	}
 	if s.nullable && !s.untyped() && !s.is("null") {
 		branches := []*yamlNode{m.compact()}
@@ -60,8 +61,8 @@ func (r *renderer) schema(s *schema) *yamlNode {
 		}
 		m = mapping{}.with("anyOf", anyOf(append(branches, ofType("null"))))
 	}
-	if description := prose(s.description, maxArgumentDescription); description != "" {
-		// After the type and before the rest, where a reader looks for it.
+	if description := cleanDescription(s.description, maxArgumentDescription); description != "" {
+		// The description goes right after the type, where a reader looks for it.
 		at := 0
 		if m[0].text == "type" {
 			at = 2
@@ -71,9 +72,9 @@ func (r *renderer) schema(s *schema) *yamlNode {
 	return m.compact()
 }
 
-func (r *renderer) form(f *form) (m mapping) {
+func (r *renderer) shape(f *shape) (m mapping) {
 	var choices []*yamlNode
-	// A list of types, and a schema with no keyword, are more than some hosts can read.
+	// Some hosts cannot read a list of types, or a schema with no keyword.
 	types := f.types
 	if f.untyped() {
 		types = []string{"string", "number", "boolean", "object", "array", "null"}

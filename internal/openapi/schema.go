@@ -2,18 +2,18 @@ package openapi
 
 import "slices"
 
-// A schema is one use of a form. Forms are shared, and may hold themselves.
+// A schema is one use of a shape. Shapes are shared, and may be recursive.
 type schema struct {
-	*form
+	*shape
 	description string
 	nullable    bool
 }
 
-// A form is what a value must be, with every $ref followed and every allOf merged.
-type form struct {
+// A shape is the constraints on a value, with every $ref followed and every allOf merged.
+type shape struct {
 	// name is that of the component that it came from, if any.
 	name string
-	// types holds null only if nothing else fits.
+	// types includes null only if that is the only type.
 	types  []string
 	binary bool
 	enum   []*node
@@ -22,12 +22,12 @@ type form struct {
 
 	properties []property
 	required   []string
-	// others is the schema of unnamed members. Open and closed are what
-	// additionalProperties says of them, and are both false if it is absent.
+	// others is the schema of undeclared members. open and closed say whether
+	// additionalProperties allows them, and are both false if it is absent.
 	others       *schema
 	open, closed bool
 	items        *schema
-	// A value must fit some schema of each choice.
+	// choices holds the anyOf and oneOf lists. A value must fit one schema of each.
 	choices [][]*schema
 }
 
@@ -42,7 +42,7 @@ type property struct {
 }
 
 // inner lists the schemas directly inside f.
-func (f *form) inner() []*schema {
+func (f *shape) inner() []*schema {
 	all := slices.Concat(f.choices...)
 	for _, p := range f.properties {
 		all = append(all, p.schema)
@@ -51,32 +51,32 @@ func (f *form) inner() []*schema {
 }
 
 // untyped reports whether any value at all fits.
-func (f *form) untyped() bool {
+func (f *shape) untyped() bool {
 	return len(f.types)+len(f.enum)+len(f.keywords)+len(f.required)+len(f.choices) == 0
 }
 
 // record reports whether f is an object that its named members describe in
 // full, so that they can be a tool's arguments.
-func (f *form) record() bool {
+func (f *shape) record() bool {
 	return slices.Equal(f.types, []string{"object"}) && (len(f.properties) > 0 || f.closed) && !f.open && len(f.choices) == 0 &&
 		!slices.ContainsFunc(f.required, func(name string) bool {
 			return !slices.ContainsFunc(f.properties, func(p property) bool { return p.name == name })
 		})
 }
 
-func (f *form) scalar() bool {
-	return f.all(func(g *form) bool { return !g.is("object") && !g.is("array") }, map[*form]bool{})
+func (f *shape) scalar() bool {
+	return f.all(func(g *shape) bool { return !g.is("object") && !g.is("array") }, map[*shape]bool{})
 }
 
 // flat reports whether a value is a scalar or an array of them.
-func (f *form) flat() bool {
-	return f.all(func(g *form) bool { return !g.is("object") && (g.items == nil || g.items.scalar()) }, map[*form]bool{})
+func (f *shape) flat() bool {
+	return f.all(func(g *shape) bool { return !g.is("object") && (g.items == nil || g.items.scalar()) }, map[*shape]bool{})
 }
 
-func (f *form) is(jsonType string) bool { return slices.Contains(f.types, jsonType) }
+func (f *shape) is(jsonType string) bool { return slices.Contains(f.types, jsonType) }
 
 // all reports whether f and all of its choices pass a test.
-func (f *form) all(test func(*form) bool, seen map[*form]bool) bool {
+func (f *shape) all(test func(*shape) bool, seen map[*shape]bool) bool {
 	if seen[f] {
 		return true
 	}

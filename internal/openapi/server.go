@@ -9,7 +9,7 @@ import (
 )
 
 // BaseURL completes an upstream with the specification's base path. An upstream
-// with a path of its own stands, unless that is only the start of the base path.
+// with its own path is kept, unless that path is a prefix of the base path.
 func (s *Spec) BaseURL(upstream url.URL) *url.URL {
 	path, base := trimSlashes(upstream.Path), s.server(upstream).Path
 	if strings.HasPrefix(base+"/", path+"/") {
@@ -19,8 +19,8 @@ func (s *Spec) BaseURL(upstream url.URL) *url.URL {
 	return &upstream
 }
 
-// server is the one of the specification's that an upstream stands for: that
-// with its host and path, or with its host, or else the first.
+// server picks the specification's server for an upstream: the one with the same
+// host and path, or else the same host, or else the first.
 func (s *Spec) server(upstream url.URL) url.URL {
 	if s.swagger {
 		return url.URL{Path: trimSlashes(scalar(s.root.Get("basePath")))}
@@ -69,8 +69,8 @@ func (t *tool) checkServer() error {
 
 var whoami = regexp.MustCompile(`(?i)^(/api)?(/v\d+)?(/auth|/users?)?/(user|me|whoami|myself|userinfo)/?$`)
 
-// guessIdentifyPath finds a route that is named as if it says who is calling, and
-// that needs a credential. It returns "" if there is none.
+// guessIdentifyPath finds a route such as /me that needs a
+// credential. It returns "" if there is none.
 func (s *Spec) guessIdentifyPath() string {
 	for _, o := range s.operations {
 		security := o.source.Get("security")
@@ -86,9 +86,9 @@ func (s *Spec) guessIdentifyPath() string {
 }
 
 // isCredential reports whether a security scheme names a parameter as its key.
-func (s *Spec) isCredential(in place, name string) bool {
+func (s *Spec) isCredential(in location, name string) bool {
 	schemes := slices.Concat(s.root.Get("securityDefinitions").Members(), s.root.Get("components").Get("securitySchemes").Members())
 	return slices.ContainsFunc(schemes, func(scheme *node) bool {
-		return placeOf(scheme) == in && strings.EqualFold(scalar(scheme.Get("name")), name)
+		return locationOf(scheme) == in && strings.EqualFold(scalar(scheme.Get("name")), name)
 	})
 }

@@ -11,7 +11,6 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
-	"strconv"
 	"strings"
 
 	"mcpgate/internal/printable"
@@ -26,7 +25,7 @@ type Spec struct {
 	// swagger is set for version 2.0.
 	swagger    bool
 	operations []*operation
-	// repeated are the keys that an object has twice. The first counts.
+	// repeated lists duplicate keys. The first occurrence is the one that is used.
 	repeated yamlfile.Mistakes
 }
 
@@ -40,7 +39,8 @@ func Parse(name string, data []byte) (*Spec, error) {
 	if !s.swagger && !strings.HasPrefix(scalar(f.Root.Get("openapi")), "3") {
 		return nil, fmt.Errorf("%s has no field openapi: 3.x or swagger: 2.0: give the specification itself, not a page about it", name)
 	}
-	if s.operations = s.listOperations(); len(s.operations) == 0 {
+	s.operations = s.listOperations()
+	if len(s.operations) == 0 {
 		return nil, fmt.Errorf("%s has no operation under paths: give the file that lists the API's routes", name)
 	}
 	nameTools(s.operations)
@@ -64,7 +64,8 @@ func (s *Spec) resolve(n *node) (_ *node, err error) {
 		if n.Get("$ref").Kind() != '"' {
 			return n, nil
 		}
-		if n, err = s.lookup(n.Get("$ref").Text()); err != nil {
+		n, err = s.lookup(n.Get("$ref").Text())
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -81,13 +82,13 @@ func (s *Spec) lookup(ref string) (*node, error) {
 	if decoded, err := url.PathUnescape(pointer); err == nil {
 		pointer = decoded
 	}
-	n := s.root
-	for step := range strings.SplitSeq(strings.TrimPrefix(pointer, "/"), "/") {
-		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(n.Items()) {
-			n = n.Items()[i]
-		} else if n = n.Get(unescapeStep.Replace(step)); n == nil {
-			return nil, fmt.Errorf("$ref %q points at nothing", ref)
-		}
+	steps := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
+	for i, step := range steps {
+		steps[i] = unescapeStep.Replace(step)
 	}
-	return n, nil
+	target := s.root.Find(steps)
+	if target == nil {
+		return nil, fmt.Errorf("$ref %q points at nothing", ref)
+	}
+	return target, nil
 }

@@ -8,11 +8,11 @@ import (
 	"slices"
 )
 
-// A tool is an operation on its way into the catalog.
+// A tool is an operation that is being converted to a catalog entry.
 type tool struct {
 	*operation
 	*converter
-	// server is the one of the specification's that the upstream stands for.
+	// server is the specification's server that corresponds to the upstream.
 	server    url.URL
 	arguments []*argument
 	// contentType is empty if the request has no body.
@@ -23,14 +23,14 @@ type tool struct {
 
 // An argument is a parameter, a member of the body, or the whole body.
 type argument struct {
-	// name is what a model writes, and wire what the API reads.
-	name, wire string
-	place      place
-	schema     *schema
-	required   bool
-	style      string // as a catalog names it, or empty for the default
-	spans      bool   // it keeps its slashes in a path
-	whole      bool   // it is the body
+	// name is the argument's name in the tool, and apiName is its name in the request.
+	name, apiName string
+	location      location
+	schema        *schema
+	required      bool
+	style         string // as a catalog names it, or empty for the default
+	spans         bool   // it keeps its slashes in a path
+	whole         bool   // it is the body
 }
 
 func (t *tool) read() error {
@@ -56,9 +56,9 @@ func (t *tool) read() error {
 	return nil
 }
 
-// lacks deals with a part of the request that a tool cannot send: without an
-// optional one, the tool is still of use.
-func (t *tool) lacks(required bool, part, reason string) error {
+// omit handles a part of the request that a tool cannot send. A required part is
+// an error, and an optional one is left out with a note.
+func (t *tool) omit(required bool, part, reason string) error {
 	if required {
 		return fmt.Errorf("it needs %s, %s", part, reason)
 	}
@@ -68,11 +68,11 @@ func (t *tool) lacks(required bool, part, reason string) error {
 
 func (t *tool) writes() bool { return t.method != http.MethodGet && t.method != http.MethodHead }
 
-// secretive matches the writes whose results are likely to hold a new credential.
-var secretive = regexp.MustCompile(`(?i)token|secret|password|credential|key|oauth|login|session`)
+// returnsSecret matches the writes whose results are likely to hold a new credential.
+var returnsSecret = regexp.MustCompile(`(?i)token|secret|password|credential|key|oauth|login|session`)
 
 func (t *tool) render() *yamlNode {
-	input := &form{types: []string{"object"}, closed: true}
+	input := &shape{types: []string{"object"}, closed: true}
 	var query []string
 	var headers, rename, styles mapping
 	var whole string
@@ -85,14 +85,14 @@ func (t *tool) render() *yamlNode {
 			styles = styles.with(a.name, text(a.style))
 		}
 		switch {
-		case a.place == inHeader:
-			headers = headers.with(a.name, text(a.wire))
+		case a.location == inHeader:
+			headers = headers.with(a.name, text(a.apiName))
 		case a.whole:
 			whole = a.name
-		case a.place != inPath && a.name != a.wire:
-			rename = rename.with(a.name, text(a.wire))
+		case a.location != inPath && a.name != a.apiName:
+			rename = rename.with(a.name, text(a.apiName))
 		}
-		if a.place == inQuery {
+		if a.location == inQuery {
 			query = append(query, a.name)
 		}
 	}
@@ -118,7 +118,7 @@ func (t *tool) render() *yamlNode {
 	if t.writes() && t.needsKey {
 		m = m.with("idempotency", text("required"))
 	}
-	if t.writes() && t.method != http.MethodDelete && secretive.MatchString(t.id+" "+t.path) {
+	if t.writes() && t.method != http.MethodDelete && returnsSecret.MatchString(t.id+" "+t.path) {
 		m = m.with("secretResult", boolean(true))
 	}
 	return m.with("input", renderInput(input)).block()

@@ -2,38 +2,38 @@ package review
 
 import "slices"
 
-// The states of an alias, beside [InvalidInput].
+// The states of an alias, besides [InvalidInput].
 const (
 	AliasUnchanged = "UNCHANGED"
 	OriginChanged  = "ORIGIN_CHANGED"
 	AliasAdded     = "ADDED"
 	AliasRemoved   = "REMOVED"
 	AliasAbsent    = "ABSENT"
-	// Ambiguous is the state of every name once a list has one name twice.
+	// Ambiguous is the state of every name if either list has a duplicate name.
 	Ambiguous = "AMBIGUOUS"
 )
 
-// An Alias is a name that an agent calls, and the tool that it leads to.
+// An Alias is a name that an agent calls, and the tool that it resolves to.
 type Alias struct {
 	Server   string `json:"server"`
 	Original string `json:"original_name"`
 	Exposed  string `json:"exposed_name"`
 }
 
-// Aliases is a list that is ready for any number of comparisons.
+// Aliases is an indexed list, which can be used in many comparisons.
 type Aliases struct {
 	rows  []Alias
 	blank bool
-	roster
+	nameIndex
 }
 
 // NewAliases indexes rows.
 func NewAliases(rows []Alias) Aliases {
 	blank := slices.ContainsFunc(rows, func(a Alias) bool { return a.Server == "" || a.Original == "" || a.Exposed == "" })
-	return Aliases{rows, blank, newRoster(rows, func(a Alias) string { return a.Exposed })}
+	return Aliases{rows, blank, newNameIndex(rows, func(a Alias) string { return a.Exposed })}
 }
 
-// An AliasDecision answers [CompareAlias]. An index is -1 if there is none.
+// An AliasDecision is the result of [CompareAlias]. An index is -1 if there is none.
 type AliasDecision struct {
 	State       string `json:"state"`
 	Reason      string `json:"reason"`
@@ -46,7 +46,7 @@ type AliasDecision struct {
 	Authorized     bool   `json:"execution_authorized"`
 }
 
-// CompareAlias decides whether a name now leads somewhere else.
+// CompareAlias decides whether a name resolves to a different tool.
 func CompareAlias(name string, before, after Aliases) AliasDecision {
 	d := AliasDecision{BeforeIndex: none, AfterIndex: none, ConflictFirst: none, ConflictSecond: none}
 	if name == "" || before.blank || after.blank {
@@ -61,7 +61,8 @@ func CompareAlias(name string, before, after Aliases) AliasDecision {
 		}
 		return d
 	}
-	switch d.BeforeIndex, d.AfterIndex = before.find(name), after.find(name); {
+	d.BeforeIndex, d.AfterIndex = before.find(name), after.find(name)
+	switch {
 	case d.BeforeIndex == none && d.AfterIndex == none:
 		d.State, d.Reason = AliasAbsent, "ALIAS_NOT_IN_SUPPLIED_CATALOGS"
 	case d.BeforeIndex == none:

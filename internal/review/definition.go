@@ -2,7 +2,7 @@ package review
 
 import "reflect"
 
-// The states of a definition, beside [InvalidInput] and [Ambiguous].
+// The states of a definition, besides [InvalidInput] and [Ambiguous].
 const (
 	DefinitionSame     = "OBSERVED_DEFINITION_SAME"
 	DefinitionChanged  = "OBSERVED_DEFINITION_CHANGED"
@@ -20,7 +20,7 @@ const (
 	notAssessed       = "NOT_ASSESSED"
 )
 
-// A DefinitionDecision answers [CompareDefinition]. An index is -1 if there is none.
+// A DefinitionDecision is the result of [CompareDefinition]. An index is -1 if there is none.
 type DefinitionDecision struct {
 	State  string `json:"state"`
 	Reason string `json:"reason"`
@@ -39,7 +39,7 @@ type DefinitionDecision struct {
 	Definition  string `json:"definition_relation"`
 	Annotations string `json:"annotation_relation"`
 
-	// A saved list cannot show these.
+	// These always say "unknown", since a saved list is no evidence for them.
 	Origin        string `json:"origin_relation"`
 	Authorization string `json:"authorization_relation"`
 	Equivalent    bool   `json:"behavior_equivalence_proven"`
@@ -56,10 +56,10 @@ func CompareDefinition(name string, before, after Listing) DefinitionDecision {
 	switch {
 	case name == "":
 		d.State, d.Reason = InvalidInput, "INVALID_SELECTION_TEXT"
-	case before.fault != nil:
-		d.State, d.Reason, d.Detail = InvalidInput, "INVALID_SNAPSHOT_FACTS", "before."+before.fault.Error()
-	case after.fault != nil:
-		d.State, d.Reason, d.Detail = InvalidInput, "INVALID_SNAPSHOT_FACTS", "after."+after.fault.Error()
+	case before.err != nil:
+		d.State, d.Reason, d.Detail = InvalidInput, "INVALID_SNAPSHOT_FACTS", "before."+before.err.Error()
+	case after.err != nil:
+		d.State, d.Reason, d.Detail = InvalidInput, "INVALID_SNAPSHOT_FACTS", "after."+after.err.Error()
 	case before.ambiguous() || after.ambiguous():
 		d.State, d.Reason = Ambiguous, "DUPLICATE_OBSERVED_NAME"
 	default:

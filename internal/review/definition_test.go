@@ -38,39 +38,39 @@ func page(cursor, tools, next string) Page {
 
 func TestCompareDefinition(t *testing.T) {
 	const tool = `{"name":"a","max":9007199254740993,"annotations":{"x":true,"y":1}}`
-	whole := func(tools string) []Page { return []Page{page("null", tools, "null")} }
+	complete := func(tools string) []Page { return []Page{page("null", tools, "null")} }
 	for _, c := range []struct {
 		after         []Page
 		state, reason string
 	}{
-		{whole(`{"annotations":{"y":1.0,"x":true},"max":9007199254740993,"name":"\u0061"}`), DefinitionSame, "OBSERVED_PAGE_CHAIN_COMPLETE"},
-		{whole(`{"name":"a","max":9007199254740992,"annotations":{"x":true,"y":1}}`), DefinitionChanged, "OBSERVED_PAGE_CHAIN_COMPLETE"},
-		{whole(`{"name":"a","max":"9007199254740993","annotations":{"x":true,"y":1}}`), DefinitionChanged, "OBSERVED_PAGE_CHAIN_COMPLETE"},
-		{whole(`{"name":"a","max":9007199254740993}`), AnnotationsChanged, "OBSERVED_PAGE_CHAIN_COMPLETE"},
-		{whole(""), NameRemoved, "OBSERVED_PAGE_CHAIN_COMPLETE"},
-		{whole(tool + `,{"name":"b"},{"name":"b"}`), Ambiguous, "OBSERVED_PAGE_CHAIN_COMPLETE"},
+		{complete(`{"annotations":{"y":1.0,"x":true},"max":9007199254740993,"name":"\u0061"}`), DefinitionSame, "OBSERVED_PAGE_CHAIN_COMPLETE"},
+		{complete(`{"name":"a","max":9007199254740992,"annotations":{"x":true,"y":1}}`), DefinitionChanged, "OBSERVED_PAGE_CHAIN_COMPLETE"},
+		{complete(`{"name":"a","max":"9007199254740993","annotations":{"x":true,"y":1}}`), DefinitionChanged, "OBSERVED_PAGE_CHAIN_COMPLETE"},
+		{complete(`{"name":"a","max":9007199254740993}`), AnnotationsChanged, "OBSERVED_PAGE_CHAIN_COMPLETE"},
+		{complete(""), NameRemoved, "OBSERVED_PAGE_CHAIN_COMPLETE"},
+		{complete(tool + `,{"name":"b"},{"name":"b"}`), Ambiguous, "OBSERVED_PAGE_CHAIN_COMPLETE"},
 		{[]Page{page("null", "", `""`), page(`""`, tool, "null")}, DefinitionSame, "OBSERVED_PAGE_CHAIN_COMPLETE"},
 		{[]Page{page("null", tool, `"2"`)}, DefinitionSame, "MISSING_TERMINAL_PAGE"},
 		{nil, Unassessed, "NO_SAVED_PAGES"},
 		{[]Page{page(`"2"`, "", "null")}, Unassessed, "MISSING_INITIAL_PAGE"},
 		{[]Page{page("null", "", `"2"`), page(`"3"`, "", "null")}, Unassessed, "CURSOR_LINK_MISMATCH"},
 		{[]Page{page("null", "", "null"), page("null", "", "null")}, Unassessed, "PAGE_AFTER_TERMINAL"},
-		{whole(`{"name":"a","name":"b"}`), InvalidInput, "INVALID_SAVED_PAGE"},
-		{whole(`{}`), InvalidInput, "INVALID_SAVED_PAGE"},
-		{[]Page{{whole("")[0].Request, `{"id":1,"error":{"code":1}}`}}, InvalidInput, "INVALID_SAVED_PAGE"},
-		{[]Page{{whole("")[0].Request, `{"id":"1","result":{"tools":[]}}`}}, InvalidInput, "INVALID_SAVED_PAGE"},
+		{complete(`{"name":"a","name":"b"}`), InvalidInput, "INVALID_SAVED_PAGE"},
+		{complete(`{}`), InvalidInput, "INVALID_SAVED_PAGE"},
+		{[]Page{{complete("")[0].Request, `{"id":1,"error":{"code":1}}`}}, InvalidInput, "INVALID_SAVED_PAGE"},
+		{[]Page{{complete("")[0].Request, `{"id":"1","result":{"tools":[]}}`}}, InvalidInput, "INVALID_SAVED_PAGE"},
 	} {
-		d := CompareDefinition("a", ReadPages(whole(tool)), ReadPages(c.after))
+		d := CompareDefinition("a", ReadPages(complete(tool)), ReadPages(c.after))
 		if d.State != c.state || d.AfterReason != c.reason || (d.AfterCoverage == Complete) != (c.reason == d.BeforeReason) {
 			t.Errorf("%v: got %+v, want %s and %s", c.after, d, c.state, c.reason)
 		}
 	}
-	for want, before := range map[string][]Page{NameAdded: whole(""), Unassessed: nil} {
-		if d := CompareDefinition("a", ReadPages(before), ReadPages(whole(tool))); d.State != want {
+	for want, before := range map[string][]Page{NameAdded: complete(""), Unassessed: nil} {
+		if d := CompareDefinition("a", ReadPages(before), ReadPages(complete(tool))); d.State != want {
 			t.Errorf("got %s, want %s", d.State, want)
 		}
 	}
-	if d := CompareDefinition("b", ReadPages(whole(tool)), ReadPages(whole(tool))); d.State != NameAbsent {
+	if d := CompareDefinition("b", ReadPages(complete(tool)), ReadPages(complete(tool))); d.State != NameAbsent {
 		t.Errorf("got %s, want %s", d.State, NameAbsent)
 	}
 }

@@ -1,8 +1,12 @@
 package review
 
-import "slices"
+import (
+	"regexp"
+	"slices"
+	"strings"
+)
 
-// The statuses of a grant's change, beside [InvalidInput].
+// The statuses of a grant's change, besides [InvalidInput].
 const (
 	Eligible = "ELIGIBLE"
 	Refused  = "REFUSED"
@@ -21,7 +25,7 @@ type GrantChange struct {
 	After  string `json:"after"`
 }
 
-// A GrantVerdict is what every decision about a grant holds.
+// A GrantVerdict is the part that all grant decisions have.
 type GrantVerdict struct {
 	Status       string `json:"status"`
 	Reason       string `json:"reason"`
@@ -60,7 +64,7 @@ func (c GrantChange) verdict(preserved bool, eligibleReason string) GrantVerdict
 	return GrantVerdict{Status: Eligible, Reason: eligibleReason, SubsetRule: after.subsetRule(before)}
 }
 
-// A GrantDecision answers [GrantChange.Assess].
+// A GrantDecision is the result of [GrantChange.Assess].
 type GrantDecision struct {
 	GrantVerdict
 	Observed    bool `json:"required_observed"`
@@ -73,14 +77,14 @@ func (c GrantChange) Assess(required Request) GrantDecision {
 	if field := c.badField(); field != "" {
 		return GrantDecision{GrantVerdict: invalidGrant(field, notCanonical)}
 	}
-	if part, reason := required.fault(); part != "" {
+	if part, reason := required.firstInvalid(); part != "" {
 		return GrantDecision{GrantVerdict: invalidGrant("required_"+part, reason)}
 	}
 	before, after := c.matches(required)
 	return GrantDecision{c.verdict(after, "SUBSET_AND_REQUIRED_REQUEST_PRESERVED"), true, before, after}
 }
 
-// A GrantListDecision answers [GrantChange.AssessAll]. An index is -1 if there is none.
+// A GrantListDecision is the result of [GrantChange.AssessAll]. An index is -1 if there is none.
 type GrantListDecision struct {
 	GrantVerdict
 	InvalidIndex int  `json:"invalid_index"`
@@ -110,7 +114,7 @@ func (c GrantChange) AssessAll(required []Request) GrantListDecision {
 	}
 	d.Checked = len(required)
 	for i, r := range required {
-		if part, reason := r.fault(); part != "" {
+		if part, reason := r.firstInvalid(); part != "" {
 			d.GrantVerdict, d.InvalidIndex = invalidGrant("required_requests", reason), i
 			return d
 		}
@@ -119,10 +123,107 @@ func (c GrantChange) AssessAll(required []Request) GrantListDecision {
 		before, after := c.matches(r)
 		return !before || !after
 	})
-	if d.AllPreserved = d.FirstLost == none; !d.AllPreserved {
+	d.AllPreserved = d.FirstLost == none
+	if !d.AllPreserved {
 		d.LostBeforeMatch, d.LostAfterMatch = c.matches(required[d.FirstLost])
 	}
 	d.GrantVerdict = c.verdict(d.AllPreserved, "SUBSET_AND_ALL_REQUIRED_REQUESTS_PRESERVED")
 	d.Subset = d.Witness == ""
 	return d
+}
+
+const (
+	maxGrantText = 128
+
+	typeSyntax = `[A-Za-z][A-Za-z0-9+.-]*`
+	nameSyntax = `[\w-]+(?:\.[\w-]+)*`
+)
+
+var (
+	typeText    = regexp.MustCompile(`^` + typeSyntax + `$`)
+	nameText    = regexp.MustCompile(`^` + nameSyntax + `$`)
+	patternText = regexp.MustCompile(`^(?:|\*|` + typeSyntax + `://(?:\*|\*\.` + nameSyntax + `|` + nameSyntax + `(?:\.\*)?))$`)
+)
+
+func wellFormed(syntax *regexp.Regexp, text string) bool {
+	return len(text) <= maxGrantText && syntax.MatchString(text)
+}
+
+// A Request asks for one service, such as mcp://weather.
+type Request struct {
+	Type string `json:"type"`
+	Name string `json:"name"`
+}
+
+// firstInvalid names the first invalid part of a request, and the reason.
+func (r Request) firstInvalid() (part, reason string) {
+	switch {
+	case r.Type == "":
+		return "type", emptyRequest
+	case !wellFormed(typeText, r.Type):
+		return "type", notCanonical
+	case r.Name == "":
+		return "name", emptyRequest
+	case !wellFormed(nameText, r.Name):
+		return "name", notCanonical
+	}
+	return "", ""
+}
+
+// A pattern is a set of requests, in the syntax of patternText.
+type pattern string
+
+func (p pattern) parts() (kind, names string) {
+	kind, names, _ = strings.Cut(string(p), "://")
+	return kind, names
+}
+
+func (p pattern) admits(r Request) bool {
+	kind, names := p.parts()
+	prefix, suffix, wild := strings.Cut(names, "*")
+	if !wild {
+		return p == "*" || kind == r.Type && names == r.Name
+	}
+	return kind == r.Type && strings.HasPrefix(r.Name, prefix) && strings.HasSuffix(r.Name, suffix)
+}
+
+// witness is a request that p admits and old does not, or "" if there is none.
+//
+// Two candidates are enough. If old admits two different values for p's
+// wildcard, it ignores that part of the request, and so admits every value.
+func (p pattern) witness(old pattern) string {
+	if p == "" {
+		return ""
+	}
+	for _, filler := range []string{"x", "y"} {
+		kind, names := p.parts()
+		r := Request{kind, strings.Replace(names, "*", filler, 1)}
+		if p == "*" {
+			r = Request{filler, filler}
+		}
+		if !old.admits(r) {
+			return r.Type + "://" + r.Name
+		}
+	}
+	return ""
+}
+
+// subsetRule names the reason why p, which has no witness, lies within old.
+func (p pattern) subsetRule(old pattern) string {
+	switch _, names := old.parts(); {
+	case p == "":
+		return "CANDIDATE_EMPTY"
+	case p == old:
+		return "IDENTICAL_PATTERNS"
+	case old == "*":
+		return "OLD_GLOBAL"
+	case names == "*":
+		return "OLD_TYPED_ALL"
+	case !strings.Contains(string(p), "*"):
+		return "EXACT_CANDIDATE_ACCEPTED_BY_OLD"
+	case strings.HasSuffix(names, "*"):
+		return "PREFIX_HIERARCHY"
+	default:
+		return "SUFFIX_HIERARCHY"
+	}
 }

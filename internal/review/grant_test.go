@@ -22,7 +22,7 @@ func names(n int) []string {
 	return all
 }
 
-// An enumerated pattern knows its requests from their labels, not from its text.
+// An enumerated pattern matches on a name's labels, independently of the code under test.
 type enumerated struct {
 	text, form string
 	admits     func(kind string, labels []string) bool
@@ -73,8 +73,11 @@ func TestGrantsAgainstEnumeration(t *testing.T) {
 				if kind, name, _ := strings.Cut(got.Witness, "://"); !now[Request{kind, name}] || old[Request{kind, name}] {
 					t.Errorf("%q to %q: %q is no witness", before.text, after.text, got.Witness)
 				}
-			} else if want.SubsetRule = expectedRule(before, after); now[needed] {
-				want.Status, want.Reason = Eligible, "SUBSET_AND_REQUIRED_REQUEST_PRESERVED"
+			} else {
+				want.SubsetRule = expectedRule(before, after)
+				if now[needed] {
+					want.Status, want.Reason = Eligible, "SUBSET_AND_REQUIRED_REQUEST_PRESERVED"
+				}
 			}
 			if got != want {
 				t.Errorf("%q to %q for %v:\ngot  %+v\nwant %+v", before.text, after.text, needed, got, want)

@@ -40,20 +40,20 @@ func ReadDefinition(raw jsontext.Value) (Definition, error) {
 	return d, nil
 }
 
-// A Listing is what is known of a server's tools.
+// A Listing is all or part of a server's tool list.
 type Listing struct {
 	Tools    []Definition
 	Coverage string
 
 	reason string
 	page   int // where the chain of pages breaks
-	fault  error
-	roster
+	err    error
+	nameIndex
 }
 
 // NewListing indexes tools whose coverage the caller knows.
 func NewListing(tools []Definition, coverage string) Listing {
-	return Listing{Tools: tools, Coverage: coverage, page: none, roster: newRoster(tools, func(d Definition) string { return d.Name })}
+	return Listing{Tools: tools, Coverage: coverage, page: none, nameIndex: newNameIndex(tools, func(d Definition) string { return d.Name })}
 }
 
 // Repeated is the first name that is listed twice, or "".
@@ -79,7 +79,7 @@ func ReadPages(pages []Page) Listing {
 	for i, page := range pages {
 		e, err := page.read()
 		if err != nil {
-			return Listing{Coverage: Invalid, reason: "INVALID_SAVED_PAGE", page: i, fault: fmt.Errorf("pages[%d]: %w", i, err)}
+			return Listing{Coverage: Invalid, reason: "INVALID_SAVED_PAGE", page: i, err: fmt.Errorf("pages[%d]: %w", i, err)}
 		}
 		switch {
 		case gap != "":
@@ -98,13 +98,14 @@ func ReadPages(pages []Page) Listing {
 		gap = "NO_SAVED_PAGES"
 	}
 	l := NewListing(tools, Incomplete)
-	if l.reason, l.page = gap, at; gap == "" {
+	l.reason, l.page = gap, at
+	if gap == "" {
 		l.Coverage, l.reason = Complete, "OBSERVED_PAGE_CHAIN_COMPLETE"
 	}
 	return l
 }
 
-// An exchange is a page, read. A cursor that is absent is nil, since "" is one.
+// An exchange is a parsed page. An absent cursor is nil, since "" is a valid cursor.
 type exchange struct {
 	cursor, next *string
 	tools        []Definition

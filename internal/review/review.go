@@ -13,10 +13,10 @@ import (
 	"mcpgate/internal/jsontree"
 )
 
-// InvalidInput is the decision about a value outside a comparison's domain.
+// InvalidInput is the result for malformed input.
 const InvalidInput = "INVALID_INPUT"
 
-// none is the index of something that is not there.
+// none is the index that means "not found".
 const none = -1
 
 // jsonText writes a value from [jsontree.DecodeCanonical]. Equal values get equal text.
@@ -29,15 +29,15 @@ func Keys[M ~map[string]V, V any](a, b M) []string {
 	return slices.Compact(keys)
 }
 
-// A roster finds names in a list.
-type roster struct {
+// A nameIndex finds names in a list, and notices a duplicate.
+type nameIndex struct {
 	index map[string]int
-	// first and second are the indexes of the first name to come twice.
+	// first and second are the indexes of the first name that appears twice.
 	first, second int
 }
 
-func newRoster[T any](rows []T, name func(T) string) roster {
-	r := roster{make(map[string]int, len(rows)), none, none}
+func newNameIndex[T any](rows []T, name func(T) string) nameIndex {
+	r := nameIndex{make(map[string]int, len(rows)), none, none}
 	for i, row := range rows {
 		if earlier, taken := r.index[name(row)]; !taken {
 			r.index[name(row)] = i
@@ -48,9 +48,9 @@ func newRoster[T any](rows []T, name func(T) string) roster {
 	return r
 }
 
-func (r roster) ambiguous() bool { return r.first != none }
+func (r nameIndex) ambiguous() bool { return r.first != none }
 
-func (r roster) find(name string) int {
+func (r nameIndex) find(name string) int {
 	if i, found := r.index[name]; found {
 		return i
 	}

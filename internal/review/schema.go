@@ -16,8 +16,8 @@ const (
 	Narrowed  Effect = "narrowed"
 	Widened   Effect = "widened"
 	Undecided Effect = "undecided"
-	// Declared is a new property of an object that took any. It narrows only
-	// for those who sent it before they were told of it.
+	// Declared is a new property of an object that accepted undeclared ones. It
+	// narrows only for callers that already sent that property.
 	Declared Effect = "declared"
 	// Withdrawn is a property that an open object no longer declares.
 	Withdrawn Effect = "withdrawn"
@@ -27,7 +27,7 @@ const (
 
 // A SchemaChange is one edit of a schema.
 type SchemaChange struct {
-	// Path leads to the value, as in .images[].url. It is empty for the whole.
+	// Path leads to the value, as in .images[].url. It is empty for the root.
 	Path   string
 	Effect Effect
 	Detail string
@@ -39,25 +39,25 @@ type SchemaChange struct {
 //
 // It never misses one. If a value is no longer accepted, some change is
 // Narrowed, Declared or Undecided; if one is newly accepted, Widened or
-// Undecided. Keywords are judged one by one, so it may report a constraint
+// Undecided. Keywords are compared one by one, so it may report a constraint
 // that another makes redundant.
 func CompareSchemas(before, after any) []SchemaChange {
 	if reflect.DeepEqual(before, after) {
 		return nil
 	}
-	c := comparison{old: readDocument(before), now: readDocument(after), visited: map[pair]bool{}, twins: newTwins()}
+	c := comparison{old: readDocument(before), now: readDocument(after), visited: map[pair]bool{}, equalities: newEqualities()}
 	c.run(before, after)
-	if c.twins.steps > maxSteps {
+	if c.equalities.steps > maxSteps {
 		return []SchemaChange{{Effect: Undecided, Detail: "the schema changed, and is too large to follow"}}
 	}
-	if keyword := max(c.old.intricate, c.now.intricate); keyword != "" {
-		c.report(place{}, Undecided, "the schema changed, and what that does through its %s is not followed", keyword)
+	if keyword := max(c.old.nonLocal, c.now.nonLocal); keyword != "" {
+		c.report(location{}, Undecided, "the schema changed, and what that does through its %s is not followed", keyword)
 	}
 	if len(c.changes) == 0 {
-		// No value depends on an unused definition, but a model reads it.
+		// An unused definition does not affect validation, but a model still reads it.
 		for _, text := range Keys(c.now.texts, nil) {
 			if !c.old.texts[text] {
-				c.edited(place{}, Reworded, "text that no argument uses", nil, text)
+				c.edited(location{}, Reworded, "text that no argument uses", nil, text)
 			}
 		}
 	}
@@ -71,29 +71,31 @@ type comparison struct {
 	old, now *document
 	changes  []SchemaChange
 	queue    []func()
-	// visited ends cycles. A probe has none, and uses the twins' assumptions.
-	visited map[pair]bool
-	twins   *twins
+	// visited stops cycles. It is nil in a trial by [comparison.same], which uses
+	// the assumed equalities instead.
+	visited    map[pair]bool
+	equalities *equalities
 }
 
-// A place is where in a value two subschemas apply.
-type place struct {
+// A location is the part of a value to which two subschemas apply.
+type location struct {
 	path string
-	// murky is set where narrowing a part need not narrow the whole, as under not.
-	murky bool
+	// indirect is set where narrowing a subschema need not narrow the whole
+	// schema, such as under "not". Changes there are reported as Undecided.
+	indirect bool
 }
 
-func (p place) at(step string) place { return place{p.path + step, p.murky} }
-func (p place) blurred() place       { return place{p.path, true} }
+func (p location) at(step string) location { return location{p.path + step, p.indirect} }
+func (p location) indirectly() location    { return location{p.path, true} }
 
-func (c *comparison) report(at place, effect Effect, format string, args ...any) {
-	if at.murky && effect != Reworded {
+func (c *comparison) report(at location, effect Effect, format string, args ...any) {
+	if at.indirect && effect != Reworded {
 		effect = Undecided
 	}
 	c.changes = append(c.changes, SchemaChange{Path: at.path, Effect: effect, Detail: fmt.Sprintf(format, args...)})
 }
 
-func (c *comparison) edited(at place, effect Effect, keyword string, before, after any) {
+func (c *comparison) edited(at location, effect Effect, keyword string, before, after any) {
 	c.report(at, effect, "%s changed", keyword)
 	last := &c.changes[len(c.changes)-1]
 	last.Before, last.After = before, after
@@ -102,20 +104,21 @@ func (c *comparison) edited(at place, effect Effect, keyword string, before, aft
 // run goes breadth first, so that a shared or recursive subschema is reported
 // at its shortest path.
 func (c *comparison) run(before, after any) {
-	c.compare(place{}, before, after)
+	c.compare(location{}, before, after)
 	for i := 0; i < len(c.queue); i++ {
 		c.queue[i]()
 	}
 }
 
 // compare queues two subschemas, either of which is nil if it is absent.
-func (c *comparison) compare(at place, before, after any) {
-	if c.twins.steps++; c.twins.steps <= maxSteps && c.enter(pairOf(at, before, after)) {
+func (c *comparison) compare(at location, before, after any) {
+	c.equalities.steps++
+	if c.equalities.steps <= maxSteps && c.enter(pairOf(at, before, after)) {
 		c.queue = append(c.queue, func() { c.compareKeywords(at, before, after) })
 	}
 }
 
-func (c *comparison) compareKeywords(at place, before, after any) {
+func (c *comparison) compareKeywords(at location, before, after any) {
 	old, oldFlat := c.old.flatten(before)
 	now, nowFlat := c.now.flatten(after)
 	if !oldFlat || !nowFlat {
@@ -124,55 +127,56 @@ func (c *comparison) compareKeywords(at place, before, after any) {
 	// A constraint may have moved into, or out of, a branch.
 	for _, keyword := range []string{"$ref", "allOf", "anyOf", "oneOf"} {
 		if (old[keyword] == nil) != (now[keyword] == nil) {
-			at = at.blurred()
+			at = at.indirectly()
 		}
 	}
-	s := &sides{c, at, old, now, map[string]bool{"$defs": true, "definitions": true}}
+	s := &keywordPair{c, at, old, now, map[string]bool{"$defs": true, "definitions": true}}
 	s.compareValues()
 	s.compareBranches()
 	s.compareRest()
 }
 
-// sides are the keywords of two subschemas, and those that have been judged.
-type sides struct {
+// A keywordPair holds the keywords of an old and a new subschema, and tracks
+// which of them have been handled.
+type keywordPair struct {
 	*comparison
-	place   place
-	was, is jsontree.Object
-	judged  map[string]bool
+	location location
+	was, is  jsontree.Object
+	handled  map[string]bool
 }
 
-// take marks a keyword as judged, and returns its values.
-func (s *sides) take(keyword string) (before, after any) {
-	s.judged[keyword] = true
+// take marks a keyword as handled, and returns its values.
+func (s *keywordPair) take(keyword string) (before, after any) {
+	s.handled[keyword] = true
 	return s.was[keyword], s.is[keyword]
 }
 
 // takeAs is take for a keyword of a known type. A keyword of another type is
 // left to compareRest, and both its values are zero.
-func takeAs[T any](s *sides, keyword string) (before, after T) {
+func takeAs[T any](s *keywordPair, keyword string) (before, after T) {
 	old, oldFits := s.was[keyword].(T)
 	now, nowFits := s.is[keyword].(T)
 	if !oldFits && s.was[keyword] != nil || !nowFits && s.is[keyword] != nil {
 		return before, after
 	}
-	s.judged[keyword] = true
+	s.handled[keyword] = true
 	return old, now
 }
 
 var annotations = []string{"title", "description", "default", "examples", "deprecated", "readOnly", "writeOnly", "$comment"}
 
-// compareRest fails closed: a keyword that no rule has judged is undecided.
-func (s *sides) compareRest() {
+// compareRest fails closed: a keyword that no rule has handled is Undecided.
+func (s *keywordPair) compareRest() {
 	for _, keyword := range Keys(s.was, s.is) {
 		before, was := s.was[keyword]
 		after, is := s.is[keyword]
 		switch {
-		case s.judged[keyword] || was == is && reflect.DeepEqual(before, after):
+		case s.handled[keyword] || was == is && reflect.DeepEqual(before, after):
 		case keyword == "$schema" && s.old.dialect == s.now.dialect:
 		case slices.Contains(annotations, keyword):
-			s.edited(s.place, Reworded, keyword, before, after)
+			s.edited(s.location, Reworded, keyword, before, after)
 		default:
-			s.edited(s.place, Undecided, keyword, before, after)
+			s.edited(s.location, Undecided, keyword, before, after)
 		}
 	}
 }

@@ -17,8 +17,9 @@ func rational(value any) *big.Rat {
 	return nil
 }
 
-// numeric takes keywords if they are numbers wherever they stand.
-func (s *sides) numeric(keywords ...string) bool {
+// numeric reports whether the keywords are numbers or absent on both sides, and
+// if so marks them as handled.
+func (s *keywordPair) numeric(keywords ...string) bool {
 	for _, keyword := range keywords {
 		for _, value := range []any{s.was[keyword], s.is[keyword]} {
 			if value != nil && rational(value) == nil {
@@ -38,14 +39,15 @@ const (
 	upper = -1
 )
 
-// A bound is a lower one. An upper one is held negated.
+// A bound is a lower limit. An upper limit is stored negated, so that a larger
+// bound is always the stricter.
 type bound struct {
 	limit *big.Rat // nil for none
 	open  int      // 1 if the limit itself is refused
 	text  string
 }
 
-func readBound(keywords jsontree.Object, keyword string, direction int, whole bool) bound {
+func readBound(keywords jsontree.Object, keyword string, direction int, integersOnly bool) bound {
 	limit := rational(keywords[keyword])
 	if limit == nil {
 		return bound{text: "none"}
@@ -54,7 +56,7 @@ func readBound(keywords jsontree.Object, keyword string, direction int, whole bo
 	if strings.HasPrefix(keyword, "exclusive") {
 		b.open = 1
 	}
-	if whole && (b.open == 1 || !limit.IsInt()) { // the first integer above it
+	if integersOnly && (b.open == 1 || !limit.IsInt()) { // round up to the first integer that passes
 		floor := new(big.Int).Div(limit.Num(), limit.Denom())
 		b.limit, b.open = limit.SetInt(floor.Add(floor, big.NewInt(1))), 0
 	}
@@ -81,19 +83,19 @@ func stricter(a, b bound) bound {
 	return a
 }
 
-func (s *sides) compareBounds(before, after bound) {
+func (s *keywordPair) compareBounds(before, after bound) {
 	switch order := after.compare(before); {
 	case order > 0:
-		s.report(s.place, Narrowed, "has a tighter limit: %s, and had %s", after.text, before.text)
+		s.report(s.location, Narrowed, "has a tighter limit: %s, and had %s", after.text, before.text)
 	case order < 0:
-		s.report(s.place, Widened, "has a looser limit: %s, and had %s", after.text, before.text)
+		s.report(s.location, Widened, "has a looser limit: %s, and had %s", after.text, before.text)
 	}
 }
 
-func (s *sides) compareNumbers(whole bool) {
+func (s *keywordPair) compareNumbers(integersOnly bool) {
 	end := func(closed, open string, direction int) {
 		read := func(keywords jsontree.Object) bound {
-			return stricter(readBound(keywords, closed, direction, whole), readBound(keywords, open, direction, whole))
+			return stricter(readBound(keywords, closed, direction, integersOnly), readBound(keywords, open, direction, integersOnly))
 		}
 		if s.numeric(closed, open) {
 			s.compareBounds(read(s.was), read(s.is))
@@ -108,21 +110,21 @@ func (s *sides) compareNumbers(whole bool) {
 	// divides reports whether the multiples of b are all multiples of a.
 	divides := func(a, b jsontree.Object) bool {
 		step, other := rational(a["multipleOf"]), rational(b["multipleOf"])
-		if other == nil && whole {
+		if other == nil && integersOnly {
 			other = big.NewRat(1, 1)
 		}
 		return step == nil || step.Sign() == 0 || other != nil && other.Quo(other, step).IsInt()
 	}
 	if !divides(s.is, s.was) {
-		s.edited(s.place, Narrowed, "multipleOf", s.was["multipleOf"], s.is["multipleOf"])
+		s.edited(s.location, Narrowed, "multipleOf", s.was["multipleOf"], s.is["multipleOf"])
 	}
 	if !divides(s.was, s.is) {
-		s.edited(s.place, Widened, "multipleOf", s.was["multipleOf"], s.is["multipleOf"])
+		s.edited(s.location, Widened, "multipleOf", s.was["multipleOf"], s.is["multipleOf"])
 	}
 }
 
-// compareSizes judges a pair such as minItems and maxItems.
-func (s *sides) compareSizes(of string) {
+// compareSizes compares a pair such as minItems and maxItems.
+func (s *keywordPair) compareSizes(of string) {
 	if least := "min" + of; s.numeric(least) {
 		zero := bound{limit: new(big.Rat), text: "none"}
 		s.compareBounds(stricter(zero, readBound(s.was, least, lower, true)), stricter(zero, readBound(s.is, least, lower, true)))
@@ -132,15 +134,15 @@ func (s *sides) compareSizes(of string) {
 	}
 }
 
-func (s *sides) compareStrings() {
+func (s *keywordPair) compareStrings() {
 	s.compareSizes("Length")
 	switch before, after := takeAs[string](s, "pattern"); {
 	case before == after:
 	case before == "":
-		s.report(s.place, Narrowed, "must now match %s", after)
+		s.report(s.location, Narrowed, "must now match %s", after)
 	case after == "":
-		s.report(s.place, Widened, "need no longer match %s", before)
+		s.report(s.location, Widened, "need no longer match %s", before)
 	default:
-		s.edited(s.place, Undecided, "pattern", before, after)
+		s.edited(s.location, Undecided, "pattern", before, after)
 	}
 }

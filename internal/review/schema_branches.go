@@ -7,61 +7,61 @@ import (
 	"mcpgate/internal/jsontree"
 )
 
-// compareBranches judges the keywords that apply other schemas to the same value.
-func (s *sides) compareBranches() {
+// compareBranches compares the keywords that apply other schemas to the same value.
+func (s *keywordPair) compareBranches() {
 	if before, after := s.old.resolve(s.was["$ref"]), s.now.resolve(s.is["$ref"]); before != nil && after != nil {
 		s.take("$ref")
-		s.compare(s.place, before, after)
+		s.compare(s.location, before, after)
 	}
-	s.compareList("allOf", s.place, Narrowed, Widened)
-	s.compareList("anyOf", s.place, Widened, Narrowed)
-	s.compareList("oneOf", s.place.blurred(), Undecided, Undecided)
+	s.compareList("allOf", s.location, Narrowed, Widened)
+	s.compareList("anyOf", s.location, Widened, Narrowed)
+	s.compareList("oneOf", s.location.indirectly(), Undecided, Undecided)
 	for _, keyword := range []string{"not", "if", "then", "else", "contains", "contentSchema", "additionalItems", "unevaluatedItems", "unevaluatedProperties"} {
 		if s.was[keyword] != nil && s.is[keyword] != nil {
 			before, after := s.take(keyword)
-			s.compare(s.place.at("("+keyword+")").blurred(), before, after)
+			s.compare(s.location.at("("+keyword+")").indirectly(), before, after)
 		}
 	}
 	s.compareByKey("dependentSchemas")
 }
 
-// compareList sets aside the branches that both sides have, in any order.
-func (s *sides) compareList(keyword string, at place, added, removed Effect) {
+// compareList compares the branches that differ, ignoring their order.
+func (s *keywordPair) compareList(keyword string, at location, added, removed Effect) {
 	if s.was[keyword] == nil || s.is[keyword] == nil {
 		return
 	}
 	before, after := takeAs[[]any](s, keyword)
-	var gone []any
-	fresh := slices.Clone(after)
+	var onlyBefore []any
+	onlyAfter := slices.Clone(after)
 	for _, branch := range before {
-		if i := slices.IndexFunc(fresh, func(other any) bool { return s.same(branch, other) }); i >= 0 {
-			fresh = slices.Delete(fresh, i, i+1)
+		if i := slices.IndexFunc(onlyAfter, func(other any) bool { return s.same(branch, other) }); i >= 0 {
+			onlyAfter = slices.Delete(onlyAfter, i, i+1)
 		} else {
-			gone = append(gone, branch)
+			onlyBefore = append(onlyBefore, branch)
 		}
 	}
 	switch {
-	case len(gone) == len(fresh):
-		if len(gone) > 1 {
-			at = at.blurred() // which became which is a guess
+	case len(onlyBefore) == len(onlyAfter):
+		if len(onlyBefore) > 1 {
+			at = at.indirectly() // pairing them by position is a guess
 		}
-		for i := range gone {
-			s.compare(at, gone[i], fresh[i])
+		for i := range onlyBefore {
+			s.compare(at, onlyBefore[i], onlyAfter[i])
 		}
-	case len(gone) == 0:
-		s.edited(at, added, keyword, nil, fresh)
-	case len(fresh) == 0:
-		s.edited(at, removed, keyword, gone, nil)
+	case len(onlyBefore) == 0:
+		s.edited(at, added, keyword, nil, onlyAfter)
+	case len(onlyAfter) == 0:
+		s.edited(at, removed, keyword, onlyBefore, nil)
 	default:
-		s.edited(at, Undecided, keyword, gone, fresh)
+		s.edited(at, Undecided, keyword, onlyBefore, onlyAfter)
 	}
 }
 
-// compareByKey judges a keyword whose members are schemas that apply on some condition.
-func (s *sides) compareByKey(keyword string) {
+// compareByKey compares a keyword whose members are schemas that apply on some condition.
+func (s *keywordPair) compareByKey(keyword string) {
 	before, after := takeAs[jsontree.Object](s, keyword)
 	for _, key := range Keys(before, after) {
-		at := s.place.at("(" + keyword + " " + key + ")").blurred()
+		at := s.location.at("(" + keyword + " " + key + ")").indirectly()
 		if before[key] == nil || after[key] == nil {
 			s.edited(at, Undecided, keyword, before[key], after[key])
 		} else {
@@ -70,39 +70,42 @@ func (s *sides) compareByKey(keyword string) {
 	}
 }
 
-// A pair names two subschemas: an object by its address, anything else by its text.
+// A pair identifies two subschemas: an object by its address, anything else by its text.
 type pair struct {
 	before, after any
-	murky         bool
+	indirect      bool
 }
 
-func pairOf(at place, before, after any) pair {
+func pairOf(at location, before, after any) pair {
 	name := func(schema any) any {
 		if keywords, ok := schema.(jsontree.Object); ok {
 			return reflect.ValueOf(keywords).Pointer()
 		}
 		return jsonText(schema)
 	}
-	return pair{name(before), name(after), at.murky}
+	return pair{name(before), name(after), at.indirect}
 }
 
-// twins is what is known of which subschemas are the same. A pair is assumed
-// to be while it is probed, which is what ends a cycle. If the probe fails,
-// whatever rested on that assumption is forgotten.
-type twins struct {
+// equalities caches which subschemas are equal. A pair is assumed to be equal
+// while it is being compared, so that recursive schemas terminate. If it turns
+// out to differ, every assumption made since then is dropped.
+type equalities struct {
 	assumed, different map[pair]bool
 	trail              []pair
 	steps              int
 }
 
-func newTwins() *twins { return &twins{assumed: map[pair]bool{}, different: map[pair]bool{}} }
+func newEqualities() *equalities {
+	return &equalities{assumed: map[pair]bool{}, different: map[pair]bool{}}
+}
 
 // enter reports whether a pair has yet to be compared.
 func (c *comparison) enter(p pair) bool {
 	seen := c.visited
 	if seen == nil {
-		if seen = c.twins.assumed; !seen[p] {
-			c.twins.trail = append(c.twins.trail, p)
+		seen = c.equalities.assumed
+		if !seen[p] {
+			c.equalities.trail = append(c.equalities.trail, p)
 		}
 	}
 	first := !seen[p]
@@ -110,19 +113,20 @@ func (c *comparison) enter(p pair) bool {
 	return first
 }
 
-// same probes whether two subschemas have no change between them.
+// same runs a trial comparison, and reports whether it finds no change.
 func (c *comparison) same(before, after any) bool {
-	t, p := c.twins, pairOf(place{}, before, after)
+	t, p := c.equalities, pairOf(location{}, before, after)
 	if t.different[p] {
 		return false
 	}
 	mark := len(t.trail)
-	probe := comparison{old: c.old, now: c.now, twins: t}
-	if probe.run(before, after); len(probe.changes) == 0 {
+	probe := comparison{old: c.old, now: c.now, equalities: t}
+	probe.run(before, after)
+	if len(probe.changes) == 0 {
 		return true
 	}
-	for _, unfounded := range t.trail[mark:] {
-		delete(t.assumed, unfounded)
+	for _, assumption := range t.trail[mark:] {
+		delete(t.assumed, assumption)
 	}
 	t.trail, t.different[p] = t.trail[:mark], true
 	return false

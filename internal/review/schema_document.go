@@ -16,9 +16,10 @@ const dialect2020 = "https://json-schema.org/draft/2020-12/schema"
 type document struct {
 	root    any
 	dialect string
-	// intricate is a keyword through which an edit may act at a distance.
-	intricate string
-	texts     map[string]bool
+	// nonLocal names a keyword, if there is one, through which an edit to one
+	// subschema can change what another accepts.
+	nonLocal string
+	texts    map[string]bool
 }
 
 func readDocument(root any) *document {
@@ -32,24 +33,24 @@ func readDocument(root any) *document {
 	return d
 }
 
-// byName are the keywords whose members have names of the author's choosing.
-var byName = []string{"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
+// namedMembers are the keywords whose members' names are not keywords.
+var namedMembers = []string{"properties", "patternProperties", "dependentSchemas", "$defs", "definitions"}
 
-// scan looks at every member. One that only has a keyword's name, such as $id
-// in an example, costs a needless review and no more.
+// scan looks for non-local keywords in every member. A false match, such as $id
+// inside an example, only causes a needless review.
 func (d *document) scan(key string, value any) {
 	_, isList := value.([]any)
 	_, isText := value.(string)
 	switch key {
 	case "$id", "$dynamicRef", "$recursiveRef", "unevaluatedProperties", "unevaluatedItems", "dependencies":
-		d.intricate = max(d.intricate, key)
+		d.nonLocal = max(d.nonLocal, key)
 	case "items":
 		if isList {
-			d.intricate = max(d.intricate, "list of items")
+			d.nonLocal = max(d.nonLocal, "list of items")
 		}
 	case "$ref":
 		if isText && d.resolve(value) == nil {
-			d.intricate = max(d.intricate, key)
+			d.nonLocal = max(d.nonLocal, key)
 		}
 	}
 	switch value := value.(type) {
@@ -59,7 +60,7 @@ func (d *document) scan(key string, value any) {
 		}
 	case jsontree.Object:
 		for name, member := range value {
-			if slices.Contains(byName, key) {
+			if slices.Contains(namedMembers, key) {
 				name = ""
 			}
 			d.scan(name, member)
@@ -73,7 +74,7 @@ func (d *document) scan(key string, value any) {
 
 var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
 
-// resolve follows a JSON pointer within the document. Anything else leads to nil.
+// resolve follows a JSON pointer within the document. It returns nil for any other reference.
 func (d *document) resolve(reference any) any {
 	text, _ := reference.(string)
 	pointer, err := url.PathUnescape(text)
@@ -105,23 +106,23 @@ func keywordsOf(schema any) jsontree.Object {
 	}
 }
 
-// leaders gives the keywords that are read together one name.
-var leaders = map[string]string{
+// keywordGroups maps each keyword to the one that it is evaluated together with.
+var keywordGroups = map[string]string{
 	"additionalProperties": "properties", "patternProperties": "properties",
 	"prefixItems": "items", "additionalItems": "items",
 	"then": "if", "else": "if", "minContains": "contains", "maxContains": "contains",
 }
 
-// maxHops ends a chain of references that leads round to itself.
+// maxHops stops a cycle of references.
 const maxHops = 32
 
-// flatten puts the keywords that a $ref leads to in its place, so that moving a
-// subschema into $defs is no change. It fails where they would meet a sibling.
+// flatten replaces a $ref with its target's keywords, so that moving a subschema
+// into $defs is not a change. It fails if they would interact with a sibling keyword.
 func (d *document) flatten(schema any) (_ jsontree.Object, ok bool) {
 	flat := keywordsOf(schema)
 	for hops := 0; flat["$ref"] != nil; hops++ {
 		target := d.resolve(flat["$ref"])
-		// The drafts before 2019 ignore what stands beside a $ref.
+		// The drafts before 2019 ignore the siblings of a $ref.
 		if target == nil || hops == maxHops || len(flat) > 1 && strings.Contains(d.dialect, "draft-0") {
 			return nil, false
 		}
@@ -129,10 +130,10 @@ func (d *document) flatten(schema any) (_ jsontree.Object, ok bool) {
 		delete(flat, "$ref")
 		taken := map[string]bool{}
 		for keyword := range flat {
-			taken[cmp.Or(leaders[keyword], keyword)] = true
+			taken[cmp.Or(keywordGroups[keyword], keyword)] = true
 		}
 		for keyword, value := range keywordsOf(target) {
-			if taken[cmp.Or(leaders[keyword], keyword)] {
+			if taken[cmp.Or(keywordGroups[keyword], keyword)] {
 				return nil, false
 			}
 			flat[keyword] = value

@@ -7,13 +7,13 @@ import (
 	"mcpgate/internal/jsontree"
 )
 
-func (s *sides) compareArrays() {
+func (s *keywordPair) compareArrays() {
 	s.compareSizes("Items")
 	switch before, after := takeAs[bool](s, "uniqueItems"); {
 	case after && !before:
-		s.report(s.place, Narrowed, "may no longer repeat an item")
+		s.report(s.location, Narrowed, "may no longer repeat an item")
 	case before && !after:
-		s.report(s.place, Widened, "may now repeat an item")
+		s.report(s.location, Widened, "may now repeat an item")
 	}
 	oldFirst, nowFirst := takeAs[[]any](s, "prefixItems")
 	oldRest, nowRest := s.take("items")
@@ -24,28 +24,28 @@ func (s *sides) compareArrays() {
 		return rest
 	}
 	for i := range max(len(oldFirst), len(nowFirst)) {
-		s.compare(s.place.at(fmt.Sprintf("[%d]", i)), item(oldFirst, i, oldRest), item(nowFirst, i, nowRest))
+		s.compare(s.location.at(fmt.Sprintf("[%d]", i)), item(oldFirst, i, oldRest), item(nowFirst, i, nowRest))
 	}
-	s.compareIfAny(s.place.at("[]"), oldRest, nowRest)
+	s.compareIfAny(s.location.at("[]"), oldRest, nowRest)
 }
 
-func (s *sides) compareIfAny(at place, before, after any) {
+func (s *keywordPair) compareIfAny(at location, before, after any) {
 	if before != nil || after != nil {
 		s.compare(at, before, after)
 	}
 }
 
-func (s *sides) compareObjects() {
+func (s *keywordPair) compareObjects() {
 	s.compareSizes("Properties")
 	s.compareRequired()
 	oldNames, nowNames := s.take("propertyNames")
-	s.compareIfAny(s.place.at("(propertyNames)"), oldNames, nowNames)
+	s.compareIfAny(s.location.at("(propertyNames)"), oldNames, nowNames)
 	s.compareByKey("patternProperties")
 
 	before, after := takeAs[jsontree.Object](s, "properties")
 	oldOthers, nowOthers := s.take("additionalProperties")
 	for _, name := range Keys(before, after) {
-		at := s.place.at("." + name)
+		at := s.location.at("." + name)
 		old, was := before[name]
 		now, is := after[name]
 		switch {
@@ -61,20 +61,20 @@ func (s *sides) compareObjects() {
 	}
 	switch was, is := oldOthers == false, nowOthers == false; {
 	case is && !was:
-		s.report(s.place, Narrowed, "now refuses undeclared properties")
+		s.report(s.location, Narrowed, "now refuses undeclared properties")
 	case was && !is:
-		s.report(s.place, Widened, "now accepts undeclared properties")
+		s.report(s.location, Widened, "now accepts undeclared properties")
 	default:
-		s.compareIfAny(s.place.at(".*"), oldOthers, nowOthers)
+		s.compareIfAny(s.location.at(".*"), oldOthers, nowOthers)
 	}
 }
 
-func (s *sides) compareRequired() {
+func (s *keywordPair) compareRequired() {
 	before, after := takeAs[[]any](s, "required")
 	each := func(names, others []any, effect Effect, detail string) {
 		for _, name := range names {
 			if name, ok := name.(string); ok && !slices.Contains(others, any(name)) {
-				s.report(s.place.at("."+name), effect, "%s", detail)
+				s.report(s.location.at("."+name), effect, "%s", detail)
 			}
 		}
 	}
@@ -82,8 +82,8 @@ func (s *sides) compareRequired() {
 	each(before, after, Widened, "is no longer required")
 }
 
-// declare judges a new property, which others governed until now.
-func (s *sides) declare(at place, others, property any) {
+// declare compares a new property with others, the additionalProperties that applied to it before.
+func (s *keywordPair) declare(at location, others, property any) {
 	switch {
 	case others == false && property != false:
 		s.report(at, Widened, "is new, and was refused")
@@ -96,8 +96,8 @@ func (s *sides) declare(at place, others, property any) {
 	s.changes[len(s.changes)-1].After = property
 }
 
-// withdraw judges a property that others govern from now on.
-func (s *sides) withdraw(at place, property, others any) {
+// withdraw compares a removed property with others, the additionalProperties that applies to it afterwards.
+func (s *keywordPair) withdraw(at location, property, others any) {
 	switch {
 	case others == false && property != false:
 		s.report(at, Narrowed, "is gone, and is now refused")

@@ -13,19 +13,19 @@ import (
 	"mcpgate/internal/jsontree"
 )
 
-// A sketcher draws random schemas. Two with one seed draw the same, except that
-// the draw numbered twist comes out differently: a small edit at a random place.
-type sketcher struct {
-	seed         uint64
-	draws, twist int
+// A generator makes random schemas. Two with the same seed make the same one, except
+// that random choice number mutateAt differs, which gives one small random edit.
+type generator struct {
+	seed            uint64
+	draws, mutateAt int
 	// plain schemas have one constraint on each value, so none is redundant.
 	plain bool
 }
 
-func (s *sketcher) pick(options ...string) string {
+func (s *generator) pick(options ...string) string {
 	s.draws++
 	i := rand.New(rand.NewPCG(s.seed, uint64(s.draws))).IntN(len(options))
-	if s.draws == s.twist {
+	if s.draws == s.mutateAt {
 		i = (i + 1 + int(s.seed)%(len(options)-1)) % len(options)
 	}
 	return options[i]
@@ -39,21 +39,21 @@ var constraints = []string{
 }
 
 var (
-	nestings = []string{`"items":%[1]s`, `"properties":{"a":%[1]s,"b":%[2]s}`, `"additionalProperties":%[1]s`}
-	tangles  = []string{
+	nestings    = []string{`"items":%[1]s`, `"properties":{"a":%[1]s,"b":%[2]s}`, `"additionalProperties":%[1]s`}
+	combinators = []string{
 		`"properties":{"a":%[1]s}`, `"prefixItems":[%[1]s]`, `"anyOf":[%[1]s,%[2]s]`, `"anyOf":[%[2]s]`, `"allOf":[%[1]s,%[2]s]`, `"allOf":[%[1]s]`,
 		`"oneOf":[%[1]s,%[2]s]`, `"not":%[1]s`, `"if":%[1]s,"then":%[2]s`, `"contains":%[1]s`, `"patternProperties":{"^b":%[1]s}`, `"propertyNames":%[1]s`,
 		`"items":{"$ref":"#"}%.0[1]s`, `"properties":{"a":{"$ref":"#/$defs/d"}}%.0[1]s`, `"unevaluatedProperties":%[1]s`, `"dependentSchemas":{"a":%[1]s}`,
 	}
 )
 
-// keywords makes the same number of draws whatever they give.
-func (s *sketcher) keywords(depth int) string {
+// keywords makes the same number of draws whatever their results.
+func (s *generator) keywords(depth int) string {
 	first := s.pick(constraints...)
 	if depth == 0 {
 		return first
 	}
-	shapes := slices.Concat(nestings, tangles)
+	shapes := slices.Concat(nestings, combinators)
 	if s.plain {
 		shapes = nestings
 	}
@@ -64,15 +64,15 @@ func (s *sketcher) keywords(depth int) string {
 	return first + "," + s.pick(s.pick(constraints...), nested, nested, nested+`,"additionalProperties":false`)
 }
 
-func (s *sketcher) schema() string {
+func (s *generator) schema() string {
 	if s.plain {
 		return "{" + s.keywords(1) + "}"
 	}
 	return "{" + s.keywords(2) + s.pick("", `,"$ref":"#/$defs/d"`) + `,"$defs":{"d":{` + s.keywords(1) + "}}}"
 }
 
-// universe has a value on each side of every constraint, alone and one level down.
-func universe(t *testing.T) (values []any) {
+// sampleValues has a value on each side of every constraint, alone and one level down.
+func sampleValues(t *testing.T) (values []any) {
 	texts := strings.Fields(`null true 0 0.25 1 1.25 1.5 1.75 2 3 "" "a" "b" "aa" "bb" [] [1] [1,1] [1,2] {} {"a":1} {"b":1} {"a":1,"b":1} [[1]] {"a":{"a":1}}`)
 	for _, shape := range []string{`%s`, `[%s]`, `[1,%s]`, `{"a":%s}`, `{"b":%s}`, `{"c":%s}`, `{"a":%s,"b":1}`} {
 		for _, text := range texts {
@@ -88,7 +88,7 @@ func universe(t *testing.T) (values []any) {
 
 // compile returns a schema as the comparison and as the validator take it.
 func compile(t *testing.T, text string) (any, *jsonschema.Schema) {
-	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text)) // of a repeated keyword, the last stands
+	document, err := jsonschema.UnmarshalJSON(strings.NewReader(text)) // of a repeated keyword, the last one wins
 	compiler := jsonschema.NewCompiler()
 	if err != nil || compiler.AddResource("test:///", document) != nil {
 		t.Fatalf("%s: %v", text, err)
@@ -103,11 +103,11 @@ const rounds = 1500
 // The validator is the one that the gateway runs. No loss or gain may go
 // unreported, and on plain schemas a verdict needs a value that shows it.
 func TestSchemaVerdictsAgainstTheValidator(t *testing.T) {
-	values, decided := universe(t), 0
+	values, decided := sampleValues(t), 0
 	for seed := range uint64(rounds) {
-		first := &sketcher{seed: seed, plain: seed%3 == 0}
+		first := &generator{seed: seed, plain: seed%3 == 0}
 		oldText := first.schema()
-		newText := (&sketcher{seed: seed, plain: first.plain, twist: 1 + int(seed/3)%first.draws}).schema()
+		newText := (&generator{seed: seed, plain: first.plain, mutateAt: 1 + int(seed/3)%first.draws}).schema()
 		before, old := compile(t, oldText)
 		after, now := compile(t, newText)
 

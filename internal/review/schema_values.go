@@ -62,7 +62,7 @@ func kindOf(value any) kinds {
 	return null
 }
 
-// A domain is what type, enum and const leave possible.
+// A domain is the set of values that type, enum and const allow.
 type domain struct {
 	kinds  kinds
 	values map[string]bool // by their text; nil if they are not listed
@@ -107,7 +107,8 @@ func (d domain) exceeds(other domain) bool {
 	return other.values != nil && len(Keys(d.values, other.values)) > len(other.values)
 }
 
-// describe words an excess over other: as the values, if both list theirs, or else as the two domains.
+// describe says what d accepts beyond other. It lists the extra values if both
+// domains enumerate theirs, and otherwise names the two domains.
 func (d domain) describe(other domain, byValues, byDomains string) string {
 	if d.values == nil || other.values == nil {
 		return fmt.Sprintf(byDomains, d, other)
@@ -123,19 +124,19 @@ func (d domain) String() string {
 	return strings.Join(Keys(d.values, nil), ", ")
 }
 
-// compareValues judges which types and values pass, and then the keywords of
-// each type that both sides accept. The others are moot.
-func (s *sides) compareValues() {
+// compareValues compares which types and values pass, and then the keywords of
+// each type that both sides accept. Keywords for other types have no effect.
+func (s *keywordPair) compareValues() {
 	before, oldOK := domainOf(s.was)
 	after, nowOK := domainOf(s.is)
 	shared := anything
 	if oldOK && nowOK {
-		s.judged["type"], s.judged["enum"], s.judged["const"] = true, true, true
+		s.handled["type"], s.handled["enum"], s.handled["const"] = true, true, true
 		if before.exceeds(after) {
-			s.report(s.place, Narrowed, "%s", before.describe(after, "no longer accepts %s", "now accepts only %[2]s, and accepted %[1]s"))
+			s.report(s.location, Narrowed, "%s", before.describe(after, "no longer accepts %s", "now accepts only %[2]s, and accepted %[1]s"))
 		}
 		if after.exceeds(before) {
-			s.report(s.place, Widened, "%s", after.describe(before, "now accepts %s", "now accepts %s, not only %s"))
+			s.report(s.location, Widened, "%s", after.describe(before, "now accepts %s", "now accepts %s, not only %s"))
 		}
 		shared = before.kinds & after.kinds
 	}

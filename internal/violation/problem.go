@@ -13,15 +13,15 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// mostListed bounds, in bytes, a list of allowed values or forms.
-const mostListed = 1000
+// maxListBytes limits a list of allowed values or forms in a message.
+const maxListBytes = 1000
 
 var typeNames = map[string]string{
 	"null": "null", "boolean": "a boolean", "integer": "an integer", "number": "a number",
 	"string": "a string", "array": "an array", "object": "an object",
 }
 
-// problem says what a value must be, where the validator says what it is not.
+// problem describes a failure by what the value must be.
 func problem(failure jsonschema.ErrorKind) string {
 	switch k := failure.(type) {
 	case *kind.Type:
@@ -90,7 +90,7 @@ func list[T any](values []T, separator string, name func(T) string) string {
 	for i, value := range values {
 		names[i] = name(value)
 	}
-	return cut(strings.Join(names, separator), mostListed)
+	return cut(strings.Join(names, separator), maxListBytes)
 }
 
 func show(value any) string {

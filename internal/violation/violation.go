@@ -1,5 +1,5 @@
-// Package violation puts a failed JSON Schema validation into plain words, for
-// whoever wrote a file and for the model that wrote some arguments.
+// Package violation turns JSON Schema validation errors into plain sentences,
+// for the author of a file or for the model that wrote a call's arguments.
 package violation
 
 import (
@@ -39,13 +39,13 @@ type Violation struct {
 	Problem string
 	// Unknown marks a member that its object does not allow.
 	Unknown bool
-	// OrObject marks a value that may be an object instead.
+	// OrObject marks a value for which an object would also be valid.
 	OrObject bool
 }
 
 // List returns the violations behind an error from Validate, up to a limit.
 func List(err error, limit int) []Violation {
-	list := collector{room: limit}
+	list := collector{remaining: limit}
 	if failure := (*jsonschema.ValidationError)(nil); errors.As(err, &failure) {
 		list.visit(failure)
 	}
@@ -53,19 +53,19 @@ func List(err error, limit int) []Violation {
 }
 
 type collector struct {
-	found []Violation
-	room  int
+	found     []Violation
+	remaining int
 }
 
 func (c *collector) add(v Violation) {
-	if c.room > 0 {
+	if c.remaining > 0 {
 		c.found = append(c.found, v)
-		c.room--
+		c.remaining--
 	}
 }
 
 func (c *collector) visit(failure *jsonschema.ValidationError) {
-	if c.room == 0 {
+	if c.remaining == 0 {
 		return
 	}
 	path := slices.Clip(failure.InstanceLocation)
@@ -88,7 +88,7 @@ func (c *collector) visit(failure *jsonschema.ValidationError) {
 		}
 	case *kind.AdditionalProperties:
 		slices.Sort(k.Properties)
-		for _, name := range k.Properties[:min(c.room, len(k.Properties))] {
+		for _, name := range k.Properties[:min(c.remaining, len(k.Properties))] {
 			c.add(Violation{Path: append(path, name), Problem: "is not a known field", Unknown: true})
 		}
 	case *kind.AnyOf, *kind.OneOf:
@@ -135,7 +135,7 @@ func (c *collector) alternatives(failure *jsonschema.ValidationError) {
 			reasons = append(reasons, name+" "+v.Problem)
 		}
 	}
-	c.add(Violation{Path: path, Problem: "fits none of its forms (" + cut(strings.Join(reasons, ", or "), mostListed) + ")"})
+	c.add(Violation{Path: path, Problem: "fits none of its forms (" + cut(strings.Join(reasons, ", or "), maxListBytes) + ")"})
 }
 
 // compareSteps orders names alphabetically and indexes by size.
@@ -168,9 +168,9 @@ func Field(path []string) string {
 	return cut(strings.TrimPrefix(field.String(), "."), 300)
 }
 
-func cut(text string, most int) string {
-	if len(text) <= most {
+func cut(text string, limit int) string {
+	if len(text) <= limit {
 		return text
 	}
-	return strings.ToValidUTF8(text[:most], "") + "..."
+	return strings.ToValidUTF8(text[:limit], "") + "..."
 }

@@ -26,8 +26,8 @@ type Node struct {
 	invalid  bool    // validation has reported it
 }
 
-// Mistakef reports a mistake at n, unless n is absent or failed validation:
-// either has been reported already if it matters.
+// Mistakef reports a mistake at n, unless n is absent or failed validation.
+// In both cases [File.Validate] has already reported anything that matters.
 func (n *Node) Mistakef(format string, args ...any) {
 	if n != nil && !n.invalid {
 		n.file.mistakef(n.Line, format, args...)

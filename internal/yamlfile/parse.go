@@ -3,6 +3,7 @@ package yamlfile
 import (
 	"bytes"
 	"errors"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode/utf8"
@@ -15,12 +16,13 @@ import (
 	"github.com/goccy/go-yaml/token"
 
 	"mcpgate/internal/bom"
+	"mcpgate/mcpcore"
 )
 
 // maxExpandedBytes stops a few nested aliases from filling memory.
 const maxExpandedBytes = 32 << 20
 
-// maxNesting stops a run of brackets, whose square the parser takes in memory.
+// maxNesting limits depth, since the parser's memory use is quadratic in it.
 const maxNesting = 1000
 
 var lineEnds = strings.NewReplacer("\r\n", "\n", "\r", "\n")
@@ -101,7 +103,8 @@ func tooDeep(tokens token.Tokens) int {
 		case token.SequenceEndType, token.MappingEndType:
 			brackets--
 		case token.SequenceEntryType, token.MappingKeyType:
-			if dashes++; t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
+			dashes++
+			if t.Prev == nil || t.Prev.Position.Line != t.Position.Line {
 				dashes = 1
 			}
 		}
@@ -114,8 +117,8 @@ func tooDeep(tokens token.Tokens) int {
 
 func lineOf(node ast.Node) int { return node.GetToken().Position.Line }
 
-// A builder turns YAML's syntax tree into nodes. Its messages do not repeat
-// what YAML may have misread, which can be a secret that lacks quotes.
+// A builder turns YAML's syntax tree into nodes. Its messages do not quote
+// text that YAML may have misread, since that can be an unquoted secret.
 type builder struct {
 	file    *File
 	anchors map[string]*Node
@@ -147,7 +150,8 @@ func (b *builder) build(source ast.Node) *Node {
 		if source.Start.Value != "!!str" {
 			return b.fail(n, "no tag but !!str is supported: if this is text that starts with !, quote it")
 		}
-		if n = b.build(source.Value); n.text != "" {
+		n = b.build(source.Value)
+		if n.text != "" {
 			n.kind = '"'
 		}
 		return n
@@ -178,7 +182,7 @@ func (b *builder) build(source ast.Node) *Node {
 	return n
 }
 
-// runsTogether reports a pair such as {"name: value"}, which to YAML is a key alone.
+// runsTogether reports a pair such as {"name: value"}, which YAML reads as a key with no value.
 func runsTogether(pair *ast.MappingValueNode) bool {
 	return pair.Value.GetToken().Type == token.ImplicitNullType && strings.Contains(pair.Key.GetToken().Value, ":")
 }
@@ -228,4 +232,82 @@ func (b *builder) merged(value *Node) []*Node {
 		members = append(members, source.Members()...)
 	}
 	return members
+}
+
+// decimal matches YAML's decimal numbers. One with a leading zero, such as the
+// postcode 01234, stays text: YAML's versions disagree on its value.
+var decimal = regexp.MustCompile(`^[-+]?((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE][-+]?[0-9]+)?$`)
+
+// scalar reads a scalar from its text, since the parser rounds numbers.
+func scalar(source ast.Node) (jsontext.Kind, string) {
+	switch source := source.(type) {
+	case *ast.NullNode:
+		return 'n', "null"
+	case *ast.BoolNode:
+		if source.Value {
+			return 't', "true"
+		}
+		return 'f', "false"
+	case *ast.LiteralNode:
+		return '"', source.Value.Value
+	}
+	word := source.GetToken()
+	if word.Type == token.SingleQuoteType || word.Type == token.DoubleQuoteType || !decimal.MatchString(word.Value) {
+		return '"', word.Value
+	}
+	return number(word.Value)
+}
+
+// number reads a decimal. One too long to write out stays text.
+func number(text string) (jsontext.Kind, string) {
+	plain, ok := mcpcore.PlainNumber(strings.TrimPrefix(text, "+"))
+	switch {
+	case !ok:
+		return '"', text
+	case jsontext.Value(text).IsValid():
+		return '0', text
+	default: // +1, .5 and 5. are not JSON
+		return '0', plain
+	}
+}
+
+// A jsonReader builds the nodes of valid JSON that has no duplicate key. YAML's
+// parser would give the same nodes, but with several times the time and memory, and API
+// specifications run to tens of megabytes.
+type jsonReader struct {
+	file    *File
+	data    []byte
+	in      *jsontext.Decoder
+	line    int
+	counted int64 // the offset up to which lines have been counted
+}
+
+func (f *File) readJSON(data []byte) *Node {
+	r := jsonReader{file: f, data: data, in: jsontext.NewDecoder(bytes.NewBuffer(data)), line: 1}
+	return r.node()
+}
+
+func (r *jsonReader) node() *Node {
+	token, _ := r.in.ReadToken() // the text is valid
+	n := &Node{file: r.file, kind: token.Kind()}
+	r.line += bytes.Count(r.data[r.counted:r.in.InputOffset()], []byte("\n"))
+	n.Line, r.counted = r.line, r.in.InputOffset()
+	if n.kind != '{' && n.kind != '[' {
+		n.text = token.String()
+		if n.kind == '0' {
+			n.kind, n.text = number(n.text)
+		}
+		return n
+	}
+	for r.in.PeekKind() != '}' && r.in.PeekKind() != ']' {
+		child := r.node()
+		if n.kind == '{' {
+			key := child
+			child = r.node()
+			child.Key, child.Line = key.text, key.Line
+		}
+		n.children = append(n.children, child)
+	}
+	_, _ = r.in.ReadToken()
+	return n
 }

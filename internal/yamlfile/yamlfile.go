@@ -1,5 +1,5 @@
-// Package yamlfile reads a YAML or JSON file that people write, and gathers
-// everything wrong with it, each mistake with its line.
+// Package yamlfile reads a hand-written YAML or JSON file, and collects all of
+// its mistakes with their line numbers.
 //
 // [Parse] gives a tree of nodes, and [File.Validate] checks its structure. The
 // caller then walks the tree whatever the outcome, adds the mistakes that no
@@ -24,7 +24,7 @@ type Mistake struct {
 
 func (m Mistake) String() string { return fmt.Sprintf("%s:%d: %s", m.File, m.Line, m.Message) }
 
-// Mistakes is an error that prints one mistake a line.
+// Mistakes is an error that prints one mistake on each line.
 type Mistakes []Mistake
 
 func (m Mistakes) Error() string {
