@@ -47,10 +47,14 @@ func (r *Report) String() string {
 	lines = append(lines, r.summary())
 	var out strings.Builder
 	for _, line := range lines {
-		out.WriteString(printable.Escape(strings.ReplaceAll(line, "\n", `\n`)) + "\n")
+		out.WriteString(printable.Escape(showWhitespace.Replace(line)) + "\n")
 	}
 	return out.String()
 }
+
+// showWhitespace escapes tabs, which [printable.Escape] keeps, so that a change
+// between a tab and spaces is visible. It gives a line break its short escape.
+var showWhitespace = strings.NewReplacer("\n", `\n`, "\t", `\u0009`)
 
 // An entry is a finding without its tool.
 type entry struct {

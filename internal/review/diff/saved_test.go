@@ -72,7 +72,7 @@ func TestAWiderResultBreaksCallers(t *testing.T) {
 }
 
 func TestAServersTextIsEscaped(t *testing.T) {
-	const text = "a\x1b[2J\u009b\r\x7f\u202e\U000e0041\ufe0f\nNo changes."
+	const text = "a\x1b[2J\u009b\r\t\x7f\u202e\U000e0041\ufe0f\nNo changes."
 	quoted := string(must(json.Marshal(text)))
 	r := compareSaved("[]", `[{"name":`+quoted+`,"description":`+quoted+`}]`)
 	for _, printed := range []string{r.String(), r.JSON()} {
