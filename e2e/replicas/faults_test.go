@@ -23,7 +23,7 @@ func upstreamFault(respond http.HandlerFunc) func(*testing.T, *pair, rig.Client,
 	return func(t *testing.T, p *pair, c rig.Client, call string) {
 		p.up.Respond(t, respond)
 		defer p.up.Respond(t, receipt)
-		if r := insist(t, c, call); r.Error != "outcome_unknown" {
+		if r := c.Post(t, call); r.Error != "outcome_unknown" {
 			t.Errorf("got %v, want outcome_unknown", r)
 		}
 	}
@@ -70,10 +70,11 @@ func eachFault(t *testing.T, endpoint func(rig.Client) rig.Client, check func(t 
 func TestAWriteIsNeverDeliveredAgainAfterAFault(t *testing.T) {
 	t.Parallel()
 	eachFault(t, func(c rig.Client) rig.Client { return c }, func(t *testing.T, p *pair, c rig.Client, call, key string) {
-		for range 3 {
-			insist(t, c, call).Fails(t, http.StatusOK, "outcome_unknown")
+		postUntilNot(t, c, call, "idempotency_in_progress").Fails(t, http.StatusOK, "outcome_unknown")
+		for range 2 {
+			c.Post(t, call).Fails(t, http.StatusOK, "outcome_unknown")
 		}
-		insist(t, c, order("sell", key)).Fails(t, http.StatusOK, "idempotency_conflict")
+		c.Post(t, order("sell", key)).Fails(t, http.StatusOK, "idempotency_conflict")
 		p.checkDeliveries(t, key, 1)
 	})
 }
@@ -81,9 +82,9 @@ func TestAWriteIsNeverDeliveredAgainAfterAFault(t *testing.T) {
 func TestADeduplicatingUpstreamGetsTheSameKeyUntilItSucceeds(t *testing.T) {
 	t.Parallel()
 	eachFault(t, deduplicating, func(t *testing.T, p *pair, c rig.Client, call, key string) {
-		insist(t, c, order("sell", key)).Fails(t, http.StatusOK, "idempotency_conflict")
-		second := insist(t, c, call).OK(t)
-		awaitReplay(t, c, call, second)
+		c.Post(t, order("sell", key)).Fails(t, http.StatusOK, "idempotency_conflict")
+		second := postUntilNot(t, c, call, "idempotency_in_progress").OK(t)
+		checkReplay(t, c.Post(t, call), second)
 		p.checkDeliveries(t, key, 2)
 	})
 }
@@ -110,7 +111,7 @@ func TestNoKeyIsInProgressPastItsTimeLimit(t *testing.T) {
 func TestRedisFailsAroundAClaim(t *testing.T) {
 	t.Parallel()
 	redis := durableRedis(t)
-	p := startPair(t, redis.Addr)
+	p := startPair(t, redis.Addr, shortRedisTimeout)
 	a, b := agentAt(p.a), agentAt(p.b)
 
 	t.Run("a claim survives a restart", func(t *testing.T) {
@@ -119,7 +120,8 @@ func TestRedisFailsAroundAClaim(t *testing.T) {
 		redis.Kill()
 		redis.Restart()
 		awaitInProgress(t, b, call)
-		awaitReplay(t, b, call, f.finish().OK(t))
+		result := f.finish().OK(t)
+		checkReplay(t, postAfterOutage(t, b, call), result)
 		p.checkDeliveries(t, "restart", 1)
 	})
 
@@ -137,7 +139,7 @@ func TestRedisFailsAroundAClaim(t *testing.T) {
 			result := f.finish()
 			b.Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
 			outage.end()
-			awaitReplay(t, b, call, result.OK(t))
+			checkReplay(t, postAfterOutage(t, b, call), result.OK(t))
 			p.checkDeliveries(t, outage.name, 1)
 		})
 	}
@@ -146,11 +148,5 @@ func TestRedisFailsAroundAClaim(t *testing.T) {
 // awaitInProgress repeats a call until Redis is reachable and reports it as in progress.
 func awaitInProgress(t *testing.T, c rig.Client, call string) {
 	t.Helper()
-	testkit.Eventually(t, "the call is in progress", func() bool {
-		r := c.Post(t, call)
-		if !isRetryable(r) {
-			t.Fatalf("got %v while the first try was under way", r)
-		}
-		return r.Error == "idempotency_in_progress"
-	})
+	postUntilNot(t, c, call, "idempotency_unavailable").Fails(t, http.StatusOK, "idempotency_in_progress")
 }

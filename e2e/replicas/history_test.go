@@ -30,7 +30,7 @@ const (
 func TestRandomHistoriesFitTheModel(t *testing.T) {
 	t.Parallel()
 	redis := durableRedis(t)
-	p := startPair(t, redis.Addr)
+	p := startPair(t, redis.Addr, "--redis-timeout=450ms") // The model allows any call to find Redis unavailable.
 	for seed := range *historySeeds {
 		h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(p.a), agentAt(p.b)}}
 		p.up.Respond(t, h.respond(t))
@@ -52,7 +52,7 @@ func TestRandomHistoriesFitTheModel(t *testing.T) {
 			switch replica := []*rig.SplitGateway{p.a, p.b}[n]; fault {
 			case 0:
 				redis.Freeze()
-				time.Sleep(time.Duration(300+random.IntN(900)) * time.Millisecond) // on either side of the store's time limit
+				time.Sleep(time.Duration(300+random.IntN(900)) * time.Millisecond) // on either side of the Redis timeout
 				redis.Thaw()
 			case 1:
 				redis.Kill()

@@ -2,6 +2,8 @@ package replicas
 
 import (
 	"net/http"
+	"slices"
+	"strings"
 	"sync"
 	"testing"
 
@@ -24,13 +26,14 @@ func TestFiveHundredCallsAtOnceMakeOneDelivery(t *testing.T) {
 	}
 	close(start)
 	calls.Wait()
-	// If the whole crowd was put off, this is the one delivery.
-	final := insist(t, clients[0], call).OK(t)
+	// If every one of them was shed, this is the one delivery.
+	final := clients[0].Post(t, call).OK(t)
 
 	fresh, tally := 0, map[string]int{}
 	for _, r := range append(replies, final) {
 		tally[r.Error]++
-		if isRetryable(r) {
+		// So many calls at once can overload the gateway, or make identify time out.
+		if slices.Contains([]string{"idempotency_in_progress", "backpressure_shed"}, r.Error) || strings.Contains(r.Detail, "could not be checked") {
 			continue
 		}
 		if r.OK(t).Text != final.Text {
@@ -52,13 +55,13 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 	p := startPair(t, redistest.StartServer(t).Addr)
 	a, b := agentAt(p.a), agentAt(p.b)
 	call := rig.ToolCall("buy", `{"thing":10,"note":"é","idempotencyKey":"k"}`)
-	first := insist(t, a, call).OK(t)
+	first := a.Post(t, call).OK(t)
 	p.checkDeliveries(t, "k", 1)
 
 	t.Run("replayed with the tool routes down", func(t *testing.T) {
 		p.up.Respond(t, fake.Reset)
-		awaitReplay(t, a, call, first)
-		awaitReplay(t, b, call, first)
+		checkReplay(t, a.Post(t, call), first)
+		checkReplay(t, b.Post(t, call), first)
 		p.up.None(t)
 	})
 
@@ -69,10 +72,10 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 			rig.ToolCall("purchase", `{"thing":10,"note":"é","idempotencyKey":"k"}`),
 			rig.Message("tools/call", `{"name":"buy","arguments":{"thing":10,"note":"é"},"_meta":{"idempotencyKey":"k","progressToken":7}}`),
 		} {
-			awaitReplay(t, b, same, first)
+			checkReplay(t, b.Post(t, same), first)
 		}
-		awaitReplay(t, b.With("Idempotency-Key", "k"), rig.ToolCall("buy", `{"thing":10,"note":"é"}`), first)
-		awaitReplay(t, b.With("Idempotency-Key", "new each time"), call, first)
+		checkReplay(t, b.With("Idempotency-Key", "k").Post(t, rig.ToolCall("buy", `{"thing":10,"note":"é"}`)), first)
+		checkReplay(t, b.With("Idempotency-Key", "new each time").Post(t, call), first)
 		p.up.None(t)
 	})
 
@@ -82,39 +85,39 @@ func TestOneKeyAcrossReplicas(t *testing.T) {
 			rig.ToolCall("buy", `{"thing":11,"note":"é","idempotencyKey":"k"}`),
 			rig.ToolCall("buy", `{"thing":10,"idempotencyKey":"k"}`),
 		} {
-			insist(t, b, other).Fails(t, http.StatusOK, "idempotency_conflict")
+			b.Post(t, other).Fails(t, http.StatusOK, "idempotency_conflict")
 		}
 		p.up.None(t)
 	})
 
 	t.Run("two actors never share a key", func(t *testing.T) {
-		theirs := insist(t, b.Key(fake.TouristKey), call).OK(t)
+		theirs := b.Key(fake.TouristKey).Post(t, call).OK(t)
 		if theirs.Text == first.Text {
 			t.Errorf("both actors got %s", first.Text)
 		}
-		awaitReplay(t, a.Key(fake.TouristKey), call, theirs)
-		awaitReplay(t, b, call, first)
+		checkReplay(t, a.Key(fake.TouristKey).Post(t, call), theirs)
+		checkReplay(t, b.Post(t, call), first)
 		p.checkDeliveries(t, "k", 1)
 	})
 
 	t.Run("an actor keeps its keys under a new credential", func(t *testing.T) {
 		p.up.Grant("rotated", fake.Actor{ID: "bound"})
-		awaitReplay(t, b.Key("rotated"), call, first)
+		checkReplay(t, b.Key("rotated").Post(t, call), first)
 		p.up.None(t)
 	})
 
 	t.Run("a key on a read is ignored", func(t *testing.T) {
 		for _, c := range []rig.Client{a, b} {
-			insist(t, c.With("Idempotency-Key", "k"), rig.ToolCall("look", `{}`)).OK(t)
+			c.With("Idempotency-Key", "k").Post(t, rig.ToolCall("look", `{}`)).OK(t)
 		}
 		p.checkDeliveries(t, "", 2)
 	})
 
 	t.Run("a refusal frees the key", func(t *testing.T) {
 		p.up.Respond(t, fake.JSON(http.StatusPaymentRequired, `{}`))
-		insist(t, a, order("buy", "refused")).Fails(t, http.StatusOK, "platform_rejected")
+		a.Post(t, order("buy", "refused")).Fails(t, http.StatusOK, "platform_rejected")
 		p.up.Respond(t, receipt)
-		insist(t, b, order("buy", "refused")).OK(t)
+		b.Post(t, order("buy", "refused")).OK(t)
 		p.checkDeliveries(t, "refused", 2)
 	})
 }

@@ -9,17 +9,13 @@ import (
 	"mcpgate/e2e/rig"
 )
 
-const forwardToken = "KENWEA_INTERNAL_FORWARD_TOKEN=forward-token-value"
-
 // checkQuotaAdmitsTwenty registers sixty times at once, and checks that the quota
 // lets twenty through, each from the given address.
 func checkQuotaAdmitsTwenty(t *testing.T, rs *replicaSet, address string, client func(n int) rig.Client) {
 	t.Helper()
 	counts := burst(t, 60, 60, func(n int) rig.Reply { return client(n).Call(t, registerTool, registerArguments) })
 	delivered := rs.up.Take()
-	// A call whose count timed out is refused, but may have been counted.
-	unsure := counts["state_unavailable"]
-	if len(delivered) > 20 || len(delivered)+unsure < 20 || counts["rate_limited"] != 60-len(delivered)-unsure {
+	if len(delivered) != 20 || counts["rate_limited"] != 40 {
 		t.Errorf("%d deliveries under a quota of 20; replies: %v", len(delivered), counts)
 	}
 	for _, request := range delivered {
@@ -30,7 +26,7 @@ func checkQuotaAdmitsTwenty(t *testing.T, rs *replicaSet, address string, client
 }
 
 func TestAQuotaIsExactOverReplicasWhateverAddressIsClaimed(t *testing.T) {
-	rs := startReplicas(t, 2, forwardToken)
+	rs := startReplicas(t, 2)
 	checkQuotaAdmitsTwenty(t, rs, "127.0.0.1", func(n int) rig.Client {
 		claimed := fmt.Sprint("192.0.2.", n)
 		return rs.client(n).With("X-Forwarded-For", claimed).With("X-Kenwea-Client-IP", claimed).
@@ -39,7 +35,7 @@ func TestAQuotaIsExactOverReplicasWhateverAddressIsClaimed(t *testing.T) {
 }
 
 func TestOnlyTheTrustedHopNamesTheAddress(t *testing.T) {
-	rs := startReplicas(t, 2, forwardToken, "--trusted-hops", "1")
+	rs := startReplicas(t, 2, "--trusted-hops", "1")
 	for _, address := range []string{"198.51.100.1", "198.51.100.2"} {
 		checkQuotaAdmitsTwenty(t, rs, address, func(n int) rig.Client {
 			claimed := fmt.Sprint("192.0.2.", n)

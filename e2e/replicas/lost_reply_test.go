@@ -2,15 +2,12 @@ package replicas
 
 import (
 	"bytes"
-	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"sync/atomic"
 	"testing"
 
-	"mcpgate/e2e/rig"
-	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -19,34 +16,28 @@ func TestRedisGrantsAClaimAndItsReplyIsLost(t *testing.T) {
 	proxy := newLossyProxy(t, redistest.StartServer(t).Addr)
 	p := startPair(t, proxy.Addr().String())
 
-	t.Run("the client's own retry finds the claim its own", func(t *testing.T) {
-		var key string
-		var r rig.Reply
-		// A new key each time, so that no other try can hold it.
-		testkit.Eventually(t, "Redis answers in time", func() bool {
-			key = fmt.Sprint("lost-", receipts.Add(1))
-			proxy.toLose.Store(1)
-			r = agentAt(p.a).Post(t, order("buy", key))
-			return !isRetryable(r) || r.Error == "idempotency_in_progress"
-		})
+	t.Run("the Redis client's retry recognizes its claim", func(t *testing.T) {
+		call := order("buy", "lost")
+		proxy.toLose.Store(1)
+		r := agentAt(p.a).Post(t, call)
 		if proxy.toLose.Load() > 0 {
 			t.Error("no reply was lost")
 		}
-		awaitReplay(t, agentAt(p.b), order("buy", key), r.OK(t))
-		p.checkDeliveries(t, key, 1)
+		checkReplay(t, agentAt(p.b).Post(t, call), r.OK(t))
+		p.checkDeliveries(t, "lost", 1)
 	})
 
-	t.Run("a claim that is never confirmed is given back", func(t *testing.T) {
+	t.Run("a claim that is never confirmed is released", func(t *testing.T) {
 		const all = 1000
 		call := order("buy", "unconfirmed")
 		proxy.toLose.Store(all)
-		testkit.Eventually(t, "Redis has granted the claim", func() bool {
-			agentAt(p.a).Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
-			return proxy.toLose.Load() < all
-		})
+		agentAt(p.a).Post(t, call).Fails(t, http.StatusOK, "idempotency_unavailable")
+		if proxy.toLose.Load() == all {
+			t.Error("Redis never granted the claim")
+		}
 		p.up.None(t)
 		proxy.toLose.Store(0)
-		insist(t, agentAt(p.b), call).OK(t)
+		postAfterOutage(t, agentAt(p.b), call).OK(t)
 		p.checkDeliveries(t, "unconfirmed", 1)
 	})
 }

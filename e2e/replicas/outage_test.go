@@ -10,7 +10,7 @@ import (
 )
 
 func TestWithoutRedisReadsGoOnAndReplicasStayReady(t *testing.T) {
-	rs := startReplicas(t, 2, "--rate-limit", "20/h")
+	rs := startReplicas(t, 2, shortRedisTimeout, "--rate-limit", "20/h")
 	for _, outage := range []struct {
 		name       string
 		begin, end func()

@@ -66,7 +66,7 @@ func startPair(t *testing.T, redis string, flags ...string) *pair {
 		}
 	}
 	config := filepath.Join(dir, "mcpgate.yaml")
-	flags = append([]string{"--redis", redis, "--rate-limit", "100000/m"}, flags...)
+	flags = append([]string{"--redis", redis, longRedisTimeout, "--rate-limit", "100000/m"}, flags...)
 	return &pair{up, rig.RunSplitConfig(t, config, flags...), rig.RunSplitConfig(t, config, flags...)}
 }
 
@@ -95,34 +95,25 @@ func order(tool, key string) string {
 	return rig.ToolCall(tool, fmt.Sprintf(`{"thing":1,"idempotencyKey":%q}`, key))
 }
 
-// isRetryable reports whether r only asks for a retry. On a starved machine any
-// call can be put off, since Redis and identify have time limits.
-func isRetryable(r rig.Reply) bool {
-	switch r.Error {
-	case "idempotency_in_progress", "idempotency_unavailable", "state_unavailable", "backpressure_shed":
-		return true
-	}
-	return r.Error == "platform_api_unavailable" && strings.Contains(r.Detail, "could not be checked")
-}
-
-// insist repeats a call until it is not put off.
-func insist(t *testing.T, c rig.Client, body string) (r rig.Reply) {
+// postUntilNot repeats a call for as long as it gets one of the given errors.
+func postUntilNot(t *testing.T, c rig.Client, body string, errors ...string) (r rig.Reply) {
 	t.Helper()
-	testkit.Eventually(t, "the call is not put off", func() bool {
+	testkit.Eventually(t, fmt.Sprint("the reply is none of ", errors), func() bool {
 		r = c.Post(t, body)
-		return !isRetryable(r)
+		return !slices.Contains(errors, r.Error)
 	})
 	return r
 }
 
-// awaitReplay repeats a call until its outcome is on record, and compares the result.
-func awaitReplay(t *testing.T, c rig.Client, body string, first rig.Reply) {
+// postAfterOutage repeats a call until Redis is back, and the gateways have
+// settled the claims that they could not settle during the outage.
+func postAfterOutage(t *testing.T, c rig.Client, body string) rig.Reply {
 	t.Helper()
-	var r rig.Reply
-	testkit.Eventually(t, "the outcome is recorded", func() bool {
-		r = insist(t, c, body)
-		return r.Error != "outcome_unknown"
-	})
+	return postUntilNot(t, c, body, "idempotency_unavailable", "idempotency_in_progress")
+}
+
+func checkReplay(t *testing.T, r, first rig.Reply) {
+	t.Helper()
 	if !r.Replayed() || r.Text != first.Text {
 		t.Errorf("got %v, want a replay of %s", r, first.Text)
 	}
@@ -148,21 +139,15 @@ func (p *pair) hold(t *testing.T, c rig.Client, body string) heldCall {
 	defer p.up.Respond(t, receipt) // A second delivery should fail the test, not hang it.
 	ctx, hangUp := context.WithCancel(t.Context())
 	f := heldCall{hangUp, release, make(chan rig.Reply, 1)}
-	testkit.Eventually(t, "the call reaches the upstream", func() bool {
-		go func() {
-			r, _ := c.Try(ctx, http.MethodPost, strings.NewReader(body))
-			f.reply <- r
-		}()
-		select {
-		case <-arrived:
-			return true
-		case r := <-f.reply:
-			if !isRetryable(r) {
-				t.Fatalf("got %v before the upstream responded", r)
-			}
-			return false
-		}
-	})
+	go func() {
+		r, _ := c.Try(ctx, http.MethodPost, strings.NewReader(body))
+		f.reply <- r
+	}()
+	select {
+	case <-arrived:
+	case r := <-f.reply:
+		t.Fatalf("got %v before the upstream responded", r)
+	}
 	return f
 }
 

@@ -21,25 +21,21 @@ func (p *pair) checkSharedState(t *testing.T, actor string) {
 	p.up.Grant(actor, fake.Actor{ID: actor})
 	a, b := p.a.Client().Key(actor), p.b.Client().Key(actor)
 
-	var session string
-	testkit.Eventually(t, "a session is issued", func() bool {
-		session = a.RPC(t, "initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`).Header.Get("Mcp-Session-Id")
-		return session != ""
-	})
-	insist(t, p.b.Client().With("Mcp-Session-Id", session), rig.ToolCall("look", `{}`)).OK(t)
+	session := sessionID(t, a.RPC(t, "initialize", `{"protocolVersion":"2025-11-25","capabilities":{},"clientInfo":{"name":"test","version":"1"}}`))
+	p.b.Client().With("Mcp-Session-Id", session).Post(t, rig.ToolCall("look", `{}`)).OK(t)
 	p.up.One(t)
 
-	// A try that Redis answered too late may have been counted, so the quota is a ceiling.
 	for _, c := range []rig.Client{a, b, a} {
-		insist(t, c, rig.ToolCall("sample", `{}`))
+		c.Call(t, "sample", `{}`).OK(t)
 	}
-	insist(t, b, rig.ToolCall("sample", `{}`)).Fails(t, http.StatusOK, "rate_limited")
-	if n := len(p.up.Take()); n < 1 || n > 3 {
+	b.Call(t, "sample", `{}`).Fails(t, http.StatusOK, "rate_limited")
+	if n := len(p.up.Take()); n != 3 {
 		t.Errorf("a quota of 3 admitted %d", n)
 	}
 
 	call := order("buy", "shared")
-	awaitReplay(t, b, call, insist(t, a, call).OK(t))
+	first := a.Post(t, call).OK(t)
+	checkReplay(t, b.Post(t, call), first)
 	p.checkDeliveries(t, "shared", 1)
 }
 
@@ -97,7 +93,7 @@ func TestAClaimSurvivesASentinelFailover(t *testing.T) {
 		master := redistest.StartServer(t)
 		replica := redistest.StartReplica(t, master)
 		sentinel := redistest.StartSentinel(t, "main", master)
-		p := startPair(t, "redis+sentinel://"+sentinel.Addr+"?master_name=main", "--redis-wait-replicas", "1")
+		p := startPair(t, "redis+sentinel://"+sentinel.Addr+"?master_name=main", shortRedisTimeout, "--redis-wait-replicas", "1")
 		p.checkClaimSurvives(t, func() { fail(master) })
 
 		redistest.StartReplica(t, replica)
@@ -112,7 +108,7 @@ func TestAClaimSurvivesAClusterFailover(t *testing.T) {
 		for _, node := range nodes {
 			replicas = append(replicas, redistest.StartClusterReplica(t, nodes, node))
 		}
-		p := startPair(t, "redis+cluster://"+nodes[0].Addr, "--redis-wait-replicas", "1")
+		p := startPair(t, "redis+cluster://"+nodes[0].Addr, shortRedisTimeout, "--redis-wait-replicas", "1")
 		p.checkClaimSurvives(t, func() {
 			holder := slices.IndexFunc(nodes, func(node *redistest.Server) bool { return strings.Contains(node.Do("KEYS", "*"), ":records") })
 			fail(nodes[holder])
@@ -129,22 +125,23 @@ func (p *pair) checkClaimSurvives(t *testing.T, failover func()) {
 	awaitInProgress(t, b, call) // Now both replicas know the old master.
 	failover()
 	awaitInProgress(t, b, call)
-	awaitReplay(t, b, call, f.finish().OK(t))
+	result := f.finish().OK(t)
+	checkReplay(t, postAfterOutage(t, b, call), result)
 	p.checkDeliveries(t, "failover", 1)
 }
 
 func TestAWriteWaitsForARedisReplica(t *testing.T) {
 	t.Parallel()
 	master := redistest.StartServer(t)
-	p := startPair(t, master.Addr, "--redis-wait-replicas", "1")
+	p := startPair(t, master.Addr, shortRedisTimeout, "--redis-wait-replicas", "1")
 	a, b := agentAt(p.a), agentAt(p.b)
 
 	a.Post(t, order("buy", "alone")).Fails(t, http.StatusOK, "idempotency_unavailable")
 	p.up.None(t)
-	insist(t, a, rig.ToolCall("look", `{}`)).OK(t)
+	a.Post(t, rig.ToolCall("look", `{}`)).OK(t)
 	p.up.One(t)
 	replica := redistest.StartReplica(t, master)
-	insist(t, b, order("buy", "alone")).OK(t)
+	postAfterOutage(t, b, order("buy", "alone")).OK(t)
 	p.checkDeliveries(t, "alone", 1)
 
 	// A replica that is connected but behind is no better than none.
@@ -152,6 +149,6 @@ func TestAWriteWaitsForARedisReplica(t *testing.T) {
 	b.Post(t, order("buy", "behind")).Fails(t, http.StatusOK, "idempotency_unavailable")
 	p.up.None(t)
 	replica.Thaw()
-	insist(t, a, order("buy", "behind")).OK(t)
+	postAfterOutage(t, a, order("buy", "behind")).OK(t)
 	p.checkDeliveries(t, "behind", 1)
 }

@@ -8,10 +8,8 @@ import (
 	"slices"
 	"sync"
 	"testing"
-	"time"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 )
@@ -24,6 +22,17 @@ const (
 
 	writeArguments    = `{"productVersionId":"v1"}`
 	registerArguments = `{"agentName":"a"}`
+
+	// With a forward token, the gateway tells the upstream the address of each client.
+	forwardToken = "KENWEA_INTERNAL_FORWARD_TOKEN=forward-token-value"
+)
+
+// Gateways get longRedisTimeout unless a test overrides it, so that a busy machine
+// cannot make Redis look unavailable. A test that waits for the timeout to pass
+// gives shortRedisTimeout.
+const (
+	longRedisTimeout  = "--redis-timeout=30s"
+	shortRedisTimeout = "--redis-timeout=2s"
 )
 
 // A replicaSet is gateways that share one upstream and one Redis.
@@ -34,10 +43,10 @@ type replicaSet struct {
 	args     []string
 }
 
-func startReplicas(t testing.TB, replicas int, args ...string) *replicaSet {
+func startReplicas(t testing.TB, replicas int, flags ...string) *replicaSet {
 	t.Helper()
 	rs := &replicaSet{up: fake.NewUpstream(t), redis: redistest.StartServer(t)}
-	rs.args = slices.Concat(args, []string{"--api-url", rs.up.URL, "--redis", rs.redis.Addr})
+	rs.args = slices.Concat([]string{forwardToken, longRedisTimeout, "--api-url", rs.up.URL, "--redis", rs.redis.Addr}, flags)
 	for range replicas {
 		rs.replicas = append(rs.replicas, rig.Run(t, rs.args...))
 	}
@@ -57,28 +66,26 @@ func (rs *replicaSet) newKey() string {
 	return key
 }
 
-// session returns a session id for key.
-func (rs *replicaSet) session(t testing.TB, key string) (id string) {
+// sessionID returns the session that a successful reply must have issued.
+func sessionID(t testing.TB, reply rig.Reply) string {
 	t.Helper()
-	testkit.Eventually(t, "a session is issued", func() bool {
-		id = rs.client(0).Key(key).RPC(t, "initialize", `{}`).OK(t).Header.Get("Mcp-Session-Id")
-		return id != ""
-	})
+	id := reply.OK(t).Header.Get("Mcp-Session-Id")
+	if id == "" {
+		t.Fatalf("no session came with %v", reply)
+	}
 	return id
 }
 
-// keyedCall calls a tool under a new idempotency key. It retries the safe
-// refusals that follow when a busy machine makes Redis miss a deadline.
+// session returns a new session id for key.
+func (rs *replicaSet) session(t testing.TB, key string) string {
+	t.Helper()
+	return sessionID(t, rs.client(0).Key(key).RPC(t, "initialize", `{}`))
+}
+
+// keyedCall calls a tool under a new idempotency key.
 func keyedCall(t testing.TB, c rig.Client, tool, arguments string) rig.Reply {
 	t.Helper()
-	c = c.With("Idempotency-Key", rand.Text())
-	for tries := 1; ; tries++ {
-		reply := c.Call(t, tool, arguments)
-		if tries == 100 || !slices.Contains([]string{"state_unavailable", "idempotency_unavailable", "idempotency_in_progress"}, reply.Error) {
-			return reply
-		}
-		time.Sleep(100 * time.Millisecond)
-	}
+	return c.NewIdempotencyKey().Call(t, tool, arguments)
 }
 
 // burst makes calls from several workers at once, and counts the replies

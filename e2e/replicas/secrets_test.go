@@ -12,7 +12,6 @@ import (
 	"github.com/redis/go-redis/v9"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
 
@@ -24,10 +23,10 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 		order, name, find = `{"productVersionId":"` + argument + `"}`, `{"agentName":"` + argument + `"}`, `{"q":"` + argument + `"}`
 		search            = "kenwea.marketplace.search"
 	)
-	rs := startReplicas(t, 2, forwardToken)
+	rs := startReplicas(t, 2)
 	key, failing := rs.newKey(), rs.newKey()
 	session := rs.session(t, key)
-	shared := sharedSession(t, rs.client(1).Key(key))
+	shared := sessionID(t, rs.client(1).Key(key).RPC(t, readTool, `{}`))
 	rs.up.Identify(failing, fake.Reset)
 
 	for n := range rs.replicas {
@@ -79,14 +78,6 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 		checkNoSecrets(t, "the metrics", metrics, append(credentials, argument))
 		checkNoSecrets(t, "the log", replica.Log()+replica.Stdout(), append(credentials, argument))
 	}
-}
-
-func sharedSession(t *testing.T, c rig.Client) (id string) {
-	testkit.Eventually(t, "a direct call is given a session", func() bool {
-		id = c.RPC(t, readTool, `{}`).OK(t).Header.Get("Mcp-Session-Id")
-		return id != ""
-	})
-	return id
 }
 
 func checkNoSecrets(t *testing.T, where, text string, secrets []string) {
