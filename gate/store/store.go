@@ -122,17 +122,6 @@ func (s *Store) Close(ctx context.Context) error {
 	return s.client.Close()
 }
 
-// A Namespace is one endpoint's part of the store.
-type Namespace struct {
-	*Store
-	endpoint, prefix string
-}
-
-// Namespace returns the part of the store that belongs to the named endpoint.
-func (s *Store) Namespace(endpoint string) *Namespace {
-	return &Namespace{Store: s, endpoint: endpoint, prefix: "mcpgate:" + endpoint + ":"}
-}
-
 // do runs one operation under the timeout, measures it, and detects an outage.
 func (s *Store) do(ctx context.Context, kind operation, op func(context.Context) error) error {
 	if !s.Up() {
