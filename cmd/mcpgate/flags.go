@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"os"
 	"strings"
 
@@ -101,9 +100,8 @@ func (f *serverFlags) options() server.Options {
 	o := f.values
 	o.OpsListen = f.ops.Address
 	o.Version = buildVersion()
-	o.Stdout = os.Stdout
 	o.Log = newLog()
-	slog.SetDefault(o.Log)
+	o.Stdout, o.LogMetrics = output.Stdout, output.Metrics
 	return o
 }
 

@@ -3,13 +3,8 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"log/slog"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -43,32 +38,14 @@ func main() {
 	root.AddCommand(bridgeCommand(), initCommand(), doctorCommand(), manifestCommand())
 	root.AddCommand(diffCommand(), reviewCommand())
 
-	if cmd, err := root.ExecuteC(); err != nil {
-		if code, ok := errors.AsType[exitCode](err); ok {
-			os.Exit(int(code))
-		}
-		fmt.Fprintln(os.Stderr, "mcpgate:", err)
-		if !began {
-			fmt.Fprintf(os.Stderr, "See `%s --help`.\n", cmd.CommandPath())
-		}
-		os.Exit(1)
+	cmd, err := root.ExecuteC()
+	code, printed := errors.AsType[exitCode](err)
+	switch {
+	case err == nil, printed:
+		exit(int(code), "")
+	case began:
+		exit(1, fmt.Sprintf("mcpgate: %v\n", err))
+	default:
+		exit(1, fmt.Sprintf("mcpgate: %v\nSee `%s --help`.\n", err, cmd.CommandPath()))
 	}
 }
-
-// signals returns a context that ends at the first SIGINT or SIGTERM, and one
-// that ends at the second.
-func signals() (serving, draining context.Context) {
-	draining, abort := context.WithCancel(context.Background())
-	serving, drain := context.WithCancel(draining)
-	received := make(chan os.Signal, 2)
-	signal.Notify(received, syscall.SIGINT, syscall.SIGTERM)
-	go func() {
-		<-received
-		drain()
-		<-received
-		abort()
-	}()
-	return serving, draining
-}
-
-func newLog() *slog.Logger { return slog.New(slog.NewJSONHandler(os.Stderr, nil)) }

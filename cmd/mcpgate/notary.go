@@ -223,18 +223,10 @@ func notaryServeCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if cmd.Flags().Changed("ops-listen") {
-				opsListener, err := server.Listen("--ops-listen", ops.Address)
-				if err != nil {
-					return err
-				}
-				defer opsListener.Close()
-				fmt.Printf("Operations: http://%s (/metrics, /livez)\n", opsListener.Addr())
-				// /livez keeps responding during the drain. If this listener fails, the liveness probe reports it.
-				ctx := context.Background()
-				go func() { _ = httpserver.Serve(ctx, ctx, opsListener, notary.OpsHandler(registry)) }()
+			if err := serveOps(ops, registry); err != nil {
+				return err
 			}
-			fmt.Printf("Notary: %s\nReady. Press Ctrl-C to stop.\n", l.Addr())
+			fmt.Fprintf(output.Stdout, "Notary: %s\nReady. Press Ctrl-C to stop.\n", l.Addr())
 			return httpserver.Serve(serving, draining, l, signer.Handler())
 		},
 	}
@@ -250,6 +242,7 @@ func notaryRunnerCommand() *cobra.Command {
 	var (
 		socket   string
 		options  runner.Options
+		ops      addressFlag
 		tethered bool
 	)
 	cmd := &cobra.Command{
@@ -267,7 +260,10 @@ func notaryRunnerCommand() *cobra.Command {
 				return err
 			}
 			options.Log = newLog()
-			fmt.Println("Ready. Press Ctrl-C to stop.")
+			if err := serveOps(ops, prometheus.NewRegistry()); err != nil {
+				return err
+			}
+			fmt.Fprintln(output.Stdout, "Ready. Press Ctrl-C to stop.")
 			return runner.Serve(serving, draining, l, options)
 		},
 	}
@@ -275,10 +271,28 @@ func notaryRunnerCommand() *cobra.Command {
 	flags.StringVar(&socket, "listen", "", "`path` of the Unix socket to serve")
 	flags.StringVar(&options.Dir, "dir", os.TempDir(), "`folder` for the jobs' scratch folders")
 	flags.DurationVar(&options.Limits.StepTime, "step-time", 0, "time limit of each step (default 30s)")
+	flags.Var(&ops, "ops-listen", "where to serve /metrics and /livez; by default nowhere")
 	flags.BoolVar(&tethered, "tethered", false, "stop when standard input closes, and not on a signal")
 	_ = flags.MarkHidden("tethered")
 	_ = cmd.MarkFlagRequired("listen")
 	return cmd
+}
+
+// serveOps serves /metrics and /livez, if an address is given, until the process exits.
+// If the listener fails, the liveness probe reports it.
+func serveOps(ops addressFlag, registry *prometheus.Registry) error {
+	if ops == (addressFlag{}) {
+		return nil
+	}
+	l, err := server.Listen("--ops-listen", ops.Address)
+	if err != nil {
+		return err
+	}
+	registry.MustRegister(output.Metrics)
+	fmt.Fprintf(output.Stdout, "Operations: http://%s (/metrics, /livez)\n", l.Addr())
+	ctx := context.Background()
+	go func() { _ = httpserver.Serve(ctx, ctx, l, notary.OpsHandler(registry)) }()
+	return nil
 }
 
 func printJSON(v any) error {

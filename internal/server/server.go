@@ -59,6 +59,8 @@ type Options struct {
 	Log     *slog.Logger
 	// Stdout receives the gateway's addresses once it is ready.
 	Stdout io.Writer
+	// LogMetrics, if set, is served with the other metrics.
+	LogMetrics prometheus.Collector
 }
 
 // DefaultLimits returns the limits that apply when neither a flag nor the config sets them.
@@ -116,6 +118,9 @@ func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*
 		return nil, err
 	}
 	s := &server{options: o, registry: newRegistry(o.Version), failed: make(chan error, 1)}
+	if o.LogMetrics != nil {
+		s.registry.MustRegister(o.LogMetrics)
+	}
 	if err := s.openGate(ctx); err != nil {
 		opsListener.Close()
 		return nil, err

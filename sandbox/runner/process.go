@@ -6,10 +6,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"os"
 	"os/exec"
+	"strings"
 	"sync"
 	"syscall"
+	"time"
 )
 
 // A Process is a runner in a child process.
@@ -22,14 +25,15 @@ type Process struct {
 // prints a line to say that it is listening. The command that args select must
 // call [Serve] with the context from [UntilStdinCloses], so that the child ends
 // when this process does. Of the environment, the child gets only PATH.
-func StartProcess(args ...string) (*Process, error) {
+// What it prints on standard error goes to log.
+func StartProcess(log *slog.Logger, args ...string) (*Process, error) {
 	self, err := os.Executable()
 	if err != nil {
 		return nil, err
 	}
 	cmd := exec.Command(self, args...)
 	cmd.Env = []string{"PATH=" + os.Getenv("PATH")}
-	cmd.Stderr = os.Stderr
+	cmd.Stderr, cmd.WaitDelay = logWriter{log}, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true} // so that Ctrl-C reaches only the parent
 	stdin, stdinErr := cmd.StdinPipe()
 	stdout, stdoutErr := cmd.StdoutPipe()
@@ -41,6 +45,16 @@ func StartProcess(args ...string) (*Process, error) {
 		return nil, p.Wait()
 	}
 	return p, nil
+}
+
+// A logWriter logs each line that is written to it.
+type logWriter struct{ log *slog.Logger }
+
+func (w logWriter) Write(text []byte) (int, error) {
+	for line := range strings.Lines(string(text)) {
+		w.log.Warn("runner", "output", strings.TrimSpace(line))
+	}
+	return len(text), nil
 }
 
 // Wait blocks until the child exits. The error is never nil, because a runner

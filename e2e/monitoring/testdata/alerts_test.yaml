@@ -173,6 +173,15 @@ tests:
           - {labels: '{alertname="McpgateConfigNotApplied",job="gw",state="invalid"}', value: 1}
           - {labels: '{alertname="McpgateConfigNotApplied",job="gw",state="needs_restart"}', value: 1}
 
+  - name: the log's disk filled up ten minutes ago, and its reader stalled long before
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_log_lines_lost_total{job="gw",kind="audit",cause="write_failed"}', values: 0x20 1x40}
+      - {series: 'mcpgate_log_lines_lost_total{job="gw",kind="other",cause="queue_full"}', values: 0 9x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="McpgateLogLinesLost",job="gw",kind="audit",cause="write_failed"}', value: 1}]}
+
   - name: the certificate has a day left
     interval: 1m
     input_series:

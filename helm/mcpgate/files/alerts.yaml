@@ -95,6 +95,14 @@ groups:
           summary: The config on disk is not the one in service ({{ $labels.state }}).
           runbook: docs/monitoring.md#mcpgateconfignotapplied
 
+      - alert: McpgateLogLinesLost
+        expr: |
+          sum by (namespace, job, kind, cause) (increase(mcpgate_log_lines_lost_total[15m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: The log is losing {{ $labels.kind }} lines ({{ $labels.cause }}).
+          runbook: docs/monitoring.md#mcpgateloglineslost
+
       - alert: McpgateCertificateExpiring
         expr: |
           min by (namespace, job) (
