@@ -52,7 +52,7 @@ return length > tonumber(ARGV[2]) and redis.call('RPOP', KEYS[1]) or ''`)
 func (n *Namespace) SharedSession(ctx context.Context, credential string) (id string, err error) {
 	err = n.do(ctx, opSession, func(ctx context.Context) error {
 		pointer := n.prefix + "shared-session:" + digest(credential)
-		current, err := n.client.GetEx(ctx, pointer, sessionLifetime).Result()
+		current, err := n.getAndRenew(ctx, pointer)
 		if err != nil && !errors.Is(err, redis.Nil) {
 			return err
 		}
@@ -92,7 +92,7 @@ return ARGV[2]`)
 func (n *Namespace) Session(ctx context.Context, id string) (credential string, _ error) {
 	var stored string
 	err := n.do(ctx, opSession, func(ctx context.Context) (err error) {
-		stored, err = n.client.GetEx(ctx, n.sessionKey(id), sessionLifetime).Result()
+		stored, err = n.getAndRenew(ctx, n.sessionKey(id))
 		return err
 	})
 	if err != nil && !errors.Is(err, redis.Nil) {
@@ -106,6 +106,15 @@ func (n *Namespace) Session(ctx context.Context, id string) (credential string, 
 	n.countSession("resumed")
 	return string(key), nil
 }
+
+// getAndRenew does the job of GETEX, which Redis 6.0 lacks.
+func (n *Namespace) getAndRenew(ctx context.Context, key string) (string, error) {
+	return n.runScript(ctx, getAndRenewScript, []string{key}, sessionLifetime.Milliseconds()).Text()
+}
+
+var getAndRenewScript = redis.NewScript(`
+redis.call('PEXPIRE', KEYS[1], ARGV[1])
+return redis.call('GET', KEYS[1])`)
 
 // EndSession ends a session, if it exists.
 func (n *Namespace) EndSession(ctx context.Context, id string) error {
