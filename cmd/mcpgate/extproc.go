@@ -19,10 +19,14 @@ func extprocCommand() *cobra.Command {
 		Use:   "extproc",
 		Short: "Run the processor alone, for an Envoy of your own",
 		Args:  cobra.NoArgs,
-		RunE: func(*cobra.Command, []string) (err error) {
+		RunE: func(cmd *cobra.Command, _ []string) (err error) {
 			serving, draining := signals()
 			o := server.ProcessorOptions{Options: processor.options(), Listen: address.Address, EnvoyAdmin: envoyAdmin}
 			o.Config, err = endpoints.load()
+			if err != nil {
+				return err
+			}
+			o.StateDir, err = embeddedStateDir(cmd.Flags(), o.Redis, o.Log)
 			if err != nil {
 				return err
 			}
@@ -32,6 +36,7 @@ func extprocCommand() *cobra.Command {
 	flags := cmd.Flags()
 	endpoints.register(flags)
 	processor.register(flags)
+	registerStateDir(flags, new(string))
 	flags.Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
 	flags.StringVar(&envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: serve its metrics, and drain it on a signal")
 	return cmd

@@ -5,9 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
-	"path/filepath"
 
-	"github.com/adrg/xdg"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/prometheus/client_golang/prometheus"
@@ -52,10 +50,9 @@ func registerNotaryFlags(flags *pflag.FlagSet, prefix string, cfg *notary.Config
 
 func registerKeyFlags(flags *pflag.FlagSet, prefix string, keys *notary.Keys) {
 	keys.FlagPrefix = prefix
-	flags.StringVar(&keys.StateDir, "state-dir", filepath.Join(xdg.StateHome, "mcpgate"), "`folder` of the notary's keys and records")
+	registerStateDir(flags, &keys.StateDir)
 	flags.StringVar(&keys.File, prefix+"keys", "", "key `file`, or an Ed25519 key in PEM; by default one is made in the state folder")
 	flags.StringVar(&keys.Issuer, prefix+"issuer", "mcpgate", "`name` that records are issued in, such as your domain")
-	fromEnvironment(flags, "state-dir", "MCPGATE_STATE_DIR")
 	fromEnvironment(flags, prefix+"keys", "MCPGATE_NOTARY_KEYS")
 	fromEnvironment(flags, prefix+"issuer", "MCPGATE_NOTARY_ISSUER")
 }

@@ -40,6 +40,10 @@ func runCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			o.StateDir, err = embeddedStateDir(cmd.Flags(), o.Redis, o.Log)
+			if err != nil {
+				return err
+			}
 			return server.Run(serving, draining, o)
 		},
 	}

@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"crypto/rand"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -11,16 +10,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/alicebob/miniredis/v2"
 	"github.com/redis/go-redis/v9"
 	"github.com/redis/go-redis/v9/logging"
 
 	"mcpgate/internal/certs"
 )
-
-// Embedded is the address of a Redis inside this process. It is for trials:
-// no replica shares it, and it forgets everything on exit.
-const Embedded = "embedded"
 
 // connect makes a client for host:port, or for a URL with one of these schemes:
 //
@@ -106,20 +100,6 @@ func connect(address string, timeout time.Duration) (redis.UniversalClient, erro
 		return redis.NewClusterClient(o), nil
 	}
 	return nil, fmt.Errorf("unknown Redis topology %q; the scheme may end in +sentinel or +cluster", topology)
-}
-
-// startEmbedded starts the embedded server, which lives until ctx ends.
-func (s *Store) startEmbedded(ctx context.Context) (address string, _ error) {
-	server, password := miniredis.NewMiniRedis(), rand.Text()
-	server.RequireAuth(password) // other users of the host can reach its port
-	if err := server.Start(); err != nil {
-		return "", fmt.Errorf("starting the embedded Redis: %w", err)
-	}
-	s.background.Go(func() {
-		defer server.Close()
-		every(ctx, time.Second, func() { server.FastForward(time.Second) }) // its keys do not age by themselves
-	})
-	return "redis://:" + password + "@" + server.Addr(), nil
 }
 
 // checkSettings warns of a server that may forget a claim. It reads INFO,

@@ -18,6 +18,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
+
+	"mcpgate/gate/store/embedded"
 )
 
 const (
@@ -34,6 +36,11 @@ var errDown = errors.New("redis is not answering")
 type Options struct {
 	// Address is host:port, a URL (see [connect]), or [Embedded].
 	Address string
+	// StateDir is the state folder, where the [Embedded] store keeps each Owner's data.
+	// Without one it is in memory only. Any number of processes may open one store at
+	// once, so a command can reach it whether or not its gateway is running.
+	StateDir string
+	Owner    Owner
 	// Replicas is how many replicas must hold a claim before it counts.
 	Replicas int
 	// Timeout limits each operation. Zero means [DefaultTimeout].
@@ -46,6 +53,7 @@ type Options struct {
 type Store struct {
 	client    redis.UniversalClient
 	pipeliner *redis.AutoPipeliner
+	embedded  *embedded.Server // nil for a real Redis
 	replicas  int
 	timeout   time.Duration
 	limits    recordLimits
@@ -63,8 +71,8 @@ type Store struct {
 	background sync.WaitGroup
 }
 
-// Open connects to Redis. Only a bad address is an error: a server that is not
-// up yet is logged, and used as soon as it answers.
+// Open connects to Redis. A server that is not up yet is no error: it is logged,
+// and used as soon as it answers.
 func Open(ctx context.Context, o Options) (_ *Store, err error) {
 	ctx, stop := context.WithCancel(context.WithoutCancel(ctx)) // the store lives until Close
 	defer func() {
@@ -80,14 +88,11 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		warnings: rate.Sometimes{Interval: 10 * time.Second},
 		stop:     stop,
 	}
-	address := o.Address
-	if address == Embedded {
-		address, err = s.startEmbedded(ctx)
-		if err != nil {
-			return nil, err
-		}
+	if IsEmbedded(o.Address) {
+		s.client, err = s.connectEmbedded(ctx, o)
+	} else {
+		s.client, err = connect(o.Address, s.timeout)
 	}
-	s.client, err = connect(address, s.timeout)
 	if err != nil {
 		return nil, err
 	}
@@ -119,6 +124,9 @@ func (s *Store) Close(ctx context.Context) error {
 	}
 	s.stop()
 	s.background.Wait()
+	if s.embedded != nil {
+		defer s.embedded.Close()
+	}
 	return s.client.Close()
 }
 

@@ -39,6 +39,8 @@ type Options struct {
 	Config *config.Config
 	// Redis is host:port, a URL, or "embedded".
 	Redis string
+	// StateDir is where an embedded Redis keeps its data. Without one it is in memory only.
+	StateDir string
 	// RedisReplicas is how many replicas must hold a claim before a write is forwarded.
 	RedisReplicas int
 	// RedisTimeout limits each Redis operation.
@@ -141,9 +143,9 @@ func (s *server) openGate(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	s.store, err = store.Open(ctx, store.Options{Address: o.Redis, Replicas: o.RedisReplicas, Timeout: o.RedisTimeout, Log: o.Log, Registerer: s.registry})
+	s.store, err = o.OpenStore(ctx, s.registry)
 	if err != nil {
-		return fmt.Errorf("%w; correct --redis", err)
+		return err
 	}
 	gateOptions := gate.Options{Version: o.Version, Log: o.Log, Registerer: s.registry}
 	if s.tracing != nil {

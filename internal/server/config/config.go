@@ -5,6 +5,7 @@ package config
 import (
 	"crypto/x509"
 	"net/url"
+	"path/filepath"
 	"slices"
 
 	"mcpgate/catalog"
@@ -20,6 +21,14 @@ type Config struct {
 
 	file  string // empty for the built-in config
 	files filewatch.Snapshot
+}
+
+// AbsolutePath returns the path of the config's file, or "" for the built-in config.
+func (c *Config) AbsolutePath() string {
+	if path, err := filepath.Abs(c.file); err == nil && c.file != "" {
+		return path
+	}
+	return c.file
 }
 
 // UsesNotary reports whether the notary is the upstream of any endpoint.

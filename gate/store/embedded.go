@@ -1,0 +1,89 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/redis/go-redis/v9"
+	"github.com/redis/go-redis/v9/logging"
+
+	"mcpgate/gate/store/embedded"
+)
+
+// Embedded is the address of a Redis inside this process. See [Options.StateDir].
+const Embedded = "embedded"
+
+// IsEmbedded reports whether an address is [Embedded].
+func IsEmbedded(address string) bool { return strings.TrimSpace(address) == Embedded }
+
+// HasEmbedded reports whether a state folder holds any embedded store.
+func HasEmbedded(stateDir string) bool {
+	_, err := os.Stat(embeddedRoot(stateDir))
+	return err == nil
+}
+
+func embeddedRoot(stateDir string) string { return filepath.Join(stateDir, "embedded") }
+
+// An Owner tells apart the gateways that have one state folder. They must not share an
+// embedded store, because their endpoints may have equal names and different APIs.
+type Owner struct {
+	// ConfigFile is the absolute path of the gateway's config, or empty for the built-in one.
+	ConfigFile string
+	// Endpoints describes what it serves. By this a config finds its store after it was moved.
+	Endpoints []string
+}
+
+// connectEmbedded opens the embedded store, and makes a client for it.
+func (s *Store) connectEmbedded(ctx context.Context, o Options) (client *redis.Client, err error) {
+	logging.Disable() // as in connect
+	var dir string
+	if o.StateDir != "" {
+		dir, err = o.Owner.folder(embeddedRoot(o.StateDir))
+		if err != nil {
+			return nil, fmt.Errorf("the embedded store: %w\nGive --state-dir a writable folder", err)
+		}
+	}
+	s.embedded, err = embedded.Open(ctx, dir, o.Log)
+	if err != nil {
+		return nil, fmt.Errorf("the embedded store: %w", err)
+	}
+	if dir != "" {
+		o.Log.Info("using the embedded store", "folder", dir)
+	}
+	return redis.NewClient(&redis.Options{
+		Dialer:   func(ctx context.Context, _, _ string) (net.Conn, error) { return s.embedded.Dial(ctx) },
+		Protocol: 2, DisableIdentity: true, DialerRetries: 1,
+		DialTimeout: s.timeout, ReadTimeout: s.timeout, ContextTimeoutEnabled: true,
+	}), nil
+}
+
+// folder returns the owner's folder under root, and makes it if there is none. It is
+// named after the config's path, and a link to it is named after the endpoints.
+func (o Owner) folder(root string) (string, error) {
+	endpoints := digest(strings.Join(o.Endpoints, "\n"))
+	name, link := "config-"+digest(o.ConfigFile), filepath.Join(root, "endpoints-"+endpoints)
+	if o.ConfigFile == "" {
+		name = "builtin-" + endpoints
+	}
+	dir := filepath.Join(root, name)
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		if moved, err := filepath.EvalSymlinks(link); err == nil {
+			return moved, nil
+		}
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	// The link only helps after a move, so a file system that has no links is no reason to stop.
+	if target, _ := os.Readlink(link); target != name {
+		_ = os.Remove(link)
+		_ = os.Symlink(name, link)
+	}
+	return dir, nil
+}

@@ -1,0 +1,93 @@
+package store
+
+import (
+	"log/slog"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+)
+
+var shop = Owner{ConfigFile: "/etc/shop.yaml", Endpoints: []string{"api /mcp http://shop"}}
+
+func openEmbedded(t *testing.T, stateDir string, owner Owner) *Namespace {
+	t.Helper()
+	s, err := Open(t.Context(), Options{Address: Embedded, StateDir: stateDir, Owner: owner, Timeout: 30 * time.Second, Log: slog.New(slog.DiscardHandler)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = s.Close(t.Context()) })
+	return s.Namespace("test")
+}
+
+func TestEmbeddedKeepsEverythingThroughARestart(t *testing.T) {
+	ctx, dir := t.Context(), t.TempDir()
+	s := openEmbedded(t, dir, shop)
+	s.Settle(ctx, s.expect(t, attempt("done"), StateClaimed), OutcomeDone, []byte("\xff result"))
+	s.expect(t, attempt("open"), StateClaimed)
+	session, _ := s.NewSession(ctx, "kw_alice")
+	_, _, _ = s.Take(ctx, "g", Limit{"a", 1, time.Hour})
+	_ = s.Close(ctx)
+
+	s = openEmbedded(t, dir, shop)
+	if got := s.expect(t, attempt("done"), StateDone).Result; string(got) != "\xff result" {
+		t.Errorf("replayed %q", got)
+	}
+	s.expect(t, attempt("open"), StateInProgress)
+	if key, err := s.Session(ctx, session); key != "kw_alice" {
+		t.Errorf("Session = %q, %v", key, err)
+	}
+	if _, wait, err := s.Take(ctx, "g", Limit{"a", 1, time.Hour}); wait == 0 {
+		t.Errorf("the limit forgot a call: %v", err)
+	}
+	s.keys(t)
+}
+
+func TestEmbeddedIsHandedOverWithoutAFailure(t *testing.T) {
+	for name, dir := range map[string]string{"short": t.TempDir(), "too long for a socket": filepath.Join(t.TempDir(), strings.Repeat("x", 110))} {
+		t.Run(name, func(t *testing.T) {
+			old, next := openEmbedded(t, dir, shop), openEmbedded(t, dir, shop)
+			claim := old.expect(t, attempt("draining"), StateClaimed)
+			next.expect(t, attempt("draining"), StateInProgress)
+			next.expect(t, attempt("new"), StateClaimed)
+			old.Settle(t.Context(), claim, OutcomeDone, nil)
+			_ = old.Close(t.Context())
+
+			next.expect(t, attempt("draining"), StateDone)
+			openEmbedded(t, dir, shop).expect(t, attempt("new"), StateInProgress)
+		})
+	}
+}
+
+func TestEachGatewayFindsItsOwnEmbeddedStore(t *testing.T) {
+	dir, other := t.TempDir(), []string{"api /mcp http://other"}
+	openEmbedded(t, dir, shop).expect(t, attempt("k"), StateClaimed)
+	for _, tc := range []struct {
+		name  string
+		owner Owner
+		want  State
+	}{
+		{"a moved config", Owner{"/srv/shop.yaml", shop.Endpoints}, StateInProgress},
+		{"a copy for another API", Owner{"/srv/shop.yaml", other}, StateClaimed},
+		{"an edited config", Owner{shop.ConfigFile, other}, StateInProgress},
+		{"the built-in config", Owner{"", []string{"kenwea /mcp http://one"}}, StateClaimed},
+		{"the built-in config for another API", Owner{"", []string{"kenwea /mcp http://two"}}, StateClaimed},
+	} {
+		t.Run(tc.name, func(t *testing.T) { openEmbedded(t, dir, tc.owner).expect(t, attempt("k"), tc.want) })
+	}
+}
+
+func TestEmbeddedIsPrivateToTheUser(t *testing.T) {
+	dir := t.TempDir()
+	openEmbedded(t, dir, shop)
+	journals, _ := filepath.Glob(filepath.Join(dir, "embedded", "config-*", "journal"))
+	if len(journals) != 1 {
+		t.Fatalf("found %q", journals)
+	}
+	for _, path := range []string{journals[0], filepath.Dir(journals[0])} {
+		if info, _ := os.Stat(path); info.Mode().Perm()&0o077 != 0 {
+			t.Errorf("%s has mode %s", path, info.Mode())
+		}
+	}
+}

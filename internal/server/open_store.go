@@ -1,0 +1,35 @@
+package server
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"mcpgate/gate/store"
+)
+
+// OpenStore opens the store of the gateway that o describes. Another process can
+// call it too, with the same Config, Redis and StateDir, and no registerer.
+func (o Options) OpenStore(ctx context.Context, registerer prometheus.Registerer) (*store.Store, error) {
+	options := store.Options{
+		Address: o.Redis, StateDir: o.StateDir, Replicas: o.RedisReplicas, Timeout: o.RedisTimeout,
+		Log: o.Log, Registerer: registerer,
+	}
+	if store.IsEmbedded(o.Redis) {
+		options.Owner.ConfigFile = o.Config.AbsolutePath()
+		for _, e := range o.Config.Endpoints {
+			upstream := "notary" // Its address differs from run to run.
+			if !e.Upstream.Notary {
+				upstream = e.Upstream.URL.String()
+			}
+			options.Owner.Endpoints = append(options.Owner.Endpoints, e.Name+" "+e.Path+" "+upstream)
+		}
+		return store.Open(ctx, options)
+	}
+	s, err := store.Open(ctx, options)
+	if err != nil {
+		return nil, fmt.Errorf("%w; correct --redis", err)
+	}
+	return s, nil
+}
