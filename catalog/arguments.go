@@ -2,7 +2,6 @@ package catalog
 
 import (
 	"bytes"
-	"crypto/sha256"
 	"maps"
 	"slices"
 	"strconv"
@@ -36,6 +35,7 @@ type Arguments struct {
 	IdempotencyKey string
 
 	values object
+	sent   jsontext.Value // canonical, and set only if the tool takes a key
 }
 
 // JSON returns the arguments as an object, without those meant for the gateway.
@@ -45,6 +45,24 @@ func (a *Arguments) JSON() jsontext.Value { return jsontree.Encode(a.values) }
 // resolves synonyms, drops nulls that mean "absent" and fills in defaults. The
 // caller must have limited the depth and the size of numbers, as [mcpcore.Parse] does.
 func (t *Tool) Read(raw jsontext.Value) (*Arguments, *mcpcore.Error) {
+	a, err := t.ReadAsSent(raw)
+	if err != nil {
+		return nil, err
+	}
+	if err := t.normalize(a.values); err != nil {
+		return nil, err
+	}
+	for name, value := range t.defaults {
+		if _, given := a.values[name]; !given {
+			a.values[name] = value
+		}
+	}
+	return a, nil
+}
+
+// ReadAsSent only removes the arguments that are meant for the gateway. That is
+// enough to recognize a retry, and not enough to check or send a call.
+func (t *Tool) ReadAsSent(raw jsontext.Value) (*Arguments, *mcpcore.Error) {
 	decoded, _ := jsontree.Decode(raw) // nil on an error
 	values, ok := decoded.(object)
 	if !ok {
@@ -54,19 +72,22 @@ func (t *Tool) Read(raw jsontext.Value) (*Arguments, *mcpcore.Error) {
 	if err != nil {
 		return nil, err
 	}
+	a := &Arguments{IdempotencyKey: key, values: values}
+	if t.Idempotency != IdempotencyNone {
+		a.sent = jsontree.Canonical(values)
+	}
+	return a, nil
+}
+
+func (t *Tool) normalize(values object) *mcpcore.Error {
 	if err := t.resolveSynonyms(values); err != nil {
-		return nil, err
+		return err
 	}
 	if _, wrong := normalize(values, t.shape, t.guarded); wrong != nil {
-		return nil, mcpcore.ValidationFailed.Errorf("%s differs from %s only in letter case: spell it %[2]s",
+		return mcpcore.ValidationFailed.Errorf("%s differs from %s only in letter case: spell it %[2]s",
 			violation.Field(wrong.path), mcpcore.Quote(wrong.meant))
 	}
-	for name, value := range t.defaults {
-		if _, given := values[name]; !given {
-			values[name] = value
-		}
-	}
-	return &Arguments{IdempotencyKey: key, values: values}, nil
+	return nil
 }
 
 func (t *Tool) takeKey(values object) (string, *mcpcore.Error) {
@@ -173,10 +194,4 @@ func normalizeMembers(members object, s shape, guarded selection) *misspelling {
 		members[name] = normalized
 	}
 	return nil
-}
-
-// Fingerprint is equal for two calls with the same tool and normalized arguments.
-// Fingerprints are stored and compared across releases, so the bytes must never change.
-func (t *Tool) Fingerprint(a *Arguments) [32]byte {
-	return sha256.Sum256(jsontree.Canonical([]any{t.Name, a.values}))
 }

@@ -177,7 +177,7 @@ func TestFingerprint(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		return fmt.Sprintf("%x", c.Lookup(tool).Fingerprint(a))
+		return fmt.Sprintf("%x", c.Lookup(tool).Fingerprints(tool, a).Normalized.Call)
 	}
 	// printf %s '["shop.search",{"near":9007199254740993,"q":"é"}]' | sha256sum
 	const stored = "25e653468f3c31c82bc866bf20fb5d859d7470b83d3e34ca16cb3667deb8363a"

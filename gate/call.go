@@ -47,6 +47,7 @@ type call struct {
 
 	// findTool:
 	tool      *catalog.Tool
+	calledAs  string // its name or an alias, in the client's spelling
 	arguments jsontext.Value
 
 	// admit and reserve:
@@ -54,12 +55,13 @@ type call struct {
 
 	// validate:
 	idempotencyKey string
-	fingerprint    [32]byte
+	fingerprints   catalog.Fingerprints // of any write whose tool takes a key
 	upstream       *upstream.Request
 	localResult    jsontext.Value // in place of upstream, for a tool with no route
 
 	// claim:
-	claim *store.Claim // nil unless this call holds its idempotency key
+	claim          *store.Claim // nil unless this call holds its idempotency key
+	comparisonShed bool         // overload kept the call from being compared in full with its key's record
 
 	// The exchange, from the proxy:
 	delivery delivery

@@ -1,9 +1,12 @@
 package gate
 
 import (
+	"cmp"
 	"context"
+	"iter"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 )
@@ -15,22 +18,52 @@ func claim(ctx context.Context, c *call) *mcpcore.Reply {
 	if c.idempotencyKey == "" {
 		return nil
 	}
-	attempt := store.Attempt{
-		Actor:        c.caller.ID,
-		Key:          c.idempotencyKey,
-		Fingerprint:  c.fingerprint,
-		Lease:        c.tool.Timeout,
-		Deduplicates: c.endpoint.Source.Deduplicates(),
-	}
-	if c.tool.SecretResult {
-		attempt.SealingSecret = c.caller.SealingSecret
-	}
-	found, err := c.endpoint.Store.Claim(ctx, attempt)
+	found, err := c.endpoint.Store.Claim(ctx, newAttempt(ctx, c, c.idempotencyKey))
 	if err != nil {
 		c.countClaim(stateUnavailable)
 		return c.refuse(mcpcore.IdempotencyUnavailable.Errorf("the idempotency key cannot be claimed just now, so this try was not sent; retry with the same key").After(time.Second))
 	}
+	return applyClaim(c, found)
+}
 
+// newAttempt describes a validated write to the store, under the given key.
+func newAttempt(ctx context.Context, c *call, key string) store.Attempt {
+	return store.Attempt{
+		Actor:        c.caller.ID,
+		Key:          key,
+		Fingerprints: c.fingerprints,
+		Earlier:      earlierFingerprints(ctx, c),
+		Lease:        c.tool.Timeout,
+		Deduplicates: c.endpoint.Source.Deduplicates(),
+		Credential:   c.caller.SealingSecret,
+		SecretResult: c.tool.SecretResult,
+		Origin: store.Origin{
+			Actor:     cmp.Or(c.caller.Actor["id"], c.caller.ID),
+			Tool:      c.tool.Name,
+			RequestID: c.replier.RequestID,
+			Time:      c.arrived,
+		},
+	}
+}
+
+// earlierFingerprints decodes the arguments again, so it waits its turn as [validate] does.
+func earlierFingerprints(ctx context.Context, c *call) iter.Seq[catalog.Fingerprint] {
+	return func(yield func(catalog.Fingerprint) bool) {
+		slot, ok := c.gate.decoding.acquire(ctx, c, len(c.arguments))
+		if !ok {
+			c.comparisonShed = true
+			return
+		}
+		defer slot.release()
+		c.tool.EarlierFingerprints(c.arguments)(yield)
+	}
+}
+
+// applyClaim keeps a claim that the store granted. Otherwise it returns the reply.
+func applyClaim(c *call, found *store.Claim) *mcpcore.Reply {
+	if found.State == store.StateConflict && c.comparisonShed {
+		return c.refuse(errShed())
+	}
 	c.countClaim(found.State)
 	switch key := mcpcore.Quote(c.idempotencyKey); found.State {
 	case store.StateClaimed:
@@ -45,7 +78,7 @@ func claim(ctx context.Context, c *call) *mcpcore.Reply {
 	case store.StateInProgress:
 		return c.refuse(mcpcore.IdempotencyInProgress.Errorf("a call with the idempotency key %s is under way; retry with the same key to get its result", key).After(min(found.Wait, time.Second)))
 	case store.StateConflict:
-		return c.refuse(mcpcore.IdempotencyConflict.Errorf("the idempotency key %s was used with another tool or other arguments; a new call needs a new key", key))
+		return c.refuse(mcpcore.IdempotencyConflict.Errorf("the idempotency key %s was used with another tool or other arguments, in a call that may have run; use a new key only for a new call, and never to retry that one", key))
 	case store.StateFull:
 		return c.refuse(mcpcore.RateLimited.Errorf("you have used as many idempotency keys as can be remembered at once").After(found.Wait))
 	default:

@@ -43,7 +43,7 @@ func findByParams(c *call, tools *catalog.Catalog) *mcpcore.Error {
 			}
 		}
 	}
-	c.tool, c.arguments = tool, arguments
+	c.tool, c.calledAs, c.arguments = tool, name, arguments
 	return nil
 }
 
@@ -54,7 +54,7 @@ func findByMethod(c *call, tools *catalog.Catalog) *mcpcore.Error {
 		c.record.method = methodOther // it was no tool call after all
 		return errNoSuchMethod(c)
 	}
-	c.tool, c.arguments = tool, c.message.Params
+	c.tool, c.calledAs, c.arguments = tool, c.message.Method, c.message.Params
 	c.replier.Form = mcpcore.KenweaDirect
 	return nil
 }

@@ -9,6 +9,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/gate/source"
+	"mcpgate/gate/store"
 	"mcpgate/mcpcore"
 )
 
@@ -19,25 +20,42 @@ const maxIdempotencyKeyBytes = 255
 // checked is what is sent, and so that the decoded arguments, which can be very
 // large, do not outlive the stage.
 func validate(ctx context.Context, c *call) *mcpcore.Reply {
+	err := checkArguments(ctx, c)
+	if err == nil {
+		return nil
+	}
+	if err.Kind == mcpcore.ValidationFailed && c.idempotencyKey != "" {
+		// An earlier catalog may have accepted this call. If its retry were refused,
+		// the client would correct it, send it under a new key, and write twice.
+		attempt := newAttempt(ctx, c, c.idempotencyKey)
+		attempt.LookOnly = true
+		found, err := c.endpoint.Store.Claim(ctx, attempt)
+		if err == nil && found.State != store.StateUnused && found.State != store.StateConflict {
+			return applyClaim(c, found)
+		}
+	}
+	return c.refuse(err)
+}
+
+func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
 	slot, ok := c.gate.decoding.acquire(ctx, c, len(c.arguments))
 	if !ok {
-		return c.refuse(errShed())
+		return errShed()
 	}
 	defer slot.release()
 
 	arguments, err := c.tool.Read(c.arguments)
 	if err != nil {
-		return c.refuse(err)
+		if sent, unreadable := c.tool.ReadAsSent(c.arguments); unreadable == nil {
+			_ = identifyWrite(c, sent) // only to recognize a retry
+		}
+		return err
 	}
-	c.idempotencyKey, err = findIdempotencyKey(c, arguments)
-	if err != nil {
-		return c.refuse(err)
+	if err := identifyWrite(c, arguments); err != nil {
+		return err
 	}
 	if err := c.tool.Check(arguments, c.caller.Caller); err != nil {
-		return c.refuse(err)
-	}
-	if c.idempotencyKey != "" {
-		c.fingerprint = c.tool.Fingerprint(arguments)
+		return err
 	}
 
 	if c.tool.Local() {
@@ -47,18 +65,22 @@ func validate(ctx context.Context, c *call) *mcpcore.Reply {
 			Tool: c.tool, Arguments: arguments, Caller: c.caller, Address: c.request.Address, IdempotencyKey: c.idempotencyKey,
 		})
 	}
-	if err != nil {
-		return c.refuse(err)
+	return err
+}
+
+// identifyWrite sets what a retry is recognized by, unless the tool takes no key.
+func identifyWrite(c *call, arguments *catalog.Arguments) (err *mcpcore.Error) {
+	if c.tool.Idempotency == catalog.IdempotencyNone {
+		return nil
 	}
-	return nil
+	c.fingerprints = c.tool.Fingerprints(c.calledAs, arguments)
+	c.idempotencyKey, err = findIdempotencyKey(c, arguments)
+	return err
 }
 
 // findIdempotencyKey returns the call's key, or "". The body wins over the
 // header, because some clients make up a new header for every attempt.
 func findIdempotencyKey(c *call, arguments *catalog.Arguments) (string, *mcpcore.Error) {
-	if c.tool.Idempotency == catalog.IdempotencyNone {
-		return "", nil
-	}
 	inMeta, err := c.message.IdempotencyKey()
 	if err != nil {
 		return "", err

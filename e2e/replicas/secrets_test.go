@@ -60,10 +60,10 @@ func TestNoSecretIsInRedisLogsOrMetrics(t *testing.T) {
 
 	credentials := []string{key, failing, badKey, issued, session, shared, deadID, "forward-token-value"}
 	dump := dumpRedis(t, rs.redis.Addr)
-	if !strings.Contains(dump, ordinary) {
+	if !strings.Contains(dump, ":results") {
 		t.Errorf("the dump misses a stored result: %q", dump)
 	}
-	checkNoSecrets(t, "Redis", dump, credentials)
+	checkNoSecrets(t, "Redis", dump, append(credentials, argument, ordinary))
 
 	rs.redis.Kill()
 	for n, replica := range rs.replicas {

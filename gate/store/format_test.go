@@ -16,7 +16,7 @@ func TestFormat1Opens(t *testing.T) {
 	s.restore(t, "testdata/format1.txt")
 
 	secret := attempt("secret")
-	secret.SealingSecret = "kw_alice"
+	secret.Credential = "kw_alice"
 	for want, a := range map[string]Attempt{`{"order":1}`: attempt("done"), `{"key":"k"}`: secret} {
 		if got := s.expect(t, a, StateDone).Result; string(got) != want {
 			t.Errorf("the key %s replays %q, want %s", a.Key, got, want)

@@ -6,11 +6,14 @@ import (
 	_ "embed"
 	"encoding/base64"
 	"errors"
+	"iter"
 	"slices"
 	"strconv"
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"mcpgate/catalog"
 )
 
 // recordLimits keep one actor from filling Redis.
@@ -26,27 +29,36 @@ var defaultRecordLimits = recordLimits{lifetime: 24 * time.Hour, records: 100_00
 var (
 	//go:embed records.lua
 	recordsSource string
+	//go:embed attempt.lua
+	attemptSource string
 	//go:embed claim.lua
 	claimSource string
 	//go:embed settle.lua
 	settleSource string
 
-	claimScript  = redis.NewScript(clockSource + recordsSource + claimSource)
-	settleScript = redis.NewScript(clockSource + recordsSource + settleSource)
+	claimScript  = redis.NewScript(clockSource + recordsSource + attemptSource + claimSource)
+	settleScript = redis.NewScript(clockSource + recordsSource + attemptSource + settleSource)
 )
 
 // An Attempt is one try at a write that must happen at most once.
 type Attempt struct {
 	// Actor owns the idempotency key.
 	Actor, Key string
-	// Fingerprint identifies the tool and the arguments.
-	Fingerprint [32]byte
+	// Fingerprints identify the tool and the arguments.
+	Fingerprints catalog.Fingerprints
+	// Earlier, if set, lists the forms that the call may have had under an earlier
+	// catalog. It is read only if the key's record matches neither fingerprint.
+	Earlier iter.Seq[catalog.Fingerprint]
 	// Lease is how long the attempt may take. After that, its outcome is unknown.
 	Lease time.Duration
 	// Deduplicates allows an attempt after one whose outcome is unknown.
 	Deduplicates bool
-	// SealingSecret, if set, encrypts the stored result.
-	SealingSecret string
+	// LookOnly reports what became of earlier attempts, and claims nothing.
+	LookOnly bool
+	// Credential is the caller's secret. A SecretResult is encrypted under it too.
+	Credential   string
+	SecretResult bool
+	Origin       Origin
 }
 
 // A State is what [Namespace.Claim] found under an idempotency key.
@@ -59,6 +71,7 @@ const (
 	StateDone       State = "done"        // an earlier attempt succeeded
 	StateUnknown    State = "unknown"     // an earlier attempt may have run, and another is not safe
 	StateConflict   State = "conflict"    // the key belongs to a different call
+	StateUnused     State = "unused"      // only with [Attempt.LookOnly]
 	StateFull       State = "full"        // the actor has too many records
 )
 
@@ -82,24 +95,91 @@ type Claim struct {
 	// Wait is the longest that [StateInProgress] or [StateFull] can last.
 	Wait time.Duration
 
-	keys          []string // KEYS and the first ARGV of both scripts: see records.lua
-	args          []any
-	sealingSecret string
+	keys      []string // KEYS of both scripts: see records.lua
+	args      attemptArgs
+	sealer    resultSealer
+	conflicts []string // in [StateConflict], the fingerprints in the key's record
+}
+
+// attemptArgs are the first ARGV of both scripts: see attempt.lua.
+type attemptArgs struct {
+	key, token                         string
+	lifetime                           time.Duration
+	fingerprint, sent, earlier, origin string
+}
+
+func (c *Claim) argsWith(more ...any) []any {
+	a := c.args
+	return append([]any{a.key, a.token, a.lifetime.Milliseconds(), a.fingerprint, a.sent, a.earlier, a.origin}, more...)
+}
+
+// recordKeys returns the KEYS of records.lua, given the start of their names.
+func recordKeys(base string) []string {
+	return []string{base + "records", base + "expiry", base + "results", base + "kept"}
+}
+
+func storedForm(f catalog.Fingerprint) string {
+	return base64.RawURLEncoding.EncodeToString(f.Call[:16])
 }
 
 // Claim tries to lock an idempotency key for one attempt. After an error the
 // call must not be forwarded, and the key is left as it was.
 func (n *Namespace) Claim(ctx context.Context, attempt Attempt) (*Claim, error) {
-	// The braces keep an actor's four keys on one node of a cluster.
-	base := n.prefix + "idempotency:{" + digest(attempt.Actor) + "}:"
-	fingerprint := base64.RawURLEncoding.EncodeToString(attempt.Fingerprint[:16])
-	token := rand.Text() // identifies this attempt, however often Redis receives it
-	claim := &Claim{
-		keys:          []string{base + "records", base + "expiry", base + "results", base + "kept"},
-		args:          []any{digest(attempt.Key), fingerprint, token, n.limits.lifetime.Milliseconds()},
-		sealingSecret: attempt.SealingSecret,
+	claim := n.newClaim(n.prefix, attempt)
+	if err := n.send(ctx, claim, attempt); err != nil {
+		return nil, err
 	}
-	args := claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records)
+	if claim.State == StateConflict && claim.findEarlierForm(attempt) {
+		if err := n.send(ctx, claim, attempt); err != nil {
+			return nil, err
+		}
+	}
+	return claim, nil
+}
+
+func (s *Store) newClaim(prefix string, attempt Attempt) *Claim {
+	normalized, sent := attempt.Fingerprints.Normalized, attempt.Fingerprints.Sent
+	claim := &Claim{
+		// The braces keep an actor's four keys on one node of a cluster.
+		keys: recordKeys(prefix + "idempotency:{" + digest(attempt.Actor) + "}:"),
+		args: attemptArgs{
+			key:         digest(attempt.Key),
+			token:       rand.Text(), // identifies this attempt, however often Redis receives it
+			lifetime:    s.limits.lifetime,
+			fingerprint: storedForm(normalized),
+			sent:        storedForm(sent),
+			earlier:     storedForm(normalized),
+			origin:      attempt.Origin.encode(),
+		},
+		sealer: resultSealer{
+			actor: attempt.Actor, key: attempt.Key, gateway: s.secrets,
+			credential: attempt.Credential, secretResult: attempt.SecretResult,
+		},
+	}
+	claim.sealer.addForm(normalized.Arguments)
+	claim.sealer.addForm(sent.Arguments)
+	return claim
+}
+
+// findEarlierForm reports whether the conflicting record is of this very call,
+// under an earlier catalog. If so, the claim matches it from then on.
+func (c *Claim) findEarlierForm(attempt Attempt) bool {
+	if attempt.Earlier == nil {
+		return false
+	}
+	for form := range attempt.Earlier {
+		if slices.Contains(c.conflicts, storedForm(form)) {
+			c.args.earlier = storedForm(form)
+			c.sealer.addForm(form.Arguments)
+			return true
+		}
+	}
+	return false
+}
+
+// send runs claim.lua, and fills in the claim from its reply.
+func (n *Namespace) send(ctx context.Context, claim *Claim, attempt Attempt) error {
+	args := claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records, attempt.LookOnly)
 	err := n.do(ctx, opClaim, func(ctx context.Context) error {
 		if err := claim.read(n.runScript(ctx, claimScript, claim.keys, args...)); err != nil {
 			return err
@@ -109,17 +189,12 @@ func (n *Namespace) Claim(ctx context.Context, attempt Attempt) (*Claim, error) 
 		}
 		return nil
 	})
-	if err == nil {
-		return claim, nil
-	}
-	if !errors.Is(err, errDown) {
+	if err != nil && !errors.Is(err, errDown) && !attempt.LookOnly {
 		// Redis may have made the claim, or may still make it, so release it later.
 		n.backlog.add(settlement{claim: claim, outcome: OutcomeRefused})
 	}
-	return nil, err
+	return err
 }
-
-func (c *Claim) argsWith(more ...any) []any { return slices.Concat(c.args, more) }
 
 // read fills in the claim from the reply of claim.lua.
 func (c *Claim) read(cmd *redis.Cmd) error {
@@ -132,7 +207,9 @@ func (c *Claim) read(cmd *redis.Cmd) error {
 	case StateClaimed:
 		c.EarlierOutcomeUnknown = reply[1] == "again"
 	case StateDone:
-		c.Result, _ = unseal(reply[1], c.sealingSecret)
+		c.Result = c.sealer.unseal(reply[1])
+	case StateConflict:
+		c.conflicts = reply[1:]
 	case StateInProgress, StateFull:
 		ms, _ := strconv.Atoi(reply[1])
 		c.Wait = time.Duration(ms) * time.Millisecond
@@ -145,7 +222,7 @@ func (c *Claim) read(cmd *redis.Cmd) error {
 func (s *Store) Settle(ctx context.Context, claim *Claim, outcome Outcome, result []byte) {
 	next := settlement{claim: claim, outcome: outcome}
 	if result != nil && len(result) <= s.limits.resultBytes {
-		next.result = seal(result, claim.sealingSecret)
+		next.result = claim.sealer.seal(result)
 	}
 	s.record(ctx, next)
 }

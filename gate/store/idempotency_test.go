@@ -8,12 +8,21 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
 func attempt(key string) Attempt {
-	return Attempt{Actor: "alice", Key: key, Fingerprint: sha256.Sum256([]byte("buy")), Lease: time.Minute}
+	return Attempt{Actor: "alice", Key: key, Fingerprints: fingerprints("buy"), Lease: time.Minute}
+}
+
+func form(call string) catalog.Fingerprint {
+	return catalog.Fingerprint{Call: sha256.Sum256([]byte(call)), Arguments: sha256.Sum256([]byte("arguments of " + call))}
+}
+
+func fingerprints(call string) catalog.Fingerprints {
+	return catalog.Fingerprints{Sent: form(call + " as sent"), Normalized: form(call)}
 }
 
 func (n *Namespace) expect(t *testing.T, i Attempt, want State) *Claim {
@@ -58,7 +67,7 @@ func TestClaimAfterEachHistory(t *testing.T) {
 						s.Settle(t.Context(), c, outcome, nil)
 					}
 				}
-				i.Fingerprint = sha256.Sum256([]byte(call))
+				i.Fingerprints = fingerprints(call)
 				c := s.expect(t, i, want)
 				if c.EarlierOutcomeUnknown != (want == StateClaimed && tc.deduplicates) {
 					t.Errorf("EarlierOutcomeUnknown = %v", c.EarlierOutcomeUnknown)
@@ -135,14 +144,14 @@ func TestActorsDoNotShareKeys(t *testing.T) {
 func TestASecretResultOpensOnlyWithItsCredential(t *testing.T) {
 	s := open(t, redistest.Start(t))
 	i := attempt("k")
-	i.SealingSecret = "first key"
+	i.Credential, i.SecretResult = "first key", true
 	c := s.expect(t, i, StateClaimed)
 	s.Settle(t.Context(), c, OutcomeDone, []byte("issued key"))
 	if stored := fmt.Sprint(s.client.HGetAll(t.Context(), c.keys[2]).Val()); strings.Contains(stored, "issued key") {
 		t.Errorf("Redis holds %q", stored)
 	}
 	for secret, want := range map[string]string{"first key": "issued key", "second key": ""} {
-		i.SealingSecret = secret
+		i.Credential = secret
 		if got := s.expect(t, i, StateDone).Result; string(got) != want {
 			t.Errorf("with the %s, replayed %q", secret, got)
 		}
@@ -151,7 +160,7 @@ func TestASecretResultOpensOnlyWithItsCredential(t *testing.T) {
 
 func TestOneActorCannotFillRedis(t *testing.T) {
 	s := open(t, redistest.Start(t))
-	s.limits = recordLimits{lifetime: time.Hour, records: 4, resultBytes: 100, resultsBytes: 250}
+	s.limits = recordLimits{lifetime: time.Hour, records: 4, resultBytes: 100, resultsBytes: 600}
 	for n, size := range []int{100, 100, 100, 101} {
 		s.Settle(t.Context(), s.expect(t, attempt(fmt.Sprint(n)), StateClaimed), OutcomeDone, make([]byte, size))
 		time.Sleep(2 * time.Millisecond) // age is kept in milliseconds

@@ -1,6 +1,6 @@
--- One actor's idempotency records. Both scripts begin with this file.
+-- One actor's idempotency records. Each script that changes them begins with this file.
 --
---   records  hash: key digest -> "1 STATE FINGERPRINT TOKEN DEADLINE"
+--   records  hash: key digest -> "1 STATE FINGERPRINT TOKEN,SENT,ORIGIN DEADLINE"
 --   expiry   sorted set: key digest by the time at which its record ends
 --   results  hash: key digest -> stored result; and "bytes" -> their total size
 --   kept     sorted set: key digest by the time at which its result was stored
@@ -12,8 +12,11 @@
 --   done     an attempt got a 2xx
 --   free     no attempt ran. It is kept briefly, so that a claim which reaches Redis
 --            after its own release is recognized by its TOKEN.
+--
+-- FINGERPRINT is of the normalized call, and SENT of the call as it was sent. ORIGIN
+-- says who made the call, for as long as its outcome is open. The first release
+-- writes neither of the last two, and takes all three for another attempt's token.
 local records, expiry, results, kept = KEYS[1], KEYS[2], KEYS[3], KEYS[4]
-local key, fingerprint, token, lifetime = ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
 
 local function drop_result(name)
   local size = redis.call('HSTRLEN', results, name)
@@ -30,21 +33,17 @@ local function drop(name)
   drop_result(name)
 end
 
--- read returns a record in a format from a later release as one that is unreadable.
-local function read()
-  local stored = redis.call('HGET', records, key)
-  if not stored then return { state = 'free', new = true } end
-  if tonumber(redis.call('ZSCORE', expiry, key) or now) < now then
-    drop(key)
-    return { state = 'free', new = true }
-  end
-  local state, print, holder, deadline = string.match(stored, '^1 (%a+) (%S+) (%S+) (%d+)$')
-  return { state = state or 'unreadable', fingerprint = print, token = holder, deadline = tonumber(deadline) }
-end
+local function result_bytes() return tonumber(redis.call('HGET', results, 'bytes') or 0) end
 
-local function write(state, deadline, ttl)
-  redis.call('HSET', records, key, table.concat({ '1', state, fingerprint, token, digits(deadline) }, ' '))
-  redis.call('ZADD', expiry, digits(now + ttl), key)
-  redis.call('PEXPIRE', records, ARGV[4])
-  redis.call('PEXPIRE', expiry, ARGV[4])
+-- trim_results drops the oldest results, since a retry is most likely of a recent
+-- call, until max_bytes are left or max_count are gone. It returns how many are gone.
+local function trim_results(max_bytes, max_count)
+  local count = 0
+  while count < max_count and result_bytes() > max_bytes do
+    local oldest = redis.call('ZRANGE', kept, 0, 0)[1]
+    if not oldest then break end
+    drop_result(oldest)
+    count = count + 1
+  end
+  return count
 end

@@ -26,16 +26,12 @@ func derive(secret, purpose string) [sha256.Size]byte {
 	return sha256.Sum256([]byte(purpose + "\x00" + secret))
 }
 
-// seal encrypts a value so that only the holder of secret can read it. With no
-// secret it is stored in the clear.
+// seal encrypts a value so that only the holder of secret can read it.
 func seal(value []byte, secret string) []byte {
-	if secret == "" {
-		return append([]byte(formatPlain), value...)
-	}
 	return sealer(secret).Seal([]byte(formatSealed), nil, value, nil)
 }
 
-// unseal reverses [seal].
+// unseal reverses [seal]. It also reads the plain results of the first release.
 func unseal(stored, secret string) (value []byte, ok bool) {
 	switch format := stored[:min(len(stored), len(formatPlain))]; format {
 	case formatPlain:

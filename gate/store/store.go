@@ -43,6 +43,8 @@ type Options struct {
 	Owner    Owner
 	// Replicas is how many replicas must hold a claim before it counts.
 	Replicas int
+	// Secrets go into the encryption of stored results.
+	Secrets Secrets
 	// Timeout limits each operation. Zero means [DefaultTimeout].
 	Timeout    time.Duration
 	Log        *slog.Logger
@@ -57,6 +59,7 @@ type Store struct {
 	replicas  int
 	timeout   time.Duration
 	limits    recordLimits
+	secrets   Secrets
 	log       *slog.Logger
 	metrics   metrics
 
@@ -84,6 +87,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		replicas: o.Replicas,
 		timeout:  cmp.Or(o.Timeout, DefaultTimeout),
 		limits:   defaultRecordLimits,
+		secrets:  o.Secrets,
 		log:      o.Log,
 		warnings: rate.Sometimes{Interval: 10 * time.Second},
 		stop:     stop,
