@@ -4,8 +4,6 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -55,19 +53,21 @@ func startPair(t *testing.T, redis string, flags ...string) *pair {
 	t.Helper()
 	up, dir := fake.NewUpstream(t), t.TempDir()
 	up.Respond(t, receipt)
-	for name, text := range map[string]string{
-		"plain.yaml":         fmt.Sprintf(shopCatalog, false, rushTimeout),
-		"deduplicating.yaml": fmt.Sprintf(shopCatalog, true, rushTimeout),
-		"mcpgate.yaml": "endpoints:" + fmt.Sprintf(shopEndpoint, "plain", "/mcp/v1", up.URL) +
-			fmt.Sprintf(shopEndpoint, "deduplicating", "/mcp/v1/deduplicating", up.URL),
-	} {
-		if err := os.WriteFile(filepath.Join(dir, name), []byte(text), 0o600); err != nil {
-			t.Fatal(err)
-		}
-	}
-	config := filepath.Join(dir, "mcpgate.yaml")
+	writeCatalogs(t, dir, shopCatalog)
+	config := testkit.WriteFile(t, dir, "mcpgate.yaml", shopConfig(up.URL))
 	flags = append([]string{"--redis", redis, longRedisTimeout, "--rate-limit", "100000/m"}, flags...)
 	return &pair{up, rig.RunSplitConfig(t, config, flags...), rig.RunSplitConfig(t, config, flags...)}
+}
+
+func shopConfig(upstream string) string {
+	return "endpoints:" + fmt.Sprintf(shopEndpoint, "plain", "/mcp/v1", upstream) +
+		fmt.Sprintf(shopEndpoint, "deduplicating", "/mcp/v1/deduplicating", upstream)
+}
+
+func writeCatalogs(t *testing.T, dir, catalog string) {
+	t.Helper()
+	testkit.WriteFile(t, dir, "plain.yaml", fmt.Sprintf(catalog, false, rushTimeout))
+	testkit.WriteFile(t, dir, "deduplicating.yaml", fmt.Sprintf(catalog, true, rushTimeout))
 }
 
 // durableRedis keeps its data through a kill.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -77,10 +78,24 @@ func (d *database) observe(peer *server.Peer, name string, args ...string) (hand
 		peer.WriteError("ERR the embedded store does not support " + name)
 		return true
 	}
-	if !d.redis.IsReadOnlyCommand(name) && !slices.Contains(keyless, name) {
+	switch {
+	case expiresInThePast(name, args):
+		d.uncommitted = append(d.uncommitted, command{"DEL", args[0]}) // For a replay, no time is past.
+	case !d.redis.IsReadOnlyCommand(name) && !slices.Contains(keyless, name):
 		d.uncommitted = append(d.uncommitted, append(command{name}, args...))
 	}
 	return false
+}
+
+func expiresInThePast(name string, args []string) bool {
+	if len(args) != 2 || !strings.HasSuffix(name, "EXPIREAT") {
+		return false
+	}
+	at, err := strconv.ParseInt(args[1], 10, 64)
+	if name == "EXPIREAT" {
+		at *= 1000
+	}
+	return err == nil && at <= time.Now().UnixMilli()
 }
 
 // run returns the replies to a batch of commands, once their changes are on disk.
@@ -128,9 +143,6 @@ func (d *database) pinExpiries() {
 
 // expiry returns the command that ends a key on time, or none if the key lives forever.
 func (d *database) expiry(key string) []command {
-	if !d.redis.Exists(key) {
-		return []command{{"DEL", key}}
-	}
 	if ttl := d.redis.TTL(key); ttl > 0 {
 		return []command{{"PEXPIREAT", key, strconv.FormatInt(d.clock.Add(ttl).UnixMilli(), 10)}}
 	}
