@@ -31,7 +31,7 @@ const (
 // cannot make Redis look unavailable. A test that waits for the timeout to pass
 // gives shortRedisTimeout.
 const (
-	longRedisTimeout  = "--redis-timeout=30s"
+	longRedisTimeout  = "--redis-timeout=5s"
 	shortRedisTimeout = "--redis-timeout=2s"
 )
 
