@@ -69,6 +69,6 @@ func TestOwnEndpoints(t *testing.T) {
 			fake.Chunked(http.StatusOK, "application/json", "")(w, r)
 			fake.Hang(w, r)
 		})
-		at("plain").Call(t, "save_note", note).Fails(t, http.StatusGatewayTimeout, "outcome_unknown")
+		at("plain").Call(t, "save_note", note).Fails(t, http.StatusOK, "already_done")
 	})
 }

@@ -130,7 +130,7 @@ func testResponseSizes(t *testing.T, run runner) {
 		f.up.Respond(t, fake.Body(200, "text/plain", huge))
 		f.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
 		f.up.Respond(t, fake.Chunked(200, "text/plain", huge))
-		f.agent.Call(t, balance, `{}`).Fails(t, http.StatusInternalServerError, "outcome_unknown")
+		f.agent.Call(t, balance, `{}`).Fails(t, http.StatusOK, "result_too_large")
 	})
 }
 

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -41,13 +42,13 @@ func (a Admin) ServeMetrics(w http.ResponseWriter, r *http.Request) {
 // delay, then closes the listener and waits until no call is in flight.
 func (a Admin) Drain(ctx context.Context, delay time.Duration) error {
 	// A graceful drain makes every response close its connection, with Connection: close or GOAWAY.
-	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners?graceful&skip_exit"); err != nil {
+	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners?inboundonly&graceful&skip_exit"); err != nil {
 		return err
 	}
 	if err := sleep(ctx, delay); err != nil {
 		return err
 	}
-	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners"); err != nil {
+	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners?inboundonly"); err != nil {
 		return err
 	}
 	// Envoy must be idle several times in a row, because a client that has just
@@ -83,23 +84,34 @@ func (a Admin) listenAddress(ctx context.Context) (netip.AddrPort, error) {
 	if _, err := a.request(ctx, http.MethodGet, "/ready"); err != nil {
 		return netip.AddrPort{}, err
 	}
-	line, err := a.request(ctx, http.MethodGet, "/listeners")
+	listeners, err := a.request(ctx, http.MethodGet, "/listeners")
 	if err != nil {
 		return netip.AddrPort{}, err
 	}
-	return netip.ParseAddrPort(strings.TrimPrefix(strings.TrimSpace(line), "mcp::"))
+	first, _, _ := strings.Cut(listeners, "\n")
+	return netip.ParseAddrPort(strings.TrimPrefix(first, "mcp::"))
+}
+
+// Unread returns the bytes of replies that Envoy holds, because their clients have not read them yet.
+func (a Admin) Unread(ctx context.Context) (int, error) {
+	return a.sum(ctx, `http\.mcp\.downstream_cx_tx_bytes_buffered|http2\.pending_send_bytes`)
 }
 
 // busy reports whether a request is open, or a response is still being written.
 func (a Admin) busy(ctx context.Context) (bool, error) {
-	const gauges = `^(http\.mcp\.downstream_(rq_active|cx_tx_bytes_buffered)|http2\.streams_active)$`
-	stats, err := a.request(ctx, http.MethodGet, "/stats?filter="+url.QueryEscape(gauges))
+	n, err := a.sum(ctx, `http\.(mcp|relay)\.downstream_(rq_active|cx_tx_bytes_buffered)|http2\.streams_active`)
+	return n > 0, err
+}
+
+// sum adds up the gauges whose names match a pattern.
+func (a Admin) sum(ctx context.Context, pattern string) (total int, _ error) {
+	stats, err := a.request(ctx, http.MethodGet, "/stats?type=Gauges&filter="+url.QueryEscape("^("+pattern+")$"))
 	for line := range strings.Lines(stats) {
-		if !strings.HasSuffix(line, ": 0\n") {
-			return true, nil
-		}
+		_, value, _ := strings.Cut(strings.TrimSpace(line), ": ")
+		n, _ := strconv.Atoi(value)
+		total += n
 	}
-	return false, err
+	return total, err
 }
 
 func (a Admin) request(ctx context.Context, method, path string) (string, error) {

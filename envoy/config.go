@@ -19,6 +19,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"mcpgate/gate/relay"
+	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
 
@@ -39,6 +41,21 @@ type Config struct {
 	MaxConnections uint
 	MaxHeapBytes   uint64
 }
+
+// RelaySocket is the private listener of [relay.ViaEnvoy], or "" if there is none.
+// Only an Envoy whose admin interface is on a Unix socket has one.
+func (c Config) RelaySocket() string {
+	if c.Admin == nil || c.Admin.Socket == "" {
+		return ""
+	}
+	return RelaySocket(c.Admin.Socket)
+}
+
+// RelaySocket returns the relay's socket, which lies beside that of the admin interface.
+func RelaySocket(adminSocket string) string { return adminSocket + ".relay" }
+
+// ClusterName names the cluster of an endpoint's upstream.
+func ClusterName(endpoint string) string { return "upstream_" + endpoint }
 
 //go:embed bootstrap.yaml.tmpl
 var bootstrapText string
@@ -88,14 +105,18 @@ func (c Config) WriteFile(file string) error {
 
 type templateData struct {
 	Config
-	File                                           string // the path of the main configuration file
-	TimeoutSeconds, MaxRequestBytes, MaxReplyBytes int
+	File                                            string // the path of the main configuration file
+	TimeoutSeconds, MaxRequestBytes, MaxAnswerBytes int
+	IdleSeconds                                     float64
+	ClusterHeader, DetailsHeader                    string
 }
 
 func (c Config) execute(w io.Writer, name, file string) error {
 	return templates.ExecuteTemplate(w, name, templateData{
 		Config: c, File: file, TimeoutSeconds: int(c.Timeout.Seconds()),
-		MaxRequestBytes: mcpcore.MaxRequestBytes, MaxReplyBytes: mcpcore.MaxReplyBytes,
+		MaxRequestBytes: mcpcore.MaxRequestBytes, MaxAnswerBytes: mcpcore.MaxAnswerBytes,
+		IdleSeconds:   upstream.IdleTimeout.Seconds(),
+		ClusterHeader: relay.ClusterHeader, DetailsHeader: relay.DetailsHeader,
 	})
 }
 
@@ -115,7 +136,7 @@ type Endpoint struct {
 func NewEndpoint(name, path string, upstream *url.URL, caFile string) (Endpoint, error) {
 	base := strings.TrimSuffix(path, "/")
 	e := Endpoint{
-		Cluster:   "upstream_" + name,
+		Cluster:   ClusterName(name),
 		Paths:     slices.Compact([]string{cmp.Or(base, "/"), base + "/", base + "/health", "/.well-known/oauth-protected-resource" + base}),
 		Authority: upstream.Host,
 	}

@@ -4,14 +4,21 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
+	"time"
+	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
+	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/protobuf/types/known/durationpb"
+	"google.golang.org/protobuf/types/known/structpb"
 
 	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
+
+const maxMetadataBytes = 256
 
 // proxy implements [gate.Proxy]. Each method sends Envoy one message.
 type proxy struct {
@@ -42,10 +49,21 @@ func (p proxy) StripTrailers(strip mcpcore.Headers) error {
 	}})
 }
 
-func (p proxy) ReadResponseBody() error {
-	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseHeaders{
+// ReadResponseBody leaves the id in Envoy's metadata, where its local replies can find it.
+func (p proxy) ReadResponseBody(id jsontext.Value) error {
+	response := &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseHeaders{
 		ResponseHeaders: &extprocv3.HeadersResponse{},
-	}})
+	}}
+	if len(id) <= maxMetadataBytes && utf8.Valid(id) {
+		metadata := &structpb.Struct{Fields: map[string]*structpb.Value{"id": structpb.NewStringValue(string(id))}}
+		response.DynamicMetadata = &structpb.Struct{Fields: map[string]*structpb.Value{"mcpgate": structpb.NewStructValue(metadata)}}
+	}
+	return p.stream.Send(response)
+}
+
+// AllowTime has no effect unless the filter sets max_message_timeout.
+func (p proxy) AllowTime(d time.Duration) error {
+	return p.stream.Send(&extprocv3.ProcessingResponse{OverrideMessageTimeout: durationpb.New(d)})
 }
 
 func (p proxy) ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) error {

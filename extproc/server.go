@@ -58,6 +58,9 @@ func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err
 			return err
 		}
 	}
+	if exchange.HasLargeReply() {
+		_, _ = stream.Recv() // Envoy closes the stream when it has taken the reply
+	}
 	return nil
 }
 
@@ -89,7 +92,8 @@ func readRequest(m *extprocv3.ProcessingRequest) gate.Request {
 		Address: source.Addr(),
 		Peer:    attribute(m, "connection.uri_san_peer_certificate"),
 		// In any other mode, Envoy silently ignores the rewritten method and path.
-		Buffered: modes.GetRequestBodyMode() == filterv3.ProcessingMode_BUFFERED && modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED,
+		Buffered: modes.GetRequestBodyMode() == filterv3.ProcessingMode_BUFFERED &&
+			(modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED || modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED_PARTIAL),
 	}
 }
 

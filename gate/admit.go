@@ -17,7 +17,7 @@ import (
 func admit(ctx context.Context, c *call) *mcpcore.Reply {
 	slots := c.endpoint.slots
 	var ok bool
-	c.checkSlot, ok = slots.checking.acquire(ctx, c.waitDeadline(), c.caller.ID)
+	c.checkSlot, ok = slots.checking.acquire(ctx, c.waitDeadline(), c.caller.ID, 1)
 	if !ok {
 		return c.refuse(errTooManyAtOnce(c.endpoint.Limits))
 	}

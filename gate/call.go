@@ -63,12 +63,22 @@ type call struct {
 	claim          *store.Claim // nil unless this call holds its idempotency key
 	comparisonShed bool         // overload kept the call from being compared in full with its key's record
 
-	// The exchange, from the proxy:
-	delivery delivery
-	response upstream.Response
+	// forward:
+	sent     sentRequest
+	deadline time.Time
+
+	// The exchange, from the proxy or the relay:
+	delivery      upstream.Delivery
+	deliveryCause string
+	response      upstream.Response
+	answerSlot    slot
 
 	// interpret:
 	result *source.Result
+
+	// The exchange, as the reply leaves:
+	clientLeft   bool
+	chargedReply *unreadReply // nil unless the reply is large
 }
 
 // refuse records an error, and returns the reply that reports it.
@@ -85,6 +95,7 @@ func (c *call) tools(ctx context.Context) (*catalog.Catalog, *mcpcore.Error) {
 }
 
 func (c *call) releaseSlots() {
+	c.answerSlot.release()
 	c.upstreamSlot.release()
 	c.endpointSlot.release()
 	c.checkSlot.release()

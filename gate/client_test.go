@@ -7,6 +7,9 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/gate"
 	"mcpgate/gate/gatetest"
@@ -55,7 +58,9 @@ func (x *exchange) StripTrailers(strip mcpcore.Headers) error {
 	return nil
 }
 
-func (x *exchange) ReadResponseBody() error { return nil }
+func (x *exchange) ReadResponseBody(jsontext.Value) error { return nil }
+
+func (x *exchange) AllowTime(time.Duration) error { return nil }
 
 func (x *exchange) ReplaceResponse(_ mcpcore.Headers, reply *mcpcore.Reply) error {
 	return x.Reply(reply)

@@ -3,9 +3,10 @@ package gate
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"net/http"
-	"net/netip"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -13,54 +14,9 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// deadlineGrace lets the proxy time a call out first, if it knows the tool's timeout.
-const deadlineGrace = time.Second
-
-// A Request is the head of a client's request.
-type Request struct {
-	// Target is the path and the query.
-	Method, Target string
-	Headers        mcpcore.Headers
-	// NoBody is set if the request ended with its headers.
-	NoBody bool
-	// Address is the client's, as the proxy sees it. The gate believes no header on this.
-	Address netip.Addr
-	// Peer is the URI in a client certificate that the proxy verified.
-	Peer string
-	// Buffered says that the proxy holds back each message until the gate has seen all of it.
-	Buffered bool
-}
-
-// A Response is the head of what came back, from the upstream or from the proxy itself.
-type Response struct {
-	Status  int
-	Headers mcpcore.Headers
-	// NoBody is set if the response ended with its headers.
-	NoBody bool
-	// Details is the proxy's account of where the response came from: see [deliveryOf].
-	Details string
-}
-
-// A Proxy carries out the gate's decisions on one request. An adapter implements
-// it. The exchange calls one method at a time: exactly one for each part of a
-// message that it is given, and Reply if the upstream misses its deadline.
-//
-// Strip is always the headers that the proxy received. None may be passed on.
-type Proxy interface {
-	// ReadRequestBody replaces the request's headers, and goes on to its body.
-	ReadRequestBody(strip, set mcpcore.Headers) error
-	// Forward sends a request upstream in place of the client's. An error must
-	// mean that it was not sent.
-	Forward(*upstream.Request) error
-	// StripTrailers removes the trailers of a request that is being forwarded.
-	StripTrailers(strip mcpcore.Headers) error
-	// ReadResponseBody holds back the response's headers, and goes on to its body.
-	ReadResponseBody() error
-	// ReplaceResponse answers the client in place of a response that has been read whole.
-	ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) error
-	// Reply answers the client at any other time, and cancels what was forwarded.
-	Reply(*mcpcore.Reply) error
-}
+// replyTime is how long after a tool's timeout the proxy still waits for the gate.
+// The gate must be the one to time a call out: the proxy's own error has no JSON-RPC id.
+const replyTime = 10 * time.Second
 
 // A phase is what an exchange is waiting for.
 type phase int
@@ -81,7 +37,7 @@ type Exchange struct {
 
 	mu       sync.Mutex // the deadline fires on another goroutine
 	phase    phase
-	deadline *time.Timer
+	timer    *time.Timer
 	headOnly bool // the upstream request is a HEAD, so its response announces a body and has none
 	call     call
 }
@@ -150,13 +106,17 @@ func (x *Exchange) checkRequest(ctx context.Context, body []byte) error {
 
 	request := c.upstream
 	c.upstream = nil // its body may be large, and the upstream slow
-	x.phase = awaitingResponseHeaders
 	x.headOnly = request.Method == http.MethodHead
-	x.deadline = time.AfterFunc(request.Timeout+deadlineGrace, func() { x.timeOut(ctx) })
-	c.delivery = inFlight
+	if c.needsRelay() {
+		return x.relay(ctx, request)
+	}
+	x.phase = awaitingResponseHeaders
+	x.timer = time.AfterFunc(request.Timeout, func() { x.timeOut(ctx) })
+	request.Timeout += replyTime
+	c.delivery = upstream.InFlight
 	err := x.proxy.Forward(request)
 	if err != nil {
-		c.delivery = notSent
+		c.delivery = upstream.NotSent
 	}
 	return err
 }
@@ -173,21 +133,50 @@ func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
 	}
 
 	c := &x.call
-	c.delivery = deliveryOf(r.Details)
+	c.delivery, c.deliveryCause = upstream.DeliveryOf(r.Details), r.Details
 	c.response = upstream.Response{Status: r.Status, Headers: r.Headers}
-	switch length, _ := strconv.Atoi(r.Headers.Get("content-length")); {
-	case length > mcpcore.MaxAnswerBytes && !x.headOnly:
-		// Once the body overflows its buffer, the proxy drops the response without asking.
+	switch size := x.answerSize(); {
+	case size > mcpcore.MaxAnswerBytes:
 		c.response.BodyErr = upstream.ErrTooLarge
-	case !r.NoBody:
+	case r.NoBody:
+	case !x.reserveAnswer(ctx, size):
+		c.response.BodyErr = upstream.ErrNoMemory
+	default:
 		c.response.BodyErr = upstream.ErrIncomplete
 		x.phase = awaitingResponseBody
-		return x.proxy.ReadResponseBody()
+		return x.proxy.ReadResponseBody(c.replier.ID)
 	}
-	return x.reply(ctx, run(ctx, onResponse, c))
+	return x.finish(ctx, x.proxy.Reply)
 }
 
-// ResponseBody turns the response into the reply.
+// answerSize is the most that the response's body can take in memory, unless it is too large.
+func (x *Exchange) answerSize() int {
+	headers := x.call.response.Headers
+	length, err := strconv.Atoi(headers.Get("content-length"))
+	switch {
+	case x.headOnly:
+		return 0
+	case err != nil || isCompressed(headers):
+		return max(length, mcpcore.MaxAnswerBytes)
+	}
+	return length
+}
+
+func isCompressed(h mcpcore.Headers) bool {
+	encoding := h.Get("content-encoding")
+	return encoding != "" && !strings.EqualFold(encoding, "identity")
+}
+
+// reserveAnswer waits for memory until the tool's timeout. Meanwhile the proxy does not read the body.
+func (x *Exchange) reserveAnswer(ctx context.Context, size int) bool {
+	c := &x.call
+	if c.reserveAnswer(ctx, noWait, size) {
+		return true
+	}
+	return x.proxy.AllowTime(max(0, time.Until(c.deadline))+replyTime) == nil && c.reserveAnswer(ctx, c.deadline, size)
+}
+
+// ResponseBody turns the response into the reply. A body over the limit may be only the start of one.
 func (x *Exchange) ResponseBody(ctx context.Context, body []byte) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
@@ -195,10 +184,25 @@ func (x *Exchange) ResponseBody(ctx context.Context, body []byte) error {
 		return x.refuse(ctx, errMisconfigured())
 	}
 	c := &x.call
+	if len(body) > mcpcore.MaxAnswerBytes {
+		c.response.BodyErr = upstream.ErrTooLarge
+		return x.finish(ctx, x.proxy.Reply)
+	}
 	c.response.Body, c.response.BodyErr = body, nil
-	reply := run(ctx, onResponse, c)
-	x.end(ctx, reply)
-	return x.proxy.ReplaceResponse(c.response.Headers, reply)
+	return x.finish(ctx, func(reply *mcpcore.Reply) error { return x.proxy.ReplaceResponse(c.response.Headers, reply) })
+}
+
+// finish interprets the response, and sends the reply. A read that there is no
+// memory for is shed. A write has run by now, and must be told so.
+func (x *Exchange) finish(ctx context.Context, send func(*mcpcore.Reply) error) error {
+	c := &x.call
+	rendering, ok := c.gate.memory.reserveRendering(ctx, len(c.response.Body))
+	defer rendering.release()
+	if !c.tool.Write && (!ok || errors.Is(c.response.BodyErr, upstream.ErrNoMemory)) {
+		c.response.BodyErr = nil // the upstream is not at fault
+		return send(x.end(ctx, c.refuse(errNoMemory())))
+	}
+	return send(x.end(ctx, run(ctx, onResponse, c)))
 }
 
 // Unexpected refuses the request, because the proxy sent something that has no method here.
@@ -208,19 +212,17 @@ func (x *Exchange) Unexpected(ctx context.Context) error {
 	return x.refuse(ctx, errMisconfigured())
 }
 
-// timeOut ends a call whose response is overdue. The gate keeps this deadline
-// because not every proxy can be told a tool's timeout: Envoy Gateway forbids it.
+// timeOut ends a call whose response is overdue, or has stalled.
 func (x *Exchange) timeOut(ctx context.Context) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
-	// If the proxy fails here, the adapter finds out when it next reads from it.
-	switch x.phase {
-	case awaitingResponseHeaders:
-		x.call.delivery = timedOut
-		_ = x.reply(ctx, run(ctx, onResponse, &x.call))
-	case awaitingResponseBody:
-		_ = x.refuse(ctx, mcpcore.OutcomeUnknown.Errorf("the API's answer did not end in time; if this was a write, it may have run: retry with the same idempotency key"))
+	if x.phase == ended {
+		return
 	}
+	if x.phase == awaitingResponseHeaders {
+		x.call.delivery = upstream.TimedOut
+	}
+	_ = x.finish(ctx, x.proxy.Reply) // the adapter finds out when it next reads from the proxy
 }
 
 // Ended reports whether the client has been given its reply. Until then, the
@@ -231,14 +233,26 @@ func (x *Exchange) Ended() bool {
 	return x.phase == ended
 }
 
+// HasLargeReply reports whether the adapter must wait for the proxy to take the
+// reply, before it calls Close. Until then the reply counts as being on its way.
+func (x *Exchange) HasLargeReply() bool {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return x.call.chargedReply != nil
+}
+
 // Close ends the exchange, whether or not there was a reply, and reports it.
 func (x *Exchange) Close(ctx context.Context) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	c := &x.call
 	if x.phase != ended {
 		x.end(ctx, nil)
 	}
-	run(ctx, onClose, &x.call)
+	if c.chargedReply != nil {
+		c.gate.memory.replies.handOver(c.chargedReply)
+	}
+	run(ctx, onClose, c)
 }
 
 // refuse replies with an error, unless the deadline has already replied.
@@ -250,27 +264,30 @@ func (x *Exchange) refuse(ctx context.Context, err *mcpcore.Error) error {
 }
 
 func (x *Exchange) reply(ctx context.Context, reply *mcpcore.Reply) error {
-	x.end(ctx, reply)
-	return x.proxy.Reply(reply)
+	return x.proxy.Reply(x.end(ctx, reply))
 }
 
-// end settles the call's claim and frees its slots. It comes before the reply
-// leaves, so that a client which calls again on seeing the reply finds both done.
-// The reply is nil if the client left first.
-func (x *Exchange) end(ctx context.Context, reply *mcpcore.Reply) {
+// end settles the call's claim, frees its slots, and returns the reply to send. It
+// comes before the reply leaves, so that a client which calls again on seeing the
+// reply finds both done. The reply is nil if the proxy ended the request first.
+func (x *Exchange) end(ctx context.Context, reply *mcpcore.Reply) *mcpcore.Reply {
 	c := &x.call
 	x.phase = ended
-	if x.deadline != nil {
-		x.deadline.Stop()
+	if x.timer != nil {
+		x.timer.Stop()
 	}
+	c.clientLeft = reply == nil || ctx.Err() != nil
 	run(ctx, onEnd, c)
+	if c.clientLeft {
+		c.recordNoReply()
+	} else {
+		reply = c.chargeReply(reply)
+		reply.Headers = append(reply.Headers, c.replyHeaders...)
+	}
+	c.response.Body, c.result = nil, nil // they may be large, and the proxy slow
 	c.releaseSlots()
 	c.record.ended = time.Now()
-	if reply == nil {
-		c.record.outcome = outcomeAbandoned
-		return
-	}
-	reply.Headers = append(reply.Headers, c.replyHeaders...)
+	return reply
 }
 
 // errEndedByProxy reports a response to a request that the gate never forwarded.

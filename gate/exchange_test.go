@@ -110,16 +110,16 @@ func shopWith(t *testing.T, tools string) shop {
 }
 
 func TestTheDeadlineRepliesIfTheProxyDoesNot(t *testing.T) {
-	s := shopWith(t, "{name: shop.buy, description: Buys., route: POST /orders, timeout: 1ms}")
+	s := shopWith(t, "{name: shop.buy, description: Buys., route: POST /orders, timeout: 500ms}")
 	silent := s.post("/mcp", directCall("buy", `{"idempotencyKey":"silent"}`), bearer("alice"))
 	stalled := s.post("/mcp", directCall("buy", `{"idempotencyKey":"stalled"}`), bearer("alice"))
 	_ = stalled.ResponseHeaders(t.Context(), gate.Response{Status: 200})
 
-	for _, x := range []*exchange{silent, stalled} {
+	for x, want := range map[*exchange]string{silent: "outcome_unknown", stalled: "already_done"} {
 		<-x.replied
 		x.respond(t.Context(), gate.Response{Status: 200}, "{}") // too late, and so ignored
-		if got := x.outcome(); got != "outcome_unknown" {
-			t.Errorf("got %s", got)
+		if got := x.outcome(); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 	s.expect("alice", "buy", `{"idempotencyKey":"silent"}`, "outcome_unknown")

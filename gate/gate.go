@@ -18,6 +18,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
+	"mcpgate/gate/relay"
 	"mcpgate/gate/source"
 	"mcpgate/gate/store"
 	"mcpgate/gate/upstream"
@@ -34,6 +35,8 @@ type Endpoint struct {
 	Source Source
 	Auth   Authenticator
 	Store  Store
+	// Relay sends the writes. If it is nil, the proxy does.
+	Relay  Relay
 	Limits Limits
 
 	// Sessions lets clients of the older protocol versions read with a session id alone.
@@ -65,6 +68,11 @@ type Source interface {
 	Interpret(*catalog.Tool, *identity.Caller, upstream.Response) source.Result
 	// Deduplicates reports whether a write whose outcome is unknown may be sent again.
 	Deduplicates() bool
+}
+
+// A Relay sends a request to the endpoint's upstream, at most once. See package relay.
+type Relay interface {
+	Send(context.Context, *upstream.Request) relay.Response
 }
 
 // An Authenticator is one way to find out who is calling. Its errors blame the
@@ -110,6 +118,8 @@ type Options struct {
 	Version string
 	// Log gets the audit lines.
 	Log *slog.Logger
+	// Memory's zero value allows [DefaultMemoryBytes].
+	Memory Memory
 	// Registerer and Tracer may be nil.
 	Registerer prometheus.Registerer
 	Tracer     trace.Tracer
@@ -124,6 +134,11 @@ type Gate struct {
 	localRates localRates
 	// Large bodies queue to be parsed, and large arguments to be decoded.
 	parsing, decoding *bodyQueue
+	memory            *memoryBudget
+
+	// lifetime ends with [Gate.Abort].
+	lifetime context.Context
+	abort    context.CancelFunc
 }
 
 // New returns a gate with no endpoints.
@@ -134,10 +149,15 @@ func New(o Options) *Gate {
 		localRates: newLocalRates(),
 		parsing:    newBodyQueue(),
 		decoding:   newBodyQueue(),
+		memory:     newMemoryBudget(o.Memory),
 	}
+	g.lifetime, g.abort = context.WithCancel(context.Background())
 	g.endpoints.Store(&map[string]*Endpoint{})
 	return g
 }
+
+// Abort cuts short the writes that are being relayed. Their outcomes become unknown.
+func (g *Gate) Abort() { g.abort() }
 
 // Serve replaces the endpoints, which the gate owns from then on. A call under
 // way keeps the endpoint that it began with.

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcpgate/gate/source"
+	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
 
@@ -32,6 +33,8 @@ type record struct {
 	outcome outcome
 	// reason names the error, unless the error is the upstream's own.
 	reason string
+	// cause says what lay behind a failure, in more detail than a client gets.
+	cause string
 	// sent and returned bound the time upstream.
 	sent, returned, ended time.Time
 }
@@ -49,6 +52,10 @@ const (
 	outcomeAbandoned outcome = "abandoned"
 )
 
+// reasonOwnCredential is the reason of a call that failed because the upstream
+// no longer accepts the gateway's credential.
+const reasonOwnCredential = "upstream_credential_rejected"
+
 // methodOther stands for any method that is not served.
 const methodOther = "other"
 
@@ -65,21 +72,39 @@ func (c *call) recordMethod() {
 func (c *call) recordError(err *mcpcore.Error) {
 	r := &c.record
 	r.reason = err.Name
+	if err.Cause != nil {
+		r.cause = err.Cause.Error()
+	}
 	switch {
-	case r.sent.IsZero():
+	case c.result == nil:
 		r.outcome = outcomeRefused
 	case err.Kind == mcpcore.OutcomeUnknown:
 		r.outcome = outcomeUnknown
-	case c.delivery == answered && c.result != nil && c.result.Outcome == source.Refused:
+	case c.result.OwnCredentialRejected:
+		r.outcome, r.reason = outcomeFailed, reasonOwnCredential
+	case c.delivery == upstream.Answered && c.result.Outcome == source.Refused:
 		r.outcome, r.reason = outcomeRejected, ""
 	default:
 		r.outcome = outcomeFailed
 	}
 }
 
+// recordNoReply records a call whose client was not there for the reply.
+func (c *call) recordNoReply() {
+	switch r := &c.record; {
+	case c.result != nil && r.outcome != outcomeOK: // the relay saw it fail, which matters more
+	case c.result == nil && c.response.BodyErr != nil:
+		// The proxy ends the request in the same way if the upstream's connection breaks.
+		r.outcome, r.reason = outcomeFailed, mcpcore.UpstreamUnavailable.Name
+		r.cause = "the answer broke off, or the client gave up waiting for the rest of it"
+	default:
+		r.outcome = outcomeAbandoned
+	}
+}
+
 func audit(ctx context.Context, c *call) {
 	r := &c.record
-	line := append(make([]slog.Attr, 0, 13),
+	line := append(make([]slog.Attr, 0, 14),
 		slog.String("requestId", c.replier.RequestID),
 		slog.String("endpoint", c.endpoint.Name),
 		slog.String("actor", c.caller.Actor["id"]),
@@ -97,6 +122,7 @@ func audit(ctx context.Context, c *call) {
 	}
 	addIfSet("actorType", c.caller.Actor["type"])
 	addIfSet("error", r.reason)
+	addIfSet("cause", r.cause)
 	addIfSet("traceId", c.traceID())
 	c.gate.options.Log.LogAttrs(ctx, slog.LevelInfo, "audit", line...)
 }
@@ -113,7 +139,7 @@ func (c *call) toolName() string {
 
 // upstreamStatus is 0 unless the upstream itself answered.
 func (c *call) upstreamStatus() int {
-	if c.delivery != answered {
+	if c.delivery != upstream.Answered {
 		return 0
 	}
 	return c.response.Status

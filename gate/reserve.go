@@ -15,7 +15,7 @@ import (
 // the tool's quotas. It is the last check, so that a refused call uses no quota.
 func reserve(ctx context.Context, c *call) *mcpcore.Reply {
 	var ok bool
-	c.upstreamSlot, ok = c.endpoint.slots.upstream.acquire(ctx, noWait, c.caller.ID)
+	c.upstreamSlot, ok = c.endpoint.slots.upstream.acquire(ctx, noWait, c.caller.ID, 1)
 	if !ok {
 		return c.refuse(errTooManyAtOnce(c.endpoint.Limits))
 	}

@@ -67,15 +67,15 @@ func newKeyedSemaphore(size int) *keyedSemaphore {
 	return &keyedSemaphore{size: size, byKey: map[string]*countedSemaphore{}}
 }
 
-// acquire takes one of a key's slots.
-func (k *keyedSemaphore) acquire(ctx context.Context, deadline time.Time, key string) (slot, bool) {
+// acquire takes n of a key's semaphore.
+func (k *keyedSemaphore) acquire(ctx context.Context, deadline time.Time, key string, n int) (slot, bool) {
 	s := k.addUser(key, +1)
-	if !acquireBy(ctx, deadline, s, 1) {
+	if !acquireBy(ctx, deadline, s, n) {
 		k.addUser(key, -1)
 		return slot{}, false
 	}
 	return slot{func() {
-		s.Release(1)
+		s.Release(int64(n))
 		k.addUser(key, -1)
 	}}, true
 }
@@ -112,7 +112,7 @@ func (q *bodyQueue) acquire(ctx context.Context, c *call, size int) (slot, bool)
 		return slot{}, true
 	}
 	deadline := c.waitDeadline()
-	callerSlot, ok := q.callers.acquire(ctx, deadline, c.endpoint.Name+" "+c.caller.ID)
+	callerSlot, ok := q.callers.acquire(ctx, deadline, c.callerKey(), 1)
 	if !ok || !acquireBy(ctx, deadline, q.bytes, size) {
 		callerSlot.release()
 		return slot{}, false

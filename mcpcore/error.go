@@ -72,6 +72,8 @@ type Error struct {
 	RetryAfter time.Duration
 	// Challenge is the WWW-Authenticate header. If it is empty, a 401 gets "Bearer".
 	Challenge string
+	// Cause is for the server's log, and is never sent.
+	Cause error
 
 	requested Version // the version that an UnsupportedVersion error refused
 }
@@ -90,6 +92,12 @@ func (e *Error) After(wait time.Duration) *Error {
 // Challenging sets Challenge, and returns e.
 func (e *Error) Challenging(challenge string) *Error {
 	e.Challenge = challenge
+	return e
+}
+
+// CausedBy sets Cause, and returns e.
+func (e *Error) CausedBy(cause error) *Error {
+	e.Cause = cause
 	return e
 }
 

@@ -37,7 +37,8 @@ func extprocCommand() *cobra.Command {
 	endpoints.register(flags)
 	processor.register(flags)
 	registerStateDir(flags, new(string))
+	registerHeapFlag(flags, &processor.values.MaxHeapMiB)
 	flags.Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
-	flags.StringVar(&envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: serve its metrics, and drain it on a signal")
+	flags.StringVar(&envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: relay writes through it, serve its metrics, and drain it on a signal")
 	return cmd
 }

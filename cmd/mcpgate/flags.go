@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/envoy"
+	"mcpgate/gate"
 	"mcpgate/gate/store"
 	"mcpgate/internal/server"
 	"mcpgate/internal/server/config"
@@ -62,8 +63,12 @@ func (f *envoyFlags) register(flags *pflag.FlagSet) {
 	flags.BoolVar(&o.ProxyProtocol, "proxy-protocol", false, "take each client's address from a PROXY header, and refuse connections without one")
 	flags.UintVar(&o.TrustedHops, "trusted-hops", 0, "proxies in front that append to X-Forwarded-For")
 	flags.UintVar(&o.MaxConnections, "max-connections", 10000, "most client connections at once")
-	flags.Uint32Var(&o.MaxHeapMiB, "max-heap-mib", 2048, "Envoy's memory budget, near which it refuses new requests")
+	registerHeapFlag(flags, &o.MaxHeapMiB)
 	fromEnvironment(flags, "listen", "KENWEA_MCP_ADDR")
+}
+
+func registerHeapFlag(flags *pflag.FlagSet, mib *uint32) {
+	flags.Uint32Var(mib, "max-heap-mib", gate.DefaultMemoryBytes>>20, "Envoy's memory budget, which also bounds the large answers in flight")
 }
 
 func (f *envoyFlags) options() server.EnvoyOptions {

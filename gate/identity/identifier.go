@@ -2,6 +2,7 @@ package identity
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"time"
@@ -136,7 +137,7 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 	case err != nil:
 		i.metrics.failed.Inc()
 		i.warnings.Do(func() { i.log.Warn("identify failed; check the upstream and its URL", "error", err) })
-		return result{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second)}
+		return result{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second).CausedBy(fmt.Errorf("identify: %w", err))}
 	case found.refusal != nil:
 		i.metrics.refused.Inc()
 		i.throttles.of(r.Address).countBadKey()

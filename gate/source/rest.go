@@ -13,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/upstream"
@@ -122,7 +124,7 @@ func (s *REST) Interpret(tool *catalog.Tool, caller *identity.Caller, r upstream
 	case 3:
 		return unknown("the API answered with a redirect (%d), which is not followed")
 	case 4:
-		return s.refusal(caller, r)
+		return s.refusal(tool, caller, r)
 	}
 	return unknown("the API failed with status %d")
 }
@@ -130,8 +132,8 @@ func (s *REST) Interpret(tool *catalog.Tool, caller *identity.Caller, r upstream
 // success takes the tool's value out of the envelope.
 func (s *REST) success(tool *catalog.Tool, r upstream.Response) Result {
 	body, err := decodeBody(r)
-	if err == nil && s.Envelope.Result != nil && body.Kind() == '"' && mediaType(r.Headers) == "text/html" {
-		err = errWebPage // a proxy's, since this API always answers in an envelope
+	if s.isProxyPage(tool, r, body) {
+		return Result{Outcome: Unknown, Err: mcpcore.UpstreamUnavailable.Errorf("a web page came back in place of the API's answer").After(retryAfter(r.Headers))}
 	}
 	var failure *mcpcore.Error
 	switch {
@@ -150,8 +152,26 @@ func (s *REST) success(tool *catalog.Tool, r upstream.Response) Result {
 	return Result{Outcome: DoneWithError, Err: failure}
 }
 
+// isProxyPage reports whether a 2xx is a maintenance or login page from something
+// in front of the API. Value is the decoded body, or nil if there is none.
+func (s *REST) isProxyPage(tool *catalog.Tool, r upstream.Response, value jsontext.Value) bool {
+	labelledHTML := mediaType(r.Headers) == "text/html"
+	switch {
+	case s.Defaults.Accepts("text/html"):
+		return false
+	case value == nil:
+		return labelledHTML || startsAsPage(string(r.Body[:min(len(r.Body), pageStartBytes)]))
+	case value.Kind() != '"':
+		return false
+	case s.Envelope.Result != nil: // this API always answers in JSON
+		return labelledHTML || startsAsPage(mcpcore.SelectText(value, nil))
+	}
+	// A read may well be of a page. And the label alone proves nothing: Flask gives it to any text.
+	return tool.Write && startsAsPage(mcpcore.SelectText(value, nil))
+}
+
 // refusal passes on the API's own error code and message.
-func (s *REST) refusal(caller *identity.Caller, r upstream.Response) Result {
+func (s *REST) refusal(tool *catalog.Tool, caller *identity.Caller, r upstream.Response) Result {
 	body, _ := decodeBody(r) // without a readable body, the status is enough
 	var code, message string
 	if s.Envelope.ErrorCode != nil {
@@ -169,13 +189,16 @@ func (s *REST) refusal(caller *identity.Caller, r upstream.Response) Result {
 	}
 
 	kind := mcpcore.Kind{Name: cmp.Or(truncate(code, 128), "platform_rejected"), Status: r.Status}
-	if kind.Status == http.StatusUnauthorized && caller.UpstreamToken == "" {
+	ownCredential := kind.Status == http.StatusUnauthorized && caller.UpstreamToken == ""
+	if ownCredential {
 		kind.Status = http.StatusForbidden // a 401 would blame the caller for the gateway's credential
 	}
 	return Result{
 		Outcome:       Refused,
 		Err:           kind.Errorf("%s", truncate(message, 4096)).After(retryAfter(r.Headers)),
 		TokenRejected: kind.Status == http.StatusUnauthorized,
+		// An anonymous caller may simply have needed a key of its own.
+		OwnCredentialRejected: ownCredential && !(tool.Public && caller.IsAnonymous()),
 	}
 }
 

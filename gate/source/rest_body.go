@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"mime"
+	"regexp"
 	"strings"
 	"unicode/utf8"
 
@@ -25,7 +26,6 @@ const noContent = "{}"
 var (
 	errEncoding = errors.New("its answer is compressed in a way that cannot be read")
 	errBadJSON  = errors.New("its answer is not the JSON that it claims to be")
-	errWebPage  = errors.New("its answer is a web page")
 )
 
 // decodeBody turns any upstream body into a JSON value: JSON stays as it is,
@@ -95,6 +95,15 @@ func toUTF8(h mcpcore.Headers, body []byte) []byte {
 		}
 	}
 	return body
+}
+
+const pageStartBytes = 1024
+
+var pageStart = regexp.MustCompile(`(?is)^\x{FEFF}?(\s|<\?xml.*?\?>|<!--.*?-->)*<(!doctype\s+html|html|head|title|body)[\s>]`)
+
+// startsAsPage reports whether text is a whole HTML document, and not a fragment.
+func startsAsPage(text string) bool {
+	return pageStart.MatchString(text[:min(len(text), pageStartBytes)])
 }
 
 func mediaType(h mcpcore.Headers) string {

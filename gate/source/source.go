@@ -42,4 +42,6 @@ type Result struct {
 	Err   *mcpcore.Error
 	// TokenRejected is set if the upstream no longer accepts the caller's token.
 	TokenRejected bool
+	// OwnCredentialRejected is set if it no longer accepts the gateway's.
+	OwnCredentialRejected bool
 }

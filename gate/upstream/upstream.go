@@ -13,6 +13,11 @@ import (
 	"mcpgate/mcpcore"
 )
 
+// IdleTimeout is how long a connection to another service is kept unused. A request
+// that is sent just as the service closes the connection has an unknown outcome,
+// and servers close theirs after as little as a second.
+const IdleTimeout = 250 * time.Millisecond
+
 // A Request goes upstream in place of the client's.
 type Request struct {
 	// Target is the path and the query. The proxy knows the host.
@@ -28,7 +33,7 @@ type Response struct {
 	Status  int
 	Headers mcpcore.Headers
 	Body    []byte
-	// BodyErr says why there is no body: [ErrTooLarge] or [ErrIncomplete].
+	// BodyErr says why there is no body: [ErrTooLarge], [ErrIncomplete] or [ErrNoMemory].
 	BodyErr error
 }
 
@@ -36,6 +41,7 @@ type Response struct {
 var (
 	ErrTooLarge   = errors.New("its answer is over the limit of 8 MiB")
 	ErrIncomplete = errors.New("its answer did not end")
+	ErrNoMemory   = errors.New("the gateway had no memory for its answer")
 )
 
 // Defaults are the headers that go with every request to one service.
@@ -56,6 +62,11 @@ func NewDefaults(configured map[string]string, addressHeader, version string) De
 		d.headers.Add(name, all[name])
 	}
 	return d
+}
+
+// Accepts reports whether the Accept header names a media type.
+func (d Defaults) Accepts(mediaType string) bool {
+	return strings.Contains(strings.ToLower(d.headers.Get("accept")), mediaType)
 }
 
 // Headers returns a new list of headers, for a request on behalf of a client.

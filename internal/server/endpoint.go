@@ -4,14 +4,17 @@ import (
 	"cmp"
 	"crypto/tls"
 	"crypto/x509"
+	"net"
 	"net/http"
 	"reflect"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"mcpgate/envoy"
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
+	"mcpgate/gate/relay"
 	"mcpgate/gate/source"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/server/config"
@@ -28,6 +31,7 @@ func (s *server) newEndpoints(cfg *config.Config) []*gate.Endpoint {
 			Source:     s.newSource(c),
 			Auth:       s.newAuthenticator(c),
 			Store:      s.store.Namespace(c.Name),
+			Relay:      s.newRelay(c),
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),
 				InFlight:       cmp.Or(c.Limits.InFlight, s.options.MaxInFlight),
@@ -49,6 +53,17 @@ func (s *server) newSource(c config.Endpoint) gate.Source {
 		Envelope:             source.Envelope(c.Catalog.Envelope),
 		HonorsIdempotencyKey: c.Catalog.Deduplicates,
 	}
+}
+
+// newRelay sends through Envoy if that has the private listener, and otherwise directly.
+func (s *server) newRelay(c config.Endpoint) gate.Relay {
+	switch {
+	case s.envoyTransport != nil:
+		return relay.ViaEnvoy(s.envoyTransport, envoy.ClusterName(c.Name), c.Upstream.URL.Host)
+	case c.Upstream.Notary: // only Envoy knows where it listens, and it has no writes
+		return nil
+	}
+	return relay.Direct(newTransport(c.Upstream.Roots), c.Upstream.URL)
 }
 
 func (s *server) upstreamDefaults(u config.Upstream) upstream.Defaults {
@@ -105,10 +120,13 @@ func (s *server) newOAuth(c config.Endpoint) *identity.OAuth {
 
 // newTransport connects as Envoy does: directly, whatever proxy the environment names.
 func newTransport(roots *x509.CertPool) *http.Transport {
+	const connectTimeout = 5 * time.Second
 	return &http.Transport{
 		TLSClientConfig:     &tls.Config{MinVersion: tls.VersionTLS12, RootCAs: roots},
+		DialContext:         (&net.Dialer{Timeout: connectTimeout}).DialContext,
+		TLSHandshakeTimeout: connectTimeout,
 		MaxIdleConnsPerHost: 256,
-		IdleConnTimeout:     4 * time.Second, // sooner than Node and uvicorn close theirs
+		IdleConnTimeout:     upstream.IdleTimeout,
 	}
 }
 

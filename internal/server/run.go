@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math"
 	"net"
 	"os"
 	"path/filepath"
@@ -37,6 +38,9 @@ func Run(serving, draining context.Context, o RunOptions) error {
 	defer os.RemoveAll(dir)
 	processorSocket, notarySocket := filepath.Join(dir, "extproc"), filepath.Join(dir, "notary")
 
+	o.sharesMemory = true
+	o.Envoy.MaxHeapMiB = min(o.Envoy.MaxHeapMiB, uint32(min(o.memoryShare()>>20, math.MaxUint32)))
+	o.MaxHeapMiB = o.Envoy.MaxHeapMiB
 	bootstrap, err := o.Envoy.Bootstrap(o.Config, envoy.Address{Socket: processorSocket}, envoy.Address{Socket: notarySocket})
 	if err != nil {
 		return err

@@ -30,6 +30,7 @@ import (
 	"mcpgate/envoy"
 	"mcpgate/extproc"
 	"mcpgate/gate"
+	"mcpgate/gate/relay"
 	"mcpgate/gate/store"
 	"mcpgate/internal/server/config"
 )
@@ -49,6 +50,11 @@ type Options struct {
 	// These limits apply to each endpoint that does not set its own.
 	RateLimit                      catalog.Rate
 	MaxInFlight, MaxCallerInFlight int
+
+	// MaxHeapMiB is Envoy's memory budget. The answers in flight are fitted to it.
+	MaxHeapMiB uint32
+	// sharesMemory is set if Envoy runs under the same memory limit as this process.
+	sharesMemory bool
 
 	// OpsListen is the address of /metrics, /livez and /readyz.
 	OpsListen envoy.Address
@@ -71,6 +77,9 @@ func DefaultLimits() config.Limits {
 }
 
 func (o Options) validate() error {
+	if o.MaxHeapMiB == 0 {
+		return errors.New("a limit of 0 would refuse every request: raise --max-heap-mib")
+	}
 	if o.MaxInFlight < 1 || o.MaxCallerInFlight < 1 {
 		return errors.New("no call could ever run: set --max-in-flight and --max-caller-in-flight to 1 or more")
 	}
@@ -94,6 +103,8 @@ type server struct {
 	gate    *gate.Gate
 	extproc *grpc.Server
 	auth    authState
+	// envoyTransport reaches the relay's listener. It is nil if Envoy has none.
+	envoyTransport http.RoundTripper
 
 	ops    *http.Server
 	opsURL string
@@ -123,7 +134,7 @@ func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*
 	if o.LogMetrics != nil {
 		s.registry.MustRegister(o.LogMetrics)
 	}
-	if err := s.openGate(ctx); err != nil {
+	if err := s.openGate(ctx, envoyAdmin); err != nil {
 		opsListener.Close()
 		return nil, err
 	}
@@ -137,7 +148,7 @@ func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*
 }
 
 // openGate builds the gate, with the tracer and the store that it uses and the gRPC adapter in front of it.
-func (s *server) openGate(ctx context.Context) (err error) {
+func (s *server) openGate(ctx context.Context, envoyAdmin string) (err error) {
 	o := s.options
 	s.tracing, err = newTracing(ctx, o.Version, o.Log)
 	if err != nil {
@@ -148,6 +159,11 @@ func (s *server) openGate(ctx context.Context) (err error) {
 		return err
 	}
 	gateOptions := gate.Options{Version: o.Version, Log: o.Log, Registerer: s.registry}
+	gateOptions.Memory.Bytes = o.limitMemory()
+	if envoyAdmin != "" {
+		gateOptions.Memory.Unread = envoy.NewAdmin(envoyAdmin).Unread
+		s.envoyTransport = relay.EnvoyTransport(envoy.RelaySocket(envoyAdmin))
+	}
 	if s.tracing != nil {
 		gateOptions.Tracer = s.tracing.Tracer("mcpgate")
 	}
@@ -199,7 +215,10 @@ func (s *server) stop(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	s.stopReloading()
-	cancelForcedStop := context.AfterFunc(ctx, s.extproc.Stop)
+	cancelForcedStop := context.AfterFunc(ctx, func() {
+		s.gate.Abort()
+		s.extproc.Stop()
+	})
 	defer cancelForcedStop()
 	s.extproc.GracefulStop()
 

@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 
 	"mcpgate/gate/identity"
 	"mcpgate/internal/server/config"
@@ -38,7 +39,7 @@ func TestAuth(t *testing.T) {
 		got, err := config.Load("f")
 		if err != nil {
 			t.Errorf("%s: %v", auth, err)
-		} else if diff := cmp.Diff(want, got.Endpoints[0].Auth); diff != "" {
+		} else if diff := cmp.Diff(want, got.Endpoints[0].Auth, cmpopts.IgnoreUnexported(identity.SPIFFE{})); diff != "" {
 			t.Errorf("%s: %s", auth, diff)
 		}
 	}

@@ -1,0 +1,115 @@
+package gate
+
+import (
+	"cmp"
+	"context"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"mcpgate/mcpcore"
+)
+
+const (
+	// DefaultMemoryBytes is Envoy's default budget.
+	DefaultMemoryBytes = 2 << 30
+
+	// smallReplyBytes is the size up to which a reply is not counted.
+	smallReplyBytes = 64 << 10
+)
+
+// Memory says how much the large answers and replies in flight may take.
+type Memory struct {
+	// Bytes is what the proxy may use, or the gate if that is less.
+	Bytes int
+	// Unread measures the replies that the proxy holds for clients that have yet to
+	// read them. If it is nil, a reply counts only until the proxy has taken it.
+	Unread func(context.Context) (bytes int, err error)
+}
+
+// A memoryBudget bounds the bytes in flight, for each caller, for each endpoint
+// and in all. An upstream's answer that does not fit waits unread on its connection.
+//
+// Answers get a fifth of the memory, since each is copied several times on its
+// way to becoming a reply. Replies get a third.
+type memoryBudget struct {
+	answers                        *semaphore.Weighted
+	endpointAnswers, callerAnswers *keyedSemaphore
+	// rendering covers the step at which an answer takes the most memory.
+	rendering *semaphore.Weighted
+	replies   *replyLedger
+}
+
+func newMemoryBudget(m Memory) *memoryBudget {
+	m.Bytes = cmp.Or(m.Bytes, DefaultMemoryBytes)
+	atLeastOne := func(bytes int) int { return max(bytes, mcpcore.MaxAnswerBytes) }
+	answers := m.Bytes / 5
+	return &memoryBudget{
+		answers:         semaphore.NewWeighted(int64(atLeastOne(answers))),
+		endpointAnswers: newKeyedSemaphore(atLeastOne(answers * 3 / 4)),
+		callerAnswers:   newKeyedSemaphore(atLeastOne(answers / 4)),
+		rendering:       semaphore.NewWeighted(2 * mcpcore.MaxAnswerBytes),
+		replies:         newReplyLedger(m.Bytes/3, m.Bytes/16, m.Unread),
+	}
+}
+
+// reserveAnswer waits for memory to read an answer into. A caller first waits
+// behind its own answers and unread replies, where it delays nobody else.
+func (c *call) reserveAnswer(ctx context.Context, deadline time.Time, size int) bool {
+	if size <= smallBodyBytes {
+		return true
+	}
+	m, caller := c.gate.memory, c.callerKey()
+	callerSlot, ok := m.callerAnswers.acquire(ctx, deadline, caller, size)
+	if !ok || !m.replies.awaitCaller(ctx, deadline, caller) {
+		callerSlot.release()
+		return false
+	}
+	endpointSlot, ok := m.endpointAnswers.acquire(ctx, deadline, c.endpoint.Name, size)
+	if !ok || !acquireBy(ctx, deadline, m.answers, size) {
+		endpointSlot.release()
+		callerSlot.release()
+		return false
+	}
+	c.answerSlot = slot{func() {
+		m.answers.Release(int64(size))
+		endpointSlot.release()
+		callerSlot.release()
+	}}
+	return true
+}
+
+// reserveRendering waits for memory to turn an answer into a reply.
+func (m *memoryBudget) reserveRendering(ctx context.Context, size int) (slot, bool) {
+	if size <= smallBodyBytes {
+		return slot{}, true
+	}
+	size = min(size, mcpcore.MaxAnswerBytes)
+	deadline := time.Now().Add(maxWait)
+	if !acquireBy(ctx, deadline, m.rendering, size) {
+		return slot{}, false
+	}
+	return slot{func() { m.rendering.Release(int64(size)) }}, m.replies.awaitTotal(ctx, deadline)
+}
+
+// chargeReply counts a large reply against its caller. It refuses one that the gate
+// made by itself, such as a list or a replay, if there are too many unread already.
+func (c *call) chargeReply(reply *mcpcore.Reply) *mcpcore.Reply {
+	size := len(reply.Body)
+	if size <= smallReplyBytes {
+		return reply
+	}
+	replies := c.gate.memory.replies
+	if c.result == nil && !replies.hasSpace(c.callerKey()) {
+		return c.refuse(errNoMemory())
+	}
+	c.chargedReply = replies.charge(c.callerKey(), size)
+	return reply
+}
+
+// callerKey tells the callers of different endpoints apart.
+func (c *call) callerKey() string { return c.endpoint.Name + " " + c.caller.ID }
+
+func errNoMemory() *mcpcore.Error {
+	return mcpcore.Shed.Errorf("there is no memory for a large reply just now; read the replies that you were sent, and ask for fewer at once").After(time.Second)
+}
