@@ -123,6 +123,7 @@ func (b *builder) tool(at location, spec ToolSpec) *Tool {
 	t.setWrite(at, spec)
 	t.setHints(at.field("annotations"), spec.Annotations)
 	b.setAccess(at, t, spec)
+	t.checkReads(at.field("answer"), t.answer)
 	b.setRules(at.field("rules"), t, spec.Rules)
 	t.setQuotas(at.field("quotas"), spec.Quotas)
 	return t
@@ -274,6 +275,7 @@ func (b *builder) setRules(at location, t *Tool, rules []Rule) {
 		if require := b.expression(at.index(i).field("require"), r.Require); require != nil {
 			t.rules = append(t.rules, newRule(at.index(i), r, require, "validation_failed"))
 			t.guarded.merge(require.reads["args"])
+			t.checkReads(at.index(i).field("require"), require)
 		}
 	}
 }
@@ -315,7 +317,7 @@ func (b *builder) expression(at location, source string) *expression {
 		e, b.expressions[source] = compiled, compiled
 	}
 	for _, variable := range []string{"actor", "policy"} {
-		for _, name := range slices.Sorted(maps.Keys(e.reads[variable])) {
+		for _, name := range attributesOf(e, variable) {
 			b.catalog.attributes = append(b.catalog.attributes, Attribute{variable, name, at.path})
 		}
 	}

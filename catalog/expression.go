@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"cel.dev/cel-go/cel"
+	"cel.dev/cel-go/common/ast"
 	"cel.dev/cel-go/common/cost"
 	"cel.dev/cel-go/common/types"
 	"cel.dev/cel-go/common/types/ref"
@@ -53,6 +54,7 @@ func sumCost(args []ref.Val, _ ref.Val) *uint64 {
 type expression struct {
 	program cel.Program
 	result  *cel.Type
+	tree    ast.Expr
 	reads   selection // by variable
 }
 
@@ -71,7 +73,7 @@ func compileExpression(source string) (*expression, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &expression{program, tree.OutputType(), selectionsOf(tree.NativeRep().Expr())}, nil
+	return &expression{program, tree.OutputType(), tree.NativeRep().Expr(), selectionsOf(tree.NativeRep().Expr())}, nil
 }
 
 func (e *expression) eval(args object, c Caller) (ref.Val, error) {

@@ -143,3 +143,80 @@ func (s shape) refusesNull(name string) bool {
 	}
 	return refused && !allowed
 }
+
+// anyItem is the shape of an item at an unknown index.
+func (s shape) anyItem() shape {
+	var item shape
+	for i := range s.prefix() + 1 {
+		item = item.or(s.item(i))
+	}
+	return item
+}
+
+// anyMember is the shape of a member with an unknown name.
+func (s shape) anyMember() shape {
+	var member shape
+	for _, f := range s {
+		other, _ := f.AdditionalProperties.(*jsonschema.Schema)
+		member = member.with(other, false).with(f.UnevaluatedProperties, false)
+		for _, schema := range f.Properties {
+			member = member.with(schema, false)
+		}
+		for _, schema := range f.PatternProperties {
+			member = member.with(schema, false)
+		}
+	}
+	return member
+}
+
+// or adds the facets of another shape, as ones that may not apply.
+func (s shape) or(other shape) shape {
+	for _, f := range other {
+		s = s.with(f.Schema, false)
+	}
+	return s
+}
+
+// admitsType reports whether a value can have this JSON Schema type, as far as is declared.
+func (s shape) admitsType(jsonType string) bool {
+	typed := func(f facet) bool { return f.Types != nil }
+	excludes := func(f facet) bool { return f.always && typed(f) && !slices.Contains(f.Types.ToStrings(), jsonType) }
+	implied := jsonType == "object" && len(s.names()) > 0 // properties, with the type left out
+	return !slices.ContainsFunc(s, excludes) && (implied || s.mayBe(jsonType) || !slices.ContainsFunc(s, typed))
+}
+
+// expects reports whether some schema mentions a member, by its name or by a pattern.
+func (s shape) expects(name string) bool {
+	return slices.ContainsFunc(s, func(f facet) bool { return f.describes(name) || slices.Contains(f.Required, name) })
+}
+
+func (f facet) describes(name string) bool {
+	for pattern := range f.PatternProperties {
+		if pattern.MatchString(name) {
+			return true
+		}
+	}
+	return f.Properties[name] != nil
+}
+
+// forbids reports whether every object that has this member is invalid.
+func (s shape) forbids(name string) bool {
+	return slices.ContainsFunc(s, func(f facet) bool {
+		closed := f.AdditionalProperties == false && !f.describes(name) || isFalse(f.UnevaluatedProperties) && !s.expects(name)
+		return f.always && (closed || isFalse(f.Properties[name]))
+	})
+}
+
+func isFalse(schema *jsonschema.Schema) bool {
+	return schema != nil && schema.Bool != nil && !*schema.Bool
+}
+
+// invitesOthers reports whether an object is meant to have members that it does not
+// declare: it says so, or it declares none. JSON Schema's default only tolerates them.
+func (s shape) invitesOthers() bool {
+	saysSo := func(f facet) bool {
+		return f.AdditionalProperties != nil && f.AdditionalProperties != false || f.UnevaluatedProperties != nil && !isFalse(f.UnevaluatedProperties)
+	}
+	declaresSome := func(f facet) bool { return len(f.Properties)+len(f.PatternProperties) > 0 }
+	return slices.ContainsFunc(s, saysSo) || !slices.ContainsFunc(s, declaresSome)
+}
