@@ -42,10 +42,10 @@ func loadFile(file string, files filewatch.Snapshot) (*Config, error) {
 
 func readFile(files filewatch.Snapshot, name string) ([]byte, error) {
 	data, err := files.ReadFile(name)
-	if err != nil {
+	if err != nil && !errors.Is(err, filewatch.ErrBeingWritten) {
 		return nil, fmt.Errorf("%w: check the path", err)
 	}
-	return data, nil
+	return data, err
 }
 
 //go:embed kenwea.yaml
