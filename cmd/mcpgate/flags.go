@@ -87,7 +87,8 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	o, limits := &f.values, server.DefaultLimits()
 	o.RateLimit = limits.Rate
 	f.ops = loopback(9464)
-	flags.StringVar(&o.Redis, "redis", "127.0.0.1:6380", "Redis `address`: host:port, a redis:// or rediss:// URL, or embedded")
+	registerRedis(flags, &o.Redis)
+	flags.StringVar(&o.ResultSecret, "result-secret", "", "`secret` that goes into the encryption of stored results; to rotate it, give NEW,OLD")
 	flags.IntVar(&o.RedisReplicas, "redis-wait-replicas", 0, "Redis replicas that must hold a claim before a write is forwarded")
 	flags.DurationVar(&o.RedisTimeout, "redis-timeout", store.DefaultTimeout, "how long one Redis operation may take")
 	flags.Var(&o.RateLimit, "rate-limit", "calls allowed to each caller")
@@ -96,6 +97,11 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	flags.Var(&f.ops, "ops-listen", "where to serve /metrics, /livez and /readyz")
 	flags.BoolVar(&o.Profiling, "profiling", false, "also serve Go's profiles there, under /debug/pprof/")
 	flags.DurationVar(&o.DrainDelay, "drain-delay", 0, "how long to keep serving after a signal, so that a load balancer sees /readyz fail")
+	fromEnvironment(flags, "result-secret", "MCPGATE_RESULT_SECRET")
+}
+
+func registerRedis(flags *pflag.FlagSet, address *string) {
+	flags.StringVar(address, "redis", "127.0.0.1:6380", "Redis `address`: host:port, a redis:// or rediss:// URL, or embedded")
 	fromEnvironment(flags, "redis", "KENWEA_REDIS_ADDR")
 }
 

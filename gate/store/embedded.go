@@ -63,15 +63,28 @@ func (s *Store) connectEmbedded(ctx context.Context, o Options) (client *redis.C
 	}), nil
 }
 
-// folder returns the owner's folder under root, and makes it if there is none. It is
-// named after the config's path, and a link to it is named after the endpoints.
-func (o Owner) folder(root string) (string, error) {
+// HasStore reports whether a state folder holds the owner's embedded store.
+func (o Owner) HasStore(stateDir string) bool {
+	name, link := o.names()
+	_, byName := os.Stat(filepath.Join(embeddedRoot(stateDir), name))
+	_, byLink := os.Stat(filepath.Join(embeddedRoot(stateDir), link))
+	return byName == nil || byLink == nil
+}
+
+// names returns that of the owner's folder, which is after the config's path,
+// and that of a link to it, which is after the endpoints.
+func (o Owner) names() (folder, link string) {
 	endpoints := digest(strings.Join(o.Endpoints, "\n"))
-	name, link := "config-"+digest(o.ConfigFile), filepath.Join(root, "endpoints-"+endpoints)
 	if o.ConfigFile == "" {
-		name = "builtin-" + endpoints
+		return "builtin-" + endpoints, "endpoints-" + endpoints
 	}
-	dir := filepath.Join(root, name)
+	return "config-" + digest(o.ConfigFile), "endpoints-" + endpoints
+}
+
+// folder returns the owner's folder under root, and makes it if there is none.
+func (o Owner) folder(root string) (string, error) {
+	name, link := o.names()
+	dir, link := filepath.Join(root, name), filepath.Join(root, link)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
 		if moved, err := filepath.EvalSymlinks(link); err == nil {
 			return moved, nil

@@ -125,7 +125,11 @@ func storedForm(f catalog.Fingerprint) string {
 // Claim tries to lock an idempotency key for one attempt. After an error the
 // call must not be forwarded, and the key is left as it was.
 func (n *Namespace) Claim(ctx context.Context, attempt Attempt) (*Claim, error) {
-	claim := n.newClaim(n.prefix, attempt)
+	prefix, err := n.recordsPrefix(ctx)
+	if err != nil {
+		return nil, err
+	}
+	claim := n.newClaim(prefix, attempt)
 	if err := n.send(ctx, claim, attempt); err != nil {
 		return nil, err
 	}
@@ -234,11 +238,18 @@ type settlement struct {
 	result  []byte
 }
 
+// settledWithoutResult is the reply of settle.lua when Redis has no room for the result.
+const settledWithoutResult = 2
+
 // record reports whether Redis stored the settlement. If not, it is in the backlog.
 func (s *Store) record(ctx context.Context, next settlement) bool {
-	args := next.claim.argsWith(string(next.outcome), next.result, s.limits.resultsBytes)
+	args := next.claim.argsWith(string(next.outcome), next.result, s.limits.resultsBytes, refuseResultsAbove)
 	err := s.do(ctx, opSettle, func(ctx context.Context) error {
-		return s.runScript(ctx, settleScript, next.claim.keys, args...).Err()
+		reply, err := s.runScript(ctx, settleScript, next.claim.keys, args...).Int()
+		if reply == settledWithoutResult {
+			s.metrics.resultsDropped.Inc()
+		}
+		return err
 	})
 	if err != nil {
 		s.backlog.add(next)

@@ -18,9 +18,10 @@ const (
 )
 
 type metrics struct {
-	duration map[operation]prometheus.Observer
-	errors   map[operation]prometheus.Counter
-	sessions *prometheus.CounterVec
+	duration       map[operation]prometheus.Observer
+	errors         map[operation]prometheus.Counter
+	sessions       *prometheus.CounterVec
+	resultsDropped prometheus.Counter
 }
 
 func newMetrics(registerer prometheus.Registerer, s *Store) metrics {
@@ -50,6 +51,9 @@ func newMetrics(registerer prometheus.Registerer, s *Store) metrics {
 		sessions: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "mcpgate_sessions_total", Help: "Sessions started, resumed without a key, looked for and missing, and ended by the client.",
 		}, []string{"endpoint", "event"}),
+		resultsDropped: factory.NewCounter(prometheus.CounterOpts{
+			Name: "mcpgate_redis_results_dropped_total", Help: "Results of writes that were dropped, or not stored, because Redis was near its maxmemory.",
+		}),
 	}
 	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opSession, opInUse} {
 		m.duration[op] = duration.WithLabelValues(string(op))

@@ -1,7 +1,20 @@
--- Records how an attempt ended. It follows attempt.lua.
+-- Records how an attempt ended. It follows attempt.lua. It returns 0 if the outcome
+-- came too late, 1 if it is recorded, and 2 if it is recorded without its result.
 
 local outcome, result, max_bytes = ARGV[8], ARGV[9], tonumber(ARGV[10])
+local max_share = tonumber(ARGV[11])
 local record = read()
+
+-- has_room keeps results out of the last of Redis's memory. One of up to a kilobyte
+-- takes little more than its record, and is not worth the cost of INFO.
+local function has_room()
+  if #result <= 1024 then return true end
+  local info = redis.pcall('INFO', 'memory')
+  if type(info) ~= 'string' then return true end
+  local function number(name) return tonumber(string.match(info, '\n' .. name .. ':(%d+)') or 0) end
+  local limit = number('maxmemory')
+  return limit == 0 or number('used_memory') - number('mem_not_counted_for_evict') + #result <= max_share * limit
+end
 
 -- Only the attempt that holds the key may settle it, and only once. A key with no
 -- holder was lost in a failover, or its claim is still on the way.
@@ -17,6 +30,7 @@ elseif outcome ~= 'done' then
 else
   write(record, 'done', 0, lifetime)
   if result ~= '' then
+    if not has_room() then return 2 end
     redis.call('HSET', results, key, result)
     redis.call('ZADD', kept, digits(now), key)
     redis.call('HINCRBY', results, 'bytes', digits(#result))

@@ -69,6 +69,10 @@ type Store struct {
 	lastSuccess atomic.Int64 // Unix nanoseconds
 	warnings    rate.Sometimes
 
+	registration   registration
+	foundFull      atomic.Bool // an operation was refused for want of memory
+	memoryWarnings rate.Sometimes
+
 	backlog    backlog
 	stop       context.CancelFunc
 	background sync.WaitGroup
@@ -91,6 +95,9 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		log:      o.Log,
 		warnings: rate.Sometimes{Interval: 10 * time.Second},
 		stop:     stop,
+
+		registration:   registration{lock: make(chan struct{}, 1)},
+		memoryWarnings: rate.Sometimes{Interval: time.Minute},
 	}
 	if IsEmbedded(o.Address) {
 		s.client, err = s.connectEmbedded(ctx, o)
@@ -114,6 +121,8 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 			s.flushBacklog(ctx)
 		})
 	})
+	s.background.Go(func() { every(ctx, registerInterval, func() { s.keepRegistered(ctx) }) })
+	s.background.Go(func() { s.watchMemory(ctx) })
 	return s, nil
 }
 
@@ -149,6 +158,7 @@ func (s *Store) do(ctx context.Context, kind operation, op func(context.Context)
 	}
 
 	s.metrics.errors[kind].Inc()
+	s.noteIfFull(err)
 	// An error that Redis itself sent is no outage. Nor is a failure while other
 	// operations succeed, as with one slow node of a cluster.
 	_, fromRedis := errors.AsType[redis.Error](err)

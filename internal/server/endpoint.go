@@ -2,6 +2,7 @@ package server
 
 import (
 	"cmp"
+	"context"
 	"crypto/tls"
 	"crypto/x509"
 	"net"
@@ -16,21 +17,23 @@ import (
 	"mcpgate/gate/identity"
 	"mcpgate/gate/relay"
 	"mcpgate/gate/source"
+	"mcpgate/gate/store"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/server/config"
 )
 
 // newEndpoints gives each endpoint of a config its source, authenticator and store.
-func (s *server) newEndpoints(cfg *config.Config) []*gate.Endpoint {
+func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.Endpoint {
+	namespaces := s.newNamespaces(ctx, cfg)
 	var endpoints []*gate.Endpoint
-	for _, c := range cfg.Endpoints {
+	for i, c := range cfg.Endpoints {
 		endpoints = append(endpoints, &gate.Endpoint{
 			Name:       c.Name,
 			Path:       c.Path,
 			ServerName: c.Catalog.Name,
 			Source:     s.newSource(c),
 			Auth:       s.newAuthenticator(c),
-			Store:      s.store.Namespace(c.Name),
+			Store:      namespaces[i],
 			Relay:      s.newRelay(c),
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),
@@ -43,6 +46,14 @@ func (s *server) newEndpoints(cfg *config.Config) []*gate.Endpoint {
 		})
 	}
 	return endpoints
+}
+
+func (s *server) newNamespaces(ctx context.Context, cfg *config.Config) []*store.Namespace {
+	var endpoints []store.Endpoint
+	for _, c := range cfg.Endpoints {
+		endpoints = append(endpoints, store.Endpoint{Name: c.Name, Identity: cfg.Identity(c)})
+	}
+	return s.store.Namespaces(ctx, endpoints...)
 }
 
 func (s *server) newSource(c config.Endpoint) gate.Source {

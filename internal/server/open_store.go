@@ -12,19 +12,16 @@ import (
 // OpenStore opens the store of the gateway that o describes. Another process can
 // call it too, with the same Config, Redis and StateDir, and no registerer.
 func (o Options) OpenStore(ctx context.Context, registerer prometheus.Registerer) (*store.Store, error) {
+	secrets, err := store.ParseSecrets(o.ResultSecret)
+	if err != nil {
+		return nil, fmt.Errorf("--result-secret: %w", err)
+	}
 	options := store.Options{
 		Address: o.Redis, StateDir: o.StateDir, Replicas: o.RedisReplicas, Timeout: o.RedisTimeout,
-		Log: o.Log, Registerer: registerer,
+		Secrets: secrets, Log: o.Log, Registerer: registerer,
 	}
 	if store.IsEmbedded(o.Redis) {
-		options.Owner.ConfigFile = o.Config.AbsolutePath()
-		for _, e := range o.Config.Endpoints {
-			upstream := "notary" // Its address differs from run to run.
-			if !e.Upstream.Notary {
-				upstream = e.Upstream.URL.String()
-			}
-			options.Owner.Endpoints = append(options.Owner.Endpoints, e.Name+" "+e.Path+" "+upstream)
-		}
+		options.Owner = o.storeOwner()
 		return store.Open(ctx, options)
 	}
 	s, err := store.Open(ctx, options)
@@ -32,4 +29,19 @@ func (o Options) OpenStore(ctx context.Context, registerer prometheus.Registerer
 		return nil, fmt.Errorf("%w; correct --redis", err)
 	}
 	return s, nil
+}
+
+// HasEmbeddedStore reports whether the gateway that o describes has made its embedded store.
+func (o Options) HasEmbeddedStore() bool { return o.storeOwner().HasStore(o.StateDir) }
+
+func (o Options) storeOwner() store.Owner {
+	owner := store.Owner{ConfigFile: o.Config.AbsolutePath()}
+	for _, e := range o.Config.Endpoints {
+		upstream := "notary" // Its address differs from run to run.
+		if !e.Upstream.Notary {
+			upstream = e.Upstream.URL.String()
+		}
+		owner.Endpoints = append(owner.Endpoints, e.Name+" "+e.Path+" "+upstream)
+	}
+	return owner
 }

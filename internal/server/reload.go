@@ -20,7 +20,7 @@ const (
 // startReloading applies the initial config, and then each change to its files until stop is called.
 func (s *server) startReloading(ctx context.Context) (stop context.CancelFunc) {
 	metrics := newConfigMetrics(s.registry)
-	s.apply(s.options.Config, metrics)
+	s.apply(ctx, s.options.Config, metrics)
 	metrics.setState(stateApplied)
 
 	ctx, stop = context.WithCancel(ctx)
@@ -29,8 +29,8 @@ func (s *server) startReloading(ctx context.Context) (stop context.CancelFunc) {
 }
 
 // apply puts cfg in service. Calls in flight finish under the config that they began with.
-func (s *server) apply(cfg *config.Config, metrics configMetrics) {
-	s.gate.Serve(s.newEndpoints(cfg)...)
+func (s *server) apply(ctx context.Context, cfg *config.Config, metrics configMetrics) {
+	s.gate.Serve(s.newEndpoints(ctx, cfg)...)
 	metrics.info.Reset()
 	metrics.info.WithLabelValues(cfg.Version).Set(1)
 }
@@ -51,7 +51,7 @@ func (s *server) reloadOnChange(ctx context.Context, metrics configMetrics) {
 			log.Error("the changed config needs Envoy and mcpgate restarted; until then the last good one stays in service", "version", inService, "error", err)
 			continue
 		}
-		s.apply(next, metrics)
+		s.apply(ctx, next, metrics)
 		inService = next.Version
 		metrics.recordReload(stateApplied)
 		log.Info("config reloaded", "version", inService)

@@ -42,6 +42,8 @@ type Options struct {
 	Redis string
 	// StateDir is where an embedded Redis keeps its data. Without one it is in memory only.
 	StateDir string
+	// ResultSecret lists the secrets that go into the encryption of stored results. It may be empty.
+	ResultSecret string
 	// RedisReplicas is how many replicas must hold a claim before a write is forwarded.
 	RedisReplicas int
 	// RedisTimeout limits each Redis operation.
