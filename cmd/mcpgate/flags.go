@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"strconv"
 	"strings"
 
 	"github.com/spf13/pflag"
@@ -89,7 +90,11 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	f.ops = loopback(9464)
 	registerRedis(flags, &o.Redis)
 	flags.StringVar(&o.ResultSecret, "result-secret", "", "`secret` that goes into the encryption of stored results; to rotate it, give NEW,OLD")
-	flags.IntVar(&o.RedisReplicas, "redis-wait-replicas", 0, "Redis replicas that must hold a claim before a write is forwarded")
+	flags.Func("redis-wait-replicas", "`number` of Redis replicas that must hold a claim before a write is forwarded; by default one, whenever one is online", func(text string) error {
+		n, err := strconv.Atoi(text)
+		o.RedisReplicas = &n
+		return err
+	})
 	flags.DurationVar(&o.RedisTimeout, "redis-timeout", store.DefaultTimeout, "how long one Redis operation may take")
 	flags.Var(&o.RateLimit, "rate-limit", "calls allowed to each caller")
 	flags.IntVar(&o.MaxInFlight, "max-in-flight", limits.InFlight, "most calls in flight for one endpoint")

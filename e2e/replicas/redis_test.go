@@ -91,13 +91,11 @@ func eachMasterFailure(t *testing.T, test func(t *testing.T, fail func(*redistes
 func TestAClaimSurvivesASentinelFailover(t *testing.T) {
 	eachMasterFailure(t, func(t *testing.T, fail func(*redistest.Server)) {
 		master := redistest.StartServer(t)
-		replica := redistest.StartReplica(t, master)
+		redistest.StartReplica(t, master)
 		sentinel := redistest.StartSentinel(t, "main", master)
-		p := startPair(t, "redis+sentinel://"+sentinel.Addr+"?master_name=main", shortRedisTimeout, "--redis-wait-replicas", "1")
+		p := startPair(t, "redis+sentinel://"+sentinel.Addr+"?master_name=main", shortRedisTimeout)
 		p.checkClaimSurvives(t, func() { fail(master) })
-
-		redistest.StartReplica(t, replica)
-		p.checkSharedState(t, "alice")
+		p.checkSharedState(t, "alice") // The promoted master has no replica.
 	})
 }
 
@@ -108,7 +106,7 @@ func TestAClaimSurvivesAClusterFailover(t *testing.T) {
 		for _, node := range nodes {
 			replicas = append(replicas, redistest.StartClusterReplica(t, nodes, node))
 		}
-		p := startPair(t, "redis+cluster://"+nodes[0].Addr, shortRedisTimeout, "--redis-wait-replicas", "1")
+		p := startPair(t, "redis+cluster://"+nodes[0].Addr, shortRedisTimeout)
 		p.checkClaimSurvives(t, func() {
 			holder := slices.IndexFunc(nodes, func(node *redistest.Server) bool { return strings.Contains(node.Do("KEYS", "*"), ":records") })
 			fail(nodes[holder])
@@ -128,6 +126,26 @@ func (p *pair) checkClaimSurvives(t *testing.T, failover func()) {
 	result := f.finish().OK(t)
 	checkReplay(t, postAfterOutage(t, b, call), result)
 	p.checkDeliveries(t, "failover", 1)
+}
+
+func TestEachMasterOfAClusterWaitsForItsOwnReplica(t *testing.T) {
+	t.Parallel()
+	nodes := redistest.StartCluster(t, 2)
+	replica := redistest.StartClusterReplica(t, nodes, nodes[0])
+	p := startPair(t, "redis+cluster://"+nodes[0].Addr, "--redis-timeout=1s")
+	agentAt(p.a).Post(t, rig.ToolCall("look", `{}`)).OK(t) // It learns the cluster's layout.
+	replica.Freeze()
+
+	const actors = 8
+	replies := burst(t, actors, actors, func(n int) rig.Reply {
+		actor := fmt.Sprint("actor-", n)
+		p.up.Grant(actor, fake.Actor{ID: actor})
+		return p.a.Client().Key(actor).Post(t, order("buy", "k"))
+	})
+	alone := strings.Count(nodes[1].Do("KEYS", "*:records"), ":records")
+	if alone == 0 || alone == actors || replies[""] != alone || replies["idempotency_unavailable"] != actors-alone {
+		t.Errorf("%d of %d actors are on the master with no replica, and the replies were %v", alone, actors, replies)
+	}
 }
 
 func TestAWriteWaitsForARedisReplica(t *testing.T) {

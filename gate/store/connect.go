@@ -113,6 +113,9 @@ func (s *Store) checkSettings(ctx context.Context) {
 		if info.Item("Persistence", "aof_enabled") == "0" {
 			s.log.Warn("Redis keeps no append-only file, and a write whose record is lost in a restart can run twice; set appendonly to yes")
 		}
+		if isForbidden(info.Err()) {
+			s.log.Warn("Redis refuses INFO, so its settings and replicas cannot be seen; allow INFO, or set --redis-wait-replicas if it has replicas")
+		}
 		return info.Err()
 	}
 	_ = s.withTimeout(ctx, func(ctx context.Context) error {

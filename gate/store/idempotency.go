@@ -36,7 +36,7 @@ var (
 	//go:embed settle.lua
 	settleSource string
 
-	claimScript  = redis.NewScript(clockSource + recordsSource + attemptSource + claimSource)
+	claimScript  = redis.NewScript(reportingReplicas(clockSource + recordsSource + attemptSource + claimSource))
 	settleScript = redis.NewScript(clockSource + recordsSource + attemptSource + settleSource)
 )
 
@@ -184,15 +184,7 @@ func (c *Claim) findEarlierForm(attempt Attempt) bool {
 // send runs claim.lua, and fills in the claim from its reply.
 func (n *Namespace) send(ctx context.Context, claim *Claim, attempt Attempt) error {
 	args := claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records, attempt.LookOnly)
-	err := n.do(ctx, opClaim, func(ctx context.Context) error {
-		if err := claim.read(n.runScript(ctx, claimScript, claim.keys, args...)); err != nil {
-			return err
-		}
-		if claim.State == StateClaimed && n.replicas > 0 {
-			return n.replicate(ctx, claim, args)
-		}
-		return nil
-	})
+	err := n.do(ctx, opClaim, func(ctx context.Context) error { return n.runClaim(ctx, claim, args) })
 	if err != nil && !errors.Is(err, errDown) && !attempt.LookOnly {
 		// Redis may have made the claim, or may still make it, so release it later.
 		n.backlog.add(settlement{claim: claim, outcome: OutcomeRefused})

@@ -41,8 +41,9 @@ type Options struct {
 	// once, so a command can reach it whether or not its gateway is running.
 	StateDir string
 	Owner    Owner
-	// Replicas is how many replicas must hold a claim before it counts.
-	Replicas int
+	// Replicas is how many replicas must hold a claim before it counts. Nil means
+	// one whenever the claim's master has a replica online, and otherwise none.
+	Replicas *int
 	// Secrets go into the encryption of stored results.
 	Secrets Secrets
 	// Timeout limits each operation. Zero means [DefaultTimeout].
@@ -56,7 +57,7 @@ type Store struct {
 	client    redis.UniversalClient
 	pipeliner *redis.AutoPipeliner
 	embedded  *embedded.Server // nil for a real Redis
-	replicas  int
+	replicas  *int
 	timeout   time.Duration
 	limits    recordLimits
 	secrets   Secrets

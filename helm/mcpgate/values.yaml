@@ -34,7 +34,8 @@ extraVolumeMounts: []
 redis:
   url: ""
   urlSecret: {name: "", key: url}
-  waitReplicas: 0
+  # Redis replicas that must hold a claim. Null waits for one whenever one is online; 0 never waits.
+  waitReplicas: null
   # One persistent server with no password, for trials.
   bundled:
     enabled: false

@@ -45,7 +45,8 @@ type Options struct {
 	// ResultSecret lists the secrets that go into the encryption of stored results. It may be empty.
 	ResultSecret string
 	// RedisReplicas is how many replicas must hold a claim before a write is forwarded.
-	RedisReplicas int
+	// Nil means one, whenever Redis has one online.
+	RedisReplicas *int
 	// RedisTimeout limits each Redis operation.
 	RedisTimeout time.Duration
 
@@ -85,7 +86,7 @@ func (o Options) validate() error {
 	if o.MaxInFlight < 1 || o.MaxCallerInFlight < 1 {
 		return errors.New("no call could ever run: set --max-in-flight and --max-caller-in-flight to 1 or more")
 	}
-	if o.RedisReplicas < 0 {
+	if o.RedisReplicas != nil && *o.RedisReplicas < 0 {
 		return errors.New("set --redis-wait-replicas to 0 or more")
 	}
 	if o.RedisTimeout < 10*time.Millisecond || o.RedisTimeout > 5*time.Second {

@@ -48,7 +48,9 @@ terminationMessagePolicy: FallbackToLogsOnError
     - --rate-limit={{ $v.processor.rateLimit }}
     - --max-in-flight={{ int $v.processor.maxInFlight }}
     - --max-caller-in-flight={{ int $v.processor.maxCallerInFlight }}
+    {{- if not (kindIs "invalid" $v.redis.waitReplicas) }}
     - --redis-wait-replicas={{ int $v.redis.waitReplicas }}
+    {{- end }}
     {{- with $v.processor.extraArgs }}{{ toYaml . | nindent 4 }}{{ end }}
   env:
     - name: KENWEA_REDIS_ADDR
