@@ -6,10 +6,10 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -25,52 +25,106 @@ const (
 	historyCallers = 6
 )
 
-// A seed fixes each try's call, replica and response, and the order of the
-// faults. How they interleave is left to the scheduler.
+// modelRedisTimeout is the default. The model allows any call to find Redis unavailable.
+const modelRedisTimeout = "--redis-timeout=450ms"
+
+// A disturbance breaks or changes something, and repairs it. It may pick on replica n.
+type disturbance func(h *history, n int)
+
 func TestRandomHistoriesFitTheModel(t *testing.T) {
 	t.Parallel()
 	redis := durableRedis(t)
-	p := startPair(t, redis.Addr, "--redis-timeout=450ms") // The model allows any call to find Redis unavailable.
+	p := startPair(t, redis.Addr, modelRedisTimeout)
+	p.checkHistories(t,
+		func(h *history, _ int) {
+			redis.Freeze()
+			h.pause()
+			redis.Thaw()
+		},
+		func(*history, int) {
+			redis.Kill()
+			redis.Restart()
+		},
+		func(_ *history, n int) {
+			killProcessor(t, p.replica(n))
+			p.replica(n).StartProcessor(t)
+		},
+		func(h *history, n int) {
+			p.replica(n).Envoy.Stop()
+			p.replica(n).StartEnvoy(t)
+			h.locked(func() { h.clients[n] = agentAt(p.replica(n)) })
+		},
+	)
+}
+
+// The two processors share one embedded store, as they do when a restart overlaps a drain.
+func TestRandomHistoriesOfTheEmbeddedStoreFitTheModel(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, "embedded", modelRedisTimeout, "--state-dir", t.TempDir())
+	restartEach := func(signal syscall.Signal) disturbance { // One of the two owns the store.
+		return func(_ *history, n int) {
+			for _, replica := range []*rig.SplitGateway{p.replica(n), p.replica(1 - n)} {
+				replica.Signal(signal)
+				replica.Wait(t)
+				replica.StartProcessor(t)
+			}
+		}
+	}
+	p.checkHistories(t, restartEach(syscall.SIGKILL), restartEach(syscall.SIGTERM), func(_ *history, n int) {
+		killProcessor(t, p.a)
+		killProcessor(t, p.b)
+		p.replica(n).StartProcessor(t)
+		p.replica(1 - n).StartProcessor(t)
+	})
+}
+
+func (p *pair) replica(n int) *rig.SplitGateway { return []*rig.SplitGateway{p.a, p.b}[n] }
+
+func (p *pair) checkHistories(t *testing.T, disturbances ...disturbance) {
 	for seed := range *historySeeds {
 		h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(p.a), agentAt(p.b)}}
 		p.up.Respond(t, h.respond(t))
-		ctx, stop := context.WithCancel(t.Context())
-		var callers sync.WaitGroup
-		t.Cleanup(callers.Wait)
-		for range historyCallers {
-			callers.Go(func() {
-				for ctx.Err() == nil {
-					h.call(t)
-				}
-			})
-		}
-
-		random := rand.New(rand.NewPCG(seed, 0))
-		for _, fault := range random.Perm(4) {
-			h.awaitDeliveries(t)
-			n := random.IntN(2)
-			switch replica := []*rig.SplitGateway{p.a, p.b}[n]; fault {
-			case 0:
-				redis.Freeze()
-				time.Sleep(time.Duration(300+random.IntN(900)) * time.Millisecond) // on either side of the Redis timeout
-				redis.Thaw()
-			case 1:
-				redis.Kill()
-				redis.Restart()
-			case 2:
-				killProcessor(t, replica)
-				replica.StartProcessor(t)
-			case 3:
-				replica.Envoy.Stop()
-				replica.StartEnvoy(t)
-				h.locked(func() { h.clients[n] = agentAt(replica) })
-			}
-		}
-		h.awaitDeliveries(t)
-		stop()
-		callers.Wait()
-		h.locked(func() { h.check(t) })
+		h.run(t, disturbances)
 	}
+}
+
+// run makes calls during each disturbance, then retries every key once more, and checks
+// what was seen. The seed fixes each try's call, replica and response, and the order of
+// the disturbances. How they interleave is left to the scheduler.
+func (h *history) run(t *testing.T, disturbances []disturbance) {
+	ctx, stop := context.WithCancel(t.Context())
+	var callers sync.WaitGroup
+	t.Cleanup(callers.Wait)
+	for range historyCallers {
+		callers.Go(func() {
+			for ctx.Err() == nil {
+				h.callAtRandom(t)
+			}
+		})
+	}
+	random := h.random(0, 0)
+	for _, i := range random.Perm(len(disturbances)) {
+		h.awaitDeliveries(t)
+		disturbances[i](h, random.IntN(2))
+	}
+	h.awaitDeliveries(t)
+	stop()
+	callers.Wait()
+
+	// A key's own tries are close together, so only these show what outlived a later disturbance.
+	for key := range (len(h.tries) + triesPerKey - 1) / triesPerKey {
+		callers.Go(func() { h.call(t, h.nextID(), key, 1, time.Minute) })
+		if key%historyCallers == 0 {
+			callers.Wait()
+		}
+	}
+	callers.Wait()
+	h.locked(func() { h.check(t) })
+}
+
+// pause lasts for a time on either side of the Redis timeout.
+func (h *history) pause() {
+	time.Sleep(time.Duration(300+h.random(0, 3).IntN(900)) * time.Millisecond)
 }
 
 // A history is the tries of one run. Each key gets a few in a row, and every
@@ -95,23 +149,31 @@ func (h *history) random(id int, purpose uint64) *rand.Rand {
 	return rand.New(rand.NewPCG(h.seed<<8|purpose, uint64(id)))
 }
 
-func (h *history) call(t *testing.T) {
-	var id int
-	var clients [2]rig.Client
+func (h *history) nextID() (id int) {
 	h.locked(func() {
 		h.tries = append(h.tries, try{})
-		id, clients = len(h.tries), h.clients
+		id = len(h.tries)
 	})
-	random, key := h.random(id, 1), (id-1)/triesPerKey
-	c, thing, timeout := clients[random.IntN(2)], 1+random.IntN(6)/5, time.Minute
-	if key%2 == 1 {
-		c = deduplicating(c)
-	}
+	return id
+}
+
+func (h *history) callAtRandom(t *testing.T) {
+	id := h.nextID()
+	random, timeout := h.random(id, 1), time.Minute
 	if random.IntN(10) == 0 {
 		timeout = time.Duration(random.IntN(60)) * time.Millisecond
 	}
 	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
+	h.call(t, id, (id-1)/triesPerKey, 1+random.IntN(6)/5, timeout)
+}
 
+// call makes one try, and hangs up after the timeout.
+func (h *history) call(t *testing.T, id, key, thing int, timeout time.Duration) {
+	var c rig.Client
+	h.locked(func() { c = h.clients[h.random(id, 4).IntN(2)] })
+	if key%2 == 1 {
+		c = deduplicating(c)
+	}
 	ctx, hangUp := context.WithTimeout(t.Context(), timeout)
 	defer hangUp()
 	body := rig.ToolCall("rush", fmt.Sprintf(`{"thing":%d,"idempotencyKey":"%d-%d"}`, thing, h.seed, key))
@@ -119,7 +181,7 @@ func (h *history) call(t *testing.T) {
 	r, err := c.With("X-Correlation-ID", fmt.Sprint(h.seed, "-", id)).Try(ctx, http.MethodPost, strings.NewReader(body))
 	h.locked(func() {
 		try := &h.tries[id-1]
-		try.id, try.thing, try.sent, try.returned = id, thing, sent, time.Since(h.began)
+		try.id, try.key, try.thing, try.sent, try.returned = id, key, thing, sent, time.Since(h.began)
 		switch {
 		case err != nil:
 		case r.Error == "outcome_unknown" && !strings.Contains(r.Detail, "an earlier try got"):
@@ -177,7 +239,11 @@ func (h *history) awaitDeliveries(t *testing.T) {
 }
 
 func (h *history) check(t *testing.T) {
-	for key, tries := range slices.Collect(slices.Chunk(h.tries, triesPerKey)) {
+	byKey := map[int][]try{}
+	for _, try := range h.tries {
+		byKey[try.key] = append(byKey[try.key], try)
+	}
+	for key, tries := range byKey {
 		if !linearizable(tries, key%2 == 1) {
 			t.Errorf("seed %d: no record explains key %d (deduplicating: %t):", h.seed, key, key%2 == 1)
 			for _, try := range tries {

@@ -10,7 +10,7 @@ import (
 
 // A try is one call under a key, as its caller and the upstream saw it.
 type try struct {
-	id, thing int // ids start at 1; tries with different things are different calls
+	id, key, thing int // ids start at 1; tries with different things are different calls
 	// Times run from the start of the history. Unless it was delivered, arrived is 0.
 	sent, arrived, returned time.Duration
 	upstream                upstreamOutcome
