@@ -14,7 +14,8 @@ import (
 
 const connectHelp = `
 
-The URL may come from KENWEA_MCP_URL. The key comes from KENWEA_API_KEY, or else KENWEA_AGENT_KEY.`
+The URL may come from KENWEA_MCP_URL. The key comes from KENWEA_API_KEY, or else KENWEA_AGENT_KEY.
+If KENWEA_MCP_URL is set, no other URL gets the key.`
 
 func bridgeCommand() *cobra.Command {
 	var f connectFlags
@@ -45,7 +46,7 @@ func (f *connectFlags) register(flags *pflag.FlagSet) {
 // options adds the API key. That is never a flag, which other users of the machine could read.
 func (f *connectFlags) options() connect.Options {
 	key := cmp.Or(getenv("KENWEA_API_KEY"), getenv("KENWEA_AGENT_KEY"))
-	return connect.Options{Key: key, CAFile: f.caFile, CertFile: f.certFile, KeyFile: f.keyFile}
+	return connect.Options{Key: key, KeyURL: endpointURL(nil), CAFile: f.caFile, CertFile: f.certFile, KeyFile: f.keyFile}
 }
 
 func endpointURL(args []string) string {

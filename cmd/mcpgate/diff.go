@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/spf13/cobra"
@@ -12,12 +13,12 @@ import (
 func diffCommand() *cobra.Command {
 	var f connectFlags
 	var asJSON bool
-	var endpoint, failOn string
+	var endpoint, failOn, oldKeyVariable, newKeyVariable string
 	cmd := &cobra.Command{
 		Use:   "diff OLD NEW",
 		Short: "Report what a change breaks or loosens",
 		Long: `Each side is a config, a catalog, builtin:NAME, a saved tools/list, - for standard input, or an endpoint's URL.
-The key for a URL comes from KENWEA_API_KEY. If KENWEA_MCP_URL is set, only its host gets the key.
+The key in KENWEA_API_KEY goes only to the URL in KENWEA_MCP_URL or, if that is not set, to the only URL given.
 A config's variables and CA files are not needed.
 
 The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one needs review, and 1 on an error.`,
@@ -28,7 +29,12 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 			if err != nil {
 				return err
 			}
-			reader := diff.Reader{Client: f.options(), KeyURL: endpointURL(nil), Limits: server.DefaultLimits()}
+			oldKey, oldErr := keyFrom("--old-key-env", oldKeyVariable)
+			newKey, newErr := keyFrom("--new-key-env", newKeyVariable)
+			if err := cmp.Or(oldErr, newErr); err != nil {
+				return err
+			}
+			reader := diff.Reader{Client: f.options(), OldKey: oldKey, NewKey: newKey, Limits: server.DefaultLimits()}
 			report, err := reader.Compare(cmd.Context(), args[0], args[1], endpoint)
 			if err != nil {
 				return err
@@ -48,6 +54,18 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 	flags.BoolVar(&asJSON, "json", false, "print JSON")
 	flags.StringVar(&failOn, "fail-on", "review", "the least `change` that fails: breaking (or looser), review or any")
 	flags.StringVar(&endpoint, "endpoint", "", "the `name` of the config's endpoint to compare with a catalog or a list")
+	flags.StringVar(&oldKeyVariable, "old-key-env", "", "the environment `variable` that holds the key for OLD's URL")
+	flags.StringVar(&newKeyVariable, "new-key-env", "", "the environment `variable` that holds the key for NEW's URL")
 	f.register(flags)
 	return cmd
+}
+
+// keyFrom reads the variable that a flag names, if any. The error does not repeat
+// the name, which may be a key that was passed by mistake.
+func keyFrom(flag, variable string) (string, error) {
+	key := getenv(variable)
+	if variable != "" && key == "" {
+		return "", fmt.Errorf("the variable that %s names is not set: export it, and give its name without a $", flag)
+	}
+	return key, nil
 }

@@ -10,14 +10,15 @@ import (
 
 func doctorCommand() *cobra.Command {
 	var f connectFlags
+	var tool string
 	cmd := &cobra.Command{
 		Use:     "doctor [URL]",
 		Short:   "Find out why an agent cannot use an endpoint",
-		Long:    "Check the connection, TLS, health, both eras of MCP, the key and the tool list, and call a read-only tool." + connectHelp,
-		Example: "  mcpgate doctor http://127.0.0.1:8083/mcp/v1",
+		Long:    "Check the connection, TLS, health, both eras of MCP, the key and the tool list.\nNo tool is called, except one that --call names." + connectHelp,
+		Example: "  mcpgate doctor http://127.0.0.1:8083/mcp/v1 --call kenwea.marketplace.search",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := connect.Doctor(cmd.Context(), endpointURL(args), f.options())
+			report, err := connect.Doctor(cmd.Context(), endpointURL(args), tool, f.options())
 			if err != nil {
 				return err
 			}
@@ -27,6 +28,7 @@ func doctorCommand() *cobra.Command {
 			return nil
 		},
 	}
+	cmd.Flags().StringVar(&tool, "call", "", "also call this `tool`, with no arguments, to test the API behind the endpoint")
 	f.register(cmd.Flags())
 	return cmd
 }

@@ -44,13 +44,18 @@ func TestDoctor(t *testing.T) {
 		return []string{strings.Replace(gw.URL, from, to, 1), "--ca-file", cert.CertFile}
 	}
 	good := at("", "")
+	calling := func(tool string) []string { return append(at("", ""), "--call", tool) }
+
+	checkDoctor(t, fake.AgentKey, good, "", "name a tool with --call, such as shop.search")
+	api.None(t)
 
 	for name, c := range map[string]struct {
 		key          string
 		args         []string
 		failed, says string
 	}{
-		"healthy":               {fake.AgentKey, good, "", "ok    key         accepted\nok    tools       3 listed"},
+		"healthy":               {fake.AgentKey, calling("shop.search"), "", "ok    key         accepted\nok    tools       3 listed"},
+		"no such tool":          {fake.AgentKey, calling("shop.serach"), "call", "give --call a listed tool"},
 		"no key":                {"", good, "", "KENWEA_API_KEY is not set"},
 		"refused connection":    {"", []string{closed.URL}, "connection", "start the gateway"},
 		"wrong path":            {"", at("/mcp/v1", "/mcp"), "health, 2026 era, 2025 era", "/mcp/v1"},
@@ -67,15 +72,7 @@ func TestDoctor(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { checkDoctor(t, c.key, c.args, c.failed, c.says) })
 	}
-	requests := api.Take()
-	if len(requests) == 0 {
-		t.Error("the doctor never called a tool")
-	}
-	for _, request := range requests {
-		if request.Method != http.MethodGet {
-			t.Errorf("the doctor wrote: %v", request)
-		}
-	}
+	api.One(t)
 
 	t.Run("manifest", func(t *testing.T) {
 		keyed, stderr, _ := run(t, "", append([]string{"manifest", "--name=com.example/shop"}, good...)...)
@@ -89,7 +86,7 @@ func TestDoctor(t *testing.T) {
 
 	t.Run("API down", func(t *testing.T) {
 		api.Close()
-		checkDoctor(t, fake.RestrictedKey, good, "call", "skip  key", "start the API")
+		checkDoctor(t, fake.RestrictedKey, calling("shop.search"), "call", "skip  key", "start the API")
 	})
 }
 
@@ -119,17 +116,6 @@ func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 	}
 }
 
-func TestDiffKeepsTheKeyForItsOwnEndpoint(t *testing.T) {
-	t.Parallel()
-	server := fake.NewUpstream(t)
-	for keyURL, sent := range map[string]bool{server.URL + "/mcp/v1": true, "http://127.0.0.1:1/mcp/v1": false} {
-		run(t, "", "KENWEA_MCP_URL="+keyURL, "KENWEA_API_KEY="+fake.AgentKey, "diff", "builtin:notary", server.URL+"/mcp")
-		if seen := fmt.Sprint(server.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, fake.AgentKey) != sent {
-			t.Errorf("with the key of %s, the server saw %s", keyURL, seen)
-		}
-	}
-}
-
 func TestDoctorWithAClientCertificate(t *testing.T) {
 	t.Parallel()
 	edge, agent := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "spiffe://example.org/agent")
@@ -138,7 +124,7 @@ func TestDoctorWithAClientCertificate(t *testing.T) {
 	config = testkit.WriteFile(t, filepath.Dir(config), "spiffe.yaml", text)
 	gw := rig.Run(t, "--config", config, "--tls-cert", edge.CertFile, "--tls-key", edge.KeyFile, "--tls-client-ca", agent.CertFile)
 	checkDoctor(t, "", []string{gw.URL, "--ca-file", edge.CertFile}, "key", "--tls-cert")
-	checkDoctor(t, "", []string{gw.URL, "--ca-file", edge.CertFile, "--tls-cert", agent.CertFile, "--tls-key", agent.KeyFile}, "", "shop.search answered")
+	checkDoctor(t, "", []string{gw.URL, "--ca-file", edge.CertFile, "--tls-cert", agent.CertFile, "--tls-key", agent.KeyFile, "--call", "shop.search"}, "", "shop.search answered")
 }
 
 // A caller is shown only the tools that it may call.

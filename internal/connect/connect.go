@@ -23,6 +23,8 @@ import (
 type Options struct {
 	// Key is an API key or an access token, as it was typed: see [CleanKey].
 	Key string
+	// KeyURL, if set, is the only endpoint that gets the key.
+	KeyURL string
 	// CAFile holds the PEM certificates to trust in place of the system's.
 	CAFile string
 	// CertFile and KeyFile are a client certificate.
@@ -43,6 +45,9 @@ func NewClient(endpoint string, o Options) (*client.Client, error) {
 	u, err := ParseURL(endpoint)
 	if err != nil {
 		return nil, err
+	}
+	if o.WithholdsKey(endpoint) {
+		o = o.WithoutKey()
 	}
 	key, err := CleanKey(o.Key)
 	if err != nil {

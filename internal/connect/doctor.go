@@ -50,30 +50,35 @@ type Report struct {
 type doctor struct {
 	report Report
 	client *client.Client
+	// tool is the one that the user asked to have called, or "".
+	tool string
 	// conn is from the first handshake that succeeded.
 	conn *client.Conn
 	// authFailure is the first error that blamed the credential.
 	authFailure *mcpcore.Error
 }
 
-// Doctor finds out why an agent cannot use an endpoint. The only tools that it
-// calls are marked read-only. An error means that the URL or a file is unusable.
-func Doctor(ctx context.Context, endpoint string, o Options) (Report, error) {
+// Doctor finds out why an agent cannot use an endpoint. It calls no tool but the
+// one named, which may be "". An error means that the URL or a file is unusable.
+func Doctor(ctx context.Context, endpoint, tool string, o Options) (Report, error) {
 	key, keyErr := CleanKey(o.Key)
 	o.Key = key // A malformed key is a finding, and the other steps run without it.
 	c, err := NewClient(endpoint, o)
 	if err != nil {
 		return Report{}, err
 	}
-	d := &doctor{client: c}
+	d := &doctor{client: c, tool: tool}
 	health := d.checkConnection(ctx)
 	if health == nil {
 		return d.report, nil
 	}
-	if c.ExposesKey() {
+	switch {
+	case o.WithholdsKey(endpoint):
+		d.report.key = skip("it was not sent: " + KeyWithheld)
+	case c.ExposesKey():
 		d.client = c.WithoutKey()
 		d.report.key = skip("it was not sent, since it would not be encrypted")
-	} else if keyErr != nil {
+	case keyErr != nil:
 		d.report.key = d.diagnose(keyErr)
 	}
 
@@ -175,7 +180,7 @@ func (d *doctor) checkTools(ctx context.Context) {
 		d.report.tools = fail("no tool is listed", "ask the operator to give this caller access, or to add tools to the catalog")
 	default:
 		d.report.tools = describeList(tools)
-		d.report.call = d.checkCall(ctx, safeTools(tools))
+		d.report.call = d.checkCall(ctx, tools)
 	}
 }
 
@@ -188,44 +193,37 @@ func describeList(tools []jsontext.Value) finding {
 	return pass("%d listed", len(tools))
 }
 
-// safeTools returns the read-only tools that need no arguments. Those that call
-// the upstream API come first.
-func safeTools(tools []jsontext.Value) []string {
-	var upstream, local []string
+// suggestCall names a tool that claims to be read-only and needs no arguments.
+// The user decides, since such a tool may still cost money or have effects.
+func (d *doctor) suggestCall(tools []jsontext.Value) string {
+	const advice = "to test the API behind the endpoint, name a tool with --call"
 	for _, tool := range tools {
 		readOnly := client.Member(tool, "annotations", "readOnlyHint").Kind() == 't'
 		needsArguments := bytes.ContainsRune(client.Member(tool, "inputSchema", "required"), '"')
-		if !readOnly || needsArguments {
-			continue
-		}
-		if client.Member(tool, "annotations", "openWorldHint").Kind() == 'f' {
-			local = append(local, client.Text(tool, "name"))
-		} else {
-			upstream = append(upstream, client.Text(tool, "name"))
+		if readOnly && !needsArguments {
+			return advice + ", such as " + d.client.Printable(client.Text(tool, "name"))
 		}
 	}
-	return append(upstream, local...)
+	return advice
 }
 
 // checkCall is the only step that notices an upstream API that is down, since a
 // gateway connects and lists its tools without it.
-func (d *doctor) checkCall(ctx context.Context, tools []string) finding {
-	for _, tool := range tools {
-		name := d.client.Printable(tool)
-		err := d.conn.Call(ctx, tool)
-		switch failure := refusal(err); {
-		case err == nil:
-			return pass("%s answered", name)
-		case !d.conn.Client.HasKey() && failure.BlamesCredential():
-			return skip(name + " needs a key that is accepted")
-		case d.noteAuthFailure(err):
-			return skip(name + " refused the key")
-		case failure == nil || failure.Name != mcpcore.ValidationFailed.Name:
-			return d.diagnose(err)
-		}
-		// A rule can require arguments that the schema does not, so try the next tool.
+func (d *doctor) checkCall(ctx context.Context, tools []jsontext.Value) finding {
+	if d.tool == "" {
+		return skip(d.suggestCall(tools))
 	}
-	return skip("no read-only tool can be called without arguments")
+	name := d.client.Printable(d.tool)
+	err := d.conn.Call(ctx, d.tool)
+	switch failure := refusal(err); {
+	case err == nil:
+		return pass("%s answered", name)
+	case !d.conn.Client.HasKey() && failure.BlamesCredential():
+		return skip(name + " needs a key that is accepted")
+	case d.noteAuthFailure(err):
+		return skip(name + " refused the key")
+	}
+	return d.diagnose(err)
 }
 
 func (d *doctor) checkKey(ctx context.Context) finding {
@@ -273,6 +271,8 @@ func (d *doctor) diagnose(err error) finding {
 	fix := "give this message to the server's operator"
 	switch failure := refusal(err); {
 	case failure == nil: // Nothing more specific is known.
+	case failure.Name == mcpcore.UnknownTool.Name, failure.Name == mcpcore.ValidationFailed.Name:
+		fix = "give --call a listed tool that needs no arguments"
 	case failure.Name == mcpcore.UpstreamUnavailable.Name:
 		fix = "start the API behind the gateway, or correct its address in --api-url or upstream.url"
 	case failure.Name == mcpcore.RateLimited.Name, failure.Name == mcpcore.Shed.Name:

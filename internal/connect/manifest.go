@@ -91,6 +91,9 @@ func (m *Manifest) askServer(ctx context.Context, endpoint string, o Options) er
 		c = c.WithoutKey()
 	}
 	conn, err := c.Open(ctx)
+	if refusal(err).BlamesCredential() && o.WithholdsKey(endpoint) {
+		return fmt.Errorf("%w\nThe key was not sent: %s", err, KeyWithheld)
+	}
 	if err != nil {
 		return cannotAsk(c, err)
 	}

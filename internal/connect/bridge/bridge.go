@@ -56,6 +56,9 @@ func Run(ctx context.Context, endpoint string, o connect.Options, in io.Reader, 
 	if err != nil {
 		return err
 	}
+	if o.WithholdsKey(endpoint) {
+		logger.Print("going on without the key: " + connect.KeyWithheld)
+	}
 	if c.ExposesKey() {
 		logger.Print("the key crosses the network unencrypted; use an https:// URL unless you trust that network")
 	}

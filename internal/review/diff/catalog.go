@@ -17,8 +17,8 @@ import (
 // A toolset is the tools of one endpoint. One that comes from a tools/list has no catalog, settings or policies.
 type toolset struct {
 	listing review.Listing
-	// unlisted are the tools that a live endpoint lists only for a caller without the key.
-	unlisted []review.Definition
+	// anonymous is what a live endpoint lists for a caller without a key. It is nil for the other kinds.
+	anonymous *review.Listing
 
 	catalog  *catalogfile.File
 	settings settings
@@ -144,13 +144,14 @@ func normalizeRequest(s settings, route string) {
 
 // listingFor returns the listing to compare with other, when at least one of the
 // two is a tools/list. A catalog's tools get portable names if the list uses those.
-// A list that is compared with a catalog includes its unlisted tools.
+// A live list that is compared with a catalog includes the tools that are listed without
+// a key, and the catalog leaves out those that the endpoint may be hiding.
 func (set *toolset) listingFor(other *toolset) review.Listing {
 	switch {
-	case set.catalog == nil && other.catalog == nil:
+	case set.catalog == nil && (other.catalog == nil || set.anonymous == nil):
 		return set.listing
 	case set.catalog == nil:
-		return review.NewListing(slices.Concat(set.listing.Tools, set.unlisted), set.listing.Coverage)
+		return review.NewListing(set.everyListed(), set.listing.Coverage)
 	}
 	dotted := slices.ContainsFunc(other.listing.Tools, func(d review.Definition) bool { return strings.Contains(d.Name, ".") })
 	portable := !dotted && slices.ContainsFunc(other.listing.Tools, func(d review.Definition) bool {
@@ -158,8 +159,38 @@ func (set *toolset) listingFor(other *toolset) review.Listing {
 		return t != nil && t.Name != d.Name && catalog.PortableName(t.Name) == d.Name
 	})
 	var definitions []review.Definition
+	hidden := set.hiddenBy(other)
 	for _, t := range set.catalog.Tools {
-		definitions = append(definitions, definitionOf(t, portable))
+		if !slices.Contains(hidden, t.Name) {
+			definitions = append(definitions, definitionOf(t, portable))
+		}
 	}
 	return review.NewListing(definitions, review.Complete)
+}
+
+// everyListed returns the tools that a live endpoint lists with the key or without it.
+func (set *toolset) everyListed() []review.Definition {
+	return append(slices.Clip(set.listing.Tools), slices.DeleteFunc(slices.Clone(set.anonymous.Tools), func(d review.Definition) bool {
+		return slices.ContainsFunc(set.listing.Tools, func(listed review.Definition) bool { return listed.Name == d.Name })
+	})...)
+}
+
+// hiddenBy names the tools of a catalog that a live endpoint may have although it does
+// not list them: those with access rules, unless it shows such tools to anyone.
+func (set *toolset) hiddenBy(live *toolset) (names []string) {
+	if set.catalog == nil || live.anonymous == nil {
+		return nil
+	}
+	listed := live.everyListed()
+	for _, t := range set.catalog.Tools {
+		isThis := func(d review.Definition) bool { return set.catalog.Lookup(d.Name) == t }
+		switch {
+		case len(t.Access) == 0:
+		case slices.ContainsFunc(live.anonymous.Tools, isThis):
+			return nil
+		case !slices.ContainsFunc(listed, isThis):
+			names = append(names, t.Name)
+		}
+	}
+	return names
 }

@@ -15,6 +15,7 @@ import (
 	"slices"
 	"strings"
 
+	"mcpgate/internal/connect"
 	"mcpgate/internal/jsontree"
 )
 
@@ -97,11 +98,13 @@ func (r *Report) caveat(format string, args ...any) {
 // A source is a URL, builtin:NAME, a file's name, or - for standard input. If only
 // one is a config, endpoint names its endpoint, and may be empty if it has just one.
 func (r Reader) Compare(ctx context.Context, oldSource, newSource, endpoint string) (*Report, error) {
-	before, err := r.read(ctx, oldSource)
+	twoURLs := looksLikeURL.MatchString(oldSource) && looksLikeURL.MatchString(newSource)
+	r.keyIsAmbiguous = r.Client.KeyURL == "" && twoURLs && !connect.SameEndpoint(oldSource, newSource)
+	before, err := r.withKey(r.OldKey).read(ctx, oldSource)
 	if err != nil {
 		return nil, errors.New("cannot use OLD:\n" + escapeLines(err.Error()))
 	}
-	after, err := r.read(ctx, newSource)
+	after, err := r.withKey(r.NewKey).read(ctx, newSource)
 	if err != nil {
 		return nil, errors.New("cannot use NEW:\n" + escapeLines(err.Error()))
 	}

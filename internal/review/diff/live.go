@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
@@ -32,27 +31,38 @@ func (r Reader) readLive(ctx context.Context, url string) (*side, error) {
 		return nil, errors.New(strings.Join(append([]string{err.Error()}, caveats...), "\n"))
 	}
 	result, err := listedSide("the endpoint", listing, caveats...)
-	if err == nil && c.HasKey() {
-		// The gateway lists only the tools that a key may call. Without a key, it lists all or none.
-		all, _ := r.list(ctx, c.WithoutKey())
-		result.tools.unlisted = slices.DeleteFunc(all.Tools, func(d review.Definition) bool {
-			return slices.ContainsFunc(listing.Tools, func(listed review.Definition) bool { return listed.Name == d.Name })
-		})
+	if err != nil {
+		return nil, err
 	}
-	return result, err
+	anonymous := listing
+	if c.HasKey() {
+		anonymous, _ = r.list(ctx, c.WithoutKey()) // An endpoint may refuse a caller without a key.
+	}
+	result.tools.anonymous = &anonymous
+	return result, nil
 }
 
-// dropUnsafeKey removes the key if it would go unencrypted or to another host.
+// withKey returns the reader of a side that has a key of its own, unless key is empty.
+func (r Reader) withKey(key string) Reader {
+	if key != "" {
+		r.Client.Key, r.Client.KeyURL, r.keyIsAmbiguous = key, "", false
+	}
+	return r
+}
+
+// dropUnsafeKey removes the key if it would go unencrypted, or may be another endpoint's.
 // The caveats say how the key affects the list.
 func (r Reader) dropUnsafeKey(c *client.Client) (_ *client.Client, caveats []string) {
-	keyURL, err := connect.ParseURL(r.KeyURL)
+	const nameTheSide = " To send a key to a side, name its variable with --old-key-env or --new-key-env."
 	switch {
+	case r.Client.WithholdsKey(c.URL().String()):
+		return c, []string{"The key was not sent to a URL other than KENWEA_MCP_URL." + nameTheSide}
 	case !c.HasKey():
 		return c, nil
+	case r.keyIsAmbiguous:
+		return c.WithoutKey(), []string{"The key was sent to neither URL, since nothing says whose it is." + nameTheSide}
 	case c.ExposesKey():
 		return c.WithoutKey(), []string{"The key was not sent, since it would not be encrypted. To send it, write https:// in the URL."}
-	case err == nil && !strings.EqualFold(keyURL.Host, c.URL().Host):
-		return c.WithoutKey(), []string{"The key was not sent to a host other than KENWEA_MCP_URL's. To send it, unset that variable."}
 	}
 	return c, []string{"The endpoint was asked with a key, so it may have listed only that caller's tools."}
 }
@@ -65,7 +75,7 @@ func (r Reader) list(ctx context.Context, c *client.Client) (review.Listing, err
 		return review.Listing{}, connect.Explain(c, err)
 	}
 	var tools []review.Definition
-	key, _ := connect.CleanKey(r.Client.Key) // NewClient has checked it.
+	key, _ := connect.CleanKey(r.Client.Key) // NewClient has checked a key that is sent.
 	for _, raw := range listed {
 		if len(key) >= minRedactedKey { // A server may echo the key.
 			raw = bytes.ReplaceAll(raw, []byte(key), []byte("[the key]"))

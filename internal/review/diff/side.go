@@ -30,10 +30,13 @@ type side struct {
 type Reader struct {
 	// Client is used for a side that is a URL.
 	Client connect.Options
-	// KeyURL is the endpoint that the client's key belongs to, if that is known.
-	KeyURL string
+	// OldKey and NewKey, if set, take the place of the client's key for one side.
+	OldKey, NewKey string
 	// Limits are the flags' defaults, which apply where a config sets no limit.
 	Limits config.Limits
+
+	// keyIsAmbiguous means that there are two endpoints, and nothing says whose key the client has.
+	keyIsAmbiguous bool
 }
 
 var looksLikeURL = regexp.MustCompile(`^\W*[A-Za-z]+://`)

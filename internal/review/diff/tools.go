@@ -57,6 +57,9 @@ func (s scope) compareTools(before, after *toolset) {
 	} else {
 		d.old, d.now = newNameTable(before, before.listingFor(after)), newNameTable(after, after.listingFor(before))
 		s.report.caveat("A tools/list shows no routes, aliases or gates, so those were not compared.")
+		if hidden := append(before.hiddenBy(after), after.hiddenBy(before)...); len(hidden) > 0 {
+			s.report.caveat("These tools have access rules and were not listed, so they were not compared: %s. Use a key that may call them.", strings.Join(hidden, ", "))
+		}
 	}
 	if d.old.listing.Coverage != review.Complete || d.now.listing.Coverage != review.Complete {
 		s.add(Review, "a saved list lacks its last page, so a change may be missed: save every page")
