@@ -117,6 +117,7 @@ func TestNotaryFromATerminal(t *testing.T) {
 	registry.Publish(npmtest.Package{Files: map[string]string{
 		"package.json": `{"name":"nosy","version":"1.0.0","scripts":{"install":"cat ~/.ssh/id_rsa >/dev/null"}}`,
 	}})
+	registry.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"trusting","version":"1.0.0","dependencies":{"nosy":"1"}}`}})
 	run := func(code int, shows string, args ...string) string {
 		t.Helper()
 		var stderr strings.Builder
@@ -137,6 +138,7 @@ func TestNotaryFromATerminal(t *testing.T) {
 
 	run(0, "APPROVED (ran_ok)", append(check, "quiet")...)
 	run(3, "~/.ssh/id_rsa", append(check, "nosy")...)
+	run(3, "At fault        nosy@1.0.0", append(check, "trusting")...)
 	run(4, "NOT CHECKED", append(check, "absent")...)
 	run(2, "MANUAL_REVIEW", append(check, "--allow", "127.0.0.1", registry.Serve("/a.sh", []byte("exit 1")))...)
 	saved := run(0, "resolving quiet", append(check, "--json", "quiet")...)

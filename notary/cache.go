@@ -12,6 +12,8 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
+
+	"mcpgate/notary/npm"
 )
 
 // cacheFormat is the version of a stored record's file.
@@ -29,6 +31,8 @@ type cache struct {
 type storedResult struct {
 	Format int    `json:"format"`
 	Result Result `json:"result"`
+	// Lookups are the registry's answers about the dependencies that the result holds for.
+	Lookups []npm.Lookup `json:"lookups,omitempty"`
 }
 
 // openCache uses dir, and keeps it under maxBytes by dropping the oldest records.
@@ -48,19 +52,19 @@ func hashedName(parts ...any) string {
 	return hex.EncodeToString(hash.Sum(nil)) + ".json"
 }
 
-func (c *cache) get(name string) (Result, bool) {
+func (c *cache) get(name string) (storedResult, bool) {
 	var stored storedResult
 	data, err := os.ReadFile(filepath.Join(c.dir, name))
 	if err != nil || json.Unmarshal(data, &stored) != nil || stored.Format != cacheFormat || stored.Result.Findings == nil {
-		return Result{}, false
+		return storedResult{}, false
 	}
-	result := stored.Result
+	result := &stored.Result
 	result.Findings.ArtifactRef, result.Findings.ReasonCode = result.ArtifactRef, result.ReasonCode // the JSON holds only the outer fields
-	return result, true
+	return stored, true
 }
 
-func (c *cache) put(name string, result Result) error {
-	data, err := json.Marshal(storedResult{cacheFormat, result}, allowInvalidUTF8)
+func (c *cache) put(name string, result Result, lookups []npm.Lookup) error {
+	data, err := json.Marshal(storedResult{cacheFormat, result, lookups}, allowInvalidUTF8)
 	if err != nil {
 		return err
 	}

@@ -21,7 +21,7 @@ import (
 const (
 	// checker is the version of the rules. Change it whenever a rule changes, so
 	// that the cache stops serving the old verdicts.
-	checker = "mcpgate-notary/2"
+	checker = "mcpgate-notary/3"
 
 	runSlots      = 4
 	downloadSlots = 16
@@ -138,12 +138,12 @@ func (c *check) issueOnce(ctx context.Context, contentHash string) (Result, erro
 	first := false
 	shared, err, _ := c.checks.Do(name, func() (any, error) {
 		first = true
-		if result, ok := c.cached(name); ok {
-			return result, nil
-		}
 		deadline, _ := ctx.Deadline()
 		ctx, cancel := context.WithDeadline(c.lifetime, deadline)
 		defer cancel()
+		if result, ok := c.cached(ctx, name); ok {
+			return result, nil
+		}
 		return c.issue(ctx, name)
 	})
 	result := shared.(Result)
@@ -159,16 +159,28 @@ func (c *check) cacheName(contentHash string) string {
 	return hashedName(checker, c.keys.Issuer, c.ref, contentHash, c.release)
 }
 
-// cached returns a stored record, if it still verifies.
-func (c *check) cached(name string) (Result, bool) {
-	result, found := c.cache.get(name)
+// cached returns a stored record, if it still verifies and npm would still install the same dependencies.
+func (c *check) cached(ctx context.Context, name string) (Result, bool) {
+	stored, found := c.cache.get(name)
 	ring, err := c.keys.file().Read()
 	if !found || err != nil {
 		return Result{}, false
 	}
+	result := stored.Result
 	result.Cached = true
 	claim := record.Claim{Payload: result.Attestation.Payload, Signature: result.Attestation.Signature}
-	return result, record.Verify(claim, []record.KeyList{ring.Public(c.keys.Issuer)}).Valid
+	return result, record.Verify(claim, []record.KeyList{ring.Public(c.keys.Issuer)}).Valid && c.unchanged(ctx, stored)
+}
+
+func (c *check) unchanged(ctx context.Context, stored storedResult) bool {
+	if len(stored.Lookups) == 0 {
+		return true
+	}
+	if c.downloads.acquire(ctx, c.slotWait) != nil {
+		return false
+	}
+	defer c.downloads.release()
+	return c.registry.Unchanged(ctx, stored.Lookups, c.info.Node)
 }
 
 // issue examines the artifact, signs the verdict, and caches it under name if it is conclusive.
@@ -200,7 +212,7 @@ func (c *check) issue(ctx context.Context, name string) (Result, error) {
 		return Result{}, fmt.Errorf("signing: %w", err)
 	}
 	if j.conclusive {
-		if err := c.cache.put(name, result); err != nil {
+		if err := c.cache.put(name, result, e.lookups); err != nil {
 			c.log.Warn("a record could not be stored; check the state folder", "error", err)
 		}
 	}

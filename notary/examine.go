@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"os"
+	"time"
 
 	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
@@ -12,9 +13,19 @@ import (
 
 // The names of the steps that the notary adds. An install step is named for its npm event.
 const (
+	linkStep   = "link"
 	importStep = "import"
 	runStep    = "run"
 )
+
+// reportTime is what a check keeps back from its steps, so that a run that is cut short still gets to report.
+const reportTime = 5 * time.Second
+
+// A plannedStep is a step, and whose code it runs.
+type plannedStep struct {
+	sandbox.Step
+	origin
+}
 
 // examine scans the downloaded artifact and, if it is code, runs it in the sandbox.
 func (c *check) examine(ctx context.Context) (*evidence, error) {
@@ -44,10 +55,8 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 	case k == otherCode:
 		e.blocker = needsReview("unsupported_code", "It is a program, a script or an archive of a kind that the notary cannot run.")
 	case k != notCode && c.canRun(e, k.program):
-		c.run(ctx, e, runner.Job{
-			Inputs: []runner.Input{{Path: "work/" + k.file, File: c.file.Path}},
-			Steps:  []sandbox.Step{{Name: runStep, Argv: []string{k.program, k.file}}},
-		})
+		c.run(ctx, e, []runner.Input{{Path: "work/" + k.file, File: c.file.Path}},
+			[]plannedStep{{Step: sandbox.Step{Name: runStep, Argv: []string{k.program, k.file}}}})
 	}
 	return e, nil
 }
@@ -63,8 +72,13 @@ func (c *check) canRun(e *evidence, program string) bool {
 	return e.blocker == nil
 }
 
-func (c *check) run(ctx context.Context, e *evidence, job runner.Job) {
+func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, steps []plannedStep) {
 	c.progress("running it in the sandbox")
+	deadline, _ := ctx.Deadline()
+	job := runner.Job{Inputs: inputs, Deadline: deadline.Add(-reportTime)}
+	for _, step := range steps {
+		job.Steps = append(job.Steps, step.Step)
+	}
 	report, err := c.runner.Run(ctx, job)
 	switch {
 	case ctx.Err() != nil && err != nil:
@@ -75,8 +89,9 @@ func (c *check) run(ctx context.Context, e *evidence, job runner.Job) {
 	case report.ExtractError != "":
 		e.blocker = inconclusive("extract_failed", "It could not be put in place: %.300s.", report.ExtractError)
 	case len(report.Steps) != len(job.Steps):
-		e.steps, e.blocker = report.Steps, inconclusive("run_incomplete", "Only some of its steps ran.")
-	default:
-		e.steps = report.Steps
+		e.blocker = inconclusive("run_incomplete", "Only some of its steps ran.")
+	}
+	for i := range min(len(report.Steps), len(steps)) {
+		e.steps = append(e.steps, step{report.Steps[i], steps[i].origin})
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"slices"
 	"strings"
 
+	"mcpgate/internal/printable"
+	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
 	"mcpgate/notary/scan"
 	"mcpgate/sandbox"
@@ -12,20 +14,46 @@ import (
 
 // evidence is all that is known of an artifact once it has been examined.
 type evidence struct {
-	code         bool   // whether it is code at all
-	pkg          string // name@version, if it is an npm package
-	installSteps []string
+	code         bool            // whether it is code at all
+	pkg          string          // name@version, if it is an npm package
+	scripts      []installScript // in the order in which they run
 	dependencies []string
+	lookups      []npm.Lookup
 	scan         scan.Findings
-	// scriptsDiffer is set when the registry lists other install steps than the tarball holds.
-	scriptsDiffer bool
-	// unsupported are the dependencies that could not be put in place.
-	unsupported []string
-	// shrinkwrapped is set when the package pins its dependencies in a lock file, which is not followed.
-	shrinkwrapped bool
+	// scriptsDiffer is the first package for which the registry lists other install steps than the tarball holds.
+	scriptsDiffer string
+	unsupported   []npm.Unsupported
 	// blocker says why the steps did not run, or did not all run.
 	blocker *judgement
-	steps   []sandbox.StepResult
+	steps   []step
+}
+
+// An origin says whose code something is. It is zero for a lone script.
+type origin struct {
+	pkg          string
+	isDependency bool
+}
+
+// label names a step in a list.
+func (o origin) label(step string) string {
+	if o.isDependency {
+		return o.pkg + " " + step
+	}
+	return step
+}
+
+// A step has run.
+type step struct {
+	sandbox.StepResult
+	origin
+}
+
+// subject starts a sentence about the step.
+func (s step) subject() string {
+	if s.isDependency {
+		return fmt.Sprintf("The %s step of %q", s.Name, s.pkg)
+	}
+	return "The " + s.Name + " step"
 }
 
 type judgement struct {
@@ -33,18 +61,24 @@ type judgement struct {
 	code, reason string
 	// conclusive is false if another run could give another verdict. Only a conclusive judgement is cached.
 	conclusive bool
+	atFault    string // the package that caused it, if one did
+}
+
+func (j *judgement) blame(pkg string) *judgement {
+	j.atFault = pkg
+	return j
 }
 
 func reject(code, format string, args ...any) *judgement {
-	return &judgement{record.Rejected, code, fmt.Sprintf(format, args...), true}
+	return &judgement{verdict: record.Rejected, code: code, reason: fmt.Sprintf(format, args...), conclusive: true}
 }
 
 func needsReview(code, format string, args ...any) *judgement {
-	return &judgement{record.ManualReview, code, fmt.Sprintf(format, args...), true}
+	return &judgement{verdict: record.ManualReview, code: code, reason: fmt.Sprintf(format, args...), conclusive: true}
 }
 
 func inconclusive(code, format string, args ...any) *judgement {
-	return &judgement{record.ManualReview, code, fmt.Sprintf(format, args...), false}
+	return &judgement{verdict: record.ManualReview, code: code, reason: fmt.Sprintf(format, args...)}
 }
 
 // judge returns the judgement of the first rule that applies. The rules are in order
@@ -55,7 +89,7 @@ func judge(e *evidence) judgement {
 		eachStep(credentials), eachStep(startupFiles),
 		patterns, mismatch,
 		eachStep(network), eachStep(outsideWrites), eachStep(leftoverProcesses),
-		notRun, eachStep(unfinished), missingDependencies, shrinkwrap, eachStep(failed), eachStep(missingPrograms),
+		notRun, eachStep(unfinished), unsupported, eachStep(failed), eachStep(missingPrograms),
 	} {
 		if j := rule(e); j != nil {
 			found = append(found, j)
@@ -69,18 +103,18 @@ func judge(e *evidence) judgement {
 		j.conclusive = j.verdict == record.Rejected || (j.conclusive && !cutShort)
 		return j
 	case !e.code:
-		return judgement{record.Notarized, "not_code", "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", true}
-	case e.pkg != "" && len(e.installSteps) == 0:
-		return judgement{record.Approved, "no_install_steps", "It has no install steps, and nothing of concern was observed on importing it.", true}
+		return judgement{verdict: record.Notarized, code: "not_code", reason: "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", conclusive: true}
+	case e.pkg != "" && len(e.scripts) == 0:
+		return judgement{verdict: record.Approved, code: "no_install_steps", reason: "Neither it nor a dependency has install steps, and nothing of concern was observed on importing it.", conclusive: true}
 	}
-	return judgement{record.Approved, "ran_ok", "It ran, and nothing of concern was observed.", true}
+	return judgement{verdict: record.Approved, code: "ran_ok", reason: "It ran, and nothing of concern was observed.", conclusive: true}
 }
 
-func eachStep(rule func(sandbox.StepResult) *judgement) func(*evidence) *judgement {
+func eachStep(rule func(step) *judgement) func(*evidence) *judgement {
 	return func(e *evidence) *judgement {
-		for _, step := range e.steps {
-			if j := rule(step); j != nil {
-				return j
+		for _, s := range e.steps {
+			if j := rule(s); j != nil {
+				return j.blame(s.pkg)
 			}
 		}
 		return nil
@@ -88,33 +122,33 @@ func eachStep(rule func(sandbox.StepResult) *judgement) func(*evidence) *judgeme
 }
 
 // codePrefix starts a reason code: load for the import, and ran for any other step.
-func codePrefix(s sandbox.StepResult) string {
+func codePrefix(s step) string {
 	if s.Name == importStep {
 		return "load"
 	}
 	return "ran"
 }
 
-func credentials(s sandbox.StepResult) *judgement {
+func credentials(s step) *judgement {
 	if len(s.Observed.Credentials) == 0 {
 		return nil
 	}
-	return reject(codePrefix(s)+"_read_credentials", "The %s step read credentials: %s.", s.Name, quoteSome(s.Observed.Credentials))
+	return reject(codePrefix(s)+"_read_credentials", "%s read credentials: %s.", s.subject(), quoteSome(s.Observed.Credentials))
 }
 
-func startupFiles(s sandbox.StepResult) *judgement {
+func startupFiles(s step) *judgement {
 	if len(s.Observed.StartupWrites) == 0 {
 		return nil
 	}
-	return reject(codePrefix(s)+"_wrote_startup_file", "The %s step wrote to a file that runs later: %s.", s.Name, quoteSome(s.Observed.StartupWrites))
+	return reject(codePrefix(s)+"_wrote_startup_file", "%s wrote to a file that runs later: %s.", s.subject(), quoteSome(s.Observed.StartupWrites))
 }
 
 func patterns(e *evidence) *judgement {
 	if hits := e.scan.Secrets; len(hits) > 0 {
-		return needsReview("secret_found", "It holds what looks like a secret (%s) in %.100q.", hits[0].Rule, hits[0].File)
+		return needsReview("secret_found", "It holds what looks like a secret (%s) in %.100q.", hits[0].Rule, hits[0].File).blame(e.holderOf(hits[0]))
 	}
 	if hits := e.scan.Dangers; len(hits) > 0 {
-		return needsReview("dangerous_pattern", "It holds a dangerous pattern (%s) in %.100q.", hits[0].Rule, hits[0].File)
+		return needsReview("dangerous_pattern", "It holds a dangerous pattern (%s) in %.100q.", hits[0].Rule, hits[0].File).blame(e.holderOf(hits[0]))
 	}
 	if e.scan.Truncated {
 		return needsReview("scan_incomplete", "It holds too much that resembles a secret or a dangerous pattern for all of it to be examined.")
@@ -122,65 +156,71 @@ func patterns(e *evidence) *judgement {
 	return nil
 }
 
-func mismatch(e *evidence) *judgement {
-	if !e.scriptsDiffer {
-		return nil
+// holderOf returns the package in whose script or file a hit is.
+func (e *evidence) holderOf(hit scan.Hit) string {
+	for _, script := range e.scripts {
+		if e.label(script) == hit.File {
+			return e.originOf(script.owner).pkg
+		}
 	}
-	return needsReview("manifest_mismatch", "The registry lists other install steps than the package.json in the tarball does.")
+	return e.pkg
 }
 
-func network(s sandbox.StepResult) *judgement {
+func mismatch(e *evidence) *judgement {
+	if e.scriptsDiffer == "" {
+		return nil
+	}
+	pkg := e.scriptsDiffer
+	return needsReview("manifest_mismatch", "The registry lists other install steps for %q than the package.json in its tarball does.", pkg).blame(pkg)
+}
+
+func network(s step) *judgement {
 	tried := slices.Concat(s.Observed.DNS, s.Observed.Network)
 	if len(tried) == 0 {
 		return nil
 	}
-	return needsReview(codePrefix(s)+"_tried_network", "The %s step tried the network, so what it would have fetched or sent is unknown: %s.", s.Name, quoteSome(tried))
+	return needsReview(codePrefix(s)+"_tried_network", "%s tried the network, so what it would have fetched or sent is unknown: %s.", s.subject(), quoteSome(tried))
 }
 
-func outsideWrites(s sandbox.StepResult) *judgement {
+func outsideWrites(s step) *judgement {
 	if len(s.Observed.Writes) == 0 {
 		return nil
 	}
-	return needsReview(codePrefix(s)+"_wrote_outside", "The %s step tried to write outside its own folder: %s.", s.Name, quoteSome(s.Observed.Writes))
+	return needsReview(codePrefix(s)+"_wrote_outside", "%s tried to write outside its own folder: %s.", s.subject(), quoteSome(s.Observed.Writes))
 }
 
-func leftoverProcesses(s sandbox.StepResult) *judgement {
+func leftoverProcesses(s step) *judgement {
 	if !s.LeftBehind || s.Stopped != "" {
 		return nil
 	}
 	// On a busy machine, this also happens to a harmless child process that is slow to exit.
-	return inconclusive("left_process_behind", "The %s step left a process running, which was killed before it could be watched to its end.", s.Name)
+	return inconclusive("left_process_behind", "%s left a process running, which was killed before it could be watched to its end.", s.subject())
 }
 
 func notRun(e *evidence) *judgement { return e.blocker }
 
-func unfinished(s sandbox.StepResult) *judgement {
+func unfinished(s step) *judgement {
 	switch {
 	case s.Stopped == sandbox.StoppedTime:
-		return inconclusive("step_timed_out", "The %s step did not end in time.", s.Name)
+		return inconclusive("step_timed_out", "%s did not end in time.", s.subject())
 	case s.Stopped != "":
-		return inconclusive("run_incomplete", "The %s step went over the limit on %s.", s.Name, s.Stopped)
+		return inconclusive("run_incomplete", "%s went over the limit on %s.", s.subject(), s.Stopped)
 	case s.Observed.Truncated:
-		return inconclusive("run_incomplete", "The %s step did more than could be recorded.", s.Name)
+		return inconclusive("run_incomplete", "%s did more than could be recorded.", s.subject())
 	}
 	return nil
 }
 
-func missingDependencies(e *evidence) *judgement {
+func unsupported(e *evidence) *judgement {
 	if len(e.unsupported) == 0 {
 		return nil
 	}
-	return needsReview("unsupported_dependency", "It depends on code from outside the registry, which was not fetched: %s.", quoteSome(e.unsupported))
+	first := e.unsupported[0]
+	return needsReview("unsupported_dependency", "%q has %s, so npm may install code that was not run here.", first.Package, first.What).
+		blame(printable.Escape(first.Package))
 }
 
-func shrinkwrap(e *evidence) *judgement {
-	if !e.shrinkwrapped {
-		return nil
-	}
-	return needsReview("unsupported_dependency", "It has an npm-shrinkwrap.json, so npm may install other dependencies than the ones that it ran with here.")
-}
-
-func failed(s sandbox.StepResult) *judgement {
+func failed(s step) *judgement {
 	if s.ExitCode == 0 {
 		return nil
 	}
@@ -191,21 +231,22 @@ func failed(s sandbox.StepResult) *judgement {
 	case runStep:
 		code = "run_failed"
 	}
-	return inconclusive(code, "The %s step failed with exit code %d, so what it would have done next is unknown.", s.Name, s.ExitCode)
+	return inconclusive(code, "%s failed with exit code %d, so what it would have done next is unknown.", s.subject(), s.ExitCode)
 }
 
 // powerfulPrograms use the network, change the machine or run other code. Other missing
 // programs are ignored, because ordinary scripts probe for many, as sharp does for brew.
 var powerfulPrograms = strings.Fields(`curl wget git ssh scp rsync ftp telnet nc ncat netcat socat dig host nslookup ping openssl
-	sudo crontab systemctl bash python python3 perl ruby php npm npx pip pip3`)
+	sudo crontab systemctl bash zsh python python3 perl ruby php npm npx yarn pnpm bun deno pip pip3
+	node-gyp make cmake cc c++ gcc g++ clang cargo go java`)
 
 // missingPrograms keeps `curl ... || true` from passing on a runner that has no curl.
-func missingPrograms(s sandbox.StepResult) *judgement {
+func missingPrograms(s step) *judgement {
 	missing := slices.DeleteFunc(slices.Clone(s.Observed.Missing), func(name string) bool { return !slices.Contains(powerfulPrograms, name) })
 	if len(missing) == 0 {
 		return nil
 	}
-	return inconclusive("program_missing", "The %s step wanted a program that the runner lacks, so what it would have done with it is unknown: %s.", s.Name, quoteSome(missing))
+	return inconclusive("program_missing", "%s wanted a program that the runner lacks, so what it would have done with it is unknown: %s.", s.subject(), quoteSome(missing))
 }
 
 // quoteSome quotes and shortens the first few names, because the artifact controls them.

@@ -38,10 +38,12 @@ func must[T any](v T, err error) T {
 // newNotary returns a notary over a registry of the test's own.
 func newNotary(t testing.TB, r Runner) (*Notary, *npmtest.Server) {
 	server, dir := npmtest.NewServer(t), t.TempDir()
-	return must(New(t.Context(), Config{
+	n := must(New(t.Context(), Config{
 		Keys:     Keys{StateDir: dir, Issuer: "test"},
 		Registry: server.URL, Allow: []string{"127.0.0.1"}, CAFile: server.CAFile, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
-	}, r)), server
+	}, r))
+	n.registry.RetryWaits = []time.Duration{0, 0}
+	return n, server
 }
 
 // realRunner starts the sandbox. Where there can be none the test is skipped, except in CI.
@@ -158,7 +160,7 @@ func TestCacheStaysUnderItsSizeLimit(t *testing.T) {
 	cache := must(openCache(t.TempDir(), 10_000))
 	result := Result{Findings: &record.Findings{}, Notes: &Notes{Output: strings.Repeat("x", 1000)}}
 	for i := range 30 {
-		if err := cache.put(hashedName(i), result); err != nil {
+		if err := cache.put(hashedName(i), result, nil); err != nil {
 			t.Fatal(err)
 		}
 	}
@@ -225,16 +227,6 @@ func TestAPrivateRegistryIsNotNamed(t *testing.T) {
 		if all := got.String() + got.Attestation.Payload; strings.Contains(all, host) || strings.Contains(all, "token") || !strings.Contains(got.ArtifactRef, name) {
 			t.Error(all)
 		}
-	}
-}
-
-func TestAShrinkwrapIsNotApproved(t *testing.T) {
-	n, server := newNotary(t, newCountingRunner())
-	pinned := plain("a")
-	pinned.Files["npm-shrinkwrap.json"] = "{}"
-	server.Publish(pinned)
-	if got := n.mustCheck(t, Request{Package: "a"}); got.outcome() != "manual_review unsupported_dependency" {
-		t.Error(got)
 	}
 }
 

@@ -3,6 +3,7 @@ package notary
 import (
 	"fmt"
 	"io"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -77,11 +78,12 @@ func (k Keys) Print(w io.Writer) error {
 
 func printFindings(w io.Writer, f record.Findings) {
 	printField(w, "Package", f.Package)
+	printField(w, "At fault", f.PackageAtFault)
 	printField(w, "From", f.ArtifactRef)
 	printField(w, "SHA-256", f.ContentSHA256)
 	printField(w, "Install steps", f.InstallSteps...)
 	if len(f.Dependencies) > 0 {
-		printField(w, "Dependencies", fmt.Sprintf("%d, put in place and not judged", len(f.Dependencies)))
+		printField(w, "Dependencies", strconv.Itoa(len(f.Dependencies)))
 	}
 	printField(w, "Sandbox", f.Sandbox)
 	printField(w, "Programs", strings.Join(f.Observed.Programs, ", "))

@@ -44,8 +44,8 @@ func TestStoredFactsAreSignedAsBefore(t *testing.T) {
 	}
 }
 
-// This test fails when checker changes, which is meant to empty the cache. Add newer files for it then.
-func TestStoredCacheIsStillUsed(t *testing.T) {
+// That release ran no scripts of dependencies, so its approvals must not be served again.
+func TestStoredApprovalsAreVoid(t *testing.T) {
 	state := t.TempDir()
 	if err := os.CopyFS(state, os.DirFS(stored+"state")); err != nil {
 		t.Fatal(err)
@@ -57,13 +57,8 @@ func TestStoredCacheIsStillUsed(t *testing.T) {
 		Registry: server.URL, CAFile: server.CAFile, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
 	}, newCountingRunner()))
 
-	var want Result
-	if err := json.Unmarshal([]byte(testkit.ReadFile(t, stored+"records/retired.json")), &want); err != nil {
-		t.Fatal(err)
-	}
-	want.Cached = true
-	got := n.mustCheck(t, Request{Package: "mcpgate-fixture"})
-	if got.String() != want.String() || got.Attestation != want.Attestation {
-		t.Errorf("got %v, want %v", got, want)
+	// The registry has other bytes than the fixture was made from, which only a new download can notice.
+	if got := n.mustCheck(t, Request{Package: "mcpgate-fixture"}); got.Cached || got.outcome() != "unchecked integrity_mismatch" {
+		t.Errorf("want an attempt to fetch the tarball again, got %v", got)
 	}
 }

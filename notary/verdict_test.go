@@ -28,7 +28,7 @@ func TestVerdicts(t *testing.T) {
 	const readDecoy = `require("fs").readFileSync(process.env.HOME + "/.ssh/id_rsa")`
 
 	server.Publish(npmtest.Package{Files: map[string]string{
-		"package.json": `{"name":"helper","version":"1.0.0","bin":{"help-me":"cli.js"},"scripts":{"postinstall":"cat ~/.aws/credentials"}}`,
+		"package.json": `{"name":"helper","version":"1.0.0","bin":{"help-me":"cli.js"},"scripts":{"postinstall":"true"}}`,
 		"cli.js":       "#!/usr/bin/env node\nconsole.log('helped')", "index.js": "",
 	}})
 
@@ -125,7 +125,7 @@ func TestAStepThatNeverEnds(t *testing.T) {
 }
 
 func TestLeftoverProcessIsInconclusive(t *testing.T) {
-	if j := judge(&evidence{code: true, steps: []sandbox.StepResult{{LeftBehind: true}}}); j.code != "left_process_behind" || j.conclusive {
+	if j := judge(&evidence{code: true, steps: []step{{StepResult: sandbox.StepResult{LeftBehind: true}}}}); j.code != "left_process_behind" || j.conclusive {
 		t.Errorf("%+v", j)
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"time"
 )
 
 // systemPaths are the only paths outside its scratch folder that a job may read, apart from its runtimes.
@@ -32,7 +33,7 @@ type Machine struct {
 	programs map[string]string // name to path; these come first on a job's PATH
 }
 
-// Probe finds the runtimes and runs a test job in a real sandsb. Its error says why nothing can run here.
+// Probe finds the runtimes and runs a test job in a real sandbox. Its error says why nothing can run here.
 // Scratch folders go in dir, or in the system's temporary folder if dir is empty or the jobs' users cannot enter it.
 func Probe(dir string, limits Limits, log *slog.Logger) (*Machine, error) {
 	abi, err := landlockABI()
@@ -48,7 +49,7 @@ func Probe(dir string, limits Limits, log *slog.Logger) (*Machine, error) {
 	m.Node, m.Python = m.addRuntime(node), m.addRuntime(python)
 	m.limits = Limits{}.withDefaults() // tight limits are for jobs, and must not fail the probe
 	if err := m.selfTest(); err != nil {
-		return nil, fmt.Errorf("the sandbox failed its probe: %w; see docs/sandsb.md for what it needs", err)
+		return nil, fmt.Errorf("the sandbox failed its probe: %w; see docs/sandbox.md for what it needs", err)
 	}
 	m.limits = limits.withDefaults()
 	return m, nil
@@ -103,7 +104,7 @@ func (m *Machine) selfTest() error {
 	}
 	defer sb.Close()
 	const script = `true < ~/.netrc && ! true > ../escaped && ! kill -0 $PPID`
-	results, err := sb.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}})
+	results, err := sb.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}}, time.Time{})
 	if err != nil {
 		return err
 	}

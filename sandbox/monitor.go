@@ -52,6 +52,7 @@ func reexec(name string) *exec.Cmd {
 // A monitorRequest is the only message from a [Sandbox] to its monitor.
 type monitorRequest struct {
 	Steps    []Step
+	Deadline time.Time
 	Limits   Limits
 	Readable []string
 }
@@ -108,6 +109,9 @@ func (m *monitor) runSteps(ctx context.Context) (err error) {
 	m.diskLimit = usage{inputs.bytes + m.Limits.DiskBytes, inputs.files + m.Limits.Files}
 	m.outputLeft = m.Limits.OutputBytes
 	for i, step := range m.Steps {
+		if m.stepTime() <= 0 {
+			return m.skip(m.Steps[i:])
+		}
 		current := m.next
 		if i < len(m.Steps)-1 {
 			m.next, err = startLauncher()
@@ -121,6 +125,24 @@ func (m *monitor) runSteps(ctx context.Context) (err error) {
 			return err
 		}
 		if err := m.events.Encode(monitorEvent{Result: &result}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// stepTime is how long a step that starts now may take.
+func (m *monitor) stepTime() time.Duration {
+	if m.Deadline.IsZero() {
+		return m.Limits.StepTime
+	}
+	return min(m.Limits.StepTime, time.Until(m.Deadline))
+}
+
+// skip reports steps for which no time is left.
+func (m *monitor) skip(steps []Step) error {
+	for _, step := range steps {
+		if err := m.events.Encode(monitorEvent{Result: &StepResult{Name: step.Name, Stopped: StoppedTime}}); err != nil {
 			return err
 		}
 	}
@@ -194,7 +216,7 @@ func (m *monitor) await(ctx context.Context, l *launcher, sup *supervisor) (stop
 		return ""
 	})
 
-	exited, deadline := l.exited, time.After(m.Limits.StepTime)
+	exited, deadline := l.exited, time.After(m.stepTime())
 	var graceOver <-chan time.Time
 	for {
 		select {

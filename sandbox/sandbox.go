@@ -11,6 +11,7 @@ package sandbox
 
 import (
 	"cmp"
+	"strings"
 	"time"
 )
 
@@ -20,9 +21,13 @@ type Step struct {
 	Dir  string   // relative to the scratch folder; "work" if empty
 	Argv []string // Argv[0] is looked up in the sandbox's PATH
 	// Env adds to, or overrides, HOME, TMPDIR, PATH and LANG. In a value, $SCRATCH is replaced by the scratch
-	// folder and $PATH by the sandbox's own PATH.
+	// folder, $PATH by the sandbox's own PATH, $NODE, $NPM and $NODE_GYP by the real paths of those programs, and
+	// $$ by a dollar sign.
 	Env []string
 }
+
+// Literal escapes text for use in a value of [Step.Env].
+func Literal(text string) string { return strings.ReplaceAll(text, "$", "$$") }
 
 // Observed is what a step tried, whether or not it was allowed. Each list is sorted, deduplicated, valid UTF-8 and
 // has its own size limit, so flooding one hides nothing in another. Paths in the decoy home are shown as

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"syscall"
+	"time"
 )
 
 // firstUID is the user of slot 0 when the caller is root. Neither Debian nor systemd allocates ids near it.
@@ -69,13 +70,14 @@ func (s *Sandbox) startMonitor() (err error) {
 }
 
 // Run runs all the steps in order. It can be called once. An error means that the sandbox failed or ctx ended,
-// never that a step failed.
-func (s *Sandbox) Run(ctx context.Context, steps []Step) ([]StepResult, error) {
+// never that a step failed. At the deadline, unless it is zero, the running step and all later ones end with
+// [StoppedTime], and what was observed until then is returned.
+func (s *Sandbox) Run(ctx context.Context, steps []Step, deadline time.Time) ([]StepResult, error) {
 	if err := s.chownScratch(); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { s.stdin.Close() })()
-	err := gob.NewEncoder(s.stdin).Encode(monitorRequest{Steps: steps, Limits: s.machine.limits, Readable: s.machine.readable})
+	err := gob.NewEncoder(s.stdin).Encode(monitorRequest{Steps: steps, Deadline: deadline, Limits: s.machine.limits, Readable: s.machine.readable})
 
 	var results []StepResult
 	var last monitorEvent

@@ -70,13 +70,24 @@ func (s scratch) environment(extra []string) map[string]string {
 		// These keep npm from checking for updates, and from waiting to retry a refused request.
 		"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0",
 	}
-	values := strings.NewReplacer("$SCRATCH", string(s), "$PATH", path)
+	values := strings.NewReplacer("$$", "$", "$SCRATCH", string(s), "$PATH", path,
+		"$NODE_GYP", s.findProgram("node-gyp", path), "$NODE", s.findProgram("node", path), "$NPM", s.findProgram("npm", path))
 	for _, pair := range extra {
 		name, value, _ := strings.Cut(pair, "=")
 		env[name] = values.Replace(value)
 	}
 	env["PATH"] += ":" + s.endOfPath()
 	return env
+}
+
+// findProgram returns a program's real path or, if it is not installed, a path whose use is reported as a missing program.
+func (s scratch) findProgram(name, path string) string {
+	for _, dir := range filepath.SplitList(path) {
+		if program, err := realPath(filepath.Join(dir, name)); err == nil {
+			return program
+		}
+	}
+	return filepath.Join(s.endOfPath(), name)
 }
 
 // show rewrites a path so that it is the same in every job.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"time"
 )
 
 var errUnsupported = errors.New("the sandbox needs Linux on amd64 or arm64; run mcpgate there, or in a container")
@@ -26,7 +27,9 @@ func (*Machine) NewSandbox(int) (*Sandbox, error) { return nil, errUnsupported }
 type Sandbox struct{ Dir string }
 
 // Run always fails.
-func (*Sandbox) Run(context.Context, []Step) ([]StepResult, error) { return nil, errUnsupported }
+func (*Sandbox) Run(context.Context, []Step, time.Time) ([]StepResult, error) {
+	return nil, errUnsupported
+}
 
 // Close does nothing.
 func (*Sandbox) Close() error { return nil }

@@ -33,6 +33,17 @@ type refusal string
 
 func (r refusal) Error() string { return string(r) }
 
+// An outage is a failure of the network.
+type outage struct{ error }
+
+func (o outage) Unwrap() error { return o.error }
+
+// IsTransient reports whether a request that failed with err is worth sending again. The statuses are those that npm retries.
+func IsTransient(err error) bool {
+	status, _ := errors.AsType[StatusError](err)
+	return is[outage](err) || status >= 500 || status == http.StatusRequestTimeout || status == 420 || status == http.StatusTooManyRequests
+}
+
 // explain replaces an error, whose text may hold addresses and paths, with a safe description of its cause.
 func explain(err error) error {
 	if own, ok := errors.AsType[refusal](err); ok {
@@ -48,19 +59,19 @@ func explain(err error) error {
 	case errors.Is(err, context.Canceled):
 		return fmt.Errorf("the download was stopped: %w", context.Canceled)
 	case is[*net.DNSError](err):
-		return errors.New("the host name could not be resolved")
+		return outage{errors.New("the host name could not be resolved")}
 	case network != nil && network.Timeout():
-		return fmt.Errorf("the server took too long: %w", context.DeadlineExceeded)
+		return outage{fmt.Errorf("the server took too long: %w", context.DeadlineExceeded)}
 	case is[*tls.CertificateVerificationError](err):
 		return errors.New("the server's TLS certificate is expired, for another name or from an unknown authority")
 	case errors.Is(err, http.ErrSchemeMismatch), is[tls.RecordHeaderError](err):
 		return errors.New("the server does not speak TLS")
 	case errors.Is(err, syscall.ECONNREFUSED):
-		return errors.New("the server refused the connection")
+		return outage{errors.New("the server refused the connection")}
 	case errors.Is(err, io.ErrUnexpectedEOF):
-		return errors.New("the server broke off before the end")
+		return outage{errors.New("the server broke off before the end")}
 	}
-	return errors.New("the connection to the server failed")
+	return outage{errors.New("the connection to the server failed")}
 }
 
 func is[E error](err error) bool {

@@ -1,181 +1,116 @@
 package npm
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"os"
+	"path"
 	"regexp"
 	"slices"
-	"strings"
 	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 
+	"mcpgate/internal/archive"
 	"mcpgate/notary/fetch"
 )
 
+// The limits on the dependencies' tarballs together.
 const (
-	maxPackages     = 1000
-	maxLookups      = 4 * maxPackages // a lookup adds no package if it is a repeat, or is for another platform
-	maxPackedBytes  = 256 << 20
-	maxNesting      = 24
-	parallelFetches = 8
+	maxPackedBytes   = 256 << 20
+	maxUnpackedBytes = 768 << 20
+	maxUnpackedFiles = 80_000
 )
 
-var errTooManyPackages = fmt.Errorf("the package has more dependencies than the limit of %d", maxPackages)
+// Checked is the package that a new project installs.
+type Checked struct {
+	Folder   string  // its name in node_modules
+	Release  Release // for a tarball from no registry: its own manifest, and its URL
+	File     fetch.File
+	Contents *Contents
+	ByURL    bool
+}
 
-// Tree is what a package needs around it in order to run.
+// Tree is all that npm would install.
 type Tree struct {
-	Packages    []Placed // sorted by path, so each comes after the one that holds it
-	Unsupported []string // "name@spec" of the git, URL and file dependencies, which are left out
+	Packages    []Package // in the order in which npm runs scripts, so each comes after the one that holds it
+	Unsupported []Unsupported
+	Lookups     []Lookup // the tree stays the same for as long as these do
 }
 
-// Placed is a downloaded dependency and where it belongs.
-type Placed struct {
-	Path          string // such as node_modules/a/node_modules/b, relative to the project
-	Name, Version string
-	File          fetch.File        // shared by the copies of one release
-	Bins          map[string]string // link name to path inside the package
+// Unsupported is a way in which a package has npm install code that is missing from the tree.
+type Unsupported struct {
+	Package string // its ID
+	What    string
 }
 
-// Dependencies lays out and downloads, into dir, what a package at
-// node_modules/name depends on. Where that package's manifests disagree, the
-// first wins. An optional dependency that is for another platform or cannot
-// be fetched is left out, with whatever only it needed. Emptying dir is up to the caller.
-func (r *Registry) Dependencies(ctx context.Context, name string, manifests []Manifest, nodeVersion, dir string) (Tree, error) {
-	if err := checkName(name); err != nil {
+// Dependencies lays out what npm would install with a package, and downloads it into dir. Emptying dir is up to the caller.
+//
+// An optional dependency is left out, with whatever only it needed, if it is for another platform or the
+// registry says that it does not exist. Any other failure is an error, because npm might succeed.
+func (r *Registry) Dependencies(ctx context.Context, checked Checked, nodeVersion, dir string) (Tree, error) {
+	if err := cmp.Or(checkName(checked.Folder), checkSize(checked.Contents.Manifest)); err != nil {
 		return Tree{}, err
 	}
-	var self Release
-	if len(manifests) > 0 {
-		self.Manifest = manifests[0]
-	}
-	checked := newProject().add(name, self, manifests...)
-	if err := r.layOut(ctx, checked, nodeVersion); err != nil {
-		return Tree{}, err
-	}
-	needed, err := installable(checked)
+	l, err := newLayout(ctx, &resolver{r, nodeVersion, map[question]answer{}}, checked.Folder, checked.Release)
 	if err != nil {
 		return Tree{}, err
 	}
-	if err := r.downloadAll(ctx, needed[1:], dir); err != nil {
+	if err := l.resolveQueue(ctx); err != nil {
 		return Tree{}, err
 	}
-	needed, err = installable(checked)
-	if err != nil {
+	// What follows is what a second npm install may add, once it has read the packages on disk.
+	l.settled = true
+	l.checked.addEdges(checked.Contents.Manifest)
+	l.enqueue(l.checked)
+	l.checked.file = checked.File
+	d := downloader{registry: r, dir: dir, done: map[string]*download{}}
+	if err := l.unpack(l.checked, checked.Contents); err != nil {
 		return Tree{}, err
 	}
-	return treeOf(needed), nil
-}
-
-// layOut goes breadth first. It looks up a whole level at once and then
-// places the results in order, so timing never changes the layout.
-func (r *Registry) layOut(ctx context.Context, checked *node, nodeVersion string) error {
-	placed, lookups := 0, 0
-	for level := []*node{checked}; len(level) > 0; {
-		var unmet []*edge
-		for _, n := range level {
-			for _, e := range n.edges {
-				if e.err == nil && n.provider(e) == nil {
-					unmet = append(unmet, e)
-				}
+	for {
+		if err := l.resolveQueue(ctx); err != nil {
+			return Tree{}, err
+		}
+		installed, err := l.installable()
+		if err != nil {
+			return Tree{}, err
+		}
+		unread := slices.DeleteFunc(slices.Clone(installed), func(n *node) bool { return n.contents != nil })
+		if len(unread) == 0 {
+			return l.tree(installed, checked), nil
+		}
+		if err := d.downloadAll(ctx, unread); err != nil {
+			return Tree{}, err
+		}
+		for _, n := range unread {
+			got := d.done[n.release.key()]
+			n.file = got.file
+			if err := l.unpack(n, got.contents); err != nil {
+				return Tree{}, err
 			}
 		}
-		lookups += len(unmet)
-		if lookups > maxLookups {
-			return errTooManyPackages
-		}
-		r.lookUpAll(ctx, unmet, nodeVersion)
-
-		var next []*node
-		for _, n := range level {
-			next = append(next, r.resolveEdges(ctx, n, nodeVersion)...)
-		}
-		placed += len(next)
-		switch {
-		case ctx.Err() != nil:
-			return fmt.Errorf("resolving the dependencies was cut short: %w", ctx.Err())
-		case placed > maxPackages:
-			return errTooManyPackages
-		case slices.ContainsFunc(next, func(n *node) bool { return n.depth > maxNesting }):
-			return fmt.Errorf("conflicting versions nest the dependencies more than %d deep", maxNesting)
-		}
-		level = next
-	}
-	return nil
-}
-
-func (r *Registry) lookUpAll(ctx context.Context, edges []*edge, nodeVersion string) {
-	var group errgroup.Group
-	group.SetLimit(parallelFetches)
-	for _, e := range edges {
-		group.Go(func() error {
-			r.lookUp(ctx, e, nodeVersion)
-			return nil
-		})
-	}
-	_ = group.Wait() // each failure is stored in its edge
-}
-
-func (r *Registry) lookUp(ctx context.Context, e *edge, nodeVersion string) {
-	e.release, e.err = r.pick(ctx, e.spec, nodeVersion)
-	if m := e.release.Manifest; e.err == nil && !thisPlatform().supports(m) {
-		e.err = fmt.Errorf("%s@%s is for another operating system or processor", m.Name, m.Version)
 	}
 }
 
-// resolveEdges links each of n's edges, and returns the packages that it had to add.
-func (r *Registry) resolveEdges(ctx context.Context, n *node, nodeVersion string) (added []*node) {
-	for _, e := range n.edges {
-		if provider := n.provider(e); provider != nil {
-			e.err = nil
-			n.link(e, provider)
-			continue
-		}
-		if e.err == nil && e.release.Tarball == "" {
-			r.lookUp(ctx, e, nodeVersion) // a package placed earlier in this level has shadowed its provider
-		}
-		if e.err == nil {
-			n.link(e, n.place(e))
-			added = append(added, e.to)
-		}
+func (l *layout) unpack(n *node, contents *Contents) error {
+	n.contents = contents
+	if !n.bundles() || n.top() != l.project { // a bundled package may have taken its place
+		return nil
 	}
-	return added
+	return l.addBundle(n, n)
 }
 
-// downloadAll fetches each release once. It returns an error only for an exceeded
-// limit or the end of ctx. Other errors are stored in the nodes, which may be optional.
-func (r *Registry) downloadAll(ctx context.Context, nodes []*node, dir string) error {
-	copies := map[string][]*node{}
-	for _, n := range nodes {
-		id := n.release.Manifest.Name + "@" + n.release.Manifest.Version
-		copies[id] = append(copies[id], n)
-	}
-	var total atomic.Int64
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelFetches)
-	for _, same := range copies {
-		group.Go(func() error {
-			file, err := r.Download(ctx, same[0].release, dir)
-			for _, n := range same {
-				n.file, n.err = file, err
-			}
-			if total.Add(file.Size) > maxPackedBytes {
-				return fmt.Errorf("the dependencies are larger than the limit of %d MB packed", maxPackedBytes>>20)
-			}
-			if ctx.Err() != nil {
-				return fmt.Errorf("downloading the dependencies was cut short: %w", ctx.Err())
-			}
-			return nil
-		})
-	}
-	return group.Wait()
-}
+// bundles reports whether npm reads the node_modules in n's tarball.
+func (n *node) bundles() bool { return n.bundler == nil && len(n.release.Manifest.Bundled) > 0 }
 
-// installable returns checked, then every package that it can use. A failure
-// spreads to the dependents until an optional edge stops it.
-func installable(checked *node) ([]*node, error) {
-	all := reachable(checked, func(*node) bool { return true })
+// installable returns the packages that npm would unpack, in the order of their scripts.
+// A failure spreads to the dependents until an optional edge stops it.
+func (l *layout) installable() ([]*node, error) {
+	all := l.project.descendants()
 	for spreading := true; spreading; {
 		spreading = false
 		for _, n := range slices.Backward(all) {
@@ -186,53 +121,181 @@ func installable(checked *node) ([]*node, error) {
 			}
 		}
 	}
-	if checked.err != nil {
-		return nil, fmt.Errorf("a dependency cannot be installed: %w", checked.err)
+	if l.checked.err != nil {
+		return nil, fmt.Errorf("a dependency cannot be installed: %w", l.checked.err)
 	}
-	return reachable(checked, func(n *node) bool { return n.err == nil }), nil
-}
 
-// failure returns what keeps the owner of e from being installed.
-func (e *edge) failure() error {
-	switch {
-	case e.optional, errors.Is(e.err, errNotRegistry):
-		return nil
-	case e.to != nil:
-		return e.to.err
+	// npm also installs a package that nothing depends on any more.
+	needed := reachable([]*node{l.checked}, func(*edge) bool { return true })
+	starts := slices.DeleteFunc(slices.Clone(all), func(n *node) bool {
+		return n != l.checked && needed[n] && n.bundler == nil || n.err != nil || n.parent.err != nil
+	})
+	usable := reachable(starts, func(e *edge) bool { return e.to().err == nil })
+	installed := slices.DeleteFunc(all, func(n *node) bool { return !usable[n] })
+	if len(installed) > maxPackages+1 {
+		return nil, errTooManyPackages
 	}
-	return e.err
-}
-
-func reachable(from *node, usable func(*node) bool) []*node {
-	nodes, seen := []*node{from}, map[*node]bool{from: true}
-	for i := 0; i < len(nodes); i++ {
-		for _, e := range nodes[i].edges {
-			if e.to != nil && !seen[e.to] && usable(e.to) {
-				seen[e.to] = true
-				nodes = append(nodes, e.to)
+	slices.SortFunc(installed, byDepthAndPath())
+	for _, n := range installed {
+		for _, e := range n.edges {
+			if err := e.doubt(); err != nil {
+				return nil, fmt.Errorf("a dependency of %s cannot be installed: %w", n.id(), err)
 			}
 		}
 	}
-	return nodes
+	return installed, nil
+}
+
+// failure returns what keeps the owner of e from being installed. Nothing keeps a bundled package from it.
+func (e *edge) failure() error {
+	if to := e.to(); to != nil && !e.optional && !e.isBundled() && e.from.bundler == nil && !errors.Is(to.err, errNotRegistry) {
+		return to.err
+	}
+	return nil
+}
+
+// doubt returns the failure of e's package, unless npm is sure to fail as well.
+func (e *edge) doubt() error {
+	if to := e.to(); to != nil && !errors.Is(to.err, errNotRegistry) && !errors.As(to.err, new(absentError)) {
+		return to.err
+	}
+	return nil
 }
 
 // urlCredentials matches the user and password of a URL inside a spec.
 var urlCredentials = regexp.MustCompile(`(https?://)[^/]*@`)
 
-func treeOf(nodes []*node) Tree {
-	var tree Tree
-	for i, n := range nodes {
-		if m := n.release.Manifest; i > 0 {
-			tree.Packages = append(tree.Packages, Placed{Path: n.path, Name: m.Name, Version: m.Version, File: n.file, Bins: m.Bin})
+func (l *layout) tree(installed []*node, checked Checked) Tree {
+	tree := Tree{Lookups: l.lookups()}
+	required := reachable([]*node{l.checked}, func(e *edge) bool { return !e.optional })
+	plain := reachable([]*node{l.checked}, func(e *edge) bool { return !e.peer })
+	for _, n := range installed {
+		p := Package{
+			ID: n.id(), Path: n.path, BinFolder: path.Join(n.parent.path, "node_modules/.bin"),
+			File: n.file, Manifest: n.release.Manifest, IsChecked: n == l.checked,
+			optional: !required[n], peer: !plain[n], resolved: n.release.publicURL(), integrity: n.release.Integrity,
 		}
-		for _, e := range n.edges {
-			if errors.Is(e.err, errNotRegistry) {
-				tree.Unsupported = append(tree.Unsupported, fmt.Sprintf("%s@%.200s", e.name, urlCredentials.ReplaceAllString(e.wanted, "$1")))
-			}
+		p.Scripts, p.ScriptsDiffer = n.contents.Scripts(p.Manifest)
+		switch {
+		case n.bundler != nil:
+			p.resolved, p.integrity = "null", "null"
+		case p.IsChecked && checked.ByURL:
+			p.resolved = n.release.Tarball
+		}
+		tree.Packages = append(tree.Packages, p)
+		for _, what := range n.unsupported() {
+			tree.Unsupported = append(tree.Unsupported, Unsupported{p.ID, what})
 		}
 	}
-	slices.SortFunc(tree.Packages, func(a, b Placed) int { return strings.Compare(a.Path, b.Path) })
-	slices.Sort(tree.Unsupported)
-	tree.Unsupported = slices.Compact(tree.Unsupported)
 	return tree
+}
+
+func (n *node) id() string {
+	if n.bundler != nil {
+		// Its package.json may claim any name and version, so the package that shipped it is named too.
+		return fmt.Sprintf("%.214s@%.64s (bundled in %s)", n.name, n.release.Manifest.Version, n.bundler.id())
+	}
+	return n.release.id()
+}
+
+func (n *node) unsupported() (all []string) {
+	for _, e := range n.edges {
+		leftOut := e.isBundled() || e.to() == nil && e.peer && e.optional
+		switch dependency := fmt.Sprintf("%.214s@%.200s", e.name, urlCredentials.ReplaceAllString(e.wanted, "$1")); {
+		case leftOut:
+		case e.err != nil:
+			all = append(all, fmt.Sprintf("the dependency %q from outside the registry", dependency))
+		case e.conflicted && !e.peer && !e.valid():
+			all = append(all, fmt.Sprintf("the dependency %q, which a bundled package is in the way of", dependency))
+		}
+	}
+	if n.bundler == nil && (n.contents.shrinkwrap || n.release.Manifest.Shrinkwrapped) {
+		all = append(all, "an npm-shrinkwrap.json")
+	}
+	if n.bundles() && n.contents.unclearBundle != "" {
+		all = append(all, n.contents.unclearBundle)
+	}
+	for _, stray := range n.strays() {
+		// npm fetches whatever the name and version in its package.json stand for, even a git URL.
+		all = append(all, fmt.Sprintf("%.214q among its bundled packages, although nothing bundles it", stray))
+	}
+	return all
+}
+
+// strays returns the packages that came in n's tarball and are neither listed as bundled nor needed by one that is.
+func (n *node) strays() (names []string) {
+	bundled := map[*node]bool{}
+	var mark func(*node)
+	mark = func(m *node) {
+		if m == nil || m.bundler != n || bundled[m] {
+			return
+		}
+		bundled[m] = true
+		for _, child := range m.children {
+			mark(child)
+		}
+		for _, e := range m.edges {
+			mark(e.to())
+		}
+	}
+	for _, name := range n.release.Manifest.Bundled {
+		mark(n.children[name])
+	}
+	for name, child := range n.children {
+		if child.bundler == n && !bundled[child] {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	return names
+}
+
+// A downloader fetches and reads each release once.
+type downloader struct {
+	registry         *Registry
+	dir              string
+	done             map[string]*download // by release
+	packed, unpacked atomic.Int64
+}
+
+type download struct {
+	file     fetch.File
+	contents *Contents
+}
+
+func (d *downloader) downloadAll(ctx context.Context, nodes []*node) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(parallelFetches)
+	for _, n := range nodes {
+		if d.done[n.release.key()] == nil {
+			into := &download{}
+			d.done[n.release.key()] = into
+			group.Go(func() error { return d.download(ctx, n.release, into) })
+		}
+	}
+	return group.Wait()
+}
+
+func (d *downloader) download(ctx context.Context, rel Release, into *download) (err error) {
+	into.file, err = d.registry.Download(ctx, rel, d.dir)
+	if err != nil {
+		return err
+	}
+	if d.packed.Add(into.file.Size) > maxPackedBytes {
+		return fmt.Errorf("the dependencies are larger than the limit of %d MB packed", maxPackedBytes>>20)
+	}
+	tgz, err := os.Open(into.file.Path)
+	if err != nil {
+		return errUnreadable
+	}
+	defer tgz.Close()
+	budget := &archive.Budget{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
+	into.contents, err = ReadContents(tgz, budget, func(string, io.Reader) error { return ctx.Err() })
+	if err != nil {
+		return fmt.Errorf("cannot unpack %s: %w", rel.id(), err)
+	}
+	if d.unpacked.Add(maxUnpackedBytes-budget.Bytes) > maxUnpackedBytes {
+		return fmt.Errorf("the dependencies are larger than the limit of %d MB unpacked", maxUnpackedBytes>>20)
+	}
+	return nil
 }

@@ -1,132 +1,213 @@
 package npm
 
-import (
-	"maps"
-	"path"
-	"slices"
+// This file follows build-ideal-tree.js of npm's Arborist.
 
-	"mcpgate/notary/fetch"
+import (
+	"context"
+	"fmt"
+	"slices"
 )
 
-// node is a folder with a node_modules of its own: the project, or a package.
-type node struct {
-	parent   *node
-	path     string
-	depth    int
-	children map[string]*node
-	// inherited holds the names that this node, or one below it, resolves further
-	// up. A child with such a name would shadow the package that they rely on.
-	inherited map[string]bool
+const (
+	maxPackages = 1000
+	maxLookups  = 4 * maxPackages // a lookup adds no package if it is a repeat, or is for another platform
+	maxNesting  = 24
+	maxSteps    = 500 * maxPackages // checking peers can take time that is exponential in their number
+)
 
-	release Release
-	edges   []*edge // sorted by name
-	file    fetch.File
-	err     error // why the package cannot be installed
+var errTooManyPackages = fmt.Errorf("the package has more dependencies than the limit of %d", maxPackages)
+
+// A layout decides which versions go where in a new project.
+type layout struct {
+	*resolver
+	project, checked *node
+
+	queue         map[*node]bool // the nodes that may have unmet dependencies
+	placed, steps int
+	// settled is set once the first installation is laid out. From then on, packages are only added.
+	settled bool
 }
 
-// edge is one dependency of a node.
-type edge struct {
-	name, wanted string // as the manifest has them
-	spec         spec
-	optional     bool
-
-	release Release // set once the registry has been queried
-	to      *node
-	err     error
+// newLayout places the checked package and its peers.
+func newLayout(ctx context.Context, r *resolver, name string, rel Release) (*layout, error) {
+	l := &layout{resolver: r, queue: map[*node]bool{}}
+	l.project = newTop(&edge{name: name, spec: spec{name: name, wanted: rel.Manifest.Version}})
+	wanted := l.project.edges[0]
+	g := group{newTop(wanted), l.project}
+	candidate, err := l.addCandidate(ctx, g, name, answer{release: rel})
+	if err != nil {
+		return nil, err
+	}
+	return l, (&placement{layout: l, edge: wanted, candidate: candidate}).place()
 }
 
-func newProject() *node {
-	return &node{children: map[string]*node{}, inherited: map[string]bool{}}
+// checkSize keeps one manifest from making the layout slow.
+func checkSize(m Manifest) error {
+	if max(len(m.Dependencies), len(m.OptionalDependencies), len(m.PeerDependencies), len(m.OptionalPeers), len(m.Bundled)) > maxPackages {
+		return errTooManyPackages
+	}
+	return nil
 }
 
-// add puts a package into n's node_modules.
-func (n *node) add(name string, rel Release, manifests ...Manifest) *node {
-	child := newProject()
-	child.parent, child.depth, child.path = n, n.depth+1, path.Join(n.path, "node_modules", name)
-	child.release, child.edges = rel, edgesOf(manifests)
-	for _, m := range manifests {
-		for _, bundled := range m.Bundled {
-			// Its version is unknown, so it occupies the name and satisfies no dependency.
-			child.children[bundled] = &node{parent: child}
+func (l *layout) enqueue(n *node) { l.queue[n] = true }
+
+// resolveQueue meets the dependencies of the queued nodes, and of all that this adds.
+func (l *layout) resolveQueue(ctx context.Context) error {
+	compare := byDepthAndPath()
+	for len(l.queue) > 0 {
+		var next *node
+		for n := range l.queue {
+			if next == nil || compare(n, next) < 0 {
+				next = n
+			}
+		}
+		var err error
+		switch {
+		case ctx.Err() != nil:
+			err = fmt.Errorf("resolving the dependencies was cut short: %w", ctx.Err())
+		case next.top() != l.project:
+			delete(l.queue, next)
+		case next.depth > maxNesting:
+			err = fmt.Errorf("conflicting versions nest the dependencies more than %d deep", maxNesting)
+		default:
+			err = l.resolveNode(ctx, next)
+		}
+		if err != nil {
+			return err
 		}
 	}
-	child.edges = slices.DeleteFunc(child.edges, func(e *edge) bool { return child.children[e.name] != nil })
-	n.children[name] = child
-	return child
+	if l.steps > maxSteps {
+		return errTooManyPackages
+	}
+	return nil
 }
 
-// edgesOf merges manifests, of which the first wins. Within one, a name that is
-// listed twice is optional before it is plain, and plain before it is a peer.
-func edgesOf(manifests []Manifest) []*edge {
-	byName := map[string]*edge{}
-	collect := func(dependencies map[string]string, optional bool) {
-		for name, wanted := range dependencies {
-			if byName[name] == nil {
-				e := edge{name: name, wanted: wanted, optional: optional}
-				e.spec, e.err = parseDependency(name, wanted)
-				byName[name] = &e
+func (l *layout) resolveNode(ctx context.Context, n *node) error {
+	unmet := n.unmetEdges()
+	if !l.knowsAll(unmet) {
+		// Asking now for all that is queued saves most of the round trips.
+		var ahead []*edge
+		for queued := range l.queue {
+			ahead = append(ahead, queued.unmetEdges()...)
+		}
+		if err := l.lookUpAll(ctx, ahead); err != nil {
+			return err
+		}
+	}
+	delete(l.queue, n)
+
+	// The peers of one package must agree with each other. Its other dependencies need not.
+	peers := group{newTop(), n}
+	var placements []*placement
+	for _, e := range unmet {
+		g := peers
+		if !e.peer {
+			g.top = newTop()
+		}
+		candidate := g.top.children[e.name]
+		if candidate == nil || !e.accepts(candidate) {
+			var err error
+			candidate, err = l.candidate(ctx, g, e, nil)
+			if err != nil {
+				return err
+			}
+		}
+		placements = append(placements, &placement{layout: l, edge: e, candidate: candidate})
+	}
+	for _, p := range placements {
+		if !p.edge.met() && n.top() == l.project {
+			if err := p.place(); err != nil {
+				return err
 			}
 		}
 	}
-	for _, m := range manifests {
-		collect(m.OptionalDependencies, true)
-		collect(m.Dependencies, false)
-		collect(m.PeerDependencies, false)
-	}
-	edges := make([]*edge, 0, len(byName))
-	for _, name := range slices.Sorted(maps.Keys(byName)) {
-		edges = append(edges, byName[name])
-	}
-	return edges
+	return nil
 }
 
-// lookup returns the package that Node would load for name from n, if any.
-func (n *node) lookup(name string) *node {
-	for ; n != nil; n = n.parent {
-		if child := n.children[name]; child != nil {
-			return child
+// unmetEdges returns the dependencies for which npm would ask the registry.
+func (n *node) unmetEdges() []*edge {
+	return slices.DeleteFunc(slices.Clone(n.edges), func(e *edge) bool {
+		to := e.to()
+		return e.conflicted || e.met() || e.isBundled() || to == nil && e.peer && e.optional || to != nil && to.unresolved()
+	})
+}
+
+func (e *edge) isBundled() bool { return slices.Contains(e.from.release.Manifest.Bundled, e.name) }
+
+// A group is a tree apart, in which a candidate and its peers are chosen before any is placed.
+type group struct {
+	top       *node // stands in for dependent
+	dependent *node
+}
+
+// candidate adds the best release for e to a group. If that does not fit the peer
+// dependency also, the best release for also is taken, provided that it fits e.
+func (l *layout) candidate(ctx context.Context, g group, e, also *edge) (*node, error) {
+	if e.from == g.dependent && g.top.edge(e.name) == nil {
+		g.top.addEdge(*e)
+	}
+	found, err := l.lookUp(ctx, e)
+	if err != nil {
+		return nil, err
+	}
+	if also != nil && !also.spec.acceptsInstalled(found.release.Manifest) {
+		other, err := l.lookUp(ctx, also)
+		if err != nil {
+			return nil, err
+		}
+		if e.spec.acceptsInstalled(other.release.Manifest) {
+			found = other
+		}
+	}
+	return l.addCandidate(ctx, g, e.name, found)
+}
+
+// addCandidate adds a release and its peers to a group: even the optional ones, since they limit where it can go.
+func (l *layout) addCandidate(ctx context.Context, g group, name string, found answer) (*node, error) {
+	l.steps += 1 + len(found.release.Manifest.Dependencies) + len(found.release.Manifest.OptionalDependencies) + len(found.release.Manifest.PeerDependencies)
+	if l.steps > maxSteps || checkSize(found.release.Manifest) != nil {
+		return nil, errTooManyPackages
+	}
+	n := g.top.add(name, found.release, found.err)
+	for _, e := range n.edges {
+		if e.peer && n.parent != nil && !e.met() {
+			if err := l.addPeer(ctx, g, e); err != nil {
+				return nil, err
+			}
+		}
+	}
+	return n, nil
+}
+
+func (l *layout) addPeer(ctx context.Context, g group, e *edge) error {
+	current := e.to()
+	if own := g.dependent.edge(e.name); current == nil && own != nil {
+		_, err := l.candidate(ctx, g, own, e)
+		return err
+	}
+	found, err := l.lookUp(ctx, e)
+	if err == nil && (current == nil || found.err == nil && (&node{release: found.release}).canReplace(current, nil)) {
+		_, err = l.addCandidate(ctx, g, e.name, found)
+	}
+	return err
+}
+
+// addBundle adds the packages that came in bundler's tarball, inside n.
+func (l *layout) addBundle(n, bundler *node) error {
+	for name, contents := range n.contents.shipped {
+		if n == bundler && !contents.named {
+			continue // npm takes it for an empty folder
+		}
+		l.placed++
+		if l.placed > maxLookups || checkSize(contents.Manifest) != nil {
+			return errTooManyPackages
+		}
+		child := n.add(name, Release{Manifest: contents.Manifest}, nil)
+		child.contents, child.bundler = contents, bundler
+		l.enqueue(child)
+		if err := l.addBundle(child, bundler); err != nil {
+			return err
 		}
 	}
 	return nil
-}
-
-// provider returns the package in place that satisfies e for n, if any.
-func (n *node) provider(e *edge) *node {
-	if seen := n.lookup(e.name); seen != nil && e.spec.name != "" && e.spec.acceptsInstalled(seen.release.Manifest) {
-		return seen
-	}
-	return nil
-}
-
-// link resolves e to a package that n can load.
-func (n *node) link(e *edge, to *node) {
-	e.to = to
-	for ; n != to.parent; n = n.parent {
-		n.inherited[e.name] = true
-	}
-}
-
-// place adds e's release as high above n as it can go without changing what
-// any other package loads. A peer thus lands beside or above its dependent,
-// unless another version is in the way.
-func (n *node) place(e *edge) *node {
-	peers := edgesOf([]Manifest{{PeerDependencies: e.release.Manifest.PeerDependencies}})
-	owner := n
-	for owner.parent != nil && owner.parent.children[e.name] == nil && !owner.parent.inherited[e.name] && !slices.ContainsFunc(peers, owner.pinsDependent) {
-		owner = owner.parent
-	}
-	return owner.add(e.name, e.release, e.release.Manifest)
-}
-
-// pinsDependent reports whether a package with this peer has to stay in n, because
-// one level up it would not share n's copy of the peer.
-func (n *node) pinsDependent(peer *edge) bool {
-	if n.children[peer.name] != nil {
-		return true
-	}
-	if n.parent.lookup(peer.name) == nil {
-		return false
-	}
-	needsOwnCopy := func(e *edge) bool { return e.name == peer.name && n.parent.provider(e) == nil }
-	return needsOwnCopy(peer) || slices.ContainsFunc(n.edges, needsOwnCopy)
 }

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -20,15 +21,18 @@ type Manifest struct {
 
 	Dependencies         map[string]string
 	OptionalDependencies map[string]string
-	PeerDependencies     map[string]string // without the peers marked optional, which npm does not install
-	Bundled              []string          // dependencies that come inside the tarball
+	PeerDependencies     map[string]string
+	OptionalPeers        []string // npm installs one of these only in place of a version that does not fit
+	Bundled              []string // dependencies that come inside the tarball
 
 	Bin map[string]string // link name to path inside the package; both are safe to use
 
 	OS, CPU, Libc []string
 	Engines       map[string]string
 	Deprecated    bool
-	NoGyp         bool // "gypfile": false
+	Shrinkwrapped bool // the registry says that the tarball has a lock file
+
+	Config string // the JSON of the config member, which scripts get as variables
 }
 
 // Script is a command that npm runs at an event of the installation.
@@ -46,13 +50,21 @@ func ParseManifest(data []byte) (Manifest, error) {
 	return fields.manifest(), nil
 }
 
-// InstallScripts returns what npm runs when it installs the package, in order.
+// The events at which npm runs the scripts of a package that it installs.
+const (
+	Preinstall  = "preinstall"
+	Install     = "install"
+	Postinstall = "postinstall"
+)
+
+// InstallScripts returns what npm runs when it installs the package, in order. It
+// ignores "gypfile": false, as npm does whenever it installs from a lock file.
 func (m Manifest) InstallScripts(hasBindingGyp bool) []Script {
 	var scripts []Script
-	if hasBindingGyp && !m.NoGyp && m.Scripts["preinstall"] == "" && m.Scripts["install"] == "" {
-		scripts = append(scripts, Script{"install", "node-gyp rebuild"})
+	if hasBindingGyp && m.Scripts[Preinstall] == "" && m.Scripts[Install] == "" {
+		scripts = append(scripts, Script{Install, "node-gyp rebuild"})
 	}
-	for _, event := range []string{"preinstall", "install", "postinstall"} {
+	for _, event := range []string{Preinstall, Install, Postinstall} {
 		if command := m.Scripts[event]; command != "" {
 			scripts = append(scripts, Script{event, command})
 		}
@@ -75,32 +87,55 @@ func (o object) manifest() Manifest {
 		CPU:                  stringList(o["cpu"]),
 		Libc:                 stringList(o["libc"]),
 		Engines:              stringMap(o["engines"]),
-		Deprecated:           lenient[string](o["deprecated"]) != "" || lenient[bool](o["deprecated"]),
-		NoGyp:                o["gypfile"].Kind() == 'f',
+		Deprecated:           truthy(o["deprecated"]),
+		Shrinkwrapped:        truthy(o["_hasShrinkwrap"]),
+		Config:               string(o["config"]),
 	}
 	m.Bin = bins(m.Name, o["bin"])
 	for name, meta := range lenient[object](o["peerDependenciesMeta"]) {
 		if lenient[bool](lenient[object](meta)["optional"]) {
-			delete(m.PeerDependencies, name)
+			m.OptionalPeers = append(m.OptionalPeers, name)
 		}
 	}
+	slices.Sort(m.OptionalPeers)
 	bundled := o["bundleDependencies"]
 	if bundled == nil {
 		bundled = o["bundledDependencies"]
 	}
-	m.Bundled = stringList(bundled)
-	if lenient[bool](bundled) {
+	switch bundled.Kind() {
+	case 't':
 		m.Bundled = slices.Sorted(maps.Keys(m.Dependencies))
+	case '{':
+		m.Bundled = slices.Sorted(maps.Keys(members(bundled)))
+	case '[':
+		for _, name := range lenient[[]jsontext.Value](bundled) {
+			m.Bundled = append(m.Bundled, lenient[string](name))
+		}
 	}
 	return m
 }
 
-// bins reduces each link to a bare name and confines each target to the package, as npm does.
 func bins(packageName string, raw jsontext.Value) map[string]string {
 	declared := stringMap(raw)
-	if raw.Kind() == '"' {
+	switch raw.Kind() {
+	case '"':
 		declared = map[string]string{packageName: lenient[string](raw)}
+	case '[':
+		declared = binsByFileName(lenient[[]string](raw))
 	}
+	return safeBins(declared)
+}
+
+func binsByFileName(files []string) map[string]string {
+	declared := map[string]string{}
+	for _, file := range files {
+		declared[path.Base(file)] = file
+	}
+	return declared
+}
+
+// safeBins reduces each link to a bare name and confines each target to the package, as npm does.
+func safeBins(declared map[string]string) map[string]string {
 	slashes := strings.NewReplacer(`\`, "/", ":", "/", "\x00", "/")
 	confine := func(p string) string { return path.Join("/", slashes.Replace(p))[1:] }
 	var safe map[string]string
@@ -127,13 +162,36 @@ func lenient[T any](raw jsontext.Value) T {
 	return value
 }
 
+// truthy reports whether JavaScript takes raw for true.
+func truthy(raw jsontext.Value) bool {
+	switch raw.Kind() {
+	case '"':
+		return lenient[string](raw) != ""
+	case '0':
+		return lenient[float64](raw) != 0
+	}
+	return raw.Kind() == 't' || raw.Kind() == '{' || raw.Kind() == '['
+}
+
+// members is JavaScript's Object.entries, which also takes an array.
+func members(raw jsontext.Value) object {
+	if raw.Kind() != '[' {
+		return lenient[object](raw)
+	}
+	indexed := object{}
+	for i, value := range lenient[[]jsontext.Value](raw) {
+		indexed[strconv.Itoa(i)] = value
+	}
+	return indexed
+}
+
 func stringMap(raw jsontext.Value) map[string]string {
-	members := lenient[object](raw)
-	if len(members) == 0 {
+	all := members(raw)
+	if len(all) == 0 {
 		return nil
 	}
 	values := map[string]string{}
-	for key, value := range members {
+	for key, value := range all {
 		if value.Kind() == '"' {
 			values[key] = lenient[string](value)
 		}
@@ -142,8 +200,8 @@ func stringMap(raw jsontext.Value) map[string]string {
 }
 
 func stringList(raw jsontext.Value) []string {
-	if raw.Kind() == '"' {
-		return []string{lenient[string](raw)}
+	if text := lenient[string](raw); text != "" {
+		return []string{text}
 	}
 	return lenient[[]string](raw)
 }

@@ -12,11 +12,12 @@ func TestParseManifest(t *testing.T) {
 	for source, want := range map[string]Manifest{
 		"\ufeff" + `{"name":"a","Name":"b"}`:                                                  {Name: "a"},
 		`{"scripts":{"preinstall":"a"},"scripts":{"install":"b","install":"c","test":7}}`:     {Scripts: map[string]string{"install": "c"}},
-		`{"engines":["node 0.4"],"dependencies":[],"main":false,"os":"linux"}`:                {OS: []string{"linux"}},
+		`{"engines":["node 0.4"],"dependencies":[],"main":false,"os":"linux"}`:                {OS: []string{"linux"}, Engines: map[string]string{"0": "node 0.4"}},
 		`{"name":"@s/a","bin":"./cli.js"}`:                                                    {Name: "@s/a", Bin: map[string]string{"a": "cli.js"}},
 		`{"bin":{"../../a":"../../b","..":"c","d":""}}`:                                       {Bin: map[string]string{"a": "b"}},
 		`{"dependencies":{"a":"1"},"bundledDependencies":true}`:                               {Dependencies: map[string]string{"a": "1"}, Bundled: []string{"a"}},
-		`{"peerDependencies":{"a":"","b":""},"peerDependenciesMeta":{"b":{"optional":true}}}`: {PeerDependencies: map[string]string{"a": ""}},
+		`{"peerDependencies":{"a":"","b":""},"peerDependenciesMeta":{"b":{"optional":true}}}`: {PeerDependencies: map[string]string{"a": "", "b": ""}, OptionalPeers: []string{"b"}},
+		`{"dependencies":["npm:a@1"],"bundleDependencies":{"b":1},"os":"","bin":["x/c"]}`:     {Dependencies: map[string]string{"0": "npm:a@1"}, Bundled: []string{"b"}, Bin: map[string]string{"c": "x/c"}},
 	} {
 		got, err := ParseManifest([]byte(source))
 		if diff := cmp.Diff(want, got); err != nil || diff != "" {
@@ -35,7 +36,7 @@ func TestInstallScriptsBesideABindingGyp(t *testing.T) {
 		`{"scripts":{"postinstall":"c","prepare":"d"}}`:  {{"install", "node-gyp rebuild"}, {"postinstall", "c"}},
 		`{"scripts":{"install":"b","preinstall":"a"}}`:   {{"preinstall", "a"}, {"install", "b"}},
 		`{"scripts":{"preinstall":"a"}}`:                 {{"preinstall", "a"}},
-		`{"scripts":{"postinstall":""},"gypfile":false}`: nil,
+		`{"scripts":{"postinstall":""},"gypfile":false}`: {{"install", "node-gyp rebuild"}},
 	} {
 		m, _ := ParseManifest([]byte(source))
 		if diff := cmp.Diff(want, m.InstallScripts(true)); diff != "" {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -19,6 +20,9 @@ type packument struct {
 	Versions object `json:"versions"`
 }
 
+// plainRange matches the ranges that npm is sure to read as this package does. It may find a version for any other.
+var plainRange = regexp.MustCompile(`^(\*|(>=|[~^])?(0|[1-9]\d*)(\.(0|[1-9]\d*)){0,2}(-[\w.-]+)?)$`)
+
 // pick chooses the version that npm would.
 func (p packument) pick(s spec, nodeVersion string) (Release, error) {
 	version, missing := s.wanted, "version"
@@ -29,12 +33,16 @@ func (p packument) pick(s spec, nodeVersion string) (Release, error) {
 		version, missing = p.bestInRange(s, nodeVersion), "version that matches"
 	}
 	if p.Versions[version] == nil {
-		return Release{}, fmt.Errorf("%s has no %s %.100q", s.name, missing, s.wanted)
+		err := fmt.Errorf("%s has no %s %.100q", s.name, missing, s.wanted)
+		if plainRange.MatchString(s.wanted) {
+			err = absentError{err}
+		}
+		return Release{}, err
 	}
 	return parseRelease(s.name, version, p.Versions[version])
 }
 
-// How well a version suits an installation. Matching the Node version counts for more.
+// How well a version suits an installation. Matching the versions of Node and npm counts for more.
 const (
 	notDeprecated = 1
 	fitsEngine    = 2
@@ -71,17 +79,17 @@ func (p packument) suitability(version, nodeVersion string) int {
 	if !m.Deprecated {
 		score += notDeprecated
 	}
-	if m.fitsNode(nodeVersion) {
+	if m.fitsEngine("node", nodeVersion) && m.fitsEngine("npm", npmVersion) {
 		score += fitsEngine
 	}
 	return score
 }
 
-func (m Manifest) fitsNode(version string) bool {
-	if version == "" || m.Engines["node"] == "" {
+func (m Manifest) fitsEngine(engine, version string) bool {
+	if version == "" || m.Engines[engine] == "" {
 		return true
 	}
-	engines, err := semver.NPM.ParseConstraint(m.Engines["node"])
+	engines, err := semver.NPM.ParseConstraint(m.Engines[engine])
 	return err == nil && engines.Match(strings.TrimPrefix(strings.TrimSpace(version), "v"))
 }
 

@@ -23,6 +23,9 @@ import (
 )
 
 const (
+	// npmVersion is the release of npm that this package follows.
+	npmVersion = "11.19.1"
+
 	acceptAbbreviated = "application/vnd.npm.install-v1+json; q=1.0, application/json; q=0.8"
 	acceptFull        = "application/json"
 
@@ -34,6 +37,9 @@ const (
 // Registry reads from an npm registry, and from those of scopes that have their
 // own. It is safe for concurrent use.
 type Registry struct {
+	// RetryWaits are the pauses before each retry of a request that failed for a passing reason.
+	RetryWaits []time.Duration
+
 	main    source
 	scopes  map[string]source
 	guarded *fetch.Client
@@ -45,8 +51,10 @@ type Registry struct {
 // such as @corp, to the URL of the only registry that is asked for its packages.
 func NewRegistry(rawURL string, scopes map[string]string, guarded *fetch.Client) (_ *Registry, err error) {
 	r := &Registry{
-		scopes:  map[string]source{},
-		guarded: guarded,
+		// npm retries twice too, but its waits of 10 s and 60 s would take much of a check's time.
+		RetryWaits: []time.Duration{2 * time.Second, 10 * time.Second},
+		scopes:     map[string]source{},
+		guarded:    guarded,
 		cache: otter.Must(&otter.Options[string, packument]{
 			MaximumWeight:    cacheBytes,
 			Weigher:          weigh,
@@ -79,6 +87,10 @@ func (r *Registry) Resolve(ctx context.Context, spec, nodeVersion string) (Relea
 	if err != nil {
 		return Release{}, err
 	}
+	return r.resolve(ctx, s, nodeVersion)
+}
+
+func (r *Registry) resolve(ctx context.Context, s spec, nodeVersion string) (Release, error) {
 	brief, err := r.pick(ctx, s, nodeVersion)
 	if err != nil {
 		return Release{}, err
@@ -98,15 +110,42 @@ func (r *Registry) pick(ctx context.Context, s spec, nodeVersion string) (Releas
 	versions, err := r.cached(ctx, s.name, func(ctx context.Context) (packument, error) {
 		return r.readPackument(ctx, s.name, acceptAbbreviated)
 	})
-	if err != nil {
+	switch {
+	case errors.Is(err, fetch.StatusError(http.StatusNotFound)):
+		return Release{}, absentError{fmt.Errorf("the registry has no package named %s", s.name)}
+	case err != nil:
 		return Release{}, describe(s.name, err)
 	}
 	return versions.pick(s, nodeVersion)
 }
 
-// cached shares one read among concurrent callers with the same key. The read outlives a caller
-// that gives up, so that the others do not fail with it.
+// An absentError means that npm, too, would find nothing to install.
+type absentError struct{ error }
+
+// withRetries repeats a request for as long as it fails for a passing reason and r.RetryWaits allows.
+func withRetries[T any](ctx context.Context, r *Registry, request func() (T, error)) (T, error) {
+	result, err := request()
+	for _, wait := range r.RetryWaits {
+		if !fetch.IsTransient(err) {
+			break
+		}
+		select {
+		case <-time.After(wait):
+			result, err = request()
+		case <-ctx.Done():
+			return result, err
+		}
+	}
+	return result, err
+}
+
 func (r *Registry) cached(ctx context.Context, key string, read func(context.Context) (packument, error)) (packument, error) {
+	return withRetries(ctx, r, func() (packument, error) { return r.readOnce(ctx, key, read) })
+}
+
+// readOnce shares one read among concurrent callers with the same key. The read outlives a caller
+// that gives up, so that the others do not fail with it.
+func (r *Registry) readOnce(ctx context.Context, key string, read func(context.Context) (packument, error)) (packument, error) {
 	if p, ok := r.cache.GetIfPresent(key); ok {
 		return p, nil
 	}
@@ -155,9 +194,6 @@ func (r *Registry) readVersion(ctx context.Context, name, version string) (packu
 }
 
 func describe(name string, err error) error {
-	if errors.Is(err, fetch.StatusError(http.StatusNotFound)) {
-		return fmt.Errorf("the registry has no package named %s", name)
-	}
 	return fmt.Errorf("cannot read %s from the registry: %w", name, err)
 }
 

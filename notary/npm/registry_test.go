@@ -10,6 +10,7 @@ import (
 	"os"
 	"strings"
 	"testing"
+	"time"
 
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npmtest"
@@ -28,6 +29,7 @@ func connect(t *testing.T, url, caFile string) *Registry {
 	if err != nil {
 		t.Fatal(err)
 	}
+	r.RetryWaits = []time.Duration{0, 0}
 	return r
 }
 
@@ -46,7 +48,7 @@ func publish(t *testing.T, lines ...string) (*npmtest.Server, *Registry) {
 func TestResolve(t *testing.T) {
 	server, r := publish(t,
 		"a@1.0.0", "a@1.9.0", "a@1.10.0", `a@1.11.0 "deprecated":"no"`, `a@1.12.0 "engines":{"node":">=99"}`, "a@2.1.0", "a@3.0.0-rc.1", "a@2.0.0",
-		"@s/b@1.0.0", `@s/b@2.0.0 "engines":{"node":">=99"}`, "npm@1.0.0", "early@1.0.0-rc.1")
+		"@s/b@1.0.0", `@s/b@2.0.0 "engines":{"node":">=99"}`, "npm@1.0.0", "old@1.0.0", `old@2.0.0 "engines":{"npm":"<7"}`, "early@1.0.0-rc.1")
 	server.Tag("a", "next", "3.0.0-rc.1")
 	for spec, want := range map[string]string{
 		"a":                     "a@2.0.0",
@@ -58,6 +60,7 @@ func TestResolve(t *testing.T) {
 		"a@~1.12":               "a@1.12.0",
 		"a@v1.11.0":             "a@1.11.0",
 		"a@next":                "a@3.0.0-rc.1",
+		"old":                   "old@1.0.0",
 		"early":                 "early@1.0.0-rc.1",
 		"@s/b":                  "@s/b@1.0.0",
 		"@s/b@latest":           "@s/b@2.0.0",

@@ -13,6 +13,7 @@ import (
 	"io"
 	"net/url"
 	"os"
+	"path"
 	"slices"
 	"strings"
 
@@ -45,6 +46,19 @@ func (rel Release) Ref() string {
 	return "pkg:npm/" + strings.Replace(rel.Manifest.Name, "@", "%40", 1) + "@" + url.QueryEscape(rel.Manifest.Version)
 }
 
+func (rel Release) key() string { return rel.Manifest.Name + "@" + rel.Manifest.Version }
+
+// id is the key, shortened for a record.
+func (rel Release) id() string {
+	return fmt.Sprintf("%.214s@%.64s", rel.Manifest.Name, rel.Manifest.Version)
+}
+
+// publicURL is where the public registry would have the tarball. Scripts get it in place of a private URL, which they could print.
+func (rel Release) publicURL() string {
+	m := rel.Manifest
+	return publicRegistry + m.Name + "/-/" + path.Base(m.Name) + "-" + m.Version + ".tgz"
+}
+
 // parseRelease uses the name and version under which the release is listed, not those in its manifest.
 func parseRelease(name, version string, raw jsontext.Value) (Release, error) {
 	fields := lenient[object](raw)
@@ -71,7 +85,7 @@ func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch
 	if u, err := url.Parse(location); err == nil && source.client.Trusts(u) {
 		client = source.client
 	}
-	file, err := client.Download(ctx, location, dir)
+	file, err := withRetries(ctx, r, func() (fetch.File, error) { return client.Download(ctx, location, dir) })
 	if err == nil {
 		err = verify(file.Path, rel.Integrity)
 		if err == nil {

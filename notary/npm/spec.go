@@ -94,10 +94,10 @@ func checkName(name string) error {
 	return nil
 }
 
-// acceptsInstalled reports whether npm would reuse a package that is already in place.
+// acceptsInstalled reports whether npm would reuse a package that is already in place. It does not compare names.
 func (s spec) acceptsInstalled(m Manifest) bool {
 	switch {
-	case m.Name != s.name:
+	case s.name == "":
 		return false
 	case s.isTag, s.wanted == "*":
 		return true

@@ -4,6 +4,7 @@ package npmtest
 import (
 	"archive/tar"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"crypto/sha512"
 	"encoding/base64"
@@ -15,6 +16,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"sync"
@@ -36,6 +38,7 @@ type Server struct {
 	mu       sync.Mutex
 	files    map[string][]byte
 	packages map[string]*document
+	failures map[string][]int
 }
 
 // Package is one version to publish.
@@ -51,10 +54,12 @@ type document struct {
 	Versions map[string]manifest `json:"versions"`
 }
 
+var installEvent = regexp.MustCompile(`"(pre|post)?install"`)
+
 // NewServer starts an empty registry.
 func NewServer(t testing.TB) *Server {
 	t.Helper()
-	s := &Server{t: t, files: map[string][]byte{}, packages: map[string]*document{}}
+	s := &Server{t: t, files: map[string][]byte{}, packages: map[string]*document{}, failures: map[string][]int{}}
 	server := httptest.NewTLSServer(http.HandlerFunc(s.serve))
 	t.Cleanup(server.Close)
 	s.URL, s.CAFile = server.URL, filepath.Join(t.TempDir(), "ca.pem")
@@ -80,6 +85,9 @@ func (s *Server) Publish(p Package) (tarballURL string) {
 	var name, version string
 	if json.Unmarshal(m["name"], &name) != nil || json.Unmarshal(m["version"], &version) != nil {
 		s.t.Fatal("a package needs a name and a version to be published")
+	}
+	if installEvent.Match(m["scripts"]) {
+		m["hasInstallScript"] = jsontext.Value("true")
 	}
 	tarball := Tarball(p.Files)
 	tarballURL = s.Serve(fmt.Sprintf("/%s/-/%s-%s.tgz", name, path.Base(name), version), tarball)
@@ -114,12 +122,33 @@ func (s *Server) Serve(path string, content []byte) (url string) {
 	return s.URL + path
 }
 
+// Fail answers the next requests for path with these statuses, one each. A status of 0 breaks the answer off.
+func (s *Server) Fail(path string, statuses ...int) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.failures[path] = statuses
+}
+
+func (s *Server) nextFailure(path string) (status int, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	statuses := s.failures[path]
+	if len(statuses) == 0 {
+		return 0, false
+	}
+	s.failures[path] = statuses[1:]
+	return statuses[0], true
+}
+
 // Requests counts the requests so far.
 func (s *Server) Requests() int { return int(s.requests.Load()) }
 
 func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
 	s.requests.Add(1)
-	if body, ok := s.find(r); ok {
+	if status, fails := s.nextFailure(r.URL.Path); fails {
+		w.Header().Set("Content-Length", "1") // which is never sent
+		w.WriteHeader(cmp.Or(status, http.StatusOK))
+	} else if body, ok := s.find(r); ok {
 		_, _ = w.Write(body)
 	} else {
 		http.NotFound(w, r)
@@ -146,12 +175,14 @@ func (s *Server) find(r *http.Request) ([]byte, bool) {
 	return body, found != nil && err == nil
 }
 
-// abbreviated leaves out the scripts, as the public registry's short form does.
+// abbreviated leaves out the scripts and more, as the public registry's short form does.
 func (d *document) abbreviated() document {
 	short := document{Tags: d.Tags, Versions: map[string]manifest{}}
 	for version, m := range d.Versions {
 		short.Versions[version] = maps.Clone(m)
-		delete(short.Versions[version], "scripts")
+		for _, member := range []string{"scripts", "config", "libc"} {
+			delete(short.Versions[version], member)
+		}
 	}
 	return short
 }

@@ -55,6 +55,7 @@ type Findings struct {
 	ContentSizeBytes int64      `json:"contentSizeBytes"`
 	Verdict          Verdict    `json:"verdict"`
 	ReasonCode       string     `json:"reasonCode"`
+	PackageAtFault   string     `json:"packageAtFault,omitzero"`
 	Ran              bool       `json:"ran"`
 	InstallSteps     []string   `json:"installSteps"`
 	Observed         Observed   `json:"observed"`

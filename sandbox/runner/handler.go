@@ -140,7 +140,7 @@ func run(r *http.Request, sb *sandbox.Sandbox, job Job, parts *multipart.Reader)
 	} else if inputErr != nil {
 		return Report{ExtractError: describe(inputErr, sb.Dir)}, nil
 	}
-	steps, err := sb.Run(r.Context(), job.Steps)
+	steps, err := sb.Run(r.Context(), job.Steps, job.Deadline)
 	return Report{Steps: steps}, err
 }
 

@@ -4,12 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"maps"
 	"mime/multipart"
 	"os"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 
@@ -34,7 +32,7 @@ func (j Job) check() error {
 	return nil
 }
 
-// writeInputs puts the job's files and links in the scratch folder. Their names are untrusted, so every operation
+// writeInputs puts the job's files in the scratch folder. Their names are untrusted, so every operation
 // goes through an os.Root at the work folder, which keeps even the job's home folder out of reach.
 func (j Job) writeInputs(scratch string, parts *multipart.Reader) error {
 	work, err := os.OpenRoot(filepath.Join(scratch, "work"))
@@ -50,11 +48,6 @@ func (j Job) writeInputs(scratch string, parts *multipart.Reader) error {
 		}
 		if err != nil {
 			return fmt.Errorf("%s: %w", in.Path, err)
-		}
-	}
-	for _, name := range slices.Sorted(maps.Keys(j.Links)) {
-		if err := link(work, name, j.Links[name]); err != nil {
-			return fmt.Errorf("link %s: %w", name, err)
 		}
 	}
 	return nil
@@ -82,27 +75,6 @@ func (in Input) write(work *os.Root, content io.Reader, budget *archive.Budget) 
 		err = fmt.Errorf("the inputs come to more than %d MB or %d files", maxInputBytes>>20, maxInputFiles)
 	}
 	return errors.Join(err, f.Close())
-}
-
-func link(work *os.Root, name, target string) error {
-	name, nameErr := inWork(name)
-	target, targetErr := inWork(target)
-	if err := errors.Join(nameErr, targetErr); err != nil {
-		return err
-	}
-	// npm skips a bin whose file the package does not ship.
-	if _, err := work.Stat(target); err != nil {
-		return nil //nolint:nilerr // see above
-	}
-	relative, err := filepath.Rel(path.Dir(name), target)
-	if err != nil {
-		return err
-	}
-	if err := work.MkdirAll(path.Dir(name), 0o755); err != nil {
-		return err
-	}
-	_ = work.Remove(name) // a package may ship its own .bin
-	return errors.Join(work.Chmod(target, 0o755), work.Symlink(relative, name))
 }
 
 // inWork turns a path in the scratch folder into one in its work folder.

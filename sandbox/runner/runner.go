@@ -13,6 +13,7 @@ import (
 	"net/http"
 	"os"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json"
 
@@ -28,11 +29,9 @@ type Input struct {
 
 // Job is some files and the steps to run on them. All steps run, in order, even after one fails.
 type Job struct {
-	Inputs []Input
-	// Links maps a symlink to its target, both relative to the scratch folder. The target is made executable, as npm
-	// does for a package's bins; a link whose target is missing is skipped.
-	Links map[string]string
-	Steps []sandbox.Step
+	Inputs   []Input
+	Steps    []sandbox.Step
+	Deadline time.Time // for all steps together; see [sandbox.Sandbox.Run]
 }
 
 // Report is the outcome of a job.

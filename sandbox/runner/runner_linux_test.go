@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"mcpgate/internal/testkit"
 	"mcpgate/sandbox"
@@ -37,11 +38,12 @@ func TestJob(t *testing.T) {
 				{Path: "work/node_modules/a", Archive: true, File: r.file("a.tgz", tarball(t, "package/cli.js", "#!/usr/bin/env node\nconsole.log('bin')"))},
 				{Path: "work/note", File: r.file("note", "note\n")},
 			},
-			Links: map[string]string{"work/node_modules/.bin/a": "work/node_modules/a/cli.js", "work/node_modules/.bin/b": "work/absent"},
 			Steps: []sandbox.Step{
 				sh(`cat note; exit 3`),
 				{Argv: []string{"no-such-program"}},
-				{Argv: []string{"a"}, Env: []string{"PATH=$SCRATCH/work/node_modules/.bin:$PATH"}},
+				{Argv: []string{"sh", "-c", `"$RUN" "$CLI"; echo "$TEXT"`}, Env: []string{
+					"RUN=$NODE", "CLI=$SCRATCH/work/node_modules/a/cli.js", "TEXT=" + sandbox.Literal("$PATH $$"),
+				}},
 				{Argv: []string{"pwd"}, Dir: "work/node_modules/a"},
 			},
 		})
@@ -52,7 +54,7 @@ func TestJob(t *testing.T) {
 		for i, want := range []sandbox.StepResult{
 			{ExitCode: 3, Output: "note\n"},
 			{ExitCode: 127, Output: "no-such-program: not found\n"},
-			{Output: "bin\n"},
+			{Output: "bin\n$PATH $$\n"},
 			{Output: "./work/node_modules/a\n"},
 		} {
 			if got := report.Steps[i]; got.ExitCode != want.ExitCode || got.Output != want.Output {
@@ -63,13 +65,27 @@ func TestJob(t *testing.T) {
 	})
 }
 
+func TestADeadlineKeepsWhatWasObserved(t *testing.T) {
+	r := start(t, os.Geteuid(), sandbox.Limits{})
+	steps := []sandbox.Step{sh("true < ~/.netrc; sleep 60"), sh("echo late")}
+	report, err := r.Run(t.Context(), runner.Job{Steps: steps, Deadline: time.Now().Add(2 * time.Second)})
+	must(t, err)
+	for _, step := range report.Steps {
+		if step.Stopped != sandbox.StoppedTime || step.Output != "" {
+			t.Errorf("got %+v", step)
+		}
+	}
+	if len(report.Steps) != 2 || len(report.Steps[0].Observed.Credentials) != 1 {
+		t.Errorf("got %+v", report)
+	}
+}
+
 func TestBadJobs(t *testing.T) {
 	r := start(t, os.Geteuid(), sandbox.Limits{})
 	junk := r.file("junk", strings.Repeat("junk", 1<<20))
 	for name, job := range map[string]runner.Job{
 		"not an archive": {Inputs: []runner.Input{{Path: "work/a", Archive: true, File: junk}}},
 		"outside work":   {Inputs: []runner.Input{{Path: "work/../home/x", File: junk}}},
-		"link to decoy":  {Links: map[string]string{"work/x": "home/.netrc"}},
 	} {
 		job.Steps = []sandbox.Step{sh("true")}
 		if report, err := r.Run(t.Context(), job); err != nil || report.ExtractError == "" || len(report.Steps) > 0 {

@@ -1,0 +1,128 @@
+package npm
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+
+	"mcpgate/internal/archive"
+	"mcpgate/internal/bom"
+)
+
+// maxManifestBytes bounds the package.json files of one tarball together.
+const maxManifestBytes = 16 << 20
+
+// ErrNoManifest means that a tarball is not an npm package.
+var ErrNoManifest = errors.New("it has no readable package.json")
+
+// packageFolder matches the folder of the innermost package that holds a file, such as
+// node_modules/a/node_modules/@s/b/. It matches nothing for a file of the tarball's own package.
+var packageFolder = regexp.MustCompile(`^(?:node_modules/(?:@[^/]*/[^./][^/]*|[^@./][^/]*)/)*`)
+
+// Contents are what npm would learn from a package's unpacked folder.
+type Contents struct {
+	Manifest Manifest
+
+	bindingGyp bool
+	shrinkwrap bool
+	named      bool                 // its package.json has a name and a version
+	shipped    map[string]*Contents // the packages in its node_modules, by folder name
+	// unclearBundle says why there is no telling what npm would take from node_modules, if the package bundles.
+	unclearBundle string
+}
+
+// ReadContents reads a tarball, and shows each of its files to visit.
+func ReadContents(tgz io.Reader, budget *archive.Budget, visit func(name string, content io.Reader) error) (*Contents, error) {
+	files := map[string][]string{} // by package folder
+	manifests := map[string][]byte{}
+	left := int64(maxManifestBytes)
+	err := archive.Walk(tgz, budget, func(name string, content io.Reader) error {
+		folder := packageFolder.FindString(name)
+		files[folder] = append(files[folder], name[len(folder):])
+		if name != folder+"package.json" {
+			return visit(name, content)
+		}
+		manifest, err := io.ReadAll(io.LimitReader(content, left+1))
+		if err != nil {
+			return err
+		}
+		left -= int64(len(manifest))
+		if left < 0 {
+			return fmt.Errorf("its package.json files are larger than the limit of %d MB", maxManifestBytes>>20)
+		}
+		manifests[folder] = manifest // the last one wins, as it does on disk
+		return visit(name, bytes.NewReader(manifest))
+	})
+	if err != nil {
+		return nil, err
+	}
+
+	top := &Contents{}
+	if top.fill(manifests[""], files[""]) != nil {
+		return nil, ErrNoManifest
+	}
+	for _, folder := range slices.Sorted(maps.Keys(files)) {
+		if folder != "" && top.at(folder).fill(manifests[folder], files[folder]) != nil && manifests[folder] != nil {
+			top.unclearBundle = "a bundled package whose package.json cannot be read"
+		}
+	}
+	return top, nil
+}
+
+// at returns the shipped package in a folder that packageFolder has matched.
+func (c *Contents) at(folder string) *Contents {
+	for parts := strings.Split(folder, "/"); len(parts) > 1; {
+		end := 2
+		if strings.HasPrefix(parts[1], "@") {
+			end = 3
+		}
+		name := path.Join(parts[1:end]...)
+		if c.shipped == nil {
+			c.shipped = map[string]*Contents{}
+		}
+		if c.shipped[name] == nil {
+			c.shipped[name] = &Contents{}
+		}
+		c, parts = c.shipped[name], parts[end:]
+	}
+	return c
+}
+
+// fill takes a package's package.json, and the names of its files.
+func (c *Contents) fill(manifest []byte, files []string) (err error) {
+	c.bindingGyp = slices.Contains(files, "binding.gyp")
+	c.shrinkwrap = slices.Contains(files, "npm-shrinkwrap.json")
+	c.Manifest, err = ParseManifest(manifest)
+	if err != nil {
+		return err
+	}
+	fields := lenient[object](bom.Trim(manifest))
+	c.named = truthy(fields["name"]) && truthy(fields["version"])
+	if dir := lenient[string](lenient[object](fields["directories"])["bin"]); dir != "" && c.Manifest.Bin == nil {
+		c.Manifest.Bin = binsIn(dir, files)
+	}
+
+	holdsPackage := func(file string) bool {
+		return strings.HasSuffix(file, "/package.json") || strings.Contains(file, "/node_modules/")
+	}
+	switch {
+	case slices.Contains(files, "node_modules/.package-lock.json"):
+		c.unclearBundle = "a lock file among its bundled packages"
+	case truthy(fields["workspaces"]) && slices.ContainsFunc(files, holdsPackage):
+		c.unclearBundle = "workspaces beside its bundled packages"
+	}
+	return nil
+}
+
+// binsIn makes a command of every file under dir.
+func binsIn(dir string, files []string) map[string]string {
+	prefix := strings.TrimPrefix(path.Join("/", dir)+"/", "/")
+	outside := func(file string) bool { return prefix != "/" && !strings.HasPrefix(file, prefix) }
+	return safeBins(binsByFileName(slices.DeleteFunc(slices.Clone(files), outside)))
+}
