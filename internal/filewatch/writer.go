@@ -5,7 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
+	"syscall"
 	"time"
 )
 
@@ -42,7 +44,8 @@ func read(name string) ([]byte, writerState, error) {
 		return nil, noWriter, err
 	}
 	defer file.Close()
-	if info, err := file.Stat(); err != nil || !info.Mode().IsRegular() {
+	info, err := file.Stat()
+	if err != nil || !info.Mode().IsRegular() {
 		data, err := io.ReadAll(file) // A pipe ends only when its writer has closed it.
 		return data, noWriter, err
 	}
@@ -53,10 +56,22 @@ func read(name string) ([]byte, writerState, error) {
 	if err != nil || writer != writerUnknown {
 		return data, writer, err
 	}
+	return lookForWriter(name, info, data)
+}
+
+// quietTime is how long another user's file must have been left alone.
+const quietTime = time.Second
+
+// lookForWriter does what it can without a lease, for a file that has just been read.
+func lookForWriter(name string, info fs.FileInfo, data []byte) ([]byte, writerState, error) {
 	if hasVisibleWriter(name) {
 		return data, writerFound, nil
 	}
-	// A writer may have finished between the read and the search.
+	if stat, ok := info.Sys().(*syscall.Stat_t); ok && int(stat.Uid) != os.Geteuid() {
+		// Its owner's processes are hidden, so only their next write can show them.
+		time.Sleep(min(time.Until(info.ModTime().Add(quietTime)), quietTime))
+	}
+	// This also notices a writer that finished between the read and the search.
 	again, err := os.ReadFile(name)
 	if err == nil && !bytes.Equal(data, again) {
 		return again, writerFound, nil

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"slices"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -69,7 +70,7 @@ func TestAnOpenFileIsNotLoaded(t *testing.T) {
 	})
 }
 
-// The next two serve a user who may not take a lease.
+// The rest serve a user who may not take a lease.
 
 func TestWritersAreFoundAmongTheProcesses(t *testing.T) {
 	t.Chdir(t.TempDir())
@@ -84,6 +85,20 @@ func TestWritersAreFoundAmongTheProcesses(t *testing.T) {
 	if hasVisibleWriter("link") {
 		t.Error("a reader was taken for a writer")
 	}
+}
+
+func TestAHiddenWriterIsFoundByItsNextWrite(t *testing.T) {
+	t.Chdir(t.TempDir())
+	synctest.Test(t, func(t *testing.T) {
+		must(t, os.WriteFile("f", []byte("half"), 0o600), os.Chtimes("f", time.Now(), time.Now()))
+		info, err := os.Stat("f")
+		must(t, err)
+		info.Sys().(*syscall.Stat_t).Uid++
+		time.AfterFunc(quietTime/2, func() { _ = os.WriteFile("f", []byte("half and more"), 0o600) })
+		if _, writer, err := lookForWriter("f", info, []byte("half")); writer != writerFound {
+			t.Errorf("the writer was missed: %v", err)
+		}
+	})
 }
 
 func TestWritersAreFoundByTheirEvents(t *testing.T) {
