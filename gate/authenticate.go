@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/maypok86/otter/v2"
+
 	"mcpgate/catalog"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
@@ -35,7 +37,7 @@ func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
 // dependsOnCaller is false for a message that gets the same reply whoever sent it.
 func dependsOnCaller(c *call) bool {
 	switch c.message.Method {
-	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing:
+	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing, mcpcore.MethodCancelled:
 		return true
 	}
 	return c.direct
@@ -53,14 +55,42 @@ func findCredential(ctx context.Context, c *call) (string, *mcpcore.Error) {
 		return "", nil
 	}
 	c.bySession = true
+	if err := limitSessionLookups(c, id); err != nil {
+		return "", err
+	}
 	switch credential, err := c.endpoint.Store.Session(ctx, id); {
 	case errors.Is(err, store.ErrNoSession):
+		c.gate.liveSessions.Invalidate(id)
 		return "", mcpcore.InvalidSession.Errorf("this session has ended; send your key, or initialize again")
 	case err != nil:
 		return "", errSessionsUnavailable()
 	default:
+		c.gate.liveSessions.Set(id, struct{}{})
 		return credential, nil
 	}
+}
+
+// limitSessionLookups keeps requests that no rate limit has counted from flooding
+// the store. Made-up ids count against their address, and never delay a live session.
+func limitSessionLookups(c *call, id string) *mcpcore.Error {
+	subject := "sessions from " + identity.Network(c.request.Address)
+	if _, live := c.gate.liveSessions.GetIfPresent(id); live {
+		if c.record.method == mcpcore.MethodCallTool {
+			return nil // limitRate counts it
+		}
+		subject = "session " + id
+	}
+	if wait := c.takeLocalRate(subject); wait > 0 {
+		return mcpcore.RateLimited.Errorf("you are over the limit of %s requests that name a session; send your key instead", c.endpoint.Limits.Rate).After(wait)
+	}
+	return nil
+}
+
+func newSessionCache() *otter.Cache[string, struct{}] {
+	return otter.Must(&otter.Options[string, struct{}]{
+		MaximumSize:      100_000,
+		ExpiryCalculator: otter.ExpiryWriting[string, struct{}](30 * time.Minute),
+	})
 }
 
 // identify sets the caller, if the authenticator accepts the credential.

@@ -63,6 +63,10 @@ type call struct {
 	claim          *store.Claim // nil unless this call holds its idempotency key
 	comparisonShed bool         // overload kept the call from being compared in full with its key's record
 
+	// detectRetry:
+	keyless            *store.Keyless // nil unless the store knows of this call
+	stopWatchingClient func() bool
+
 	// forward:
 	sent     sentRequest
 	deadline time.Time

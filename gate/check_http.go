@@ -53,6 +53,10 @@ func endSession(ctx context.Context, c *call) *mcpcore.Reply {
 	if id == "" {
 		return c.refuse(mcpcore.InvalidRequest.Errorf("DELETE ends a session, and needs the Mcp-Session-Id header"))
 	}
+	if err := limitSessionLookups(c, id); err != nil {
+		return c.refuse(err)
+	}
+	c.gate.liveSessions.Invalidate(id)
 	if c.endpoint.Store.EndSession(ctx, id) != nil {
 		return c.refuse(errSessionsUnavailable())
 	}

@@ -12,6 +12,9 @@ func dispatch(ctx context.Context, c *call) *mcpcore.Reply {
 	method, modern := c.message.Method, c.replier.Version.Modern()
 	switch {
 	case c.message.ID == nil || method == "": // a notification, or a response
+		if method == mcpcore.MethodCancelled {
+			noteCancellation(ctx, c)
+		}
 		return &mcpcore.Reply{Status: http.StatusAccepted}
 	case method == mcpcore.MethodCallTool || c.direct:
 		return nil
@@ -51,7 +54,7 @@ func initialize(ctx context.Context, c *call, instructions string) *mcpcore.Repl
 
 // ping is how a client learns whether its session is still alive.
 func ping(c *call) *mcpcore.Reply {
-	if c.authErr.BlamesCredential() {
+	if c.authErr.BlamesCredential() || c.authErr != nil && c.authErr.Kind == mcpcore.RateLimited {
 		return c.refuse(c.authErr)
 	}
 	return new(c.replier.Pong())

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"go.opentelemetry.io/otel/trace"
 
@@ -106,6 +107,11 @@ type Store interface {
 	Claim(context.Context, store.Attempt) (*store.Claim, error)
 	Settle(ctx context.Context, claim *store.Claim, outcome store.Outcome, result []byte)
 
+	BeginKeyless(context.Context, store.Keyless) (*store.Claim, error)
+	LeaveKeyless(context.Context, store.Keyless)
+	CancelKeyless(ctx context.Context, actor, request string)
+	EndKeyless(ctx context.Context, write store.Keyless, clientLeft bool, outcome store.Outcome, result []byte)
+
 	NewSession(ctx context.Context, credential string) (id string, err error)
 	SharedSession(ctx context.Context, credential string) (id string, err error)
 	Session(ctx context.Context, id string) (credential string, err error)
@@ -132,6 +138,8 @@ type Gate struct {
 	endpoints atomic.Pointer[map[string]*Endpoint] // by path
 
 	localRates localRates
+	// liveSessions are the ids that this replica has lately found in the store.
+	liveSessions *otter.Cache[string, struct{}]
 	// Large bodies queue to be parsed, and large arguments to be decoded.
 	parsing, decoding *bodyQueue
 	memory            *memoryBudget
@@ -144,12 +152,13 @@ type Gate struct {
 // New returns a gate with no endpoints.
 func New(o Options) *Gate {
 	g := &Gate{
-		options:    o,
-		metrics:    newMetrics(o.Registerer),
-		localRates: newLocalRates(),
-		parsing:    newBodyQueue(),
-		decoding:   newBodyQueue(),
-		memory:     newMemoryBudget(o.Memory),
+		options:      o,
+		metrics:      newMetrics(o.Registerer),
+		localRates:   newLocalRates(),
+		liveSessions: newSessionCache(),
+		parsing:      newBodyQueue(),
+		decoding:     newBodyQueue(),
+		memory:       newMemoryBudget(o.Memory),
 	}
 	g.lifetime, g.abort = context.WithCancel(context.Background())
 	g.endpoints.Store(&map[string]*Endpoint{})

@@ -3,6 +3,7 @@ package gate_test
 import (
 	"context"
 	"flag"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"strings"
@@ -98,5 +99,32 @@ func TestTheCallerIsKnownBeforeItsToolsAreLookedUp(t *testing.T) {
 		if strings.Contains(string(list), "shop.search") != listed {
 			t.Errorf("%s was listed %s", key, list)
 		}
+	}
+}
+
+func TestMadeUpSessionsCannotFloodTheStore(t *testing.T) {
+	s := newShop(t, withRate(5))
+	session := func(id string) mcpcore.Header { return mcpcore.Header{Name: mcpcore.HeaderSession, Value: id} }
+	const ping, list = `{"jsonrpc":"2.0","id":1,"method":"ping"}`, `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`
+	live := session(s.post("/mcp", `{"jsonrpc":"2.0","id":1,"method":"initialize"}`, bearer("alice")).reply.Headers.Get(mcpcore.HeaderSession))
+	s.post("/mcp", ping, live)
+	for n := range 4 {
+		if got := s.post("/mcp", ping, session(fmt.Sprint(n))).outcome(); got != "invalid_session" {
+			t.Fatal(got)
+		}
+	}
+
+	for name, x := range map[string]*exchange{
+		"ping":   s.post("/mcp", ping, session("a")),
+		"list":   s.post("/mcp", list, session("b")),
+		"call":   s.post("/mcp", directCall("search", "{}"), session("c")),
+		"DELETE": begin(t, s.gate).send(t.Context(), gatetest.NewRequest("DELETE", "/mcp", session("d")), ""),
+	} {
+		if got := x.outcome(); got != "rate_limited" {
+			t.Errorf("%s: %s", name, got)
+		}
+	}
+	if got := s.post("/mcp", list, live).outcome(); got != "answered" {
+		t.Errorf("a live session from the same address: %s", got)
 	}
 }

@@ -14,8 +14,8 @@ import (
 // pageSize is generous, because some hosts read only the first page.
 const pageSize = 200
 
-// listTools shows a caller the tools that it may call. An anonymous caller sees
-// them all, and so learns what a key would give it.
+// listTools shows a caller the tools that it may call. If the caller could not be
+// identified it fails, since a host would cache a wrong list.
 func listTools(c *call, all *catalog.Catalog) *mcpcore.Reply {
 	portable, err := wantsPortableNames(c.query)
 	if err != nil {
@@ -25,14 +25,14 @@ func listTools(c *call, all *catalog.Catalog) *mcpcore.Reply {
 	if err != nil {
 		return c.refuse(err)
 	}
-	if c.authErr.BlamesCredential() {
+	if c.authErr != nil {
 		return c.refuse(c.authErr)
 	}
 
 	page := make([]jsontext.Value, 0, min(len(tools), pageSize))
 	var next string
 	for _, tool := range tools {
-		if !c.caller.IsAnonymous() && tool.Admit(c.caller.Caller) != nil {
+		if !isListed(c, tool) {
 			continue
 		}
 		if len(page) == pageSize {
@@ -42,6 +42,14 @@ func listTools(c *call, all *catalog.Catalog) *mcpcore.Reply {
 		page = append(page, tool.Definition(portable))
 	}
 	return new(c.replier.Tools(page, next))
+}
+
+// isListed shows a stranger what any key would give it. Kenwea publishes its whole list.
+func isListed(c *call, tool *catalog.Tool) bool {
+	if c.caller.IsAnonymous() {
+		return len(tool.Access) == 0 || c.endpoint.Kenwea
+	}
+	return tool.Admit(c.caller.Caller) == nil
 }
 
 // fromCursor returns the tools that are left to list. A cursor names the next

@@ -27,6 +27,7 @@ func (x *Exchange) relay(client context.Context, request *upstream.Request) erro
 	ctx, cancel := context.WithDeadline(c.gate.lifetime, c.deadline)
 	defer cancel()
 
+	request.Headers.Add("x-request-id", c.replier.RequestID)
 	c.delivery = upstream.InFlight
 	response := c.endpoint.Relay.Send(ctx, request)
 	defer response.Body.Close()

@@ -27,11 +27,10 @@ func requireCaller(_ context.Context, c *call) *mcpcore.Reply {
 }
 
 // refuseUnlessPublic handles a failed authentication. A public tool continues
-// anonymously if the key was refused. If the key could not be checked, it
-// continues only if it keeps no idempotency records, because a retry must find
-// those under the same caller.
+// anonymously, unless it keeps idempotency records: a retry must find those under
+// the same caller, and as a stranger's it would run again.
 func refuseUnlessPublic(c *call, err *mcpcore.Error) *mcpcore.Reply {
-	if c.tool.Public && (err.BlamesCredential() || c.tool.Idempotency == catalog.IdempotencyNone) {
+	if c.tool.Public && c.tool.Idempotency == catalog.IdempotencyNone {
 		c.caller = identity.Anonymous(c.request.Address)
 		return nil
 	}

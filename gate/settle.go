@@ -8,31 +8,38 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// settle records in the store how a call that holds its idempotency key ended.
-// Nothing else in the gate does, and it runs once on every path.
+// settle records in the store how a write ended, after [claim] or [detectRetry]
+// let it through. Nothing else in the gate does, and it runs once on every path.
 func settle(ctx context.Context, c *call) *mcpcore.Reply {
-	if c.claim == nil {
-		return nil
+	switch {
+	case c.claim != nil:
+		outcome, replay := settlementOf(c)
+		c.countOutcome(outcome)
+		c.endpoint.Store.Settle(ctx, c.claim, outcome, replay)
+	case c.keyless != nil:
+		c.stopWatchingClient()
+		outcome, replay := settlementOf(c)
+		c.endpoint.Store.EndKeyless(ctx, *c.keyless, c.clientLeft, outcome, replay)
 	}
+	return nil
+}
+
+// settlementOf returns a call's outcome, and the result that a retry may get.
+func settlementOf(c *call) (_ store.Outcome, replay []byte) {
 	result := c.result
 	if result == nil { // the call ended before interpret: it was refused, or the client left
 		result = new(resultOf(c))
 	}
-
-	outcome := store.OutcomeUnknown
-	switch result.Outcome {
-	case source.Done, source.DoneWithError:
-		outcome = store.OutcomeDone
-	case source.Refused:
-		outcome = store.OutcomeRefused
-	}
-	var replay []byte
 	if mayStoreResult(c) {
 		replay = result.Value
 	}
-	c.countOutcome(outcome)
-	c.endpoint.Store.Settle(ctx, c.claim, outcome, replay)
-	return nil
+	switch result.Outcome {
+	case source.Done, source.DoneWithError:
+		return store.OutcomeDone, replay
+	case source.Refused:
+		return store.OutcomeRefused, nil
+	}
+	return store.OutcomeUnknown, nil
 }
 
 // mayStoreResult is false for anonymous callers, who can share an address and must

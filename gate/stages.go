@@ -43,7 +43,8 @@ var stages = [...][]stage{
 		offerSession,
 		validate,
 		claim,
-		reserve, // after claim, so that no cap or quota refuses a replay
+		detectRetry,
+		reserve, // after those, so that no cap or quota refuses a replay
 		forward,
 	},
 	onResponse: {interpret},

@@ -18,6 +18,7 @@ const (
 	MethodDiscover   = "server/discover"
 	MethodListTools  = "tools/list"
 	MethodCallTool   = "tools/call"
+	MethodCancelled  = "notifications/cancelled"
 )
 
 // A Message is one JSON-RPC message from a client.

@@ -53,12 +53,16 @@ func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 	}
 	out := r.openResult(len(value)*9/4, replayed) // The value appears twice, once with escapes.
 	if value.Kind() == '"' {
-		out = appendClean(append(out, openText...), value)
-		return JSON(http.StatusOK, append(out, "}]}}"...))
+		out = append(appendClean(append(out, openText...), value), '}')
+	} else {
+		out = appendText(out, value)
 	}
-	out = appendText(out, value)
+	if replayed {
+		out = append(out, replayNotice...)
+	}
+	out = append(out, ']')
 	// Legacy clients throw if structuredContent is anything but an object.
-	if r.Version.Modern() || r.Version >= V20250618 && value.Kind() == '{' {
+	if r.Version.Modern() && value.Kind() != '"' || r.Version >= V20250618 && value.Kind() == '{' {
 		out = appendClean(append(out, `,"structuredContent":`...), value)
 	}
 	return JSON(http.StatusOK, append(out, "}}"...))
@@ -67,7 +71,7 @@ func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 // ToolError renders a tool result that has isError and one block of text.
 func (r *Replier) ToolError(text []byte) Reply {
 	out := appendText(r.openResult(2*len(text), false), text)
-	return JSON(http.StatusOK, append(out, `,"isError":true}}`...))
+	return JSON(http.StatusOK, append(out, `],"isError":true}}`...))
 }
 
 // openReply writes a reply up to its result, in a buffer with capacity for size more bytes.
@@ -98,9 +102,13 @@ func (r *Replier) openResult(size int, replayed bool) []byte {
 
 const openText = `"content":[{"type":"text","text":`
 
+// replayNotice is a second block of text, because hosts show the model neither _meta nor headers.
+const replayNotice = `,{"type":"text","text":"This is the result of an earlier try of this call. Nothing ran a second time. To run it again, make a new call with a new idempotencyKey."}`
+
+// appendText opens the content with one block, and leaves the list open.
 func appendText(out, text []byte) []byte {
 	out, _ = jsontext.AppendQuote(append(out, openText...), text) // bad UTF-8 is replaced
-	return append(out, "}]"...)
+	return append(out, '}')
 }
 
 // needsEncoding are the sequences that show a line break or a possible surrogate.

@@ -25,7 +25,7 @@ func FuzzResult(f *testing.F) {
 		body := r.Replay(bytes.TrimSpace(value)).Body
 		var reply struct {
 			Result struct {
-				Content [1]struct {
+				Content [2]struct { // the value, and the notice of a replay
 					Text string `json:"text"`
 				} `json:"content"`
 				Structured any `json:"structuredContent"`

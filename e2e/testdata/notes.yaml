@@ -14,3 +14,8 @@ tools:
     route: PUT /notes/{id}
     input: *note
     timeout: 1s
+  - name: slow_note
+    description: Read one note from the archive.
+    route: GET /archive/{id}
+    input: *note
+    timeout: 1s

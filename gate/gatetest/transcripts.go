@@ -1,8 +1,12 @@
 package gatetest
 
 import (
+	"bytes"
+	"context"
 	"fmt"
+	"io"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path"
 	"path/filepath"
@@ -13,6 +17,7 @@ import (
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/gate"
+	"mcpgate/gate/relay"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/mcpcore"
@@ -51,7 +56,10 @@ func Transcripts(t *testing.T, adapter Adapter, rewriteIn string) {
 	for _, file := range files {
 		t.Run(path.Base(file), func(t *testing.T) {
 			want, _ := testdata.ReadFile(file)
-			p := &player{t: t, adapter: adapter, gate: NewGate(t, redistest.Start(t), HighLimits())}
+			p := &player{t: t, adapter: adapter, gate: gate.New(gate.Options{Version: "test", Log: slog.New(slog.DiscardHandler)})}
+			shop, open := Endpoints(t, redistest.Start(t), HighLimits())
+			shop.Relay, open.Relay = p, p
+			p.gate.Serve(shop, open)
 			var exchanges []string
 			for exchange := range strings.SplitSeq(strings.TrimSpace(string(want)), "\n\n") {
 				exchanges = append(exchanges, p.play(exchange))
@@ -74,6 +82,19 @@ type player struct {
 	adapter Adapter
 	gate    *gate.Gate
 	session string // the last that was offered, which a request names as SESSION
+
+	script  Script
+	relayed *upstream.Request
+}
+
+// Send makes the player the gate's relay.
+func (p *player) Send(_ context.Context, r *upstream.Request) relay.Response {
+	p.relayed = r
+	head := p.script.Response
+	return relay.Response{
+		Delivery: upstream.DeliveryOf(head.Details), Status: head.Status, Headers: head.Headers,
+		Body: io.NopCloser(bytes.NewReader(p.script.ResponseBody)),
+	}
 }
 
 // play returns the exchange as it went.
@@ -93,10 +114,14 @@ func (p *player) play(exchange string) string {
 	}
 
 	method, target, _ := strings.Cut(request.start, " ")
-	forwarded, reply := p.adapter(p.t, p.gate, Script{
+	p.relayed, p.script = nil, Script{
 		Request: NewRequest(method, target, request.headers...), RequestBody: []byte(request.body),
 		Response: response.asResponse(), ResponseBody: []byte(response.body),
-	})
+	}
+	forwarded, reply := p.adapter(p.t, p.gate, p.script)
+	if p.relayed != nil {
+		forwarded = p.relayed
+	}
 	id := reply.Headers.Get("x-request-id")
 	if forwarded != nil {
 		message{forwarded.Method + " " + forwarded.Target, forwarded.Headers, string(forwarded.Body)}.write(&out, "^", id)

@@ -19,15 +19,15 @@ const (
 	maxAge = 5 * time.Second
 	// identifyTimeout runs from a request's arrival, and covers all of its lookups.
 	identifyTimeout = 5 * time.Second
-	// inUseFor is how long an accepted key bypasses the throttle on bad keys.
+	// inUseFor is how long an accepted key is remembered here. Its mark in the store is renewed twice as often.
 	inUseFor = time.Hour
 	// cacheBytes bounds the cache of accepted keys. That of refused keys is a quarter as large.
 	cacheBytes = 32 << 20
 )
 
-// A KeyStore shares among replicas which keys are in use.
+// A KeyStore shares among replicas which keys are in use, and under which [Caller.ID].
 type KeyStore interface {
-	MarkInUse(ctx context.Context, key string, lifetime time.Duration)
+	MarkInUse(ctx context.Context, key, id string, replace bool) (first string, err error)
 	InUse(ctx context.Context, key string) bool
 }
 
@@ -51,8 +51,8 @@ type Identifier struct {
 type cacheEntry struct {
 	result
 	// requested is when the lookup was sent: a key can be revoked while the response travels.
-	requested   time.Time
-	markedInUse time.Time
+	requested time.Time
+	owner
 }
 
 // NewIdentifier returns an Identifier that reaches route through transport.
@@ -123,7 +123,7 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 		throttle := i.throttles.of(r.Address)
 		if throttle.acquire(ctx) {
 			defer throttle.release()
-		} else if ctx.Err() == nil && !i.store.InUse(ctx, key) {
+		} else if ctx.Err() == nil && !(throttle.storeLookups.Allow() && i.store.InUse(ctx, key)) {
 			i.metrics.throttled.Inc()
 			return result{refusal: throttle.refusal()}
 		}
@@ -132,26 +132,25 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 	requested := time.Now()
 	found, err := i.route.get(ctx, i.transport, r, previous.result)
 	i.metrics.duration.Observe(time.Since(requested).Seconds())
-	entry := cacheEntry{result: found, requested: requested, markedInUse: previous.markedInUse}
+	entry := cacheEntry{result: found, requested: requested, owner: previous.owner}
+	if err == nil && found.refusal == nil {
+		err = i.keepOwner(ctx, r, &entry)
+	}
 	switch {
 	case err != nil:
 		i.metrics.failed.Inc()
 		i.warnings.Do(func() { i.log.Warn("identify failed; check the upstream and its URL", "error", err) })
 		return result{refusal: mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because the API is not answering; this request was not sent").After(time.Second).CausedBy(fmt.Errorf("identify: %w", err))}
-	case found.refusal != nil:
+	case entry.refusal != nil:
 		i.metrics.refused.Inc()
 		i.throttles.of(r.Address).countBadKey()
 		i.refused.Set(key, entry)
 		i.accepted.Invalidate(key)
 	default:
 		i.metrics.accepted.Inc()
-		if time.Since(entry.markedInUse) > inUseFor/2 {
-			entry.markedInUse = requested
-			i.store.MarkInUse(ctx, key, inUseFor)
-		}
 		i.accepted.Set(key, entry)
 	}
-	return found
+	return entry.result
 }
 
 // SameAs authenticates with another endpoint's [Identifier]. The keys belong to

@@ -8,6 +8,7 @@ import (
 	"net/netip"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -35,8 +36,12 @@ func newPlatform() *platform {
 	return p
 }
 
-func (p *platform) MarkInUse(_ context.Context, key string, _ time.Duration) {
-	p.inUse.Store(key, true)
+func (p *platform) MarkInUse(_ context.Context, key, id string, replace bool) (string, error) {
+	if replace {
+		p.inUse.Delete(key)
+	}
+	first, _ := p.inUse.LoadOrStore(key, id)
+	return first.(string), nil
 }
 
 func (p *platform) InUse(_ context.Context, key string) bool {
@@ -209,7 +214,7 @@ func TestRevokedKeysDoNotShutTheirAddressOutForLong(t *testing.T) {
 		i := p.replica(t)
 		for n := range 1000 {
 			key := fmt.Sprint("revoked", n)
-			p.MarkInUse(t.Context(), key, time.Hour)
+			p.inUse.Store(key, "someone")
 			if got := outcome(i.Authenticate(t.Context(), about(key))); got != "unauthorized" {
 				t.Fatal(got)
 			}
@@ -240,6 +245,38 @@ func TestNetwork(t *testing.T) {
 	for address, want := range map[string]string{"192.0.2.1": "192.0.2.1", "::ffff:192.0.2.1": "192.0.2.1", "2001:db8:0:1:2::3": "2001:db8:0:1::/64"} {
 		if got := Network(netip.MustParseAddr(address)); got != want {
 			t.Errorf("Network(%s) = %s", address, got)
+		}
+	}
+}
+
+func TestAKeyKeepsItsIDUnlessItChangesHands(t *testing.T) {
+	p := newPlatform()
+	var made atomic.Int64
+	p.Identify("jupyter", func(w http.ResponseWriter, r *http.Request) {
+		fake.JSON(http.StatusOK, fmt.Sprintf(`{"id":%d}`, made.Add(1)))(w, r)
+	})
+	idOf := func(replica *Identifier, key string) string {
+		caller, err := replica.Authenticate(t.Context(), fresh(about(key)))
+		if err != nil {
+			t.Fatal(err)
+		}
+		return caller.ID
+	}
+	a, b := p.replica(t), p.replica(t)
+	first := idOf(a, "jupyter")
+	for _, replica := range []*Identifier{a, b, a, b} {
+		if id := idOf(replica, "jupyter"); id != first {
+			t.Errorf("the key had the ID %s, and then %s", first, id)
+		}
+	}
+
+	p.Identify("handed on", fake.JSON(http.StatusOK, `{"id":"alice"}`))
+	p.Identify("bob's own", fake.JSON(http.StatusOK, `{"id":"bob"}`))
+	idOf(a, "handed on")
+	p.Identify("handed on", fake.JSON(http.StatusOK, `{"id":"bob"}`))
+	for _, replica := range []*Identifier{a, b} {
+		if got, want := idOf(replica, "handed on"), idOf(replica, "bob's own"); got != want {
+			t.Errorf("got %s, want %s", got, want)
 		}
 	}
 }

@@ -16,7 +16,8 @@ const (
 	// A network may present this many bad keys at once, and then one a second.
 	badKeyBurst = 20
 	// newKeysAtOnce bounds how far a flood gets before its first refusals are back.
-	newKeysAtOnce = 16
+	newKeysAtOnce   = 16
+	storeLookupRate = 100 // a second
 )
 
 // A throttle keeps one network's flood of bad keys away from the identify route.
@@ -24,6 +25,8 @@ const (
 type throttle struct {
 	badKeys *rate.Limiter
 	slots   *semaphore.Weighted
+	// storeLookups limits how often the store is asked whether a throttled key is in use.
+	storeLookups *rate.Limiter
 }
 
 type throttles struct {
@@ -39,7 +42,11 @@ func newThrottles() throttles {
 
 func (all throttles) of(address netip.Addr) *throttle {
 	t, _ := all.byNetwork.ComputeIfAbsent(Network(address), func() (*throttle, bool) {
-		return &throttle{badKeys: rate.NewLimiter(1, badKeyBurst), slots: semaphore.NewWeighted(newKeysAtOnce)}, false
+		return &throttle{
+			badKeys:      rate.NewLimiter(1, badKeyBurst),
+			slots:        semaphore.NewWeighted(newKeysAtOnce),
+			storeLookups: rate.NewLimiter(storeLookupRate, 10*storeLookupRate),
+		}, false
 	})
 	return t
 }

@@ -161,7 +161,7 @@ func (s *REST) isProxyPage(tool *catalog.Tool, r upstream.Response, value jsonte
 		return false
 	case value == nil:
 		return labelledHTML || startsAsPage(string(r.Body[:min(len(r.Body), pageStartBytes)]))
-	case value.Kind() != '"':
+	case value.Kind() != '"' || claimsJSON(r.Headers):
 		return false
 	case s.Envelope.Result != nil: // this API always answers in JSON
 		return labelledHTML || startsAsPage(mcpcore.SelectText(value, nil))

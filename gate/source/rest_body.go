@@ -52,13 +52,11 @@ func decodeBody(r upstream.Response) (jsontext.Value, error) {
 		return jsontext.Value(noContent), nil
 	}
 
-	declared := mediaType(h)
-	claimsJSON := declared == "application/json" || strings.HasSuffix(declared, "+json")
 	// Servers often leave JSON labelled as text, but the text 007 or true is just text.
-	if (claimsJSON || value.Kind() == '{' || value.Kind() == '[') && value.IsValid(mcpcore.Lenient...) {
+	if (claimsJSON(h) || value.Kind() == '{' || value.Kind() == '[') && value.IsValid(mcpcore.Lenient...) {
 		return value, nil
 	}
-	if claimsJSON {
+	if claimsJSON(h) {
 		return nil, errBadJSON
 	}
 	text = toUTF8(h, body)
@@ -68,7 +66,7 @@ func decodeBody(r upstream.Response) (jsontext.Value, error) {
 	return json.Marshal(struct {
 		ContentType string `json:"contentType"`
 		Base64      []byte `json:"base64"`
-	}{declared, body})
+	}{mediaType(h), body})
 }
 
 // decompress copes with an upstream that ignores Accept-Encoding: identity.
@@ -104,6 +102,11 @@ var pageStart = regexp.MustCompile(`(?is)^\x{FEFF}?(\s|<\?xml.*?\?>|<!--.*?-->)*
 // startsAsPage reports whether text is a whole HTML document, and not a fragment.
 func startsAsPage(text string) bool {
 	return pageStart.MatchString(text[:min(len(text), pageStartBytes)])
+}
+
+func claimsJSON(h mcpcore.Headers) bool {
+	declared := mediaType(h)
+	return declared == "application/json" || strings.HasSuffix(declared, "+json")
 }
 
 func mediaType(h mcpcore.Headers) string {

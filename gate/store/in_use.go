@@ -3,14 +3,28 @@ package store
 import (
 	"context"
 	"time"
+
+	"github.com/redis/go-redis/v9"
 )
 
-// MarkInUse tells every replica that a credential was accepted, for the given
-// time. It is only a hint, so a failure is not reported.
-func (n *Namespace) MarkInUse(ctx context.Context, credential string, lifetime time.Duration) {
-	_ = n.do(ctx, opInUse, func(ctx context.Context) error {
-		return n.client.Set(ctx, n.inUseKey(credential), formatPlain, lifetime).Err()
+// markInUse renews a mark that names an actor, and otherwise writes one.
+var markInUse = redis.NewScript(`
+local mark = redis.call('GET', KEYS[1])
+if ARGV[3] == '1' or not mark or #mark <= 2 then mark = ARGV[1] end
+redis.call('SET', KEYS[1], mark, 'PX', ARGV[2])
+return mark`)
+
+// MarkInUse tells every replica that a credential was accepted as an actor's. It
+// returns the actor that the credential was first marked with, unless told to replace that.
+func (n *Namespace) MarkInUse(ctx context.Context, credential, actor string, replace bool) (first string, _ error) {
+	lifetime := n.limits.lifetime + time.Hour // past the records of any write before the next mark
+	err := n.do(ctx, opInUse, func(ctx context.Context) error {
+		mark, err := n.runScript(ctx, markInUse, []string{n.inUseKey(credential)}, seal([]byte(actor), credential), lifetime.Milliseconds(), replace).Text()
+		value, _ := unseal(mark, credential)
+		first = string(value)
+		return err
 	})
+	return first, err
 }
 
 // InUse reports whether some replica has marked a credential as in use.

@@ -13,6 +13,7 @@ const (
 	opLimit   operation = "limit"
 	opClaim   operation = "claim"
 	opSettle  operation = "settle"
+	opKeyless operation = "keyless"
 	opSession operation = "session"
 	opInUse   operation = "roster"
 )
@@ -55,7 +56,7 @@ func newMetrics(registerer prometheus.Registerer, s *Store) metrics {
 			Name: "mcpgate_redis_results_dropped_total", Help: "Results of writes that were dropped, or not stored, because Redis was near its maxmemory.",
 		}),
 	}
-	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opSession, opInUse} {
+	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opKeyless, opSession, opInUse} {
 		m.duration[op] = duration.WithLabelValues(string(op))
 		m.errors[op] = errors.WithLabelValues(string(op))
 	}

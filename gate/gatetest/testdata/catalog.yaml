@@ -26,3 +26,8 @@ tools:
     route: POST /members
     public: true
     quotas: [{per: address, rate: 2/h}]
+  - name: shop.wave
+    description: Says hello.
+    route: POST /greetings
+    public: true
+    idempotency: none

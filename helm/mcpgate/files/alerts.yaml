@@ -35,6 +35,17 @@ groups:
           runbook: docs/monitoring.md#mcpgatecallsfailing
 
       # A Redis that is full or short of replicas is still up, so errors count too.
+      - alert: McpgateApiRejectingCalls
+        expr: |
+          sum by (namespace, job, endpoint) (rate(mcpgate_tool_calls_total{outcome="rejected"}[10m]))
+            / sum by (namespace, job, endpoint) (rate(mcpgate_tool_calls_total{outcome=~"ok|rejected"}[10m])) > 0.95
+          and sum by (namespace, job, endpoint) (increase(mcpgate_tool_calls_total{outcome="rejected"}[10m])) >= 20
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The API of {{ $labels.endpoint }} rejects nearly every call. The gateway's credential may have expired.
+          runbook: docs/monitoring.md#mcpgateapirejectingcalls
+
       - alert: McpgateRedisFailing
         expr: |
           count by (namespace, job) (mcpgate_redis_up == 0 or rate(mcpgate_redis_errors_total[2m]) > 0)

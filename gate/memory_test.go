@@ -1,0 +1,93 @@
+package gate_test
+
+import (
+	"context"
+	"log/slog"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"testing"
+
+	"mcpgate/gate"
+	"mcpgate/gate/gatetest"
+	"mcpgate/internal/testkit/redistest"
+	"mcpgate/mcpcore"
+)
+
+const mib = 1 << 20
+
+// withMemory gives answers 32 MiB, of which an endpoint gets 24 and a caller 8.
+// A caller may leave 10 MiB unread.
+func withMemory(t *testing.T, unread func(context.Context) (int, error)) shop {
+	g := gate.New(gate.Options{Log: slog.New(slog.DiscardHandler), Memory: gate.Memory{Bytes: 160 * mib, Unread: unread}})
+	g.Serve(gatetest.Endpoints(t, redistest.Start(t), gatetest.HighLimits()))
+	return shop{t, g}
+}
+
+// announce delivers a response's headers to a call that will not wait for memory,
+// and reports whether the gate asked for the body. A negative size is unknown.
+func announce(x *exchange, size int) bool {
+	impatient, cancel := context.WithCancel(context.Background())
+	cancel()
+	response := gate.Response{Status: 200}
+	if size >= 0 {
+		response.Headers = mcpcore.Headers{{Name: "content-length", Value: strconv.Itoa(size)}}
+	}
+	_ = x.ResponseHeaders(impatient, response)
+	return x.reply == nil
+}
+
+func TestAnswersInFlightAreBounded(t *testing.T) {
+	s := withMemory(t, nil)
+	search := func(key string) *exchange { return s.expect(key, "search", "{}", "forwarded") }
+	expect := func(what string, x *exchange, size int, want bool) {
+		t.Helper()
+		if announce(x, size) != want || !want && x.outcome() != "backpressure_shed" {
+			t.Fatalf("%s: %s", what, x.outcome())
+		}
+	}
+	first := search("alice")
+	expect("a large answer", first, 7*mib, true)
+	expect("the same caller's second", search("alice"), 7*mib, false)
+	expect("one of unknown size", search("alice"), -1, false)
+	expect("a small one", search("alice"), 1000, true)
+	expect("another caller's", search("bob"), -1, true)
+	expect("a third caller's", search("guest"), -1, true)
+	write := s.post("/mcp", directCall("wave", "{}"))
+	if announce(write, 2*mib) || write.outcome() != "already_done" {
+		t.Fatalf("a write past the endpoint's share: %s", write.outcome())
+	}
+	expect("another endpoint's", s.post("/open", `{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"shop.search"}}`), -1, true)
+	first.close()
+	expect("the next, once the first has ended", search("alice"), 7*mib, true)
+}
+
+func TestUnreadRepliesHoldBackOnlyTheirCaller(t *testing.T) {
+	var unread, measured atomic.Int64
+	s := withMemory(t, func(context.Context) (int, error) {
+		measured.Add(1)
+		return int(unread.Load()), nil
+	})
+	large := `"` + strings.Repeat("x", 6*mib) + `"`
+	fetch := func(key string, reads bool) {
+		t.Helper()
+		x := s.expect(key, "search", "{}", "forwarded").respond(t.Context(), gate.Response{Status: 200}, large)
+		if x.outcome() != "answered" {
+			t.Fatalf("%s: %s", key, x.outcome())
+		}
+		if !reads {
+			unread.Add(int64(len(x.reply.Body)))
+		}
+		x.close()
+	}
+	fetch("alice", false)
+	fetch("alice", false)
+	for range 4 { // which is more than bob may leave unread
+		fetch("bob", true)
+	}
+	if announce(s.expect("alice", "search", "{}", "forwarded"), 6*mib) || measured.Load() == 0 {
+		t.Error("a caller that reads nothing got another large answer")
+	}
+	unread.Store(0)
+	fetch("alice", true)
+}

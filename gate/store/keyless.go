@@ -1,0 +1,107 @@
+package store
+
+import (
+	"context"
+	_ "embed"
+	"time"
+
+	"github.com/redis/go-redis/v9"
+
+	"mcpgate/catalog"
+)
+
+const (
+	// retryWindow is how long after a keyless write an identical call can be its retry.
+	retryWindow = 10 * time.Minute
+	// recordingTime is how long after its lease a write may still be recording its outcome.
+	recordingTime = 10 * time.Second
+)
+
+var (
+	//go:embed keyless.lua
+	keylessSource string
+	keylessScript = redis.NewScript(clockSource + keylessSource)
+)
+
+// A Keyless is a write that came without an idempotency key. It gets an
+// idempotency record only if its client gives up before the answer.
+type Keyless struct {
+	// Attempt has a key that the gateway made up. Redis sees that one.
+	Attempt
+	// Request identifies the client's request, as a cancellation names it.
+	Request string
+}
+
+// BeginKeyless notes a write as under way, and returns [StateClaimed]. But if an
+// identical one was given up, this is its retry, and the claim says what became of that.
+func (n *Namespace) BeginKeyless(ctx context.Context, w Keyless) (*Claim, error) {
+	reply, err := n.keylessStep(ctx, w, "begin", digest(w.Request), time.Since(w.Origin.Time).Milliseconds(), (w.Lease + recordingTime).Milliseconds())
+	if err != nil {
+		return nil, err
+	}
+	switch reply[0] {
+	case "none":
+		return &Claim{State: StateClaimed}, nil
+	case "running":
+		return &Claim{State: StateInProgress, Wait: w.Lease}, nil
+	case "recorded":
+		earlier := w.Attempt
+		earlier.Key, earlier.LookOnly = reply[1], true
+		found, err := n.Claim(ctx, recordOf(earlier))
+		switch {
+		case err == nil && found.State == StateUnused: // an operator released it
+			return n.BeginKeyless(ctx, w)
+		case err == nil && found.State == StateDone:
+			return found, nil
+		}
+	}
+	return &Claim{State: StateUnknown}, nil
+}
+
+// recordOf gives an attempt a key that no client can send. The upstream never
+// saw that key, and so cannot deduplicate by it.
+func recordOf(attempt Attempt) Attempt {
+	attempt.Key, attempt.Deduplicates = "\x00"+attempt.Key, false
+	return attempt
+}
+
+// LeaveKeyless notes that the client of a write under way has disconnected.
+func (n *Namespace) LeaveKeyless(ctx context.Context, w Keyless) {
+	_, _ = n.keylessStep(ctx, w, "give_up", catalog.MaxTimeout.Milliseconds())
+}
+
+// CancelKeyless notes that a client has canceled a request, on whichever replica that runs.
+func (n *Namespace) CancelKeyless(ctx context.Context, actor, request string) {
+	n.LeaveKeyless(ctx, Keyless{Attempt: Attempt{Actor: actor, Key: digest(request)}})
+}
+
+// EndKeyless forgets a write whose answer is about to be delivered. If its client
+// has left or canceled, it records the outcome for the retry. If Redis fails, the
+// retry may be taken for a new call.
+func (n *Namespace) EndKeyless(ctx context.Context, w Keyless, clientLeft bool, outcome Outcome, result []byte) {
+	if outcome == OutcomeRefused {
+		_, _ = n.keylessStep(ctx, w, "forget")
+		return
+	}
+	if !clientLeft {
+		if reply, err := n.keylessStep(ctx, w, "answer"); err != nil || reply[0] != "given_up" {
+			return
+		}
+	}
+	w.Earlier = nil
+	if claim, err := n.Claim(ctx, recordOf(w.Attempt)); err == nil && claim.State == StateClaimed {
+		n.Settle(ctx, claim, outcome, result)
+		_, _ = n.keylessStep(ctx, w, "record")
+	}
+}
+
+func (n *Namespace) keylessStep(ctx context.Context, w Keyless, step string, more ...any) (reply []string, _ error) {
+	base := n.prefix + "keyless:{" + digest(w.Actor) + "}:"
+	keys := []string{base + storedForm(w.Fingerprints.Sent), base + "given-up"}
+	args := append([]any{step, w.Key, retryWindow.Milliseconds()}, more...)
+	err := n.do(ctx, opKeyless, func(ctx context.Context) (err error) {
+		reply, err = n.runScript(ctx, keylessScript, keys, args...).StringSlice()
+		return err
+	})
+	return reply, err
+}
