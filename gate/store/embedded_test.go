@@ -9,7 +9,7 @@ import (
 	"time"
 )
 
-var shop = Owner{ConfigFile: "/etc/shop.yaml", Endpoints: []string{"api /mcp http://shop"}}
+var shop = Owner{ConfigFile: "/etc/shop.yaml", Endpoints: []string{"/mcp http://shop"}}
 
 func openEmbedded(t *testing.T, stateDir string, owner Owner) *Namespace {
 	t.Helper()
@@ -61,7 +61,7 @@ func TestEmbeddedIsHandedOverWithoutAFailure(t *testing.T) {
 }
 
 func TestEachGatewayFindsItsOwnEmbeddedStore(t *testing.T) {
-	dir, other := t.TempDir(), []string{"api /mcp http://other"}
+	dir, other := t.TempDir(), []string{"/mcp http://other"}
 	openEmbedded(t, dir, shop).expect(t, attempt("k"), StateClaimed)
 	for _, tc := range []struct {
 		name  string
@@ -71,10 +71,25 @@ func TestEachGatewayFindsItsOwnEmbeddedStore(t *testing.T) {
 		{"a moved config", Owner{"/srv/shop.yaml", shop.Endpoints}, StateInProgress},
 		{"a copy for another API", Owner{"/srv/shop.yaml", other}, StateClaimed},
 		{"an edited config", Owner{shop.ConfigFile, other}, StateInProgress},
-		{"the built-in config", Owner{"", []string{"kenwea /mcp http://one"}}, StateClaimed},
-		{"the built-in config for another API", Owner{"", []string{"kenwea /mcp http://two"}}, StateClaimed},
+		{"the built-in config", Owner{"", []string{"/mcp http://one"}}, StateClaimed},
+		{"the built-in config for another API", Owner{"", []string{"/mcp http://two"}}, StateClaimed},
 	} {
 		t.Run(tc.name, func(t *testing.T) { openEmbedded(t, dir, tc.owner).expect(t, attempt("k"), tc.want) })
+	}
+}
+
+// A later release must look for a store where this one put it.
+func TestEmbeddedFoldersKeepTheirNames(t *testing.T) {
+	dir := t.TempDir()
+	openEmbedded(t, dir, shop)
+	openEmbedded(t, dir, Owner{Endpoints: []string{"/mcp http://kenwea"}})
+	entries, _ := os.ReadDir(filepath.Join(dir, "embedded"))
+	var names []string
+	for _, entry := range entries {
+		names = append(names, entry.Name())
+	}
+	if got := strings.Join(names, " "); got != "builtin-Zpen6-lqChsw0fn0f7255A config-iMBVydF5BL4jo8oB1kToPA endpoints-1qw4LyL97Q1urv4OD776kg endpoints-Zpen6-lqChsw0fn0f7255A" {
+		t.Errorf("the names are %s", got)
 	}
 }
 

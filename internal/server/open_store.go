@@ -41,7 +41,7 @@ func (o Options) storeOwner() store.Owner {
 		if !e.Upstream.Notary {
 			upstream = e.Upstream.URL.String()
 		}
-		owner.Endpoints = append(owner.Endpoints, e.Name+" "+e.Path+" "+upstream)
+		owner.Endpoints = append(owner.Endpoints, e.Path+" "+upstream)
 	}
 	return owner
 }

@@ -39,6 +39,7 @@ type database struct {
 	uncommitted []command
 	// compactAt is the size at which the journal is next rewritten.
 	compactAt int64
+	memory    memoryUse
 }
 
 // openDatabase loads the journal at path. With no path, the database is in memory only.
@@ -60,6 +61,10 @@ func openDatabase(path string, log *slog.Logger) (*database, error) {
 		}
 		d.redis.SetTime(time.Time{})
 	}
+	d.memory = memoryUse{sizes: map[string]int{}, changed: map[string]bool{}}
+	for _, key := range d.redis.Keys() {
+		d.memory.changed[key] = true
+	}
 	d.redis.Server().SetPreHook(d.observe)
 	d.expire(time.Now())
 	return d, nil
@@ -74,15 +79,18 @@ func (d *database) close() {
 
 // observe sees each command before it runs, those of scripts too.
 func (d *database) observe(peer *server.Peer, name string, args ...string) (handled bool) {
-	if slices.Contains(unrepeatable, name) {
+	c := append(command{name}, args...)
+	switch {
+	case slices.Contains(unrepeatable, name):
 		peer.WriteError("ERR the embedded store does not support " + name)
 		return true
-	}
-	switch {
+	case asksForMemory(c):
+		peer.WriteBulk(d.memory.info())
+		return true
 	case expiresInThePast(name, args):
 		d.uncommitted = append(d.uncommitted, command{"DEL", args[0]}) // For a replay, no time is past.
 	case !d.redis.IsReadOnlyCommand(name) && !slices.Contains(keyless, name):
-		d.uncommitted = append(d.uncommitted, append(command{name}, args...))
+		d.uncommitted = append(d.uncommitted, c)
 	}
 	return false
 }
@@ -108,9 +116,12 @@ func (d *database) run(batch []command) []byte {
 	err := d.commit()
 	if err == nil {
 		for _, c := range batch {
+			if asksForMemory(c) {
+				d.measure()
+			}
 			d.redis.Server().Dispatch(peer, c)
 		}
-		d.pinExpiries()
+		d.noteChangedKeys()
 		err = d.commit()
 	}
 	peer.Flush()
@@ -124,8 +135,9 @@ func (d *database) run(batch []command) []byte {
 	return replies.Bytes()
 }
 
-// pinExpiries journals when each changed key expires, since a command says only how long it has to live.
-func (d *database) pinExpiries() {
+// noteChangedKeys journals when each changed key expires, since a command says only
+// how long it has to live. It also marks the key to be measured again.
+func (d *database) noteChangedKeys() {
 	var keys []string
 	for _, c := range d.uncommitted {
 		if len(c) > 1 {
@@ -138,6 +150,7 @@ func (d *database) pinExpiries() {
 	slices.Sort(keys)
 	for _, key := range slices.Compact(keys) {
 		d.uncommitted = append(d.uncommitted, d.expiry(key)...)
+		d.memory.changed[key] = true
 	}
 }
 
@@ -169,6 +182,7 @@ func (d *database) expire(now time.Time) {
 	for _, key := range d.redis.Keys() {
 		if ttl := d.redis.TTL(key); ttl > 0 && ttl <= elapsed {
 			d.uncommitted = append(d.uncommitted, command{"DEL", key})
+			d.memory.changed[key] = true
 		}
 	}
 	d.redis.FastForward(elapsed)
@@ -199,30 +213,35 @@ func (d *database) compact() {
 
 // snapshot returns the commands that rebuild the database as it is.
 func (d *database) snapshot() (commands []command) {
-	add := func(c ...string) { commands = append(commands, c) }
-	for _, key := range d.redis.Keys() { // No read can fail: the key exists, and has this type.
-		switch d.redis.Type(key) {
-		case "string":
-			value, _ := d.redis.Get(key)
-			add("SET", key, value)
-		case "hash":
-			fields, _ := d.redis.HKeys(key)
-			for _, field := range fields {
-				add("HSET", key, field, d.redis.HGet(key, field))
-			}
-		case "list":
-			items, _ := d.redis.List(key)
-			add(append(command{"RPUSH", key}, items...)...)
-		case "set":
-			members, _ := d.redis.Members(key)
-			add(append(command{"SADD", key}, members...)...)
-		case "zset":
-			scores, _ := d.redis.SortedSet(key)
-			for member, score := range scores {
-				add("ZADD", key, strconv.FormatFloat(score, 'f', -1, 64), member)
-			}
-		}
-		commands = append(commands, d.expiry(key)...)
+	for _, key := range d.redis.Keys() {
+		commands = append(commands, d.rebuild(key)...)
 	}
 	return commands
+}
+
+// rebuild returns the commands that make a key what it is, or none if it does not exist.
+func (d *database) rebuild(key string) (commands []command) {
+	add := func(c ...string) { commands = append(commands, c) }
+	switch d.redis.Type(key) { // No read can fail, since the key has this type.
+	case "string":
+		value, _ := d.redis.Get(key)
+		add("SET", key, value)
+	case "hash":
+		fields, _ := d.redis.HKeys(key)
+		for _, field := range fields {
+			add("HSET", key, field, d.redis.HGet(key, field))
+		}
+	case "list":
+		items, _ := d.redis.List(key)
+		add(append(command{"RPUSH", key}, items...)...)
+	case "set":
+		members, _ := d.redis.Members(key)
+		add(append(command{"SADD", key}, members...)...)
+	case "zset":
+		scores, _ := d.redis.SortedSet(key)
+		for member, score := range scores {
+			add("ZADD", key, strconv.FormatFloat(score, 'f', -1, 64), member)
+		}
+	}
+	return append(commands, d.expiry(key)...)
 }

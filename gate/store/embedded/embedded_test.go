@@ -182,6 +182,25 @@ func TestTheFileStaysBounded(t *testing.T) {
 	}
 }
 
+func TestMemoryIsReported(t *testing.T) {
+	path := newJournal(t)
+	d := load(t, path)
+	check := func(d *database, kilobytes int) {
+		t.Helper()
+		var used int
+		if _, err := fmt.Sscanf(strings.Fields(d.do("info", "memory"))[3], "used_memory:%d", &used); err != nil || used/1000 != kilobytes {
+			t.Errorf("%d bytes are used, want %d KB: %v", used, kilobytes, err)
+		}
+	}
+	d.must(t, "HSET", "results", "a", strings.Repeat("x", 10_000), "b", strings.Repeat("x", 20_000))
+	check(d, 30)
+	d.must(t, "EVAL", `redis.call('HDEL', 'results', 'a') redis.call('EXPIRE', 'results', 60)`, "0")
+	check(d, 20)
+	check(load(t, path), 20)
+	d.expire(time.Now().Add(time.Hour))
+	check(d, 0)
+}
+
 func TestWritesDuringACompactionAreKept(t *testing.T) {
 	path := newJournal(t)
 	d := load(t, path)
