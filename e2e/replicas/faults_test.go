@@ -30,7 +30,7 @@ func upstreamFault(respond http.HandlerFunc) func(*testing.T, *pair, rig.Client,
 }
 
 var faults = []fault{
-	{"the client hangs up", "buy", func(t *testing.T, p *pair, c rig.Client, call string) {
+	{"the client hangs up, and the upstream never responds", "rush", func(t *testing.T, p *pair, c rig.Client, call string) {
 		p.hold(t, c, call).hangUp()
 	}},
 	{"the upstream times out", "rush", upstreamFault(fake.Hang)},
@@ -39,7 +39,7 @@ var faults = []fault{
 	// The status that Envoy itself gives a request that it never sent.
 	{"the upstream returns 503", "buy", upstreamFault(fake.JSON(http.StatusServiceUnavailable, `{}`))},
 	{"the upstream redirects", "buy", upstreamFault(fake.JSON(http.StatusSeeOther, `{}`))},
-	{"Envoy is killed", "buy", func(t *testing.T, p *pair, c rig.Client, call string) {
+	{"Envoy is killed", "rush", func(t *testing.T, p *pair, c rig.Client, call string) {
 		p.hold(t, c, call)
 		p.a.Envoy.Stop()
 	}},
@@ -87,6 +87,21 @@ func TestADeduplicatingUpstreamGetsTheSameKeyUntilItSucceeds(t *testing.T) {
 		checkReplay(t, c.Post(t, call), second)
 		p.checkDeliveries(t, key, 2)
 	})
+}
+
+func TestAWriteFinishesAfterItsClientHangsUp(t *testing.T) {
+	t.Parallel()
+	p := startPair(t, redistest.StartServer(t).Addr)
+	b, call := agentAt(p.b), order("buy", "left")
+	f := p.hold(t, agentAt(p.a), call)
+	f.hangUp()
+	<-f.reply
+	awaitInProgress(t, b, call)
+	close(f.release)
+	if r := postUntilNot(t, b, call, "idempotency_in_progress"); !r.Replayed() {
+		t.Errorf("got %v, want a replay", r)
+	}
+	p.checkDeliveries(t, "left", 1)
 }
 
 func TestNoKeyIsInProgressPastItsTimeLimit(t *testing.T) {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"net/http"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -16,9 +17,10 @@ import (
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
+	"mcpgate/internal/testkit/redistest"
 )
 
-var historySeeds = flag.Uint64("histories", 2, "how many seeded histories to check")
+var historySeeds = flag.Uint64("histories", 1, "how many seeded histories each test checks")
 
 const (
 	triesPerKey    = 6
@@ -78,14 +80,47 @@ func TestRandomHistoriesOfTheEmbeddedStoreFitTheModel(t *testing.T) {
 	})
 }
 
+// Nothing fails here, so a hang-up loses no result, and an edit makes no retry a new call.
+func TestRandomHistoriesOfHangUpsAndEditsFitTheModel(t *testing.T) {
+	t.Parallel()
+	for seed := range *historySeeds {
+		p := startPair(t, redistest.StartServer(t).Addr)
+		edit := func(old, edited string) disturbance {
+			return func(*history, int) { p.edit(t, old, edited) }
+		}
+		h := p.newHistory(t, seed)
+		h.healthy = true
+		h.run(t, []disturbance{
+			edit("name: buy, description: Buys., route: POST /orders, input: *order, idempotency: required, aliases: [purchase]",
+				"name: order, description: Buys., route: POST /orders, input: *order, idempotency: required, aliases: [purchase, buy]"),
+			edit("note: {type: string}", "note: {type: string, default: none}"),
+			edit("- name: plain\n", "- name: renamed\n"),
+		})
+	}
+}
+
+// edit changes the pair's files, and waits until both replicas have reloaded them.
+func (p *pair) edit(t *testing.T, old, edited string) {
+	reloads := func(n int) int { return strings.Count(p.replica(n).Log(), "config reloaded") }
+	before := []int{reloads(0), reloads(1)}
+	for _, name := range []string{"mcpgate.yaml", "plain.yaml", "deduplicating.yaml"} {
+		testkit.WriteFile(t, p.dir, name, strings.ReplaceAll(testkit.ReadFile(t, filepath.Join(p.dir, name)), old, edited))
+	}
+	testkit.Eventually(t, "both replicas reload", func() bool { return reloads(0) > before[0] && reloads(1) > before[1] })
+}
+
 func (p *pair) replica(n int) *rig.SplitGateway { return []*rig.SplitGateway{p.a, p.b}[n] }
 
 func (p *pair) checkHistories(t *testing.T, disturbances ...disturbance) {
 	for seed := range *historySeeds {
-		h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(p.a), agentAt(p.b)}}
-		p.up.Respond(t, h.respond(t))
-		h.run(t, disturbances)
+		p.newHistory(t, seed).run(t, disturbances)
 	}
+}
+
+func (p *pair) newHistory(t *testing.T, seed uint64) *history {
+	h := &history{seed: seed, began: time.Now(), clients: [2]rig.Client{agentAt(p.a), agentAt(p.b)}}
+	p.up.Respond(t, h.respond(t))
+	return h
 }
 
 // run makes calls during each disturbance, then retries every key once more, and checks
@@ -113,13 +148,24 @@ func (h *history) run(t *testing.T, disturbances []disturbance) {
 
 	// A key's own tries are close together, so only these show what outlived a later disturbance.
 	for key := range (len(h.tries) + triesPerKey - 1) / triesPerKey {
-		callers.Go(func() { h.call(t, h.nextID(), key, 1, time.Minute) })
+		callers.Go(func() { h.retry(t, key) })
 		if key%historyCallers == 0 {
 			callers.Wait()
 		}
 	}
 	callers.Wait()
 	h.locked(func() { h.check(t) })
+}
+
+// retry calls under a key again. In a healthy history, it goes on while the key is in progress.
+func (h *history) retry(t *testing.T, key int) {
+	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
+	defer cancel()
+	if testkit.Poll(ctx, func() bool {
+		return h.call(t, h.nextID(), key, 1, time.Minute) != "idempotency_in_progress" || !h.healthy
+	}) != nil {
+		t.Errorf("seed %d: key %d stays in progress", h.seed, key)
+	}
 }
 
 // pause lasts for a time on either side of the Redis timeout.
@@ -132,6 +178,8 @@ func (h *history) pause() {
 type history struct {
 	seed  uint64
 	began time.Time
+	// healthy is set for a history with no failure of a gateway or Redis. More callers hang up in it.
+	healthy bool
 
 	mu        sync.Mutex
 	clients   [2]rig.Client
@@ -160,7 +208,7 @@ func (h *history) nextID() (id int) {
 func (h *history) callAtRandom(t *testing.T) {
 	id := h.nextID()
 	random, timeout := h.random(id, 1), time.Minute
-	if random.IntN(10) == 0 {
+	if roll := random.IntN(10); roll == 0 || h.healthy && roll < 5 {
 		timeout = time.Duration(random.IntN(60)) * time.Millisecond
 	}
 	time.Sleep(time.Duration(random.IntN(100)) * time.Millisecond)
@@ -168,7 +216,7 @@ func (h *history) callAtRandom(t *testing.T) {
 }
 
 // call makes one try, and hangs up after the timeout.
-func (h *history) call(t *testing.T, id, key, thing int, timeout time.Duration) {
+func (h *history) call(t *testing.T, id, key, thing int, timeout time.Duration) (reply string) {
 	var c rig.Client
 	h.locked(func() { c = h.clients[h.random(id, 4).IntN(2)] })
 	if key%2 == 1 {
@@ -176,12 +224,17 @@ func (h *history) call(t *testing.T, id, key, thing int, timeout time.Duration) 
 	}
 	ctx, hangUp := context.WithTimeout(t.Context(), timeout)
 	defer hangUp()
-	body := rig.ToolCall("rush", fmt.Sprintf(`{"thing":%d,"idempotencyKey":"%d-%d"}`, thing, h.seed, key))
+	tool := "rush"
+	if h.healthy {
+		tool = "buy"
+	}
+	body := rig.ToolCall(tool, fmt.Sprintf(`{"thing":%d,"idempotencyKey":"%d-%d"}`, thing, h.seed, key))
 	sent := time.Since(h.began)
 	r, err := c.With("X-Correlation-ID", fmt.Sprint(h.seed, "-", id)).Try(ctx, http.MethodPost, strings.NewReader(body))
 	h.locked(func() {
 		try := &h.tries[id-1]
 		try.id, try.key, try.thing, try.sent, try.returned = id, key, thing, sent, time.Since(h.began)
+		try.healthy = h.healthy
 		switch {
 		case err != nil:
 		case r.Error == "outcome_unknown" && !strings.Contains(r.Detail, "an earlier try got"):
@@ -196,7 +249,9 @@ func (h *history) call(t *testing.T, id, key, thing int, timeout time.Duration) 
 				t.Errorf("seed %d: %+v got %v, which is not its upstream's response", h.seed, *try, r)
 			}
 		}
+		reply = try.reply
 	})
+	return reply
 }
 
 // respond is the upstream, which identifies a try by its correlation id.
@@ -212,6 +267,7 @@ func (h *history) respond(t *testing.T) http.HandlerFunc {
 		switch roll := random.IntN(12); {
 		case roll < 3:
 			upstream, respond = rejected, fake.JSON(http.StatusPaymentRequired, `{}`)
+		case roll == 3 && h.healthy: // Only a time limit would end a hang.
 		case roll < 6:
 			upstream, respond = noResponse, []http.HandlerFunc{fake.Hang, fake.Reset, fake.JSON(http.StatusBadGateway, `{}`)}[roll-3]
 		}
@@ -239,6 +295,7 @@ func (h *history) awaitDeliveries(t *testing.T) {
 }
 
 func (h *history) check(t *testing.T) {
+	const hungUpOnASuccess = "no reply to a success"
 	byKey := map[int][]try{}
 	for _, try := range h.tries {
 		byKey[try.key] = append(byKey[try.key], try)
@@ -254,9 +311,16 @@ func (h *history) check(t *testing.T) {
 	replies := map[string]int{}
 	for _, try := range h.tries {
 		replies[try.reply]++
+		if try.reply == "" && try.upstream == accepted {
+			replies[hungUpOnASuccess]++
+		}
 	}
 	t.Logf("seed %d: %d tries, %d deliveries, replies: %v", h.seed, len(h.tries), h.delivered, replies)
-	for _, what := range []string{"result", "replay", "idempotency_conflict"} {
+	expected := []string{"result", "replay", "idempotency_conflict"}
+	if h.healthy {
+		expected = append(expected, hungUpOnASuccess)
+	}
+	for _, what := range expected {
 		if replies[what] == 0 {
 			t.Errorf("seed %d: no caller got %s, so the history shows little", h.seed, what)
 		}

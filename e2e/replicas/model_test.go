@@ -14,6 +14,9 @@ type try struct {
 	// Times run from the start of the history. Unless it was delivered, arrived is 0.
 	sent, arrived, returned time.Duration
 	upstream                upstreamOutcome
+	// healthy is set if no part of a gateway failed and no time limit could pass. The
+	// record must then follow the upstream's response.
+	healthy bool
 	// reply is "result", "replay", an error's name, or "" if the connection broke.
 	reply  string
 	result string // the upstream's, or the one that was replayed
@@ -70,7 +73,7 @@ func linearizable(tries []try, deduplicates bool) bool {
 		Init: func() []any { return []any{record{}} },
 		Step: func(state, step, _ any) []any {
 			if s, ok := step.(settles); ok {
-				return state.(record).settle(s.try)
+				return state.(record).settle(s.try, deduplicates)
 			}
 			return state.(record).claim(step.(claims).try, deduplicates)
 		},
@@ -91,8 +94,8 @@ func (t try) inconclusive() bool {
 func (r record) claim(t try, deduplicates bool) (next []any) {
 	free, same, inFlight := r == record{}, r.thing == t.thing, r.holder.id != 0
 	// A lease starts between the sending of its try and its arrival.
-	mayLast := inFlight && (r.holder.arrived == 0 || t.sent <= r.holder.arrived+rushTimeout)
-	mayBeLost := r.result == "" && (!inFlight || t.returned >= r.holder.sent+rushTimeout-time.Millisecond)
+	mayLast := inFlight && (t.healthy || r.holder.arrived == 0 || t.sent <= r.holder.arrived+rushTimeout)
+	mayBeLost := r.result == "" && (!inFlight || !t.healthy && t.returned >= r.holder.sent+rushTimeout-time.Millisecond)
 
 	if (t.arrived != 0 || t.inconclusive()) && (free || same && mayBeLost && deduplicates) {
 		next = append(next, record{thing: t.thing, holder: t, outcomeUnknown: !free})
@@ -109,8 +112,10 @@ func (r record) claim(t try, deduplicates bool) (next []any) {
 }
 
 // settle returns the records that can follow. A gateway may have missed the
-// upstream's response, unless it passed that response on.
-func (r record) settle(t try) (next []any) {
+// upstream's response, unless it was healthy or passed that response on.
+func (r record) settle(t try, deduplicates bool) (next []any) {
+	// A write that can be sent again is canceled when its caller hangs up.
+	followed := t.healthy && (!deduplicates || t.reply != "")
 	lost, refused := r, r
 	if r.holder.id == t.id {
 		lost = record{thing: r.thing, outcomeUnknown: true}
@@ -123,7 +128,7 @@ func (r record) settle(t try) (next []any) {
 	switch {
 	case t.upstream == accepted && r.thing == t.thing && r.result == "":
 		next = append(next, record{thing: r.thing, result: t.result})
-		if t.reply != "result" {
+		if t.reply != "result" && !followed {
 			next = append(next, record{thing: r.thing, result: notKept})
 		}
 	case t.upstream == accepted:
@@ -131,7 +136,11 @@ func (r record) settle(t try) (next []any) {
 	case t.upstream == rejected, t.arrived == 0:
 		next = append(next, refused)
 	}
-	if t.reply != "result" && t.reply != "platform_rejected" && t.reply != "idempotency_unavailable" {
+	mayBeLost := t.reply != "result" && t.reply != "platform_rejected" && t.reply != "idempotency_unavailable"
+	if followed {
+		mayBeLost = t.arrived != 0 && t.upstream == noResponse
+	}
+	if mayBeLost {
 		next = append(next, lost)
 	}
 	return next
@@ -145,6 +154,13 @@ func TestTheModelRejectsBadHistories(t *testing.T) {
 	replay := try{thing: 1, reply: "replay", result: "A"}
 	errored := func(thing int, what string) try { return try{thing: thing, reply: what} }
 	other := func(t try) try { t.thing = 2; return t }
+	hungUp := try{thing: 1, arrived: 1, upstream: accepted, result: "A"}
+	healthy := func(tries ...try) []try {
+		for i := range tries {
+			tries[i].healthy = true
+		}
+		return tries
+	}
 
 	for _, tc := range []struct {
 		name                 string
@@ -155,7 +171,12 @@ func TestTheModelRejectsBadHistories(t *testing.T) {
 		{"a new call after a refusal", []try{refused, other(bought)}, true, true},
 		{"unknown after a failure", []try{failed, errored(1, "outcome_unknown")}, true, false},
 		{"unknown after a broken connection", []try{errored(1, ""), errored(1, "outcome_unknown")}, true, false},
-		{"done after a hang-up in mid-response", []try{{thing: 1, arrived: 1, upstream: accepted, result: "A"}, errored(1, "already_done")}, true, true},
+		{"done after a failure in mid-response", []try{hungUp, errored(1, "already_done")}, true, true},
+		{"a replay after a hang-up", healthy(hungUp, replay), true, true},
+		{"no result after a hang-up", healthy(hungUp, errored(1, "already_done")), false, true},
+		{"unknown after a hang-up", healthy(hungUp, errored(1, "outcome_unknown")), false, false},
+		{"unknown after a hang-up with no delivery", healthy(errored(1, ""), errored(1, "outcome_unknown")), false, false},
+		{"delivered again after a hang-up", healthy(hungUp, boughtAgain), false, true},
 		{"delivered again after a failure", []try{failed, bought}, false, true},
 		{"delivered again before the record is written", []try{bought, boughtAgain}, false, true},
 		{"delivered again after a replay", []try{bought, replay, boughtAgain}, false, false},

@@ -47,6 +47,7 @@ const shopEndpoint = `
 type pair struct {
 	up   *fake.Upstream
 	a, b *rig.SplitGateway
+	dir  string // of the config that both read
 }
 
 func startPair(t *testing.T, redis string, flags ...string) *pair {
@@ -56,7 +57,7 @@ func startPair(t *testing.T, redis string, flags ...string) *pair {
 	writeCatalogs(t, dir, shopCatalog)
 	config := testkit.WriteFile(t, dir, "mcpgate.yaml", shopConfig(up.URL))
 	flags = append([]string{"--redis", redis, longRedisTimeout, "--rate-limit", "100000/m"}, flags...)
-	return &pair{up, rig.RunSplitConfig(t, config, flags...), rig.RunSplitConfig(t, config, flags...)}
+	return &pair{up, rig.RunSplitConfig(t, config, flags...), rig.RunSplitConfig(t, config, flags...), dir}
 }
 
 func shopConfig(upstream string) string {
