@@ -23,6 +23,9 @@ const (
 	refuseResultsAbove = 0.90
 )
 
+// embeddedResultBytes stands in for maxmemory in the embedded store, which lives in the gateway's own memory.
+const embeddedResultBytes = 64 << 20
+
 // sampleSize is how many actors' results are compared at a time.
 const sampleSize = 1000
 
@@ -44,6 +47,9 @@ func (m memoryUse) over(share float64) int64 {
 
 // readMemory reads INFO, because managed services forbid CONFIG.
 func (s *Store) readMemory(ctx context.Context, node *redis.Client) (m memoryUse) {
+	if s.embedded != nil {
+		return memoryUse{used: s.allResultBytes(ctx, node), limit: embeddedResultBytes}
+	}
 	_ = s.withTimeout(ctx, func(ctx context.Context) error { // without a reply, nothing is known
 		info := node.InfoMap(ctx, "memory")
 		number := func(name string) int64 {
@@ -85,11 +91,12 @@ func (s *Store) watchMemory(ctx context.Context) {
 				return nil
 			})
 		}
-		// A server that stays full of other data must not be scanned all the time.
-		pause := max(time.Second, min(4*time.Since(began), 10*time.Second))
+		pause := time.Second
 		if watchClosely.Load() {
 			pause = probeInterval
 		}
+		// A server that stays full of other data must not be scanned all the time.
+		pause = max(pause, min(4*time.Since(began), 10*time.Second))
 		select {
 		case <-ctx.Done():
 			return
@@ -114,8 +121,8 @@ func (s *Store) makeRoom(ctx context.Context, node *redis.Client, m memoryUse) {
 		}
 	}
 	s.memoryWarnings.Do(func() {
-		s.log.Warn("Redis is near its maxmemory, so stored results are being dropped and their retries get already_done; give it more memory",
-			"used", m.used, "maxmemory", m.limit)
+		s.log.Warn("the store is near its memory limit, so results are being dropped and their retries get already_done; give Redis more maxmemory",
+			"used", m.used, "limit", m.limit)
 	})
 }
 
@@ -130,6 +137,17 @@ func totalBytes(holders []resultHolder) (total int64) {
 		total += h.bytes
 	}
 	return total
+}
+
+func (s *Store) allResultBytes(ctx context.Context, node *redis.Client) (total int64) {
+	for cursor := uint64(0); ; {
+		var holders []resultHolder
+		holders, cursor = s.sampleResults(ctx, node, cursor)
+		total += totalBytes(holders)
+		if cursor == 0 {
+			return total
+		}
+	}
 }
 
 // sampleResults goes on with a scan. The next cursor is 0 at its end, and after an error.

@@ -53,7 +53,7 @@ func newMetrics(registerer prometheus.Registerer, s *Store) metrics {
 			Name: "mcpgate_sessions_total", Help: "Sessions started, resumed without a key, looked for and missing, and ended by the client.",
 		}, []string{"endpoint", "event"}),
 		resultsDropped: factory.NewCounter(prometheus.CounterOpts{
-			Name: "mcpgate_redis_results_dropped_total", Help: "Results of writes that were dropped, or not stored, because Redis was near its maxmemory.",
+			Name: "mcpgate_redis_results_dropped_total", Help: "Results of writes that were dropped, or not stored, because the store was near its memory limit.",
 		}),
 	}
 	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opKeyless, opSession, opInUse} {
