@@ -15,7 +15,7 @@ import (
 
 func TestReload(t *testing.T) {
 	t.Parallel()
-	up, other, dir := fake.NewUpstream(t), fake.NewUpstream(t), t.TempDir()
+	up, dir := fake.NewUpstream(t), t.TempDir()
 	swap := func(url, limits, tools string) {
 		testkit.WriteVolume(t, dir, map[string]string{
 			"mcpgate.yaml": fmt.Sprintf("endpoints: [{name: shop, path: /mcp, catalog: shop.yaml, auth: none, upstream: {url: %q}, limits: {%s}}]", url, limits),
@@ -71,13 +71,10 @@ func TestReload(t *testing.T) {
 	good := version()
 	swap(up.URL, highLimit, "- {name: new, route: GET /new}")
 	await("invalid", "shop.yaml:4")
-	swap(other.URL, highLimit, old)
-	await("needs_restart", "Envoy sends /mcp to "+up.URL)
 	client.Call(t, "new", `{}`).OK(t)
 	if version() != good {
 		t.Errorf("the version went from %s to %s", good, version())
 	}
-	other.None(t)
 
 	swap(up.URL, "rate: 1/h", renewed)
 	await("applied", "config reloaded")

@@ -2,6 +2,7 @@ package envoy
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -95,6 +96,22 @@ func (a Admin) listenAddress(ctx context.Context) (netip.AddrPort, error) {
 // Unread returns the bytes of replies that Envoy holds, because their clients have not read them yet.
 func (a Admin) Unread(ctx context.Context) (int, error) {
 	return a.sum(ctx, `http\.mcp\.downstream_cx_tx_bytes_buffered|http2\.pending_send_bytes`)
+}
+
+// CheckAccepting returns an error if Envoy refuses every request, or cannot be asked.
+func (a Admin) CheckAccepting(ctx context.Context) error {
+	const shedding, drained = "overload.envoy.overload_actions.stop_accepting_requests.active", "listener_manager.listener_stopped"
+	stats, err := a.request(ctx, http.MethodGet, "/stats?filter="+url.QueryEscape("^("+shedding+"|"+drained+")$"))
+	if err != nil {
+		return fmt.Errorf("no answer from Envoy: %w", err)
+	}
+	switch {
+	case strings.Contains(stats, shedding+": 1"):
+		return errors.New("no memory is left in Envoy, which refuses every request")
+	case strings.Contains(stats, drained) && !strings.Contains(stats, drained+": 0"):
+		return errors.New("a drain has closed Envoy's listener: restart Envoy")
+	}
+	return nil
 }
 
 // busy reports whether a request is open, or a response is still being written.

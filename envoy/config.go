@@ -4,16 +4,11 @@ package envoy
 
 import (
 	"bytes"
-	"cmp"
 	_ "embed"
 	"errors"
 	"io"
-	"net"
-	"net/url"
 	"os"
 	"path/filepath"
-	"slices"
-	"strings"
 	"text/template"
 	"time"
 
@@ -30,7 +25,13 @@ type Config struct {
 	Processor Address
 	Admin     *Address // nil for no admin interface
 	TLS       *TLS     // nil for plain HTTP
-	Endpoints []Endpoint
+
+	// Clusters are the upstreams. With an admin socket, [Config.WriteFile] lets them change later.
+	Clusters []Cluster
+	// Notary is where the notary listens, whether or not a cluster leads there yet.
+	Notary Address
+	// NotaryPaths may be read with GET by anyone. They bypass the processor.
+	NotaryPaths []string
 
 	// TrustedHops is how many proxies in front append to X-Forwarded-For.
 	TrustedHops uint
@@ -54,9 +55,6 @@ func (c Config) RelaySocket() string {
 // RelaySocket returns the relay's socket, which lies beside that of the admin interface.
 func RelaySocket(adminSocket string) string { return adminSocket + ".relay" }
 
-// ClusterName names the cluster of an endpoint's upstream.
-func ClusterName(endpoint string) string { return "upstream_" + endpoint }
-
 //go:embed bootstrap.yaml.tmpl
 var bootstrapText string
 
@@ -64,8 +62,8 @@ var templates = template.Must(template.New("bootstrap").Funcs(template.FuncMap{
 	"add1": func(n int) int { return n + 1 },
 	"abs":  filepath.Abs,
 	"list": func(items ...any) []any { return items },
-	"toJson": func(text string) (string, error) {
-		quoted, err := json.Marshal(text)
+	"toJson": func(value any) (string, error) {
+		quoted, err := json.Marshal(value)
 		return string(quoted), err
 	},
 }).Parse(bootstrapText))
@@ -81,10 +79,18 @@ func (c Config) Render(w io.Writer) error {
 	return c.execute(w, "bootstrap", "")
 }
 
-// WriteFile is [Config.Render] into a file. TLS adds files beside it, because
-// Envoy reloads a renewed certificate only if its secret is defined in a separate file.
+// WriteFile is [Config.Render] into a file. What Envoy is to reload must be in
+// separate files, which go beside it: the TLS secrets and, if the processor can
+// reach the admin interface, the clusters.
 func (c Config) WriteFile(file string) error {
+	file, err := filepath.Abs(file)
+	if err != nil {
+		return err
+	}
 	files := map[string]string{"bootstrap": file}
+	if clusters := c.setup(file).ClustersFile; clusters != "" {
+		files["clusters"] = clusters
+	}
 	if c.TLS != nil {
 		files["certificate"] = file + ".certificate.yaml"
 		if c.TLS.ClientCAFile != "" {
@@ -103,72 +109,32 @@ func (c Config) WriteFile(file string) error {
 	return nil
 }
 
+func (c Config) setup(file string) Setup {
+	s := Setup{Notary: c.Notary, ClientCertificates: c.TLS != nil && c.TLS.ClientCAFile != ""}
+	if file != "" && c.RelaySocket() != "" {
+		s.ClustersFile = file + ".clusters.yaml"
+	}
+	return s
+}
+
 type templateData struct {
 	Config
+	Setup                                           Setup
+	Connections                                     connectionLimits
 	File                                            string // the path of the main configuration file
 	TimeoutSeconds, MaxRequestBytes, MaxAnswerBytes int
 	IdleSeconds                                     float64
-	ClusterHeader, DetailsHeader                    string
+	TypedClusters                                   bool
+	ClusterHeader, DetailsHeader, NotaryCluster     string
 }
 
 func (c Config) execute(w io.Writer, name, file string) error {
+	c.Clusters = distinct(c.Clusters)
 	return templates.ExecuteTemplate(w, name, templateData{
-		Config: c, File: file, TimeoutSeconds: int(c.Timeout.Seconds()),
+		Config: c, Setup: c.setup(file), Connections: newConnectionLimits(c.MaxConnections),
+		File: file, TypedClusters: name == "clusters", TimeoutSeconds: int(c.Timeout.Seconds()),
 		MaxRequestBytes: mcpcore.MaxRequestBytes, MaxAnswerBytes: mcpcore.MaxAnswerBytes,
 		IdleSeconds:   upstream.IdleTimeout.Seconds(),
-		ClusterHeader: relay.ClusterHeader, DetailsHeader: relay.DetailsHeader,
+		ClusterHeader: relay.ClusterHeader, DetailsHeader: relay.DetailsHeader, NotaryCluster: NotaryCluster,
 	})
-}
-
-// An Endpoint is the routes of one MCP endpoint and the cluster behind them.
-type Endpoint struct {
-	Cluster string
-	Paths   []string
-	// OpenPaths may be read with GET by anyone. They bypass the processor.
-	OpenPaths []string
-	Upstream  Address
-	Authority string // the Host header that the upstream sees
-	CAFile    string // empty for plain HTTP
-}
-
-// NewEndpoint routes path to upstream. An https upstream is verified against
-// caFile or, if that is empty, the system's roots.
-func NewEndpoint(name, path string, upstream *url.URL, caFile string) (Endpoint, error) {
-	base := strings.TrimSuffix(path, "/")
-	e := Endpoint{
-		Cluster:   ClusterName(name),
-		Paths:     slices.Compact([]string{cmp.Or(base, "/"), base + "/", base + "/health", "/.well-known/oauth-protected-resource" + base}),
-		Authority: upstream.Host,
-	}
-	port := "80"
-	var err error
-	if upstream.Scheme == "https" {
-		port = "443"
-		e.CAFile, err = trustedCAFile(caFile)
-		if err != nil {
-			return Endpoint{}, err
-		}
-	}
-	e.Upstream, err = ParseAddress(net.JoinHostPort(upstream.Hostname(), cmp.Or(upstream.Port(), port)))
-	return e, err
-}
-
-// systemRoots are the usual CA bundles. Envoy cannot find the system's roots itself.
-var systemRoots = []string{
-	"/etc/ssl/certs/ca-certificates.crt", // Debian, Alpine, Envoy's image
-	"/etc/pki/tls/certs/ca-bundle.crt",   // Fedora
-	"/etc/ssl/ca-bundle.pem",             // SUSE
-	"/etc/ssl/cert.pem",                  // macOS
-}
-
-func trustedCAFile(caFile string) (string, error) {
-	if file := cmp.Or(caFile, os.Getenv("SSL_CERT_FILE")); file != "" {
-		return filepath.Abs(file)
-	}
-	for _, file := range systemRoots {
-		if _, err := os.Stat(file); err == nil {
-			return file, nil
-		}
-	}
-	return "", errors.New("no system certificates to verify an https upstream with: install ca-certificates, or set SSL_CERT_FILE")
 }

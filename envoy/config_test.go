@@ -27,9 +27,9 @@ func TestEnvoyAcceptsTheConfiguration(t *testing.T) {
 		MaxHeapBytes:   1 << 30,
 	}
 	for name, upstream := range map[string]string{
-		"name": "https://localhost/base", "v4": "http://127.0.0.1:8080", "v6": "https://[::1]:8443", `a"b #c`: "http://localhost",
+		"name": "https://localhost/base", "v4": "http://127.0.0.1:8080", "v6": "https://[::1]:8443", `a"b #c`: "http://localhost", "twin": "http://localhost/v2",
 	} {
-		config.Endpoints = append(config.Endpoints, endpoint(t, name, "/"+name, upstream, cert.CertFile))
+		config.Clusters = append(config.Clusters, cluster(t, name, upstream, cert.Files(t)["tls.crt"]))
 	}
 	if warnings, err := validate(t, config); err != nil || warnings != "" {
 		t.Errorf("Envoy returned %v and printed:\n%s", err, warnings)
@@ -47,39 +47,49 @@ func validate(t *testing.T, config envoy.Config) (string, error) {
 	return strings.TrimSuffix(string(out), "configuration '"+file+"' OK\n"), err
 }
 
-func TestNewEndpoint(t *testing.T) {
-	const metadata = "/.well-known/oauth-protected-resource"
+func TestNewCluster(t *testing.T) {
 	t.Setenv("SSL_CERT_FILE", "/roots.pem")
+	files := testkit.NewCertificate(t, "::1").Files(t)
 	for _, c := range []struct {
-		path, upstream, ca string
-		want               envoy.Endpoint
+		upstream, ca string
+		want         envoy.Cluster
 	}{
-		{"/mcp", "http://api.test/v2", "/unused.pem", envoy.Endpoint{
-			Paths: []string{"/mcp", "/mcp/", "/mcp/health", metadata + "/mcp"}, Upstream: envoy.Address{Host: "api.test", Port: 80}, Authority: "api.test",
-		}},
-		{"/", "https://api.test", "", envoy.Endpoint{
-			Paths: []string{"/", "/health", metadata}, Upstream: envoy.Address{Host: "api.test", Port: 443}, Authority: "api.test", CAFile: "/roots.pem",
-		}},
-		{"/", "https://[::1]:8443", "/own.pem", envoy.Endpoint{
-			Paths: []string{"/", "/health", metadata}, Upstream: envoy.Address{Host: "::1", Port: 8443}, Authority: "[::1]:8443", CAFile: "/own.pem",
+		{"http://api.test/v2", "", envoy.Cluster{Address: envoy.Address{Host: "api.test", Port: 80}, Authority: "api.test"}},
+		{"https://api.test", "", envoy.Cluster{Address: envoy.Address{Host: "api.test", Port: 443}, Authority: "api.test", CAFile: "/roots.pem"}},
+		{"https://[::1]:8443", files["tls.key"] + files["tls.crt"], envoy.Cluster{
+			Address: envoy.Address{Host: "::1", Port: 8443}, Authority: "[::1]:8443", CAPEM: files["tls.crt"],
 		}},
 	} {
-		c.want.Cluster = "upstream_shop"
-		if diff := cmp.Diff(c.want, endpoint(t, "shop", c.path, c.upstream, c.ca)); diff != "" {
-			t.Errorf("%s to %s (-want +got):\n%s", c.path, c.upstream, diff)
+		got := cluster(t, "shop", c.upstream, c.ca)
+		c.want.Name, c.want.StatName = got.Name, "upstream_shop"
+		if diff := cmp.Diff(c.want, got); diff != "" {
+			t.Errorf("%s (-want +got):\n%s", c.upstream, diff)
 		}
 	}
 }
 
-func endpoint(t *testing.T, name, path, upstream, ca string) envoy.Endpoint {
+func TestClustersAreNamedByWhereTheyLead(t *testing.T) {
+	t.Setenv("SSL_CERT_FILE", "/roots.pem")
+	name := cluster(t, "shop", "https://api.test/v1", "ca").Name
+	if cluster(t, "store", "https://api.test/v2", "ca").Name != name {
+		t.Error("another endpoint name or base path needs another cluster")
+	}
+	for _, other := range [][2]string{{"http://api.test", "ca"}, {"https://other.test", "ca"}, {"https://api.test:8443", "ca"}, {"https://api.test", "other"}} {
+		if cluster(t, "shop", other[0], other[1]).Name == name {
+			t.Errorf("%q has the same name", other)
+		}
+	}
+}
+
+func cluster(t *testing.T, endpoint, upstream, ca string) envoy.Cluster {
 	t.Helper()
 	u, err := url.Parse(upstream)
 	if err != nil {
 		t.Fatal(err)
 	}
-	e, err := envoy.NewEndpoint(name, path, u, ca)
+	c, err := envoy.NewCluster(endpoint, u, []byte(ca))
 	if err != nil {
 		t.Fatal(err)
 	}
-	return e
+	return c
 }

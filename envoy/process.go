@@ -43,6 +43,7 @@ func (c Command) Start(ctx context.Context) (*Process, error) {
 		"--concurrency", strconv.Itoa(runtime.GOMAXPROCS(0)),
 		"--disable-hot-restart",
 		"--drain-strategy", "immediate",
+		"--file-flush-interval-msec", "200",
 		"--log-level", "warn",
 		"--log-format", "%v",
 	)
@@ -83,7 +84,7 @@ func logOutput(output io.Reader, log *slog.Logger) (last string) {
 	for {
 		line, err := lines.ReadString('\n')
 		line = strings.TrimSpace(line)
-		if line != "" {
+		if line != "" && !logEndedRequest(line, log) {
 			log.Warn("envoy", "output", line)
 			last = ": " + line
 		}

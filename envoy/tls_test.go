@@ -84,8 +84,7 @@ func startEcho(t *testing.T, files envoy.TLS) (url string) {
 	config := envoy.Config{
 		Listen: envoy.Address{Host: "127.0.0.1"}, Admin: &envoy.Address{Socket: command.AdminSocket},
 		Processor: envoy.Address{Socket: filepath.Join(dir, "processor")}, TLS: &files,
-		Endpoints: []envoy.Endpoint{endpoint(t, "echo", "/mcp", "http://127.0.0.1:1", "")},
-		Timeout:   time.Minute, MaxConnections: 10, MaxHeapBytes: 1 << 30,
+		Timeout: time.Minute, MaxConnections: 10, MaxHeapBytes: 1 << 30,
 	}
 	if err := config.WriteFile(command.ConfigFile); err != nil {
 		t.Fatal(err)
@@ -140,8 +139,8 @@ func TestCheckAgreesWithEnvoy(t *testing.T) {
 			// Envoy gets the file as an upstream's CA, which it loads while it validates the configuration.
 			out, err := validate(t, envoy.Config{
 				Listen: envoy.Address{Host: "127.0.0.1"}, Processor: envoy.Address{Host: "127.0.0.1", Port: 1},
-				Endpoints: []envoy.Endpoint{endpoint(t, "api", "/mcp", "https://127.0.0.1:1", caFile)},
-				Timeout:   time.Minute, MaxConnections: 10, MaxHeapBytes: 1 << 30,
+				Clusters: []envoy.Cluster{{Name: "api", StatName: "api", Address: envoy.Address{Host: "127.0.0.1", Port: 1}, CAFile: caFile}},
+				Timeout:  time.Minute, MaxConnections: 10, MaxHeapBytes: 1 << 30,
 			})
 			if (err == nil) != c.valid {
 				t.Errorf("Envoy returned %v, want valid = %t:\n%s", err, c.valid, out)

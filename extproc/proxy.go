@@ -11,9 +11,11 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"github.com/go-json-experiment/json/jsontext"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
+	"mcpgate/gate/relay"
 	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
@@ -36,7 +38,14 @@ func (p proxy) Forward(r *upstream.Request) error {
 	set.Add(":method", r.Method)
 	set.Add(":path", r.Target)
 	set.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(r.Timeout.Milliseconds(), 10))
+	// Only an Envoy that routes by the header says so. Any other would match its routes against the new path.
+	byCluster := len(metadata.ValueFromIncomingContext(p.stream.Context(), relay.ClusterHeader)) > 0
+	if byCluster {
+		set.Add(relay.ClusterHeader, r.Cluster)
+		set.Add("x-forwarded-proto", "http") // Envoy finds no route without it. The route removes both.
+	}
 	body := replacement(mcpcore.Headers{{Name: ":method", Value: http.MethodPost}}, set, r.Body)
+	body.Response.ClearRouteCache = byCluster
 	// With this status Envoy changes :method even where no mutation rule can be
 	// set, as under Envoy Gateway. Without it, a GET would go out as a POST.
 	body.Response.Status = extprocv3.CommonResponse_CONTINUE_AND_REPLACE
@@ -55,8 +64,8 @@ func (p proxy) ReadResponseBody(id jsontext.Value) error {
 		ResponseHeaders: &extprocv3.HeadersResponse{},
 	}}
 	if len(id) <= maxMetadataBytes && utf8.Valid(id) {
-		metadata := &structpb.Struct{Fields: map[string]*structpb.Value{"id": structpb.NewStringValue(string(id))}}
-		response.DynamicMetadata = &structpb.Struct{Fields: map[string]*structpb.Value{"mcpgate": structpb.NewStructValue(metadata)}}
+		fields := &structpb.Struct{Fields: map[string]*structpb.Value{"id": structpb.NewStringValue(string(id))}}
+		response.DynamicMetadata = &structpb.Struct{Fields: map[string]*structpb.Value{"mcpgate": structpb.NewStructValue(fields)}}
 	}
 	return p.stream.Send(response)
 }

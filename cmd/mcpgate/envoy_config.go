@@ -54,6 +54,6 @@ func envoyConfigCommand() *cobra.Command {
 	cmd.Flags().Var(&processor, "processor", "where extproc listens: host:port or unix:PATH")
 	cmd.Flags().Var(&notary, "notary", "where notary serve listens: host:port or unix:PATH")
 	cmd.Flags().Var(&admin, "admin", "where to serve Envoy's admin interface, which has no authentication: ip:port or unix:PATH")
-	cmd.Flags().StringVar(&out, "out", "", "write to this `file`, and with TLS to others beside it")
+	cmd.Flags().StringVar(&out, "out", "", "write to this `file`, and to others beside it what Envoy reloads: TLS secrets and, with --admin unix:PATH, upstreams")
 	return cmd
 }

@@ -39,6 +39,6 @@ func extprocCommand() *cobra.Command {
 	registerStateDir(flags, new(string))
 	registerHeapFlag(flags, &processor.values.MaxHeapMiB)
 	flags.Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
-	flags.StringVar(&envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: relay writes through it, serve its metrics, and drain it on a signal")
+	flags.StringVar(&envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: relay writes through it, change its upstreams, serve its metrics, and drain it on a signal")
 	return cmd
 }

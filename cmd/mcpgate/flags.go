@@ -63,7 +63,7 @@ func (f *envoyFlags) register(flags *pflag.FlagSet) {
 	flags.StringVar(&o.TLS.ClientCAFile, "tls-client-ca", "", "PEM `file` of the authorities that a client's certificate, if it shows one, must chain to")
 	flags.BoolVar(&o.ProxyProtocol, "proxy-protocol", false, "take each client's address from a PROXY header, and refuse connections without one")
 	flags.UintVar(&o.TrustedHops, "trusted-hops", 0, "proxies in front that append to X-Forwarded-For")
-	flags.UintVar(&o.MaxConnections, "max-connections", 10000, "most client connections at once")
+	flags.UintVar(&o.MaxConnections, "max-connections", 10000, "most client connections at once; near it, idle ones are closed")
 	registerHeapFlag(flags, &o.MaxHeapMiB)
 	fromEnvironment(flags, "listen", "KENWEA_MCP_ADDR")
 }

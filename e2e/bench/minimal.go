@@ -13,7 +13,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/envoy"
 	"mcpgate/extproc"
+	"mcpgate/gate/relay"
 	"mcpgate/mcpcore"
 )
 
@@ -31,10 +33,15 @@ var kenwea = sync.OnceValue(func() *catalogfile.File {
 type minimalProcessor struct {
 	extprocv3.UnimplementedExternalProcessorServer
 	definitions []jsontext.Value
+	cluster     string
 }
 
-func serveMinimal(l net.Listener, _ string) error {
-	p, server := &minimalProcessor{}, extproc.NewTransport()
+func serveMinimal(l net.Listener, upstream string) error {
+	base, err := url.Parse(upstream)
+	if err != nil {
+		return err
+	}
+	p, server := &minimalProcessor{cluster: envoy.ClusterName(base, nil)}, extproc.NewTransport()
 	for _, tool := range kenwea().Tools {
 		p.definitions = append(p.definitions, tool.Definition(false))
 	}
@@ -42,10 +49,10 @@ func serveMinimal(l net.Listener, _ string) error {
 	return server.Serve(l)
 }
 
-func (p *minimalProcessor) Process(envoy extprocv3.ExternalProcessor_ProcessServer) error {
+func (p *minimalProcessor) Process(stream extprocv3.ExternalProcessor_ProcessServer) error {
 	replier := mcpcore.Replier{Version: mcpcore.V20251125}
 	for done := false; !done; {
-		m, err := envoy.Recv()
+		m, err := stream.Recv()
 		if err != nil {
 			return err
 		}
@@ -61,26 +68,29 @@ func (p *minimalProcessor) Process(envoy extprocv3.ExternalProcessor_ProcessServ
 		default:
 			replier.ID = mcpcore.Select(body, []string{"id"}).Clone()
 			if params := mcpcore.Select(body, []string{"params"}); mcpcore.SelectText(body, []string{"method"}) == mcpcore.MethodCallTool {
-				reply.Response = &extprocv3.ProcessingResponse_RequestBody{RequestBody: translate(params)}
+				reply.Response = &extprocv3.ProcessingResponse_RequestBody{RequestBody: p.translate(params)}
 				break
 			}
 			reply.Response, done = &extprocv3.ProcessingResponse_ImmediateResponse{ImmediateResponse: &extprocv3.ImmediateResponse{
 				Status: &typev3.HttpStatus{Code: http.StatusOK}, Headers: set("content-type", "application/json"), Body: replier.Tools(p.definitions, "").Body,
 			}}, true
 		}
-		if err := envoy.Send(&reply); err != nil {
+		if err := stream.Send(&reply); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func translate(params jsontext.Value) *extprocv3.BodyResponse {
+func (p *minimalProcessor) translate(params jsontext.Value) (request *extprocv3.BodyResponse) {
 	arguments := mcpcore.Select(params, []string{"arguments"})
 	if mcpcore.SelectText(params, []string{"name"}) == purchase {
-		return rewrite(arguments, ":path", "/agent/purchases")
+		request = rewrite(arguments, relay.ClusterHeader, p.cluster, ":path", "/agent/purchases")
+	} else {
+		request = rewrite(nil, relay.ClusterHeader, p.cluster, ":method", "GET", ":path", "/products?q="+url.QueryEscape(mcpcore.SelectText(arguments, []string{"q"})))
 	}
-	return rewrite(nil, ":method", "GET", ":path", "/products?q="+url.QueryEscape(mcpcore.SelectText(arguments, []string{"q"})))
+	request.Response.ClearRouteCache = true
+	return request
 }
 
 func rewrite(body []byte, headers ...string) *extprocv3.BodyResponse {

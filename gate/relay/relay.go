@@ -20,7 +20,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// Envoy's private listener picks a cluster by the first header, and says in the
+// Envoy picks a cluster by the first header. Its private listener says in the
 // second where the response came from.
 const (
 	ClusterHeader = "x-mcpgate-cluster"
@@ -31,7 +31,7 @@ const (
 type Relay struct {
 	transport    http.RoundTripper
 	scheme, host string
-	cluster      string // empty unless the transport leads to Envoy
+	viaEnvoy     bool
 }
 
 // Direct returns a relay that connects to the upstream itself.
@@ -39,11 +39,11 @@ func Direct(transport http.RoundTripper, base *url.URL) *Relay {
 	return &Relay{transport: transport, scheme: base.Scheme, host: base.Host}
 }
 
-// ViaEnvoy returns a relay that sends through one of Envoy's clusters, so that
+// ViaEnvoy returns a relay that sends through each request's cluster, so that
 // TLS, DNS, connection pools and their metrics stay in one place. The transport
 // comes from [EnvoyTransport].
-func ViaEnvoy(transport http.RoundTripper, cluster, host string) *Relay {
-	return &Relay{transport: transport, scheme: "http", host: host, cluster: cluster}
+func ViaEnvoy(transport http.RoundTripper) *Relay {
+	return &Relay{transport: transport, scheme: "http", host: "envoy", viaEnvoy: true}
 }
 
 // EnvoyTransport connects to Envoy's private listener on a Unix socket.
@@ -99,8 +99,8 @@ func (r *Relay) roundTrip(ctx context.Context, from *upstream.Request, body *byt
 	for _, header := range from.Headers {
 		request.Header.Add(header.Name, header.Value)
 	}
-	if r.cluster != "" {
-		request.Header.Set(ClusterHeader, r.cluster)
+	if r.viaEnvoy {
+		request.Header.Set(ClusterHeader, from.Cluster)
 	}
 
 	// When a reused connection fails, net/http sends a GET, or any request with an
@@ -117,7 +117,7 @@ func (r *Relay) roundTrip(ctx context.Context, from *upstream.Request, body *byt
 
 func (r *Relay) read(from *http.Response) Response {
 	response := Response{Delivery: upstream.Answered, Status: from.StatusCode, Body: from.Body}
-	if r.cluster != "" {
+	if r.viaEnvoy {
 		response.Cause = from.Header.Get(DetailsHeader)
 		response.Delivery = upstream.DeliveryOf(response.Cause)
 	}

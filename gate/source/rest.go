@@ -24,6 +24,8 @@ import (
 // REST serves a catalog's tools by calling an HTTP API.
 type REST struct {
 	Catalog *catalog.Catalog
+	// Cluster is the proxy's name for the API.
+	Cluster string
 	// BasePath goes before the path of each route.
 	BasePath string
 	Defaults upstream.Defaults
@@ -64,6 +66,7 @@ func (s *REST) Request(call Call) (*upstream.Request, *mcpcore.Error) {
 		}
 	}
 	return &upstream.Request{
+		Cluster: s.Cluster,
 		Method:  filled.Method,
 		Target:  s.BasePath + filled.Target,
 		Headers: headers,

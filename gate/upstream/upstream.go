@@ -20,7 +20,10 @@ const IdleTimeout = 250 * time.Millisecond
 
 // A Request goes upstream in place of the client's.
 type Request struct {
-	// Target is the path and the query. The proxy knows the host.
+	// Cluster is the proxy's name for the upstream, by which it knows the host. A proxy
+	// that mcpgate did not configure ignores it, and goes by the path that the client called.
+	Cluster string
+	// Target is the path and the query.
 	Method, Target string
 	// Headers are the only ones to send.
 	Headers mcpcore.Headers

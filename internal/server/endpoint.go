@@ -12,7 +12,6 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
-	"mcpgate/envoy"
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/relay"
@@ -59,6 +58,7 @@ func (s *server) newNamespaces(ctx context.Context, cfg *config.Config) []*store
 func (s *server) newSource(c config.Endpoint) gate.Source {
 	return &source.REST{
 		Catalog:              c.Catalog.Catalog,
+		Cluster:              c.Upstream.Cluster(),
 		BasePath:             c.Upstream.URL.EscapedPath(),
 		Defaults:             s.upstreamDefaults(c.Upstream),
 		Envelope:             source.Envelope(c.Catalog.Envelope),
@@ -70,7 +70,7 @@ func (s *server) newSource(c config.Endpoint) gate.Source {
 func (s *server) newRelay(c config.Endpoint) gate.Relay {
 	switch {
 	case s.envoyTransport != nil:
-		return relay.ViaEnvoy(s.envoyTransport, envoy.ClusterName(c.Name), c.Upstream.URL.Host)
+		return relay.ViaEnvoy(s.envoyTransport)
 	case c.Upstream.Notary: // only Envoy knows where it listens, and it has no writes
 		return nil
 	}

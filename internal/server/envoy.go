@@ -3,6 +3,8 @@ package server
 import (
 	"errors"
 	"fmt"
+	"log/slog"
+	"syscall"
 	"time"
 
 	"mcpgate/catalog"
@@ -51,6 +53,8 @@ func (o EnvoyOptions) Bootstrap(cfg *config.Config, processorAddress, notaryAddr
 	bootstrap := envoy.Config{
 		Listen:         listen,
 		Processor:      processorAddress,
+		Notary:         notaryAddress,
+		NotaryPaths:    []string{notary.KeysPath, notary.KeyPath},
 		TrustedHops:    o.TrustedHops,
 		ProxyProtocol:  o.ProxyProtocol,
 		Timeout:        maxCallDuration,
@@ -64,17 +68,33 @@ func (o EnvoyOptions) Bootstrap(cfg *config.Config, processorAddress, notaryAddr
 		if e.Auth.SPIFFE != nil && o.TLS.ClientCAFile == "" {
 			return envoy.Config{}, fmt.Errorf("endpoint %s knows its callers by their certificates: give --tls-client-ca the trust bundle, along with --tls-cert and --tls-key", e.Name)
 		}
-		endpoint, err := envoy.NewEndpoint(e.Name, e.Path, e.Upstream.URL, e.Upstream.CAFile)
+		cluster, err := newCluster(e, notaryAddress)
 		if err != nil {
 			return envoy.Config{}, fmt.Errorf("endpoint %s: %w", e.Name, err)
 		}
-		if e.Upstream.Notary {
-			endpoint.Upstream = notaryAddress
-			endpoint.OpenPaths = []string{notary.KeysPath, notary.KeyPath}
-		}
-		bootstrap.Endpoints = append(bootstrap.Endpoints, endpoint)
+		bootstrap.Clusters = append(bootstrap.Clusters, cluster)
 	}
 	return bootstrap, nil
+}
+
+func newCluster(e config.Endpoint, notaryAddress envoy.Address) (envoy.Cluster, error) {
+	if e.Upstream.Notary {
+		return envoy.NewNotaryCluster(e.Name, notaryAddress), nil
+	}
+	return envoy.NewCluster(e.Name, e.Upstream.URL, e.Upstream.CAPEM)
+}
+
+// fitOpenFiles lowers the limit on connections to what the limit on open files allows, so that
+// clients cannot take the files that upstreams need. Envoy raises its own soft limit to the hard one.
+func (o *EnvoyOptions) fitOpenFiles(log *slog.Logger) {
+	var files syscall.Rlimit
+	if syscall.Getrlimit(syscall.RLIMIT_NOFILE, &files) != nil {
+		return
+	}
+	if most := envoy.ConnectionsFor(files.Max); most < uint64(o.MaxConnections) {
+		o.MaxConnections = uint(most)
+		log.Warn("lowering --max-connections to fit the hard limit on open files", "maxConnections", most, "openFiles", files.Max)
+	}
 }
 
 // preflight finds the mistakes that Envoy would report less clearly: unusable

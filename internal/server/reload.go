@@ -2,11 +2,15 @@ package server
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"mcpgate/envoy"
+	"mcpgate/gate"
 	"mcpgate/internal/server/config"
 )
 
@@ -17,50 +21,146 @@ const (
 	stateNeedsRestart = "needs_restart"
 )
 
+// retryInterval is how often a reload is tried again while Envoy lacks part of it.
+const retryInterval = 2 * time.Second
+
+// A reloader keeps as much of the newest valid config in service as Envoy can serve.
+type reloader struct {
+	server  *server
+	router  router
+	metrics configMetrics
+
+	wanted  *config.Config
+	serving []config.Endpoint
+	holds   map[string]config.Hold
+	// invalid is set while the files on disk have mistakes, and so are not those of wanted.
+	invalid bool
+}
+
 // startReloading applies the initial config, and then each change to its files until stop is called.
-func (s *server) startReloading(ctx context.Context) (stop context.CancelFunc) {
-	metrics := newConfigMetrics(s.registry)
-	s.apply(ctx, s.options.Config, metrics)
-	metrics.setState(stateApplied)
+func (s *server) startReloading(ctx context.Context, envoyAdmin string) (stop context.CancelFunc) {
+	initial := s.options.Config
+	r := &reloader{server: s, router: fixedRouter{initial.Endpoints}, metrics: newConfigMetrics(s.registry), wanted: initial}
+	if envoyAdmin != "" {
+		serving := func() []config.Endpoint { return r.serving }
+		r.router = newLiveRouter(envoy.NewAdmin(envoyAdmin), initial.Endpoints, serving, s.options.startNotary)
+	}
+	r.apply(ctx, initial, nil)
+	r.metrics.setState(r.state())
 
 	ctx, stop = context.WithCancel(ctx)
-	go s.reloadOnChange(ctx, metrics)
+	go r.run(ctx)
 	return stop
 }
 
-// apply puts cfg in service. Calls in flight finish under the config that they began with.
-func (s *server) apply(ctx context.Context, cfg *config.Config, metrics configMetrics) {
-	s.gate.Serve(s.newEndpoints(ctx, cfg)...)
-	metrics.info.Reset()
-	metrics.info.WithLabelValues(cfg.Version).Set(1)
+type loaded struct {
+	config *config.Config
+	err    error
 }
 
-// reloadOnChange applies each change completely or not at all, because part of
-// a change could send a new upstream's secret to the old upstream.
-func (s *server) reloadOnChange(ctx context.Context, metrics configMetrics) {
-	log, initial := s.options.Log, s.options.Config
-	inService := initial.Version
-	for next, err := range initial.Changes(ctx, time.Second) {
-		if err != nil {
-			metrics.recordReload(stateInvalid)
-			log.Error("the changed config has mistakes, so the last good one stays in service", "version", inService, "error", err)
-			continue
+func (r *reloader) run(ctx context.Context) {
+	changes, initial := make(chan loaded), r.wanted
+	go func() {
+		for next, err := range initial.Changes(ctx, time.Second) {
+			select {
+			case changes <- loaded{next, err}:
+			case <-ctx.Done():
+			}
 		}
-		if err := next.CheckReload(initial); err != nil {
-			metrics.recordReload(stateNeedsRestart)
-			log.Error("the changed config needs Envoy and mcpgate restarted; until then the last good one stays in service", "version", inService, "error", err)
-			continue
+	}()
+
+	// Envoy may have been configured from another version of the files, so even the initial config is checked.
+	retry := time.After(0)
+	for {
+		var settled bool
+		select {
+		case <-ctx.Done():
+			return
+		case change := <-changes:
+			settled = r.reload(ctx, change)
+		case <-retry:
+			settled = r.retry(ctx)
 		}
-		s.apply(ctx, next, metrics)
-		inService = next.Version
-		metrics.recordReload(stateApplied)
-		log.Info("config reloaded", "version", inService)
+		retry = nil
+		if !settled || len(r.holds) > 0 {
+			retry = time.After(retryInterval)
+		}
 	}
 }
 
+func (r *reloader) reload(ctx context.Context, change loaded) (settled bool) {
+	log := r.server.options.Log
+	defer func() { r.metrics.recordReload(r.state()) }()
+	if r.invalid = change.err != nil; r.invalid {
+		log.Error("the changed config has mistakes, so the last good one stays in service", "version", r.wanted.Version, "error", change.err)
+		return false
+	}
+	r.wanted = change.config
+	settled = r.router.prepare(ctx, r.wanted)
+	possible, holds := r.wanted.HoldBack(r.serving, r.router.lacks)
+	r.apply(ctx, possible, holds)
+	log.Info("config reloaded", "version", r.wanted.Version)
+	return settled
+}
+
+// retry applies the same config again, if Envoy now lacks more or less of it.
+func (r *reloader) retry(ctx context.Context) (settled bool) {
+	settled = r.router.prepare(ctx, r.wanted)
+	if possible, holds := r.wanted.HoldBack(r.serving, r.router.lacks); !maps.Equal(holds, r.holds) {
+		r.apply(ctx, possible, holds)
+		r.metrics.setState(r.state())
+	}
+	return settled
+}
+
+// apply puts cfg in service. Calls in flight finish under the config that they began with.
+func (r *reloader) apply(ctx context.Context, cfg *config.Config, holds map[string]config.Hold) {
+	withdrawn := func(name string) bool {
+		hold, held := holds[name]
+		return held && !hold.Served
+	}
+	endpoints := r.server.newEndpoints(ctx, cfg)
+	r.server.gate.Serve(slices.DeleteFunc(endpoints, func(e *gate.Endpoint) bool { return withdrawn(e.Name) })...)
+	r.serving = slices.DeleteFunc(slices.Clone(cfg.Endpoints), func(e config.Endpoint) bool { return withdrawn(e.Name) })
+
+	r.metrics.info.Reset()
+	r.metrics.info.WithLabelValues(cfg.Version).Set(1)
+	r.metrics.heldBack.Reset()
+	for _, e := range cfg.Endpoints {
+		r.report(e.Name, holds)
+	}
+	r.holds = holds
+}
+
+func (r *reloader) report(endpoint string, holds map[string]config.Hold) {
+	log, gauge := r.server.options.Log.With("endpoint", endpoint), r.metrics.heldBack.WithLabelValues(endpoint)
+	hold, held := holds[endpoint]
+	_, wasHeld := r.holds[endpoint]
+	switch {
+	case held && hold.Served:
+		gauge.Set(1)
+		log.Error("an endpoint is held back: it keeps its former path and upstream, and its other changes apply", "reason", hold.Reason)
+	case held:
+		gauge.Set(1)
+		log.Error("an endpoint is held back, and is not served", "reason", hold.Reason)
+	case wasHeld:
+		log.Info("an endpoint is no longer held back")
+	}
+}
+
+func (r *reloader) state() string {
+	switch {
+	case r.invalid:
+		return stateInvalid
+	case len(r.holds) > 0:
+		return stateNeedsRestart
+	}
+	return stateApplied
+}
+
 type configMetrics struct {
-	info, state *prometheus.GaugeVec
-	reloads     *prometheus.CounterVec
+	info, state, heldBack *prometheus.GaugeVec
+	reloads               *prometheus.CounterVec
 }
 
 func newConfigMetrics(registerer prometheus.Registerer) configMetrics {
@@ -72,6 +172,9 @@ func newConfigMetrics(registerer prometheus.Registerer) configMetrics {
 		state: factory.NewGaugeVec(prometheus.GaugeOpts{
 			Name: "mcpgate_config_state", Help: "1 for the state of the files on disk: applied, invalid or needs_restart.",
 		}, []string{"state"}),
+		heldBack: factory.NewGaugeVec(prometheus.GaugeOpts{
+			Name: "mcpgate_config_held_back", Help: "1 for an endpoint whose path or upstream Envoy lacks, and 0 for the others.",
+		}, []string{"endpoint"}),
 		reloads: factory.NewCounterVec(prometheus.CounterOpts{
 			Name: "mcpgate_config_reloads_total", Help: "Changes of the files, by the state that they led to.",
 		}, []string{"state"}),

@@ -41,6 +41,7 @@ func Run(serving, draining context.Context, o RunOptions) error {
 	o.sharesMemory = true
 	o.Envoy.MaxHeapMiB = min(o.Envoy.MaxHeapMiB, uint32(min(o.memoryShare()>>20, math.MaxUint32)))
 	o.MaxHeapMiB = o.Envoy.MaxHeapMiB
+	o.Envoy.fitOpenFiles(o.Log)
 	bootstrap, err := o.Envoy.Bootstrap(o.Config, envoy.Address{Socket: processorSocket}, envoy.Address{Socket: notarySocket})
 	if err != nil {
 		return err
@@ -55,6 +56,8 @@ func Run(serving, draining context.Context, o RunOptions) error {
 		return tempDirError(err)
 	}
 	defer l.Close()
+	sidecar := newLazyNotary(notarySocket)
+	o.startNotary = func() error { return sidecar.start(draining) }
 	s, err := start(draining, o.Options, l, command.AdminSocket)
 	if err != nil {
 		return err
@@ -78,15 +81,14 @@ func Run(serving, draining context.Context, o RunOptions) error {
 		gatewayURL = baseURL("https", proxy.Addr)
 		go bootstrap.TLS.Watch(serving, o.Log)
 	}
+	o.Notary.PublicURL = cmp.Or(o.Notary.PublicURL, gatewayURL)
+	o.Notary.Log, o.Notary.Metrics = o.Log, s.registry
+	sidecar.configure(o.Notary, s.supervise)
+	defer sidecar.stop()
 	if o.Config.UsesNotary() {
-		o.Notary.PublicURL = cmp.Or(o.Notary.PublicURL, gatewayURL)
-		o.Notary.Log, o.Notary.Metrics = o.Log, s.registry
-		sidecar, err := notary.StartSidecar(o.Notary, notarySocket)
-		if err != nil {
+		if err := sidecar.start(draining); err != nil {
 			return err
 		}
-		defer sidecar.Stop()
-		s.supervise(sidecar.Wait)
 	}
 
 	if err := s.serve(serving, o.banner(gatewayURL)); err != nil {

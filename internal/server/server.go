@@ -58,6 +58,8 @@ type Options struct {
 	MaxHeapMiB uint32
 	// sharesMemory is set if Envoy runs under the same memory limit as this process.
 	sharesMemory bool
+	// startNotary is set if the notary runs in this process. It does nothing if that has started.
+	startNotary func() error
 
 	// OpsListen is the address of /metrics, /livez and /readyz.
 	OpsListen envoy.Address
@@ -141,7 +143,7 @@ func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*
 		opsListener.Close()
 		return nil, err
 	}
-	s.stopReloading = s.startReloading(ctx)
+	s.stopReloading = s.startReloading(ctx, envoyAdmin)
 	s.ops = &http.Server{Handler: s.opsHandler(envoyAdmin), ReadHeaderTimeout: 10 * time.Second}
 	s.opsURL = baseURL("http", opsListener.Addr().(*net.TCPAddr).AddrPort())
 

@@ -64,9 +64,9 @@ type Limits struct {
 type Upstream struct {
 	// URL's path has no trailing slash.
 	URL *url.URL
-	// Roots are the authorities in CAFile. Both are unset for the system's authorities.
-	CAFile string
-	Roots  *x509.CertPool
+	// CAPEM is the text of the caFile, and Roots are the authorities in it. Both are unset for the system's authorities.
+	CAPEM []byte
+	Roots *x509.CertPool
 	// Headers are sent with every request. Their values are secrets.
 	Headers map[string]string
 	// ClientAddressHeader, if set, names the header for the client's address.

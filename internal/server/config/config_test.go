@@ -65,7 +65,7 @@ endpoints:
 		Name:   "shop", Path: "/mcp", Sessions: true, Origins: []string{"app.example.com", "2001:db8::1"},
 		Upstream: config.Upstream{
 			URL:                 &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"},
-			CAFile:              filepath.Join(dir, "etc", "ca.pem"),
+			CAPEM:               []byte(testkit.ReadFile(t, filepath.Join(dir, "etc", "ca.pem"))),
 			Roots:               ca.Roots,
 			Headers:             map[string]string{"X-Token": "a: ${b}", "X-Version": "2.0"},
 			ClientAddressHeader: "X-Client",

@@ -2,11 +2,12 @@ package config
 
 import (
 	"context"
-	"fmt"
 	"iter"
+	"maps"
 	"slices"
 	"time"
 
+	"mcpgate/envoy"
 	"mcpgate/internal/filewatch"
 )
 
@@ -21,23 +22,71 @@ func (c *Config) Changes(ctx context.Context, interval time.Duration) iter.Seq2[
 	})
 }
 
-// CheckReload returns an error if c cannot replace the running config without a restart of Envoy.
-func (c *Config) CheckReload(running *Config) error {
-	for _, e := range c.Endpoints {
-		i := slices.IndexFunc(running.Endpoints, func(old Endpoint) bool { return old.Path == e.Path })
-		if i < 0 {
-			return fmt.Errorf("endpoint %s: Envoy has no route for %s", e.Name, e.Path)
-		}
-		if e.Auth.SPIFFE != nil && !slices.ContainsFunc(running.Endpoints, func(old Endpoint) bool { return old.Auth.SPIFFE != nil }) {
-			return fmt.Errorf("endpoint %s: Envoy must be started with --tls-client-ca to ask for certificates", e.Name)
-		}
-		old, next := running.Endpoints[i].Upstream, e.Upstream
-		if old.URL.Scheme != next.URL.Scheme || old.URL.Host != next.URL.Host || old.Notary != next.Notary {
-			return fmt.Errorf("endpoint %s: Envoy sends %s to %s://%s", e.Name, e.Path, old.URL.Scheme, old.URL.Host)
-		}
-		if old.CAFile != next.CAFile || !old.Roots.Equal(next.Roots) {
-			return fmt.Errorf("endpoint %s: Envoy reads the upstream's caFile only when it starts", e.Name)
-		}
+// Cluster names the cluster by which Envoy reaches the upstream.
+func (u Upstream) Cluster() string {
+	if u.Notary {
+		return envoy.NotaryCluster
 	}
-	return nil
+	return envoy.ClusterName(u.URL, u.CAPEM)
+}
+
+// A Hold says why an endpoint cannot be served as its config has it.
+type Hold struct {
+	Reason string
+	// Served is set if the endpoint keeps its former path and upstream, with the rest of its new settings.
+	Served bool
+}
+
+// HoldBack returns as much of c as Envoy can serve, and a hold for each endpoint
+// that lacks gives a reason for. Serving is what is in service now.
+//
+// An endpoint that is not served stays in the result, since another's sameAs may name it.
+func (c *Config) HoldBack(serving []Endpoint, lacks func(Endpoint) error) (*Config, map[string]Hold) {
+	result, holds := *c, map[string]Hold{}
+	result.Endpoints = slices.Clone(c.Endpoints)
+	for i, e := range c.Endpoints {
+		reason := lacks(e)
+		if reason == nil {
+			continue
+		}
+		kept, ok := c.inFormerPlace(e, serving)
+		if ok = ok && lacks(kept) == nil; ok {
+			result.Endpoints[i] = kept
+		}
+		holds[e.Name] = Hold{Reason: reason.Error(), Served: ok}
+	}
+	return &result, holds
+}
+
+// inFormerPlace gives e the path and the upstream, with its headers, that it has in
+// service. Its new rules thus apply, and the old upstream gets none of the new one's secrets.
+func (c *Config) inFormerPlace(e Endpoint, serving []Endpoint) (_ Endpoint, ok bool) {
+	i := slices.IndexFunc(serving, func(old Endpoint) bool { return old.Name == e.Name })
+	if i < 0 {
+		return e, false
+	}
+	old := serving[i]
+	if slices.ContainsFunc(c.Endpoints, func(other Endpoint) bool { return other.Name != e.Name && other.Path == old.Path }) {
+		return e, false
+	}
+	e.Path = old.Path
+	if e.Upstream.Cluster() == old.Upstream.Cluster() {
+		return e, true
+	}
+	ok = e.suitsUpstreamOf(old)
+	e.Upstream = old.Upstream
+	return e, ok
+}
+
+// suitsUpstreamOf is false if e counts on something of its own upstream: that it
+// may see callers' keys or identify's headers, or that it deduplicates.
+func (e Endpoint) suitsUpstreamOf(old Endpoint) bool {
+	if e.Upstream.Notary != old.Upstream.Notary || e.Catalog.Deduplicates && !old.Catalog.Deduplicates {
+		return false
+	}
+	id, oldID := e.Auth.Identify, old.Auth.Identify
+	if id == nil || id.Path == "" && !id.ForwardKey {
+		return true
+	}
+	return oldID != nil && id.Path == oldID.Path && id.URL == oldID.URL && id.ForwardKey == oldID.ForwardKey && maps.Equal(id.Headers, oldID.Headers)
 }

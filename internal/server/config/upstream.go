@@ -4,7 +4,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"net/url"
-	"path/filepath"
 	"strconv"
 	"strings"
 
@@ -24,7 +23,7 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 	}
 	var u Upstream
 	_, u.URL = l.url(n.Get("url"), "upstream.url")
-	u.CAFile, u.Roots = l.caFile(n.Get("caFile"), envoy.CheckPEM)
+	u.CAPEM, u.Roots = l.caFile(n.Get("caFile"), envoy.CheckPEM)
 	if u.URL != nil && u.URL.Scheme != "https" {
 		n.Get("caFile").Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
 	}
@@ -84,24 +83,22 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// caFile loads the CA file that n names, if it passes check. The path that it
-// returns is absolute, because Envoy reads an upstream's file too.
-func (l *loader) caFile(n *yamlfile.Node, check func(file string, data []byte) error) (string, *x509.CertPool) {
+// caFile loads the CA file that n names, if it passes check.
+func (l *loader) caFile(n *yamlfile.Node, check func(file string, data []byte) error) ([]byte, *x509.CertPool) {
 	if n.Text() == "" || l.isOutline() {
-		return "", nil
+		return nil, nil
 	}
 	file := l.resolve(n.Text())
-	absolute, absErr := filepath.Abs(file)
 	data, readErr := readFile(l.files, file)
-	if err := errors.Join(absErr, readErr, check(file, data)); err != nil {
+	if err := errors.Join(readErr, check(file, data)); err != nil {
 		n.Mistakef("caFile: %v", err)
-		return "", nil
+		return nil, nil
 	}
 	roots, err := certs.Parse(file, data)
 	if err != nil {
 		n.Mistakef("caFile %q holds no certificate: give one in PEM form", n.Text())
 	}
-	return absolute, roots
+	return data, roots
 }
 
 func checkHeaderName(at *yamlfile.Node, name string, taken map[string]bool) {

@@ -1,0 +1,52 @@
+package envoy
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+)
+
+// A Setup is what the processor must know of an Envoy to change its clusters.
+// Envoy's configuration holds it as the node's metadata.
+type Setup struct {
+	// ClustersFile is the file that Envoy watches, or "" if its clusters are fixed.
+	ClustersFile string
+	// Notary is where Envoy reaches the notary.
+	Notary Address
+	// ClientCertificates is set if Envoy asks clients for certificates.
+	ClientCertificates bool
+}
+
+// Setup returns the setup that Envoy was started with.
+func (a Admin) Setup(ctx context.Context) (Setup, error) {
+	var info struct {
+		Node struct {
+			Metadata Setup `json:"metadata"`
+		} `json:"node"`
+	}
+	err := a.readJSON(ctx, "/server_info", &info)
+	return info.Node.Metadata, err
+}
+
+// Clusters returns the names of the clusters that are ready for calls.
+func (a Admin) Clusters(ctx context.Context) (names []string, _ error) {
+	var list struct {
+		Clusters []struct {
+			Name string `json:"name"`
+		} `json:"cluster_statuses"`
+	}
+	err := a.readJSON(ctx, "/clusters?format=json", &list)
+	for _, cluster := range list.Clusters {
+		names = append(names, cluster.Name)
+	}
+	return names, err
+}
+
+func (a Admin) readJSON(ctx context.Context, path string, into any) error {
+	text, err := a.request(ctx, http.MethodGet, path)
+	if err != nil {
+		return err
+	}
+	return json.Unmarshal([]byte(text), into)
+}

@@ -1,0 +1,189 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"mcpgate/envoy"
+	"mcpgate/internal/server/config"
+)
+
+// clusterWait is how long a reload waits for Envoy to take new clusters. After
+// that the rest of the change applies, and their endpoints follow when they can.
+const clusterWait = 2 * time.Second
+
+var errNoClientCertificates = errors.New("Envoy does not ask for client certificates: restart it with --tls-client-ca") //nolint:staticcheck // a name
+
+// A router is the Envoy that sends calls upstream, as a reload sees it.
+type router interface {
+	// prepare does what it can to have Envoy serve cfg. It returns false if it
+	// has work left, and is to be called again even if no endpoint is held back.
+	prepare(ctx context.Context, cfg *config.Config) (settled bool)
+	// lacks says why Envoy cannot serve an endpoint, or returns nil.
+	lacks(config.Endpoint) error
+}
+
+// A fixedRouter is an Envoy that cannot be asked. It is taken to have been
+// configured for the endpoints that the processor started with.
+type fixedRouter struct{ initial []config.Endpoint }
+
+func (fixedRouter) prepare(context.Context, *config.Config) bool { return true }
+
+func (r fixedRouter) lacks(e config.Endpoint) error {
+	i := slices.IndexFunc(r.initial, func(old config.Endpoint) bool { return old.Path == e.Path })
+	switch {
+	case i < 0:
+		return fmt.Errorf("there is no route for %s: update Envoy's configuration, and restart the processor", e.Path)
+	case e.Upstream.Cluster() != r.initial[i].Upstream.Cluster():
+		return fmt.Errorf("the route for %s has another upstream or caFile: update Envoy's configuration, and restart the processor", e.Path)
+	case e.Auth.SPIFFE != nil && !usesSPIFFE(r.initial):
+		return errNoClientCertificates
+	}
+	return nil
+}
+
+func usesSPIFFE(endpoints []config.Endpoint) bool {
+	return slices.ContainsFunc(endpoints, func(e config.Endpoint) bool { return e.Auth.SPIFFE != nil })
+}
+
+// A liveRouter is an Envoy with an admin socket. It routes every path to the
+// processor and lets each call choose its cluster, so only clusters ever change.
+type liveRouter struct {
+	admin envoy.Admin
+	// startNotary, if set, starts the notary unless it is running.
+	startNotary func() error
+
+	// setup and active are what Envoy last reported. Until it has, they are what the initial config needs.
+	setup  envoy.Setup
+	active []string
+	// problems says, by name, why a cluster could not be given to Envoy.
+	problems map[string]error
+
+	// published is what the file of clusters holds.
+	published []publishedCluster
+	// serving returns the endpoints in service, whose clusters must stay.
+	serving func() []config.Endpoint
+}
+
+// A publishedCluster stays for as long as a call that was checked under its config may choose it.
+type publishedCluster struct {
+	envoy.Cluster
+	// unusedSince is zero while an endpoint has it.
+	unusedSince time.Time
+}
+
+func newLiveRouter(admin envoy.Admin, initial []config.Endpoint, serving func() []config.Endpoint, startNotary func() error) *liveRouter {
+	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary}
+	r.setup.ClientCertificates = usesSPIFFE(initial)
+	for _, e := range initial {
+		r.active = append(r.active, e.Upstream.Cluster())
+	}
+	return r
+}
+
+func (r *liveRouter) lacks(e config.Endpoint) error {
+	cluster := e.Upstream.Cluster()
+	switch {
+	case e.Auth.SPIFFE != nil && !r.setup.ClientCertificates:
+		return errNoClientCertificates
+	case r.problems[cluster] != nil:
+		return r.problems[cluster]
+	case !slices.Contains(r.active, cluster):
+		return errors.New("its upstream is not ready in Envoy: look for a slow DNS lookup, or a warning from Envoy")
+	}
+	return nil
+}
+
+func (r *liveRouter) prepare(ctx context.Context, cfg *config.Config) (settled bool) {
+	ctx, cancel := context.WithTimeout(ctx, clusterWait)
+	defer cancel()
+	r.problems = map[string]error{}
+	if err := r.update(ctx, cfg); err != nil {
+		for _, e := range cfg.Endpoints {
+			if cluster := e.Upstream.Cluster(); !slices.Contains(r.active, cluster) {
+				r.problems[cluster] = fmt.Errorf("cannot give Envoy its upstream: %w", err)
+			}
+		}
+		return false
+	}
+	return !slices.ContainsFunc(r.published, func(c publishedCluster) bool { return !uses(cfg.Endpoints, c.Name) })
+}
+
+func uses(endpoints []config.Endpoint, cluster string) bool {
+	return slices.ContainsFunc(endpoints, func(e config.Endpoint) bool { return e.Upstream.Cluster() == cluster })
+}
+
+// update publishes the clusters of cfg, and waits until Envoy has them.
+func (r *liveRouter) update(ctx context.Context, cfg *config.Config) error {
+	setup, err := r.admin.Setup(ctx)
+	if err != nil {
+		return err
+	}
+	r.setup = setup
+	if err := r.readActive(ctx); err != nil {
+		return err
+	}
+	if setup.ClustersFile == "" {
+		return errors.New("its clusters are fixed: write its configuration with envoy-config --out, and restart it")
+	}
+	if err := r.publish(slices.Concat(cfg.Endpoints, r.serving())); err != nil {
+		return err
+	}
+	for r.awaitsEnvoy() && ctx.Err() == nil {
+		time.Sleep(20 * time.Millisecond)
+		_ = r.readActive(ctx) // The endpoints that Envoy lacks by the deadline are held back.
+	}
+	return nil
+}
+
+func (r *liveRouter) readActive(ctx context.Context) error {
+	active, err := r.admin.Clusters(ctx)
+	if err == nil {
+		r.active = active
+	}
+	return err
+}
+
+func (r *liveRouter) awaitsEnvoy() bool {
+	return slices.ContainsFunc(r.published, func(c publishedCluster) bool { return !slices.Contains(r.active, c.Name) })
+}
+
+// publish writes the clusters of the endpoints, and those that calls in flight may still choose.
+func (r *liveRouter) publish(endpoints []config.Endpoint) error {
+	var next []publishedCluster
+	for _, e := range endpoints {
+		cluster, err := newCluster(e, r.setup.Notary)
+		if e.Upstream.Notary && r.startNotary != nil {
+			err = r.startNotary()
+		}
+		if err != nil {
+			r.problems[e.Upstream.Cluster()] = err
+			continue
+		}
+		next = append(next, publishedCluster{Cluster: cluster})
+	}
+	for _, old := range r.published {
+		if old.unusedSince.IsZero() {
+			old.unusedSince = time.Now()
+		}
+		if !uses(endpoints, old.Name) && time.Since(old.unusedSince) < maxCallDuration {
+			next = append(next, old)
+		}
+	}
+	if slices.Equal(next, r.published) && !r.awaitsEnvoy() {
+		return nil
+	}
+
+	var clusters []envoy.Cluster
+	for _, c := range next {
+		clusters = append(clusters, c.Cluster)
+	}
+	if err := envoy.ReplaceClusters(r.setup.ClustersFile, clusters); err != nil {
+		return err
+	}
+	r.published = next
+	return nil
+}
