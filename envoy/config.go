@@ -119,13 +119,13 @@ func (c Config) setup(file string) Setup {
 
 type templateData struct {
 	Config
-	Setup                                           Setup
-	Connections                                     connectionLimits
-	File                                            string // the path of the main configuration file
-	TimeoutSeconds, MaxRequestBytes, MaxAnswerBytes int
-	IdleSeconds                                     float64
-	TypedClusters                                   bool
-	ClusterHeader, DetailsHeader, NotaryCluster     string
+	Setup                                       Setup
+	Connections                                 connectionLimits
+	File                                        string // the path of the main configuration file
+	TimeoutSeconds, MaxRequestBytes             int
+	IdleSeconds                                 float64
+	TypedClusters                               bool
+	ClusterHeader, DetailsHeader, NotaryCluster string
 }
 
 func (c Config) execute(w io.Writer, name, file string) error {
@@ -133,8 +133,8 @@ func (c Config) execute(w io.Writer, name, file string) error {
 	return templates.ExecuteTemplate(w, name, templateData{
 		Config: c, Setup: c.setup(file), Connections: newConnectionLimits(c.MaxConnections),
 		File: file, TypedClusters: name == "clusters", TimeoutSeconds: int(c.Timeout.Seconds()),
-		MaxRequestBytes: mcpcore.MaxRequestBytes, MaxAnswerBytes: mcpcore.MaxAnswerBytes,
-		IdleSeconds:   upstream.IdleTimeout.Seconds(),
-		ClusterHeader: relay.ClusterHeader, DetailsHeader: relay.DetailsHeader, NotaryCluster: NotaryCluster,
+		MaxRequestBytes: mcpcore.MaxRequestBytes,
+		IdleSeconds:     upstream.IdleTimeout.Seconds(),
+		ClusterHeader:   relay.ClusterHeader, DetailsHeader: relay.DetailsHeader, NotaryCluster: NotaryCluster,
 	})
 }

@@ -20,20 +20,20 @@ import (
 	"mcpgate/mcpcore"
 )
 
-const maxMetadataBytes = 256
-
-// proxy implements [gate.Proxy]. Each method sends Envoy one message.
+// proxy implements [gate.Proxy]. Each method sends Envoy at most one message.
 type proxy struct {
 	stream extprocv3.ExternalProcessor_ProcessServer
+	// streamsResponse is set if the filter's response body mode is FULL_DUPLEX_STREAMED.
+	streamsResponse bool
 }
 
-func (p proxy) ReadRequestBody(strip, set mcpcore.Headers) error {
+func (p *proxy) ReadRequestBody(strip, set mcpcore.Headers) error {
 	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestHeaders{
 		RequestHeaders: &extprocv3.HeadersResponse{Response: &extprocv3.CommonResponse{HeaderMutation: mutation(strip, set)}},
 	}})
 }
 
-func (p proxy) Forward(r *upstream.Request) error {
+func (p *proxy) Forward(r *upstream.Request, id jsontext.Value) error {
 	set := r.Headers
 	set.Add(":method", r.Method)
 	set.Add(":path", r.Target)
@@ -49,33 +49,46 @@ func (p proxy) Forward(r *upstream.Request) error {
 	// With this status Envoy changes :method even where no mutation rule can be
 	// set, as under Envoy Gateway. Without it, a GET would go out as a POST.
 	body.Response.Status = extprocv3.CommonResponse_CONTINUE_AND_REPLACE
-	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestBody{RequestBody: body}})
+	return p.stream.Send(&extprocv3.ProcessingResponse{
+		Response:        &extprocv3.ProcessingResponse_RequestBody{RequestBody: body},
+		DynamicMetadata: idMetadata(id),
+	})
 }
 
-func (p proxy) StripTrailers(strip mcpcore.Headers) error {
+// idMetadata puts the JSON-RPC id where the local replies of our Envoy configuration find it.
+func idMetadata(id jsontext.Value) *structpb.Struct {
+	const maxBytes = 256
+	if len(id) > maxBytes || !utf8.Valid(id) {
+		return nil
+	}
+	fields := &structpb.Struct{Fields: map[string]*structpb.Value{"id": structpb.NewStringValue(string(id))}}
+	return &structpb.Struct{Fields: map[string]*structpb.Value{"mcpgate": structpb.NewStructValue(fields)}}
+}
+
+func (p *proxy) StripTrailers(strip mcpcore.Headers) error {
 	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_RequestTrailers{
 		RequestTrailers: &extprocv3.TrailersResponse{HeaderMutation: mutation(strip, nil)},
 	}})
 }
 
-// ReadResponseBody leaves the id in Envoy's metadata, where its local replies can find it.
-func (p proxy) ReadResponseBody(id jsontext.Value) error {
-	response := &extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseHeaders{
-		ResponseHeaders: &extprocv3.HeadersResponse{},
-	}}
-	if len(id) <= maxMetadataBytes && utf8.Valid(id) {
-		fields := &structpb.Struct{Fields: map[string]*structpb.Value{"id": structpb.NewStringValue(string(id))}}
-		response.DynamicMetadata = &structpb.Struct{Fields: map[string]*structpb.Value{"mcpgate": structpb.NewStructValue(fields)}}
+func (p *proxy) ReadResponseBody() error {
+	if p.streamsResponse {
+		return nil // Envoy sends the body unasked, and holds back the headers for as long as they get no reply
 	}
-	return p.stream.Send(response)
+	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseHeaders{
+		ResponseHeaders: &extprocv3.HeadersResponse{},
+	}})
 }
 
 // AllowTime has no effect unless the filter sets max_message_timeout.
-func (p proxy) AllowTime(d time.Duration) error {
+func (p *proxy) AllowTime(d time.Duration) error {
 	return p.stream.Send(&extprocv3.ProcessingResponse{OverrideMessageTimeout: durationpb.New(d)})
 }
 
-func (p proxy) ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) error {
+func (p *proxy) ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) error {
+	if p.streamsResponse {
+		return p.Reply(reply)
+	}
 	set := reply.Headers
 	set.Add(":status", strconv.Itoa(reply.Status))
 	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ResponseBody{
@@ -85,7 +98,7 @@ func (p proxy) ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) erro
 
 // Reply sends an immediate response, which Envoy accepts at any time. It then
 // resets any upstream request, and closes the stream.
-func (p proxy) Reply(reply *mcpcore.Reply) error {
+func (p *proxy) Reply(reply *mcpcore.Reply) error {
 	return p.stream.Send(&extprocv3.ProcessingResponse{Response: &extprocv3.ProcessingResponse_ImmediateResponse{
 		ImmediateResponse: &extprocv3.ImmediateResponse{
 			Status:  &typev3.HttpStatus{Code: typev3.StatusCode(reply.Status)},

@@ -46,7 +46,8 @@ func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err
 		}
 	}()
 	ctx := stream.Context()
-	exchange := s.gate.Begin(proxy{stream})
+	envoy := &proxy{stream: stream}
+	exchange := s.gate.Begin(envoy)
 	defer exchange.Close(ctx)
 
 	for !exchange.Ended() {
@@ -54,28 +55,35 @@ func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err
 		if err != nil {
 			return status.Error(codes.Canceled, "the request ended before its reply")
 		}
-		if err := deliver(ctx, exchange, message); err != nil {
+		if err := deliver(ctx, envoy, exchange, message); err != nil {
 			return err
 		}
 	}
 	if exchange.HasLargeReply() {
-		_, _ = stream.Recv() // Envoy closes the stream when it has taken the reply
+		for err == nil { // Envoy closes the stream when it has taken the reply
+			_, err = stream.Recv()
+		}
 	}
 	return nil
 }
 
-func deliver(ctx context.Context, x *gate.Exchange, m *extprocv3.ProcessingRequest) error {
+func deliver(ctx context.Context, p *proxy, x *gate.Exchange, m *extprocv3.ProcessingRequest) error {
 	switch {
 	case m.GetRequestHeaders() != nil:
+		p.streamsResponse = m.GetProtocolConfig().GetResponseBodyMode() == filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
 		return x.RequestHeaders(ctx, readRequest(m))
 	case m.GetRequestBody() != nil:
 		return x.RequestBody(ctx, m.GetRequestBody().GetBody())
 	case m.GetRequestTrailers() != nil:
 		return x.RequestTrailers(ctx, readHeaders(m.GetRequestTrailers().GetTrailers()))
 	case m.GetResponseHeaders() != nil:
-		return x.ResponseHeaders(ctx, readResponse(m))
+		response := readResponse(m)
+		response.InParts = p.streamsResponse
+		return x.ResponseHeaders(ctx, response)
 	case m.GetResponseBody() != nil:
-		return x.ResponseBody(ctx, m.GetResponseBody().GetBody())
+		return x.ResponseBody(ctx, m.GetResponseBody().GetBody(), !p.streamsResponse || m.GetResponseBody().GetEndOfStream())
+	case m.GetResponseTrailers() != nil && p.streamsResponse:
+		return x.ResponseBody(ctx, nil, true)
 	}
 	return x.Unexpected(ctx)
 }
@@ -91,10 +99,14 @@ func readRequest(m *extprocv3.ProcessingRequest) gate.Request {
 		NoBody:  m.GetRequestHeaders().GetEndOfStream(),
 		Address: source.Addr(),
 		Peer:    attribute(m, "connection.uri_san_peer_certificate"),
-		// In any other mode, Envoy silently ignores the rewritten method and path.
-		Buffered: modes.GetRequestBodyMode() == filterv3.ProcessingMode_BUFFERED &&
-			(modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED || modes.GetResponseBodyMode() == filterv3.ProcessingMode_BUFFERED_PARTIAL),
+		// In any other mode, Envoy silently ignores the rewritten method and path, or passes on the API's response.
+		Buffered: modes.GetRequestBodyMode() == filterv3.ProcessingMode_BUFFERED && holdsResponse(modes.GetResponseBodyMode()),
 	}
+}
+
+// holdsResponse accepts three modes. Only in the last can an answer wait for memory outside Envoy.
+func holdsResponse(mode filterv3.ProcessingMode_BodySendMode) bool {
+	return mode == filterv3.ProcessingMode_BUFFERED || mode == filterv3.ProcessingMode_BUFFERED_PARTIAL || mode == filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
 }
 
 func readResponse(m *extprocv3.ProcessingRequest) gate.Response {

@@ -15,9 +15,9 @@ func NewTransport() *grpc.Server {
 	return grpc.NewServer(
 		// Above whatever Envoy buffers, so that the gate refuses a large body and gRPC never does.
 		grpc.MaxRecvMsgSize(mcpcore.MaxReplyBytes+mcpcore.MaxRequestBytes),
-		// Envoy's timeout runs while a body travels. With small windows, a busy
-		// processor takes seconds to read a burst of large ones.
-		grpc.StaticStreamWindowSize(2*mcpcore.MaxRequestBytes),
+		// A stream's window is what the processor holds of an answer that is waiting for
+		// memory. The connection's is large, so that a burst of requests is read quickly.
+		grpc.StaticStreamWindowSize(256<<10),
 		grpc.StaticConnWindowSize(32*mcpcore.MaxRequestBytes),
 		grpc.ReadBufferSize(256<<10),
 		// A new goroutine would grow its stack several times for each request.

@@ -75,6 +75,7 @@ type call struct {
 	delivery      upstream.Delivery
 	deliveryCause string
 	response      upstream.Response
+	answer        answer
 	answerSlot    slot
 
 	// interpret:

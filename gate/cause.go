@@ -12,7 +12,6 @@ import (
 	"mcpgate/gate/source"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/printable"
-	"mcpgate/mcpcore"
 )
 
 const (
@@ -68,19 +67,4 @@ func redactedExcerpt(c *call) string {
 	start := c.response.Body[:min(len(c.response.Body), 2*smallBodyBytes)]
 	excerpt := printable.Line(strings.NewReplacer(pairs...).Replace(string(bytes.ToValidUTF8(start, nil))))
 	return strings.ToValidUTF8(excerpt[:min(len(excerpt), maxCauseBytes)], "")
-}
-
-// A sentRequest is what [redactedExcerpt] must know of the request.
-type sentRequest struct {
-	target          string
-	headers         mcpcore.Headers
-	arguments, body []byte
-	tooLarge        bool // to be kept while the upstream works
-}
-
-func remember(c *call) sentRequest {
-	if len(c.body) > smallBodyBytes {
-		return sentRequest{tooLarge: true}
-	}
-	return sentRequest{target: c.upstream.Target, headers: c.upstream.Headers, arguments: c.arguments, body: c.upstream.Body}
 }

@@ -47,7 +47,7 @@ func (x *exchange) ReadRequestBody(strip, set mcpcore.Headers) error {
 	return nil
 }
 
-func (x *exchange) Forward(r *upstream.Request) error {
+func (x *exchange) Forward(r *upstream.Request, _ jsontext.Value) error {
 	x.forwarded = r
 	r.Headers = append(r.Headers, x.requestHeaders...)
 	return x.forwardErr
@@ -58,7 +58,7 @@ func (x *exchange) StripTrailers(strip mcpcore.Headers) error {
 	return nil
 }
 
-func (x *exchange) ReadResponseBody(jsontext.Value) error { return nil }
+func (x *exchange) ReadResponseBody() error { return nil }
 
 func (x *exchange) AllowTime(time.Duration) error { return nil }
 
@@ -82,7 +82,7 @@ func (x *exchange) send(ctx context.Context, r gate.Request, body string) *excha
 
 func (x *exchange) respond(ctx context.Context, r gate.Response, body string) *exchange {
 	_ = x.ResponseHeaders(ctx, r)
-	_ = x.ResponseBody(ctx, []byte(body))
+	_ = x.ResponseBody(ctx, []byte(body), true)
 	return x
 }
 

@@ -5,8 +5,6 @@ import (
 	"crypto/rand"
 	"errors"
 	"net/http"
-	"strconv"
-	"strings"
 	"sync"
 	"time"
 
@@ -35,11 +33,10 @@ const (
 type Exchange struct {
 	proxy Proxy
 
-	mu       sync.Mutex // the deadline fires on another goroutine
-	phase    phase
-	timer    *time.Timer
-	headOnly bool // the upstream request is a HEAD, so its response announces a body and has none
-	call     call
+	mu    sync.Mutex // the deadline fires on another goroutine
+	phase phase
+	timer *time.Timer
+	call  call
 }
 
 // Begin starts an exchange. It must be closed.
@@ -106,7 +103,6 @@ func (x *Exchange) checkRequest(ctx context.Context, body []byte) error {
 
 	request := c.upstream
 	c.upstream = nil // its body may be large, and the upstream slow
-	x.headOnly = request.Method == http.MethodHead
 	if c.needsRelay() {
 		return x.relay(ctx, request)
 	}
@@ -114,7 +110,7 @@ func (x *Exchange) checkRequest(ctx context.Context, body []byte) error {
 	x.timer = time.AfterFunc(request.Timeout, func() { x.timeOut(ctx) })
 	request.Timeout += replyTime
 	c.delivery = upstream.InFlight
-	err := x.proxy.Forward(request)
+	err := x.proxy.Forward(request, c.replier.ID)
 	if err != nil {
 		c.delivery = upstream.NotSent
 	}
@@ -135,60 +131,44 @@ func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
 	c := &x.call
 	c.delivery, c.deliveryCause = upstream.DeliveryOf(r.Details), r.Details
 	c.response = upstream.Response{Status: r.Status, Headers: r.Headers}
-	switch size := x.answerSize(); {
-	case size > mcpcore.MaxAnswerBytes:
-		c.response.BodyErr = upstream.ErrTooLarge
-	case r.NoBody:
-	case !x.reserveAnswer(ctx, size):
+	c.response.BodyErr = c.expectAnswer()
+	switch {
+	case c.response.BodyErr != nil || r.NoBody:
+	case !r.InParts && !x.reserveWholeAnswer(ctx):
 		c.response.BodyErr = upstream.ErrNoMemory
 	default:
 		c.response.BodyErr = upstream.ErrIncomplete
 		x.phase = awaitingResponseBody
-		return x.proxy.ReadResponseBody(c.replier.ID)
+		return x.proxy.ReadResponseBody()
 	}
 	return x.finish(ctx, x.proxy.Reply)
 }
 
-// answerSize is the most that the response's body can take in memory, unless it is too large.
-func (x *Exchange) answerSize() int {
-	headers := x.call.response.Headers
-	length, err := strconv.Atoi(headers.Get("content-length"))
-	switch {
-	case x.headOnly:
-		return 0
-	case err != nil || isCompressed(headers):
-		return max(length, mcpcore.MaxAnswerBytes)
-	}
-	return length
-}
-
-func isCompressed(h mcpcore.Headers) bool {
-	encoding := h.Get("content-encoding")
-	return encoding != "" && !strings.EqualFold(encoding, "identity")
-}
-
-// reserveAnswer waits for memory until the tool's timeout. Meanwhile the proxy does not read the body.
-func (x *Exchange) reserveAnswer(ctx context.Context, size int) bool {
+// reserveWholeAnswer waits for memory before it asks for a body that will come in one piece.
+func (x *Exchange) reserveWholeAnswer(ctx context.Context) bool {
 	c := &x.call
-	if c.reserveAnswer(ctx, noWait, size) {
+	if c.reserveAnswer(ctx, noWait) {
 		return true
 	}
-	return x.proxy.AllowTime(max(0, time.Until(c.deadline))+replyTime) == nil && c.reserveAnswer(ctx, c.deadline, size)
+	return x.proxy.AllowTime(max(0, time.Until(c.deadline))+replyTime) == nil && c.reserveAnswer(ctx, c.deadline)
 }
 
-// ResponseBody turns the response into the reply. A body over the limit may be only the start of one.
-func (x *Exchange) ResponseBody(ctx context.Context, body []byte) error {
+// ResponseBody takes the body, or its next part. After the last, it replies.
+func (x *Exchange) ResponseBody(ctx context.Context, part []byte, last bool) error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
 	if x.phase != awaitingResponseBody {
 		return x.refuse(ctx, errMisconfigured())
 	}
 	c := &x.call
-	if len(body) > mcpcore.MaxAnswerBytes {
-		c.response.BodyErr = upstream.ErrTooLarge
+	if err := c.addToAnswer(ctx, part); err != nil {
+		c.response.BodyErr = err
 		return x.finish(ctx, x.proxy.Reply)
 	}
-	c.response.Body, c.response.BodyErr = body, nil
+	if !last {
+		return nil
+	}
+	c.response.Body, c.response.BodyErr = c.answer.Bytes(), nil
 	return x.finish(ctx, func(reply *mcpcore.Reply) error { return x.proxy.ReplaceResponse(c.response.Headers, reply) })
 }
 
@@ -200,7 +180,7 @@ func (x *Exchange) finish(ctx context.Context, send func(*mcpcore.Reply) error) 
 	defer rendering.release()
 	if !c.tool.Write && (!ok || errors.Is(c.response.BodyErr, upstream.ErrNoMemory)) {
 		c.response.BodyErr = nil // the upstream is not at fault
-		return send(x.end(ctx, c.refuse(errNoMemory())))
+		return send(x.end(ctx, c.refuse(errNoMemory(c))))
 	}
 	return send(x.end(ctx, run(ctx, onResponse, c)))
 }
@@ -284,7 +264,7 @@ func (x *Exchange) end(ctx context.Context, reply *mcpcore.Reply) *mcpcore.Reply
 		reply = c.chargeReply(reply)
 		reply.Headers = append(reply.Headers, c.replyHeaders...)
 	}
-	c.response.Body, c.result = nil, nil // they may be large, and the proxy slow
+	c.answer, c.response.Body, c.result = answer{}, nil, nil // they may be large, and the proxy slow
 	c.releaseSlots()
 	c.record.ended = time.Now()
 	return reply

@@ -43,7 +43,7 @@ func TestAProxyThatIsNotSafeGetsNothingToForward(t *testing.T) {
 		"an early 413":          {func(x *exchange) { _ = x.ResponseHeaders(ctx, gate.Response{Status: 413}) }, "1 MiB"},
 		"trailers and no body":  {afterHeaders(func(x *exchange) error { return x.RequestTrailers(ctx, nil) }), "parse_error"},
 		"an unapproved success": {afterHeaders(func(x *exchange) error { return x.ResponseHeaders(ctx, gate.Response{Status: 200}) }), "before it was read"},
-		"an unapproved body":    {afterHeaders(func(x *exchange) error { return x.ResponseBody(ctx, []byte("{}")) }), "must send headers"},
+		"an unapproved body":    {afterHeaders(func(x *exchange) error { return x.ResponseBody(ctx, []byte("{}"), true) }), "must send headers"},
 		"an unknown message":    {afterHeaders(func(x *exchange) error { return x.Unexpected(ctx) }), "must send headers"},
 	} {
 		x := begin(t, s.gate)

@@ -2,6 +2,7 @@ package gate
 
 import (
 	"context"
+	"net/http"
 	"time"
 
 	"mcpgate/mcpcore"
@@ -26,4 +27,25 @@ func forward(ctx context.Context, c *call) *mcpcore.Reply {
 	c.startUpstreamSpan(ctx)
 	c.upstream.Headers = append(c.traceHeaders(), c.upstream.Headers...)
 	return nil
+}
+
+// A sentRequest is what the gate must still know of a request when its response comes.
+type sentRequest struct {
+	// headOnly says that the response will announce a body, and have none.
+	headOnly bool
+
+	// These are for [redactedExcerpt].
+	target          string
+	headers         mcpcore.Headers
+	arguments, body []byte
+	tooLarge        bool // to be kept while the upstream works
+}
+
+func remember(c *call) sentRequest {
+	r := c.upstream
+	sent := sentRequest{headOnly: r.Method == http.MethodHead, tooLarge: len(c.body) > smallBodyBytes}
+	if !sent.tooLarge {
+		sent.target, sent.headers, sent.arguments, sent.body = r.Target, r.Headers, c.arguments, r.Body
+	}
+	return sent
 }

@@ -55,7 +55,8 @@ func newMemoryBudget(m Memory) *memoryBudget {
 
 // reserveAnswer waits for memory to read an answer into. A caller first waits
 // behind its own answers and unread replies, where it delays nobody else.
-func (c *call) reserveAnswer(ctx context.Context, deadline time.Time, size int) bool {
+func (c *call) reserveAnswer(ctx context.Context, deadline time.Time) bool {
+	size := c.answer.size
 	if size <= smallBodyBytes {
 		return true
 	}
@@ -100,8 +101,8 @@ func (c *call) chargeReply(reply *mcpcore.Reply) *mcpcore.Reply {
 		return reply
 	}
 	replies := c.gate.memory.replies
-	if c.result == nil && !replies.hasSpace(c.callerKey()) {
-		return c.refuse(errNoMemory())
+	if own, all := replies.full(c.callerKey()); c.result == nil && (own || all) {
+		return c.refuse(errNoMemory(c))
 	}
 	c.chargedReply = replies.charge(c.callerKey(), size)
 	return reply
@@ -110,6 +111,10 @@ func (c *call) chargeReply(reply *mcpcore.Reply) *mcpcore.Reply {
 // callerKey tells the callers of different endpoints apart.
 func (c *call) callerKey() string { return c.endpoint.Name + " " + c.caller.ID }
 
-func errNoMemory() *mcpcore.Error {
-	return mcpcore.Shed.Errorf("there is no memory for a large reply just now; read the replies that you were sent, and ask for fewer at once").After(time.Second)
+// errNoMemory blames the caller if its own unread replies are the cause, so that no alert fires.
+func errNoMemory(c *call) *mcpcore.Error {
+	if own, _ := c.gate.memory.replies.full(c.callerKey()); own {
+		return mcpcore.RateLimited.Errorf("you have left too many large replies unread; read them, or close their connections").After(time.Second)
+	}
+	return mcpcore.Shed.Errorf("there is no memory for a large reply just now; ask for less, or for fewer at once").After(time.Second)
 }

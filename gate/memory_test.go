@@ -85,8 +85,8 @@ func TestUnreadRepliesHoldBackOnlyTheirCaller(t *testing.T) {
 	for range 4 { // which is more than bob may leave unread
 		fetch("bob", true)
 	}
-	if announce(s.expect("alice", "search", "{}", "forwarded"), 6*mib) || measured.Load() == 0 {
-		t.Error("a caller that reads nothing got another large answer")
+	if x := s.expect("alice", "search", "{}", "forwarded"); announce(x, 6*mib) || x.outcome() != "rate_limited" || measured.Load() == 0 {
+		t.Errorf("a caller that reads nothing: %s", x.outcome())
 	}
 	unread.Store(0)
 	fetch("alice", true)

@@ -38,7 +38,7 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 			Buckets: []float64{.0001, .00025, .0005, .001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 10},
 		}, []string{"endpoint"}),
 		upstreamTime: factory.NewHistogramVec(prometheus.HistogramOpts{
-			Name: "mcpgate_upstream_duration_seconds", Help: "Time from handing a call to Envoy until its whole response is back.",
+			Name: "mcpgate_upstream_duration_seconds", Help: "Time from sending a call until its whole response is back.",
 			Buckets: []float64{.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 120, 600},
 		}, []string{"endpoint", "tool"}),
 	}

@@ -31,26 +31,27 @@ type Response struct {
 	Headers mcpcore.Headers
 	// NoBody is set if the response ended with its headers.
 	NoBody bool
+	// InParts is set if the body will come as it arrives, and no faster than the gate takes it.
+	InParts bool
 	// Details is the proxy's account of where the response came from: see [upstream.DeliveryOf].
 	Details string
 }
 
 // A Proxy carries out the gate's decisions on one request. An adapter implements
-// it. The exchange calls one method at a time: one decision for each part of a
-// message that it is given, and Reply if the upstream misses its deadline.
+// it. The exchange calls one method at a time: one decision for each headers,
+// whole body or trailers that it is given, and Reply if the upstream misses its deadline.
 //
 // Strip is always the headers that the proxy received. None may be passed on.
 type Proxy interface {
 	// ReadRequestBody replaces the request's headers, and goes on to its body.
 	ReadRequestBody(strip, set mcpcore.Headers) error
 	// Forward sends a request upstream in place of the client's. An error must
-	// mean that it was not sent.
-	Forward(*upstream.Request) error
+	// mean that it was not sent. The JSON-RPC id is for any error of the proxy's own.
+	Forward(request *upstream.Request, id jsontext.Value) error
 	// StripTrailers removes the trailers of a request that is being forwarded.
 	StripTrailers(strip mcpcore.Headers) error
-	// ReadResponseBody holds back the response's headers, and goes on to its body. If that
-	// breaks off, the proxy has to reply by itself, and needs the JSON-RPC id.
-	ReadResponseBody(id jsontext.Value) error
+	// ReadResponseBody holds back the response's headers, and goes on to its body.
+	ReadResponseBody() error
 	// ReplaceResponse answers the client in place of a response that has been read whole.
 	ReplaceResponse(strip mcpcore.Headers, reply *mcpcore.Reply) error
 	// Reply answers the client at any other time, and cancels what was forwarded.

@@ -1,12 +1,10 @@
 package gate
 
 import (
-	"bytes"
 	"context"
 	"io"
 
 	"mcpgate/gate/upstream"
-	"mcpgate/mcpcore"
 )
 
 // needsRelay is true for a write that must finish even if its client leaves,
@@ -34,27 +32,25 @@ func (x *Exchange) relay(client context.Context, request *upstream.Request) erro
 	c.delivery, c.deliveryCause = response.Delivery, response.Cause
 	c.response = upstream.Response{Status: response.Status, Headers: response.Headers}
 	if c.delivery == upstream.Answered {
-		c.response.Body, c.response.BodyErr = x.readBody(ctx, response.Body)
+		c.response.Body, c.response.BodyErr = c.readAnswer(ctx, response.Body)
 	}
 	return x.finish(client, x.proxy.Reply)
 }
 
-// readBody reserves memory only once the body turns out not to be small.
-func (x *Exchange) readBody(ctx context.Context, body io.Reader) ([]byte, error) {
-	size := x.answerSize()
-	if size > mcpcore.MaxAnswerBytes {
-		return nil, upstream.ErrTooLarge
+func (c *call) readAnswer(ctx context.Context, body io.Reader) ([]byte, error) {
+	if err := c.expectAnswer(); err != nil {
+		return nil, err
 	}
-	var read bytes.Buffer
-	_, err := read.ReadFrom(io.LimitReader(body, smallBodyBytes+1))
-	if err == nil && (read.Len() > smallBodyBytes || isCompressed(x.call.response.Headers)) {
-		if !x.call.reserveAnswer(ctx, x.call.deadline, size) {
-			return nil, upstream.ErrNoMemory
+	part := make([]byte, min(c.answer.size+1, smallBodyBytes))
+	for {
+		n, readErr := body.Read(part)
+		switch err := c.addToAnswer(ctx, part[:n]); {
+		case err != nil:
+			return nil, err
+		case readErr == io.EOF:
+			return c.answer.Bytes(), nil
+		case readErr != nil:
+			return nil, upstream.ErrIncomplete
 		}
-		_, err = read.ReadFrom(io.LimitReader(body, int64(mcpcore.MaxAnswerBytes+1-read.Len())))
 	}
-	if err != nil {
-		return nil, upstream.ErrIncomplete
-	}
-	return read.Bytes(), nil
 }

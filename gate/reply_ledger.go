@@ -100,10 +100,11 @@ func (l *replyLedger) credit(reply *unreadReply, bytes int) {
 	l.shrunk = make(chan struct{})
 }
 
-func (l *replyLedger) hasSpace(caller string) bool {
+// full reports whether the caller has reached its limit, and whether all callers together have.
+func (l *replyLedger) full(caller string) (own, all bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return l.total < l.limit && l.byCaller[caller] < l.callerLimit
+	return l.byCaller[caller] >= l.callerLimit, l.total >= l.limit
 }
 
 func (l *replyLedger) awaitCaller(ctx context.Context, deadline time.Time, caller string) bool {

@@ -28,6 +28,8 @@ var noWait time.Time
 // A slot is what a call holds of a semaphore. The zero value holds nothing.
 type slot struct{ free func() }
 
+func (s *slot) held() bool { return s.free != nil }
+
 // release may be called more than once.
 func (s *slot) release() {
 	if s.free != nil {

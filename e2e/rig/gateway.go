@@ -32,12 +32,22 @@ var envoyPID = regexp.MustCompile(`"msg":"envoy started".*"pid":(\d+)`)
 // win, so args can override that. As for [Command], they may begin with NAME=value.
 func Run(t testing.TB, args ...string) *Gateway {
 	t.Helper()
+	return RunUnder(t, nil, args...)
+}
+
+// RunUnder is [Run] through a wrapper that executes its arguments, such as nice.
+func RunUnder(t testing.TB, wrapper []string, args ...string) *Gateway {
+	t.Helper()
 	variables, flags := splitVariables(args)
 	defaults := []string{"run", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0"}
 	if !slices.Contains(flags, "--demo") {
 		defaults = append(defaults, "--redis", "embedded")
 	}
-	p := Start(t, slices.Concat(variables, defaults, flags)...)
+	cmd := Command(t, slices.Concat(variables, defaults, flags)...)
+	if len(wrapper) > 0 {
+		cmd.Path, cmd.Args = testkit.NeedProgram(t, wrapper[0]), slices.Concat(wrapper, cmd.Args)
+	}
+	p := start(t, cmd)
 	g := &Gateway{Process: p, URL: p.Printed("MCP endpoint"), OpsURL: p.Printed("Operations")}
 	testkit.Eventually(t, "Envoy's process id is logged", func() bool {
 		if match := envoyPID.FindStringSubmatch(p.Log()); match != nil {

@@ -56,7 +56,12 @@ func splitVariables(args []string) (variables, rest []string) {
 // Start runs a [Command] and waits until it is ready.
 func Start(t testing.TB, args ...string) *testkit.Process {
 	t.Helper()
-	p := testkit.Launch(t, Command(t, args...))
+	return start(t, Command(t, args...))
+}
+
+func start(t testing.TB, cmd *exec.Cmd) *testkit.Process {
+	t.Helper()
+	p := testkit.Launch(t, cmd)
 	p.Await(t, "mcpgate is ready", func() bool { return strings.Contains(p.Stdout(), "Ready.") })
 	return p
 }

@@ -89,6 +89,14 @@ tests:
               summary: 10% of the calls to shop fail through no fault of the caller.
               runbook: docs/monitoring.md#mcpgatecallsfailing
 
+  - name: the API rejects every call, as some do when the gateway's credential has expired
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_tool_calls_total{job="gw",endpoint="shop",outcome="rejected"}', values: 0+5x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="McpgateApiRejectingCalls",job="gw",endpoint="shop"}', value: 1}]}
+
   - name: identify is down from the start, so no call was ever forwarded
     interval: 1m
     input_series:

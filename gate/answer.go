@@ -1,0 +1,61 @@
+package gate
+
+import (
+	"bytes"
+	"context"
+	"strconv"
+	"strings"
+
+	"mcpgate/gate/upstream"
+	"mcpgate/mcpcore"
+)
+
+// An answer collects the body of the upstream's response, within the memory budget.
+type answer struct {
+	bytes.Buffer
+	// size is the most that the body can take in memory, unless it is over the limit.
+	size       int
+	compressed bool
+}
+
+// expectAnswer prepares for the body of the response whose headers the call has.
+func (c *call) expectAnswer() error {
+	a := &c.answer
+	a.compressed = isCompressed(c.response.Headers)
+	length, err := strconv.Atoi(c.response.Headers.Get("content-length"))
+	switch {
+	case c.sent.headOnly:
+	case length > mcpcore.MaxAnswerBytes:
+		return upstream.ErrTooLarge
+	case err != nil || a.compressed:
+		a.size = mcpcore.MaxAnswerBytes
+	default:
+		a.size = length
+	}
+	return nil
+}
+
+// addToAnswer waits for memory once the body turns out not to be small. The rest
+// of the body meanwhile stays unread, on the upstream's connection.
+func (c *call) addToAnswer(ctx context.Context, part []byte) error {
+	a := &c.answer
+	total := a.Len() + len(part)
+	if total > mcpcore.MaxAnswerBytes {
+		return upstream.ErrTooLarge
+	}
+	if (total > smallBodyBytes || a.compressed) && !c.answerSlot.held() {
+		if !c.reserveAnswer(ctx, c.deadline) {
+			return upstream.ErrNoMemory
+		}
+		if a.size < mcpcore.MaxAnswerBytes {
+			a.Grow(max(0, a.size-a.Len()))
+		}
+	}
+	_, err := a.Write(part)
+	return err
+}
+
+func isCompressed(h mcpcore.Headers) bool {
+	encoding := h.Get("content-encoding")
+	return encoding != "" && !strings.EqualFold(encoding, "identity")
+}
