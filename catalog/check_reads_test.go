@@ -131,11 +131,11 @@ func TestEveryWayToReadTheCallerIsListed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	got := ""
+	var got []string
 	for _, a := range c.Attributes() {
-		got += a.Variable + "." + a.Name + " "
+		got = append(got, a.Variable+"."+a.Name)
 	}
-	if want := "actor.a actor.b actor.c policy.d policy.e "; got != want {
+	if want := "actor.a actor.b actor.c policy.d policy.e"; strings.Join(got, " ") != want {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }

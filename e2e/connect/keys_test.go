@@ -60,7 +60,7 @@ func TestAKeyGoesOnlyToTheURLThatItWasNamedFor(t *testing.T) {
 		args := strings.Fields("KENWEA_API_KEY=key-1 " + strings.ReplaceAll(c.line, "@", front.URL))
 		stdout, stderr, _ := run(t, rig.Message("tools/list", "{}")+"\n", args...)
 		testkit.Contains(t, stdout+stderr, c.says)
-		for _, pair := range strings.Fields(c.sent) {
+		for pair := range strings.FieldsSeq(c.sent) {
 			if _, sent := keys.LoadAndDelete(pair); !sent {
 				t.Errorf("%s did not send %s", c.line, pair)
 			}
