@@ -22,6 +22,7 @@ type settings struct {
 	mcpgate, envoy, profiles string
 	variants, workloads      []string
 	connections              []int
+	embedded                 bool
 	rounds                   int
 	duration                 time.Duration
 }
@@ -36,6 +37,7 @@ func main() {
 	pflag.IntVar(&s.rounds, "rounds", 9, "runs for each variant; a slow load may get as few as three")
 	pflag.DurationVar(&s.duration, "duration", time.Second, "least length of a run, in whole seconds")
 	pflag.StringVar(&s.profiles, "profiles", "", "`folder` for a CPU profile of mcpgate under each load, from an extra run")
+	pflag.BoolVar(&s.embedded, "embedded", false, "give mcpgate its embedded store, in place of Redis")
 	role, upstream := pflag.String("role", "", ""), pflag.String("upstream", "", "")
 	_, _ = pflag.CommandLine.MarkHidden("role"), pflag.CommandLine.MarkHidden("upstream")
 	pflag.Parse()

@@ -41,8 +41,14 @@ type instance struct {
 func startMcpgate(ctx context.Context, b *testbed, in *instance) (_ []byte, err error) {
 	ops := testkit.FreeAddress()
 	in.ops = "http://" + ops
-	in.server, err = b.start(ctx, ops, exec.Command(b.mcpgate, "extproc", "--api-url", "http://"+b.upstream.String(),
-		"--redis", b.redis, "--listen", "unix:"+in.socket, "--ops-listen", ops, "--profiling"))
+	redis := b.redis
+	if b.embedded {
+		redis = "embedded"
+	}
+	cmd := exec.Command(b.mcpgate, "extproc", "--api-url", "http://"+b.upstream.String(),
+		"--redis", redis, "--listen", "unix:"+in.socket, "--ops-listen", ops, "--profiling")
+	cmd.Env = append(cmd.Environ(), "MCPGATE_STATE_DIR="+b.dir)
+	in.server, err = b.start(ctx, ops, cmd)
 	if err != nil {
 		return nil, err
 	}

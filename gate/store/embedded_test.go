@@ -1,6 +1,8 @@
 package store
 
 import (
+	"crypto/rand"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -104,5 +106,37 @@ func TestEmbeddedIsPrivateToTheUser(t *testing.T) {
 		if info, _ := os.Stat(path); info.Mode().Perm()&0o077 != 0 {
 			t.Errorf("%s has mode %s", path, info.Mode())
 		}
+	}
+}
+
+// BenchmarkEmbedded claims and settles one key after another, for an actor that has some records already.
+func BenchmarkEmbedded(b *testing.B) {
+	for _, records := range []int{0, 10_000, 90_000} {
+		b.Run(fmt.Sprint(records, " records"), func(b *testing.B) {
+			ctx := b.Context()
+			s, err := Open(ctx, Options{Address: Embedded, StateDir: b.TempDir(), Owner: shop, Timeout: time.Minute, Log: slog.New(slog.DiscardHandler)})
+			if err != nil {
+				b.Fatal(err)
+			}
+			defer s.Close(ctx)
+			write := func() *Claim {
+				claim, err := s.Namespace("test").Claim(ctx, attempt(rand.Text()))
+				if err != nil || claim.State != StateClaimed {
+					b.Fatal(claim, err)
+				}
+				s.Settle(ctx, claim, OutcomeDone, []byte(`{"order":1}`))
+				return claim
+			}
+			const fill = `for i = 1, tonumber(ARGV[1]) do
+				redis.call('HSET', KEYS[1], i, '1 done x x 0')
+				redis.call('ZADD', KEYS[2], string.format('%.0f', ARGV[2] + i), i)
+			end return 0`
+			if err := s.client.Eval(ctx, fill, write().keys, records, time.Now().Add(time.Hour).UnixMilli()).Err(); err != nil {
+				b.Fatal(err)
+			}
+			for b.Loop() {
+				write()
+			}
+		})
 	}
 }
