@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -22,7 +23,7 @@ import (
 //	redis+sentinel, rediss+sentinel  a master found through Sentinels
 //	redis+cluster, rediss+cluster    a cluster
 //
-// The query takes go-redis's parameters, and ca_file for a private authority.
+// The query takes go-redis's parameters, and those of [takeTLSFiles].
 func connect(address string, timeout time.Duration) (redis.UniversalClient, error) {
 	logging.Disable() // go-redis would print every failed dial, where the store logs an outage once
 
@@ -43,16 +44,10 @@ func connect(address string, timeout time.Duration) (redis.UniversalClient, erro
 			return nil, fmt.Errorf("every Redis command must reach a master; remove %s from the Redis URL", name)
 		}
 	}
-	roots, err := certs.Load(query.Get("ca_file"))
+	useFiles, err := takeTLSFiles(query)
 	if err != nil {
-		return nil, fmt.Errorf("the Redis URL's ca_file: %w", err)
+		return nil, err
 	}
-	trust := func(config *tls.Config) {
-		if config != nil {
-			config.RootCAs = roots
-		}
-	}
-	query.Del("ca_file")
 	for name, value := range map[string]string{
 		"dialer_retries": "1", // a refused connection should fail fast
 		"protocol":       "2", // with 3, the client looks for pushes around every command
@@ -74,7 +69,7 @@ func connect(address string, timeout time.Duration) (redis.UniversalClient, erro
 		if err != nil {
 			return nil, err
 		}
-		trust(o.TLSConfig)
+		useFiles(o.TLSConfig)
 		o.ContextTimeoutEnabled = true
 		return redis.NewClient(o), nil
 	case "sentinel":
@@ -85,7 +80,7 @@ func connect(address string, timeout time.Duration) (redis.UniversalClient, erro
 		if o.MasterName == "" {
 			return nil, errors.New("a Sentinel URL must name its master; add ?master_name=NAME")
 		}
-		trust(o.TLSConfig)
+		useFiles(o.TLSConfig)
 		o.ContextTimeoutEnabled = true
 		return redis.NewFailoverClient(o), nil
 	case "cluster":
@@ -93,13 +88,42 @@ func connect(address string, timeout time.Duration) (redis.UniversalClient, erro
 		if err != nil {
 			return nil, err
 		}
-		trust(o.TLSConfig)
+		useFiles(o.TLSConfig)
 		o.ContextTimeoutEnabled = true
 		// Only this mode has a pipeline for each node, so that a dead node blocks no other.
 		o.AutoPipelineOptions = &redis.AutoPipelineOptions{FullDuplex: true}
 		return redis.NewClusterClient(o), nil
 	}
 	return nil, fmt.Errorf("unknown Redis topology %q; the scheme may end in +sentinel or +cluster", topology)
+}
+
+// takeTLSFiles removes ca_file, cert_file and key_file from a query, and returns
+// a function that adds those files to a TLS config, if there is one.
+func takeTLSFiles(query url.Values) (func(*tls.Config), error) {
+	caFile, certFile, keyFile := query.Get("ca_file"), query.Get("cert_file"), query.Get("key_file")
+	for _, name := range []string{"ca_file", "cert_file", "key_file"} {
+		query.Del(name)
+	}
+	roots, err := certs.Load(caFile)
+	if err != nil {
+		return nil, fmt.Errorf("the Redis URL's ca_file: %w", err)
+	}
+	var certificate func(*tls.CertificateRequestInfo) (*tls.Certificate, error)
+	if certFile != "" || keyFile != "" {
+		// It is read for each connection, so that a renewed one needs no restart.
+		certificate = func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+			pair, err := tls.LoadX509KeyPair(certFile, cmp.Or(keyFile, certFile))
+			return &pair, err
+		}
+		if _, err := certificate(nil); err != nil {
+			return nil, fmt.Errorf("the Redis URL's cert_file and key_file: %w", err)
+		}
+	}
+	return func(config *tls.Config) {
+		if config != nil {
+			config.RootCAs, config.GetClientCertificate = roots, certificate
+		}
+	}, nil
 }
 
 // checkSettings warns of a server that may forget a claim. It reads INFO,

@@ -12,6 +12,7 @@ import (
 	"testing"
 	"time"
 
+	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
 
@@ -154,13 +155,14 @@ func TestLimitsAreTakenAllOrNone(t *testing.T) {
 
 func TestBadAddressesAreExplainedWithoutThePassword(t *testing.T) {
 	for address, want := range map[string]string{
-		"localhost":                               "host:port",
-		":hunter2@localhost:1":                    "host:port",
-		"redis://:hunter2%zz@localhost:1":         "percent-encode",
-		"http://:hunter2@localhost:1":             "scheme",
-		"redis+ring://:hunter2@localhost:1":       "+sentinel or +cluster",
-		"redis+sentinel://:hunter2@localhost:1":   "master_name",
-		"rediss://:hunter2@localhost:1?ca_file=/": "ca_file",
+		"localhost":                                 "host:port",
+		":hunter2@localhost:1":                      "host:port",
+		"redis://:hunter2%zz@localhost:1":           "percent-encode",
+		"http://:hunter2@localhost:1":               "scheme",
+		"redis+ring://:hunter2@localhost:1":         "+sentinel or +cluster",
+		"redis+sentinel://:hunter2@localhost:1":     "master_name",
+		"rediss://:hunter2@localhost:1?ca_file=/":   "ca_file",
+		"rediss://:hunter2@localhost:1?cert_file=/": "cert_file",
 
 		"redis+sentinel://:hunter2@localhost:1?master_name=m&route_randomly=true": "remove route_randomly",
 	} {
@@ -168,6 +170,17 @@ func TestBadAddressesAreExplainedWithoutThePassword(t *testing.T) {
 			t.Errorf("Open(%q): %v", address, err)
 		}
 	}
+}
+
+// Redis asks for a client certificate unless it is told not to.
+func TestRedisGetsAClientCertificate(t *testing.T) {
+	server, client := testkit.NewCertificate(t, "127.0.0.1"), testkit.NewCertificate(t, "gateway")
+	redis := redistest.StartTLSServer(t, server.CertFile, server.KeyFile, "--tls-auth-clients", "yes", "--tls-ca-cert-file", client.CertFile)
+	address := "rediss://" + redis.Addr + "?ca_file=" + server.CertFile
+	if _, err := open(t, address).Claim(t.Context(), attempt("k")); err == nil {
+		t.Error("Redis needs no certificate, so this tests nothing")
+	}
+	open(t, address+"&cert_file="+client.CertFile+"&key_file="+client.KeyFile).expect(t, attempt("k"), StateClaimed)
 }
 
 func TestOpenWarnsOfAServerThatForgets(t *testing.T) {
