@@ -23,9 +23,6 @@ const (
 	refuseResultsAbove = 0.90
 )
 
-// embeddedResultBytes stands in for maxmemory in the embedded store, which lives in the gateway's own memory.
-const embeddedResultBytes = 64 << 20
-
 // sampleSize is how many actors' results are compared at a time.
 const sampleSize = 1000
 
@@ -47,9 +44,6 @@ func (m memoryUse) over(share float64) int64 {
 
 // readMemory reads INFO, because managed services forbid CONFIG.
 func (s *Store) readMemory(ctx context.Context, node *redis.Client) (m memoryUse) {
-	if s.embedded != nil {
-		return memoryUse{used: s.allResultBytes(ctx, node), limit: embeddedResultBytes}
-	}
 	_ = s.withTimeout(ctx, func(ctx context.Context) error { // without a reply, nothing is known
 		info := node.InfoMap(ctx, "memory")
 		number := func(name string) int64 {
@@ -137,17 +131,6 @@ func totalBytes(holders []resultHolder) (total int64) {
 		total += h.bytes
 	}
 	return total
-}
-
-func (s *Store) allResultBytes(ctx context.Context, node *redis.Client) (total int64) {
-	for cursor := uint64(0); ; {
-		var holders []resultHolder
-		holders, cursor = s.sampleResults(ctx, node, cursor)
-		total += totalBytes(holders)
-		if cursor == 0 {
-			return total
-		}
-	}
 }
 
 // sampleResults goes on with a scan. The next cursor is 0 at its end, and after an error.

@@ -7,8 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/redis/go-redis/v9"
-
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/redistest"
 )
@@ -113,24 +111,5 @@ func TestARedisThatTheFirstReleaseFilledRecovers(t *testing.T) {
 				}
 			}
 		})
-	}
-}
-
-func TestTheEmbeddedStoreLimitsItsResults(t *testing.T) {
-	t.Parallel()
-	s := openPatiently(t, Embedded)
-	const writes = embeddedResultBytes/(200<<10) + 1
-	for n := range writes {
-		s.Settle(t.Context(), s.expect(t, attemptBy(n%20, n), StateClaimed), OutcomeDone, []byte(largeResult))
-	}
-	testkit.Eventually(t, "results are dropped", func() bool {
-		return s.readMemory(t.Context(), s.client.(*redis.Client)).over(dropResultsAbove) == 0
-	})
-	kept := 0
-	for n := range writes {
-		kept += len(s.expect(t, attemptBy(n%20, n), StateDone).Result)
-	}
-	if kept < embeddedResultBytes/2 || kept > embeddedResultBytes {
-		t.Errorf("%d bytes of results are left", kept)
 	}
 }
