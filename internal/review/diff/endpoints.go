@@ -18,7 +18,7 @@ var (
 )
 
 var endpointJudges = judges{
-	"name":    withValues(Review, "a new name starts with no sessions, limits or idempotency records"),
+	"name":    withValues(Review, "a new name starts with no sessions or limits, and keeps its idempotency records only if its path, upstream and auth are unchanged"),
 	"path":    withValues(Breaking, "clients must connect to another path"),
 	"dialect": toggle(withValues(Review, "some clients get another form of error"), withValues(Breaking, "clients of this dialect are no longer understood")),
 	"origins": members(equal, withValues(Looser, "pages on more hosts may call"), withValues(Breaking, "pages on these hosts may no longer call")),
