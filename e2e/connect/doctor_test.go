@@ -86,7 +86,7 @@ func TestDoctor(t *testing.T) {
 
 	t.Run("API down", func(t *testing.T) {
 		api.Close()
-		checkDoctor(t, fake.RestrictedKey, calling("shop.search"), "call", "skip  key", "start the API")
+		checkDoctor(t, fake.RestrictedKey, good, "tools", "skip  key", "start the API")
 	})
 }
 
