@@ -124,6 +124,7 @@ type templateData struct {
 	File                                        string // the path of the main configuration file
 	TimeoutSeconds, MaxRequestBytes             int
 	IdleSeconds                                 float64
+	TooLarge                                    *mcpcore.Error
 	TypedClusters                               bool
 	ClusterHeader, DetailsHeader, NotaryCluster string
 }
@@ -134,6 +135,7 @@ func (c Config) execute(w io.Writer, name, file string) error {
 		Config: c, Setup: c.setup(file), Connections: newConnectionLimits(c.MaxConnections),
 		File: file, TypedClusters: name == "clusters", TimeoutSeconds: int(c.Timeout.Seconds()),
 		MaxRequestBytes: mcpcore.MaxRequestBytes,
+		TooLarge:        mcpcore.ErrTooLarge(),
 		IdleSeconds:     upstream.IdleTimeout.Seconds(),
 		ClusterHeader:   relay.ClusterHeader, DetailsHeader: relay.DetailsHeader, NotaryCluster: NotaryCluster,
 	})

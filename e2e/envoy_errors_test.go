@@ -1,0 +1,93 @@
+package e2e
+
+import (
+	"bufio"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/url"
+	"strings"
+	"testing"
+
+	"mcpgate/e2e/rig"
+	"mcpgate/internal/testkit"
+	"mcpgate/internal/testkit/fake"
+)
+
+// sendRaw returns the response to a request that net/http would not send.
+func sendRaw(t *testing.T, gw *rig.Gateway, request string) (*http.Response, string) {
+	t.Helper()
+	u, _ := url.Parse(gw.URL)
+	conn, err := net.Dial("tcp", u.Host)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer conn.Close()
+	_, _ = io.WriteString(conn, request) // Any failure shows in the response.
+	resp, err := http.ReadResponse(bufio.NewReader(conn), nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer resp.Body.Close()
+	body, err := io.ReadAll(resp.Body)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return resp, string(body)
+}
+
+// logsCause checks that an error has one request id in its header, its body and the log.
+func logsCause(t *testing.T, gw *rig.Gateway, header http.Header, body string, status int, cause string) {
+	t.Helper()
+	id := header.Get("X-Request-Id")
+	if len(id) < 20 {
+		t.Errorf("the request id is %q", id)
+	}
+	testkit.Contains(t, body, `"requestId":"`+id+`"`)
+	line := fmt.Sprintf(`"requestId":%q,"status":%d,"cause":"%s`, id, status, cause)
+	testkit.Eventually(t, "the log has "+line, func() bool { return strings.Contains(gw.Log(), line) })
+}
+
+func TestEnvoysMemoryShed(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, rig.Run, "--max-heap-mib", "1")
+	testkit.Eventually(t, "it is not ready", func() bool { return strings.Contains(rig.Get(t, f.OpsURL+"/readyz").Body, "no memory") })
+	hasStatus(t, rig.Get(t, f.OpsURL+"/readyz"), http.StatusServiceUnavailable)
+	for _, protocol := range []func(*http.Protocols, bool){(*http.Protocols).SetHTTP1, (*http.Protocols).SetUnencryptedHTTP2} {
+		r := f.agent.Over(rig.Transport(t, protocol)).With("X-Request-Id", `"mine`).Call(t, balance, `{}`).Fails(t, http.StatusServiceUnavailable, "backpressure_shed")
+		if got := r.Header.Get("Retry-After"); got != "1" {
+			t.Errorf("Retry-After is %q", got)
+		}
+		logsCause(t, f.Gateway, r.Header, r.Body, r.Status, "")
+	}
+	testkit.Contains(t, f.Log(), `"cause":"overload"`)
+}
+
+func TestEnvoysErrorsAreLogged(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, rig.Run, "--max-connections", "1") // So that timeouts are at their shortest.
+	for _, unfinished := range []string{postHead, postHead + "Content-Length: 9\r\n\r\n{"} {
+		resp, body := sendRaw(t, f.Gateway, unfinished)
+		logsCause(t, f.Gateway, resp.Header, body, http.StatusRequestTimeout, "stream_idle_timeout")
+	}
+
+	f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
+		fake.Chunked(http.StatusOK, "application/json", "{")(w, r)
+		panic(http.ErrAbortHandler)
+	})
+	r := f.agent.Call(t, balance, `{}`)
+	logsCause(t, f.Gateway, r.Header, r.Body, r.Status, "upstream_reset")
+}
+
+func TestHTTP10(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, rig.Run)
+	for _, message := range []string{rig.ToolCall(balance, `{}`), rig.ToolCall(purchase, purchaseArguments), rig.Message("tools/list", `{}`)} {
+		resp, body := sendRaw(t, f.Gateway, fmt.Sprintf("POST /mcp/v1 HTTP/1.0\r\nAuthorization: Bearer %s\r\nIdempotency-Key: k\r\n"+
+			"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", fake.AgentKey, len(message), message))
+		if resp.StatusCode != http.StatusOK || resp.ContentLength != int64(len(body)) || !strings.Contains(body, `"result":`) {
+			t.Errorf("%s: got %s, with a length of %d: %.200s", message, resp.Status, resp.ContentLength, body)
+		}
+	}
+}
