@@ -89,7 +89,8 @@ func TestAPIServerAcceptsTheChart(t *testing.T) {
 
 func podsOf(t *testing.T, objects chart.Objects, kind string) (pods []string) {
 	for _, workload := range chart.All[struct {
-		Spec struct {
+		Metadata struct{ Name string }
+		Spec     struct {
 			Template             struct{ Spec map[string]jsontext.Value }
 			VolumeClaimTemplates []struct{ Metadata struct{ Name string } }
 		}
@@ -99,7 +100,7 @@ func podsOf(t *testing.T, objects chart.Objects, kind string) (pods []string) {
 			spec["volumes"] = fmt.Appendf(nil, `[{"name":%q,"persistentVolumeClaim":{"claimName":%[1]q}}]`, claim.Metadata.Name)
 		}
 		pods = append(pods, fmt.Sprintf(`{"apiVersion":"v1","kind":"Pod","metadata":{"name":%q,"namespace":%q},"spec":%s}`,
-			strings.ToLower(kind), chart.Namespace, chart.JSON(t, spec)))
+			workload.Metadata.Name, chart.Namespace, chart.JSON(t, spec)))
 	}
 	return pods
 }

@@ -8,12 +8,15 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/go-cmp/cmp"
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
+	"mcpgate/gate/identity"
 	"mcpgate/internal/testkit"
+	"mcpgate/notary"
 )
 
 // These tests compare the chart's settings for Envoy Gateway and Istio with the
@@ -21,7 +24,6 @@ import (
 
 type reference struct {
 	Filters []struct{ TypedConfig map[string]any }
-	Routes  []struct{ Match struct{ Path string } }
 
 	RequestHeadersTimeout, RequestTimeout string
 	ConnectTimeout                        string
@@ -35,26 +37,28 @@ func readReference(t *testing.T, flags ...string) (r reference) {
 	text := testkit.ReadFile(t, out)
 	const manager, upstream = "listeners[0].filter_chains[0].filters[0].typed_config.", "clusters[1]."
 	for path, into := range map[string]any{
-		manager + "http_filters":                         &r.Filters,
-		manager + "route_config.virtual_hosts[0].routes": &r.Routes,
-		manager + "request_headers_timeout":              &r.RequestHeadersTimeout,
-		manager + "request_timeout":                      &r.RequestTimeout,
-		upstream + "connect_timeout":                     &r.ConnectTimeout,
-		upstream + "circuit_breakers.thresholds[0]":      &r.Breakers,
+		manager + "http_filters":                    &r.Filters,
+		manager + "request_headers_timeout":         &r.RequestHeadersTimeout,
+		manager + "request_timeout":                 &r.RequestTimeout,
+		upstream + "connect_timeout":                &r.ConnectTimeout,
+		upstream + "circuit_breakers.thresholds[0]": &r.Breakers,
 		upstream + "typed_extension_protocol_options.'envoy.extensions.upstreams.http.v3.HttpProtocolOptions'.common_http_protocol_options": &r.Upstream,
 	} {
 		chart.At(t, text, "$.static_resources."+path, into)
 	}
-	r.Filters = r.Filters[:len(r.Filters)-1] // the router
-	delete(r.Filters[2].TypedConfig, "grpc_service")
+	r.Filters = slices.Delete(r.Filters[:len(r.Filters)-1], 1, 2) // the router, and the filter that changes our own route
+	delete(r.Filters[1].TypedConfig, "grpc_service")
+	delete(r.Filters[1].TypedConfig, "metadata_options") // for our own local replies
 	return r
 }
 
-func (r reference) paths() (paths []string) {
-	for _, route := range r.Routes {
-		paths = append(paths, route.Match.Path)
+// builtinPaths are those that the processor and the notary serve for the built-in endpoints.
+func builtinPaths() []string {
+	paths := []string{notary.KeysPath, notary.KeyPath}
+	for _, path := range []string{"/mcp/v1", "/notary/v1"} {
+		paths = append(paths, path, path+"/", path+"/health", identity.MetadataPrefix+path)
 	}
-	return set(paths)[1:] // the first is the empty one of the last route
+	return set(paths)
 }
 
 func set(items []string) []string { return slices.Compact(slices.Sorted(slices.Values(items))) }
@@ -83,7 +87,7 @@ func TestIstioDoesNotDrift(t *testing.T) {
 				paths = append(paths, match.URI.Exact)
 			}
 		}
-		same(t, variant+" paths", want.paths(), set(paths))
+		same(t, variant+" paths", builtinPaths(), set(paths))
 	}
 }
 
@@ -91,9 +95,18 @@ func TestEnvoyGatewayDoesNotDrift(t *testing.T) {
 	t.Parallel()
 	for variant, flags := range map[string][]string{"envoy-gateway": nil, "envoy-gateway-with-more": withClientCA} {
 		want, objects := readReference(t, flags...), chart.Render(t, variants[variant]...)
-		filter, breakers := want.Filters[2].TypedConfig, want.Breakers
+		filter, breakers := want.Filters[1].TypedConfig, want.Breakers
 		modes := filter["processing_mode"].(map[string]any)
-		title := func(mode any) string { return mode.(string)[:1] + strings.ToLower(mode.(string)[1:]) }
+		title := func(mode any) (name string) {
+			for word := range strings.SplitSeq(mode.(string), "_") {
+				name += word[:1] + strings.ToLower(word[1:])
+			}
+			return name
+		}
+		idle, err := time.ParseDuration(want.Upstream.IdleTimeout)
+		if err != nil {
+			t.Fatal(err)
+		}
 		limits := map[string]any{
 			"maxConnections": breakers.MaxConnections, "maxPendingRequests": breakers.MaxPendingRequests,
 			"maxParallelRequests": breakers.MaxRequests, "maxParallelRetries": breakers.MaxRetries,
@@ -101,16 +114,16 @@ func TestEnvoyGatewayDoesNotDrift(t *testing.T) {
 		const extProc = "EnvoyExtensionPolicy extProc[0]."
 		for field, value := range map[string]any{
 			extProc + "failOpen":                                             filter["failure_mode_allow"],
-			extProc + "messageTimeout":                                       filter["message_timeout"],
+			extProc + "messageTimeout":                                       filter["max_message_timeout"],
 			extProc + "processingMode.request.body":                          title(modes["request_body_mode"]),
 			extProc + "processingMode.response.body":                         title(modes["response_body_mode"]),
 			extProc + "processingMode.request.attributes":                    filter["request_attributes"],
 			extProc + "processingMode.response.attributes":                   filter["response_attributes"],
 			extProc + "backendSettings.circuitBreaker":                       limits,
 			"BackendTrafficPolicy circuitBreaker":                            limits,
-			"BackendTrafficPolicy requestBuffer.limit":                       strconv.FormatFloat(want.Filters[1].TypedConfig["max_request_bytes"].(float64)/(1<<20), 'f', -1, 64) + "Mi",
+			"BackendTrafficPolicy requestBuffer.limit":                       strconv.FormatFloat(want.Filters[0].TypedConfig["max_request_bytes"].(float64)/(1<<20), 'f', -1, 64) + "Mi",
 			"BackendTrafficPolicy timeout.tcp.connectTimeout":                want.ConnectTimeout,
-			"BackendTrafficPolicy timeout.http.connectionIdleTimeout":        want.Upstream.IdleTimeout,
+			"BackendTrafficPolicy timeout.http.connectionIdleTimeout":        idle.String(),
 			"BackendTrafficPolicy timeout.http.maxConnectionDuration":        want.Upstream.MaxConnectionDuration,
 			"ClientTrafficPolicy timeout.http.requestHeadersReceivedTimeout": want.RequestHeadersTimeout,
 			"ClientTrafficPolicy timeout.http.requestReceivedTimeout":        want.RequestTimeout,
@@ -129,7 +142,7 @@ func TestEnvoyGatewayDoesNotDrift(t *testing.T) {
 				paths = append(paths, match.Path.Value)
 			}
 		}
-		same(t, variant+" paths", want.paths(), set(paths))
+		same(t, variant+" paths", builtinPaths(), set(paths))
 	}
 }
 

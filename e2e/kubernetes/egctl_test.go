@@ -56,7 +56,7 @@ spec:
 func translate(t *testing.T, objects chart.Objects, others string, flags ...string) string {
 	documents := []string{others}
 	for _, object := range objects {
-		if strings.Contains(object, "templates/envoy-gateway.yaml") || strings.Contains(object, "templates/service.yaml") {
+		if strings.Contains(object, "templates/envoy-gateway.yaml") || strings.Contains(object, "\nkind: Service\n") {
 			// An API server would have given the Service an address.
 			documents = append(documents, strings.Replace(object, "\n  selector:", "\n  clusterIP: 192.0.2.2\n  selector:", 1))
 		}
@@ -106,7 +106,7 @@ func (s sharedGateway) startTranslated(t *testing.T) (base string) {
 		case strings.Contains(name, "/extproc/"):
 			address = s.pod.Ports["grpc"]
 		case strings.Contains(name, "notary") || strings.Contains(name, "keys"):
-			address = s.pod.Ports["notary"]
+			address = s.pod.Notary.Ports["notary"]
 		}
 		delete(d.Cluster, "@type")
 		delete(d.Cluster, "edsClusterConfig")

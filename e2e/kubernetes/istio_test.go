@@ -22,6 +22,10 @@ import (
 type patch struct {
 	ApplyTo string
 	Match   struct {
+		Cluster struct {
+			Service    string
+			PortNumber int
+		}
 		RouteConfiguration struct {
 			Vhost struct{ Route struct{ Name string } }
 		}
@@ -97,17 +101,17 @@ func (s sharedGateway) startPatched(t *testing.T) (base string) {
 	}
 	const api = "outbound|8080||api.agents.svc.cluster.local"
 	for name, address := range map[string]string{
-		"outbound|9002||mcpgate.agents.svc.cluster.local": s.pod.Ports["grpc"],
-		"outbound|9003||mcpgate.agents.svc.cluster.local": s.pod.Ports["notary"],
+		"outbound|9002||mcpgate.agents.svc.cluster.local":        s.pod.Ports["grpc"],
+		"outbound|9003||mcpgate-notary.agents.svc.cluster.local": s.pod.Notary.Ports["notary"],
 		api: s.up.Listener.Addr().String(),
 	} {
-		protocol := "http"
-		if address == s.pod.Ports["grpc"] {
-			protocol = "http2"
+		cluster := fmt.Sprintf(`{"name": %q, "load_assignment": %s}`, name, endpoint(address))
+		for _, p := range patches(t, s.objects) {
+			if to := p.Match.Cluster; name == fmt.Sprintf("outbound|%d||%s", to.PortNumber, to.Service) {
+				cluster = strings.TrimSuffix(cluster, "}") + "," + string(p.Patch.Value[1:])
+			}
 		}
-		clusters = append(clusters, fmt.Sprintf(`{name: %q, load_assignment: %s, typed_extension_protocol_options: {
-			envoy.extensions.upstreams.http.v3.HttpProtocolOptions: {"@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions,
-			explicit_http_config: {%s_protocol_options: {}}}}}`, name, endpoint(address), protocol))
+		clusters = append(clusters, cluster)
 	}
 	chains := fmt.Sprintf(`[{filters: [{name: http, typed_config: {
 		"@type": type.googleapis.com/envoy.extensions.filters.network.http_connection_manager.v3.HttpConnectionManager,

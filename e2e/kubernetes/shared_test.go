@@ -40,7 +40,10 @@ func startShared(t *testing.T, mode string, flags ...string) sharedGateway {
 	s := sharedGateway{up: fake.NewUpstream(t)}
 	s.objects = chart.Render(t, slices.Concat(example(mode, flags...), shop(t, config, catalog),
 		[]string{"--set=processor.drainDelaySeconds=0,redis.urlSecret.name=,redis.url=" + redistest.Start(t)})...)
-	s.pod = chart.Cluster{Data: map[string]map[string]string{"notary-keys": chart.Keys(t, record.NewRing())}}.Start(t, s.objects)
+	s.pod = chart.Cluster{
+		Data:     map[string]map[string]string{"notary-keys": chart.Keys(t, record.NewRing())},
+		Services: map[string]string{"api:8080": s.up.Listener.Addr().String()}, // the processor sends writes there itself
+	}.Start(t, s.objects)
 	return s
 }
 
@@ -138,7 +141,7 @@ func (s sharedGateway) checkForwarding(t *testing.T, base string) {
 			fake.Chunked(http.StatusOK, "application/json", "")(w, r)
 			fake.Hang(w, r)
 		})
-		if r := at("/shop").Call(t, "rush", `{}`); r.Status == http.StatusOK && r.Error != "outcome_unknown" {
+		if r := at("/shop").Call(t, "rush", `{}`); r.Error != "outcome_unknown" && r.Error != "already_done" {
 			t.Errorf("a response that never ends gave %v", r)
 		}
 		s.up.Take()

@@ -3,6 +3,7 @@
 package kubernetes
 
 import (
+	"cmp"
 	"crypto/tls"
 	"fmt"
 	"net/http"
@@ -67,7 +68,7 @@ func TestStandalonePod(t *testing.T) {
 
 	t.Run("changed Secrets need no restart", func(t *testing.T) {
 		ring.Rotate()
-		testkit.WriteVolume(t, pod.Volumes["keys"], chart.Keys(t, ring))
+		testkit.WriteVolume(t, pod.Notary.Volumes["keys"], chart.Keys(t, ring))
 		testkit.Contains(t, at(notary.KeysPath).Do(t, http.MethodGet, nil).Body, ring.Active().KeyID, "retired")
 
 		renewed := testkit.NewCertificate(t, "127.0.0.1")
@@ -81,13 +82,22 @@ func TestStandalonePod(t *testing.T) {
 		for _, target := range chart.One[struct {
 			Spec struct{ PodMetricsEndpoints []struct{ Port, Path string } }
 		}](t, objects, "PodMonitor").Spec.PodMetricsEndpoints {
-			r := rig.NewClient("http://"+pod.Ports[target.Port]+target.Path).Do(t, http.MethodGet, nil)
+			r := rig.NewClient("http://"+cmp.Or(pod.Ports[target.Port], pod.Notary.Ports[target.Port])+target.Path).Do(t, http.MethodGet, nil)
 			if r.Status != http.StatusOK {
 				t.Errorf("%v: %v", target, r)
 			}
 			scraped.WriteString(r.Body)
 		}
 		testkit.Contains(t, scraped.String(), "mcpgate_notary_checks_total{", "envoy_listener_ssl_certificate_expiration_unix_time_seconds{")
+	})
+
+	t.Run("the gateway outlives the notary", func(t *testing.T) {
+		pod.Notary.Stop(t)
+		at("/notary/v1").Call(t, "kenwea.notary.getPublicKey", `{}`).Fails(t, http.StatusOK, "platform_api_unavailable")
+		agent.Call(t, "kenwea.wallet.getBalance", `{}`).OK(t)
+		if r := rig.Get(t, "http://"+pod.Ports["ops"]+"/readyz"); r.Status != http.StatusOK {
+			t.Errorf("the gateway's pod is not ready: %v", r)
+		}
 	})
 
 	t.Run("a call in flight outlasts the signal", func(t *testing.T) {
@@ -130,12 +140,15 @@ func TestOwnEndpointsInAPod(t *testing.T) {
 
 	client := rig.NewClient("http://" + pod.Ports["mcp"] + "/shop")
 	client.Call(t, "list", `{}`).OK(t)
-	if got := up.One(t).URI; got != "/orders" || pod.Containers["signer"] != nil {
-		t.Errorf("the upstream got %s, from the containers %v", got, pod.Containers)
+	if got := up.One(t).URI; got != "/orders" || pod.Notary != nil {
+		t.Errorf("the upstream got %s, and the notary is %v", got, pod.Notary)
 	}
 
+	moved := fake.NewUpstream(t)
 	testkit.WriteVolume(t, pod.Volumes["config"], map[string]string{
-		"mcpgate.yaml": config, "ca.pem": cert.Files(t)["tls.crt"], "shop.yaml": strings.Replace(shopCatalog, "name: list", "name: browse", 1),
+		"mcpgate.yaml": strings.Replace(shopConfig, "http://api:8080/v1", moved.URL, 1), "shop.yaml": strings.Replace(shopCatalog, "name: list", "name: browse", 1),
 	})
 	testkit.Eventually(t, "the new catalog is served", func() bool { return client.Call(t, "browse", `{}`).Error == "" })
+	moved.One(t)
+	up.None(t)
 }

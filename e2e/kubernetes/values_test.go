@@ -41,7 +41,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"set exactly one of redis.url":         set("standalone", "redis.url=redis:6379"),
 		"put the URL in a Secret":              set("istio", "redis.url=redis://:hunter2@redis"),
 		"set redis.bundled.enabled in its":     set("istio", "redis.url=embedded"),
-		"set redis.waitReplicas to 0":          set("standalone", "redis.waitReplicas=1"),
+		"remove redis.waitReplicas":            set("standalone", "redis.waitReplicas=1"),
 		"set notary.keysSecret":                set("standalone", "notary.keysSecret="),
 		"minReplicas is above maxReplicas":     set("standalone", "autoscaling.minReplicas=11"),
 		"or tls.offloaded":                     set("istio", "mode=standalone,standalone.service.type=LoadBalancer"),
@@ -63,10 +63,10 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 	}
 }
 
-func TestOnlyEndpointsRollThePods(t *testing.T) {
+func TestWhatRollsThePods(t *testing.T) {
 	t.Parallel()
-	template := func(config, catalog string, flags ...string) any {
-		objects := chart.Render(t, example("standalone", append(shop(t, config, catalog), flags...)...)...)
+	template := func(mode, config, catalog string, flags ...string) any {
+		objects := chart.Render(t, example(mode, append(shop(t, config, catalog), flags...)...)...)
 		if files := chart.All[struct{ Data map[string]string }](t, objects, "ConfigMap"); !slices.ContainsFunc(files, func(f struct{ Data map[string]string }) bool {
 			return f.Data["mcpgate.yaml"] == config && f.Data["shop.yaml"] == catalog
 		}) {
@@ -74,23 +74,29 @@ func TestOnlyEndpointsRollThePods(t *testing.T) {
 		}
 		return chart.One[struct{ Spec struct{ Template any } }](t, objects, "Deployment")
 	}
-	first := template(shopConfig, shopCatalog)
 	asWindowsSaves := "\ufeff" + strings.ReplaceAll(shopConfig, "\n", "\r\n")
-	if diff := cmp.Diff(first, template(asWindowsSaves, shopCatalog+"instructions: Use {{ .this }}.\n")); diff != "" {
-		t.Errorf("the pods would roll for a catalog:\n%s", diff)
+	for mode, rolls := range map[string]bool{"standalone": false, "istio": true} {
+		first := template(mode, shopConfig, shopCatalog)
+		if diff := cmp.Diff(first, template(mode, asWindowsSaves, shopCatalog+"instructions: Use {{ .this }}.\n")); diff != "" {
+			t.Errorf("%s: the pods would roll for a catalog:\n%s", mode, diff)
+		}
+		if cmp.Equal(first, template(mode, strings.Replace(shopConfig, "/shop/", "/store", 1), shopCatalog)) == rolls {
+			t.Errorf("%s: rolling for a new path should be %t", mode, rolls)
+		}
+		if cmp.Equal(first, template(mode, shopConfig, shopCatalog, "--set-file=catalogs.ca.pem="+testkit.NewCertificate(t, "api").CertFile)) == rolls {
+			t.Errorf("%s: rolling for a new CA file should be %t", mode, rolls)
+		}
 	}
-	if cmp.Equal(first, template(strings.Replace(shopConfig, "/shop/", "/store", 1), shopCatalog)) {
-		t.Error("the pods would not roll for a new path")
-	}
-	if cmp.Equal(first, template(shopConfig, shopCatalog, "--set-file=catalogs.ca.pem="+testkit.NewCertificate(t, "api").CertFile)) {
-		t.Error("the pods would not roll for a new CA file")
+	const secret = "--set=extraEnvFrom[0].secretRef.name=env"
+	if cmp.Equal(template("standalone", shopConfig, shopCatalog, secret), template("standalone", strings.Replace(shopConfig, "/v1", "/${VERSION}", 1), shopCatalog, secret)) {
+		t.Error("the pods would not roll for a new variable")
 	}
 }
 
 func TestOnlyTheSignerMountsTheKeys(t *testing.T) {
 	t.Parallel()
 	for name, flags := range variants {
-		pod := chart.One[chart.Workload](t, chart.Render(t, flags...), "Deployment").Spec.Template.Spec
+		pod := chart.Deployment(t, chart.Render(t, flags...), chart.Notary).Spec.Template.Spec
 		mounts := map[string][]string{}
 		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 			for _, mount := range container.VolumeMounts {

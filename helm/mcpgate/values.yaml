@@ -13,7 +13,8 @@ imagePullSecrets: []
 # The names that agents connect to. Routes and cert-manager need them.
 hostnames: []
 
-# Your endpoints, as YAML here or with --set-file config=mcpgate.yaml. A change rolls the pods.
+# Your endpoints, as YAML here or with --set-file config=mcpgate.yaml.
+# A change is reloaded in place in standalone mode, and rolls the pods in the others.
 config: ""
 # The text of each file that the config names, as with --set-file catalogs.shop.yaml=shop.yaml.
 # A change is reloaded in place.
@@ -67,6 +68,9 @@ processor:
   rateLimit: 1200/m
   maxInFlight: 1024
   maxCallerInFlight: 64
+  # The memory of the Gateway's Envoy that one pod's answers and replies may count on.
+  # In standalone mode it is standalone.envoy.maxHeapMiB.
+  maxHeapMiB: 768
   # How long a terminating pod still accepts calls, to give load balancers time to notice.
   drainDelaySeconds: 10
   extraArgs: []
@@ -74,8 +78,9 @@ processor:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1Gi}
 
-# The notary runs if an endpoint has `upstream: notary`.
+# The notary runs, in pods of its own, if an endpoint has `upstream: notary`.
 notary:
+  replicas: 2
   # Required if the notary runs: a Secret with keys.json, from `mcpgate notary keys create`.
   keysSecret: ""
   issuer: mcpgate
@@ -166,6 +171,10 @@ monitoring:
     enabled: false
     labels: {grafana_dashboard: "1"}
 
+# The identity by which a mesh knows the gateway's pods. By default the namespace's own.
+serviceAccountName: ""
+
+# These apply to the gateway's pods and the notary's.
 podLabels: {}
 podAnnotations: {}
 nodeSelector: {}

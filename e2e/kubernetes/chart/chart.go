@@ -21,6 +21,8 @@ import (
 const (
 	Release   = "mcpgate"
 	Namespace = "agents"
+	// Notary names the notary's Deployment and Service.
+	Notary = Release + "-notary"
 )
 
 // Path returns a path in the clone.

@@ -33,18 +33,37 @@ type Pod struct {
 	Containers map[string]*testkit.Process
 	// Ports holds the address of each named port, and Volumes the folder of each volume.
 	Ports, Volumes map[string]string
+	// Notary is the notary's pod, beside a gateway's that uses one.
+	Notary *Pod
 
-	cluster  Cluster
-	root     string
-	group    uint32
-	sidecars []*testkit.Process
+	cluster Cluster
+	root    string
+	group   uint32
+	// running are the containers that keep running, in the order that they started.
+	running []*testkit.Process
 }
 
-// Start does as the kubelet would: it fills the volumes, starts the containers
-// in order, and returns once every probe passes.
+// Start runs the gateway's pod, and the notary's behind its Service.
 func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 	t.Helper()
-	spec := One[Workload](t, objects, "Deployment").Spec.Template.Spec
+	var notary *Pod
+	services := map[string]string{}
+	maps.Copy(services, c.Services)
+	if workload := Deployment(t, objects, Notary); workload != nil {
+		notary = c.start(t, objects, workload)
+		services[Notary+":9003"] = notary.Ports["notary"]
+	}
+	c.Services = services
+	p := c.start(t, objects, Deployment(t, objects, Release))
+	p.Notary = notary
+	return p
+}
+
+// start does as the kubelet would: it fills the volumes, starts the containers
+// in order, and returns once every probe passes.
+func (c Cluster) start(t testing.TB, objects Objects, workload *Workload) *Pod {
+	t.Helper()
+	spec := workload.Spec.Template.Spec
 	p := &Pod{
 		Containers: map[string]*testkit.Process{}, Ports: map[string]string{}, Volumes: map[string]string{},
 		cluster: c, root: sharedFolder(t), group: spec.SecurityContext.RunAsGroup,
@@ -55,6 +74,9 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 		Metadata struct{ Name string }
 		Data     map[string]string
 	}](t, objects, "ConfigMap") {
+		for file, text := range configMap.Data {
+			configMap.Data[file] = strings.NewReplacer(c.servicePairs()...).Replace(text)
+		}
 		data[configMap.Metadata.Name] = configMap.Data
 	}
 	for _, volume := range spec.Volumes {
@@ -62,10 +84,7 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 	}
 
 	containers := slices.Concat(spec.InitContainers, spec.Containers)
-	var local []string // pairs of an address or path in the cluster and its local replacement
-	for name, address := range c.Services {
-		local = append(local, name, address)
-	}
+	local := c.servicePairs() // and then each other address or path in the cluster, with its local replacement
 	for _, container := range containers {
 		for _, port := range container.Ports {
 			p.Ports[port.Name] = testkit.FreeAddress()
@@ -79,10 +98,10 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 		process := testkit.Launch(t, p.command(t, container, strings.NewReplacer(local...)))
 		p.Containers[container.Name] = process
 		switch {
-		case container.RestartPolicy == "Always":
-			p.sidecars = append(p.sidecars, process)
+		case container.RestartPolicy == "Always" || i >= len(spec.InitContainers):
+			p.running = append(p.running, process)
 			p.await(t, container, container.StartupProbe)
-		case i < len(spec.InitContainers) && process.Wait(t) != 0:
+		case process.Wait(t) != 0:
 			t.Fatalf("the init container %s failed", container.Name)
 		}
 	}
@@ -93,11 +112,18 @@ func (c Cluster) Start(t testing.TB, objects Objects) *Pod {
 	return p
 }
 
-// Stop signals the processor and, once that has ended, the sidecars from last
+// servicePairs lists each Service, followed by its address on loopback.
+func (c Cluster) servicePairs() (pairs []string) {
+	for name, address := range c.Services {
+		pairs = append(pairs, name, address)
+	}
+	return pairs
+}
+
+// Stop signals the main container and, once that has ended, the sidecars from last
 // to first. It fails the test unless all exit with 0.
 func (p *Pod) Stop(t testing.TB) {
-	order := append(slices.Clone(p.sidecars), p.Containers["processor"])
-	for _, process := range slices.Backward(order) {
+	for _, process := range slices.Backward(p.running) {
 		process.Signal(syscall.SIGTERM)
 		if code := process.Wait(t); code != 0 {
 			t.Errorf("a container ended with %d:\n%s", code, process.Log())

@@ -2,9 +2,12 @@
 
 package chart
 
+import "testing"
+
 // A Workload is what the tests read of a Deployment or a StatefulSet.
 type Workload struct {
-	Spec struct {
+	Metadata struct{ Name string }
+	Spec     struct {
 		Template struct {
 			Spec struct {
 				InitContainers, Containers []Container
@@ -61,4 +64,15 @@ func (v Volume) sources() (names []string) {
 		}
 	}
 	return names
+}
+
+// Deployment returns the Deployment of a name, or nil.
+func Deployment(t testing.TB, objects Objects, name string) *Workload {
+	t.Helper()
+	for _, w := range All[Workload](t, objects, "Deployment") {
+		if w.Metadata.Name == name {
+			return &w
+		}
+	}
+	return nil
 }

@@ -40,7 +40,7 @@
 {{- else if eq (trim $v.redis.url) "embedded" -}}
   {{- fail "an embedded Redis is not shared, so a write could run once on each pod: set redis.bundled.enabled in its place" -}}
 {{- else if and $v.redis.bundled.enabled $v.redis.waitReplicas -}}
-  {{- fail "the bundled Redis has no replica to wait for: set redis.waitReplicas to 0" -}}
+  {{- fail "the bundled Redis has no replica to wait for: remove redis.waitReplicas" -}}
 {{- end -}}
 
 {{- if and (include "mcpgate.notary" .) (not $v.notary.keysSecret) -}}

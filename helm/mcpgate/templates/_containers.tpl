@@ -48,6 +48,7 @@ terminationMessagePolicy: FallbackToLogsOnError
     - --rate-limit={{ $v.processor.rateLimit }}
     - --max-in-flight={{ int $v.processor.maxInFlight }}
     - --max-caller-in-flight={{ int $v.processor.maxCallerInFlight }}
+    - --max-heap-mib={{ eq $v.mode "standalone" | ternary $v.standalone.envoy.maxHeapMiB $v.processor.maxHeapMiB | default 768 | int }}
     {{- if not (kindIs "invalid" $v.redis.waitReplicas) }}
     - --redis-wait-replicas={{ int $v.redis.waitReplicas }}
     {{- end }}
@@ -90,7 +91,7 @@ terminationMessagePolicy: FallbackToLogsOnError
     - --listen={{ $envoy.ipv6 | ternary "[::]" "" }}:8083
     - --processor=unix:/run/mcpgate/envoy/processor
     - --admin=unix:/run/mcpgate/envoy/admin
-    - --notary=unix:/run/mcpgate/signer/socket
+    - --notary={{ include "mcpgate.name" . }}-notary:9003
     - --trusted-hops={{ int $v.clientAddress.trustedHops }}
     - --proxy-protocol={{ $v.clientAddress.proxyProtocol }}
     - --max-connections={{ int $envoy.maxConnections }}
@@ -124,6 +125,8 @@ terminationMessagePolicy: FallbackToLogsOnError
     - --disable-hot-restart
     - --drain-strategy
     - immediate
+    - --file-flush-interval-msec
+    - "200"
     - --log-level
     - warn
   ports:
@@ -135,9 +138,6 @@ terminationMessagePolicy: FallbackToLogsOnError
   {{- include "mcpgate.restricted" 65532 | nindent 2 }}
   volumeMounts:
     {{- include "mcpgate.configMounts" . | nindent 4 }}
-    {{- if include "mcpgate.notary" . }}
-    - {name: signer, mountPath: /run/mcpgate/signer}
-    {{- end }}
     {{- if $tls }}
     - {name: tls, mountPath: /etc/mcpgate/tls, readOnly: true}
     {{- end }}
@@ -146,54 +146,44 @@ terminationMessagePolicy: FallbackToLogsOnError
     {{- end }}
 {{- end -}}
 
-{{- define "mcpgate.notaryContainers" -}}
-{{- $notary := .Values.notary -}}
-{{- $standalone := eq .Values.mode "standalone" -}}
-{{- $publicURL := $notary.publicURL -}}
-{{- range .Values.hostnames -}}
-  {{- if not (or $publicURL (hasPrefix "*" .)) }}{{ $publicURL = print "https://" . }}{{ end -}}
+{{/* What the gateway's pods and the notary's have in common. Takes a dict of root and labels. */}}
+{{- define "mcpgate.podSpec" -}}
+{{- $v := .root.Values -}}
+automountServiceAccountToken: false
+enableServiceLinks: false
+# This is an upper bound. The pod stops as soon as its calls have finished.
+terminationGracePeriodSeconds: {{ add $v.processor.drainDelaySeconds (include "mcpgate.longestCallSeconds" .) 10 }}
+securityContext:
+  runAsNonRoot: true
+  runAsGroup: 65532
+  fsGroup: 65532
+  seccompProfile: {type: RuntimeDefault}
+topologySpreadConstraints:
+  - topologyKey: kubernetes.io/hostname
+    maxSkew: 1
+    whenUnsatisfiable: ScheduleAnyway
+    labelSelector:
+      matchLabels:
+        {{- .labels | nindent 8 }}
+{{- range $field, $value := pick $v "imagePullSecrets" "nodeSelector" "tolerations" "affinity" "priorityClassName" }}
+{{- with $value }}
+{{ $field }}: {{ toJson . }}
+{{- end }}
+{{- end }}
 {{- end -}}
-# The runner executes untrusted code, so it has its own user, no environment and no secrets.
-- name: runner
-  restartPolicy: Always
-  {{- include "mcpgate.image" . | nindent 2 }}
-  args: [notary, runner, --listen=/run/mcpgate/runner/socket, --dir=/var/lib/mcpgate/scratch]
-  resources: {{ toJson $notary.runner.resources }}
-  {{- include "mcpgate.restricted" 60900 | nindent 2 }}
-  volumeMounts:
-    - {name: runner, mountPath: /run/mcpgate/runner}
-    - {name: scratch, mountPath: /var/lib/mcpgate/scratch}
-- name: signer
-  restartPolicy: Always
-  {{- include "mcpgate.image" . | nindent 2 }}
-  args:
-    - notary
-    - serve
-    - --listen={{ $standalone | ternary "unix:/run/mcpgate/signer/socket" ":9003" }}
-    - --ops-listen=:9465
-    - --runner=/run/mcpgate/runner/socket
-    - --keys=/etc/mcpgate/keys/keys.json
-    - --state-dir=/var/lib/mcpgate/records
-    - {{ print "--issuer=" $notary.issuer | quote }}
-    - {{ print "--public-url=" $publicURL | quote }}
-    {{- with $notary.signer.extraArgs }}{{ toYaml . | nindent 4 }}{{ end }}
-  env:
-    - {name: TMPDIR, value: /var/lib/mcpgate/records}
-  ports:
-    - {name: notary-ops, containerPort: 9465}
-    {{- if not $standalone }}
-    - {name: notary, containerPort: 9003}
-    {{- end }}
-  startupProbe: {httpGet: {path: /livez, port: notary-ops}, periodSeconds: 1, failureThreshold: 60}
-  livenessProbe: {httpGet: {path: /livez, port: notary-ops}, timeoutSeconds: 5, failureThreshold: 6}
-  resources: {{ toJson $notary.signer.resources }}
-  {{- include "mcpgate.restricted" 65532 | nindent 2 }}
-  volumeMounts:
-    - {name: keys, mountPath: /etc/mcpgate/keys, readOnly: true}
-    - {name: records, mountPath: /var/lib/mcpgate/records}
-    - {name: runner, mountPath: /run/mcpgate/runner}
-    {{- if $standalone }}
-    - {name: signer, mountPath: /run/mcpgate/signer}
-    {{- end }}
-    {{- with $notary.signer.extraVolumeMounts }}{{ toYaml . | nindent 4 }}{{ end }}
+
+{{/* A mesh's sidecar must outlive the calls that a stopping pod still has under way. */}}
+{{- define "mcpgate.podAnnotations" -}}
+{{ merge (deepCopy .Values.podAnnotations) (dict "sidecar.istio.io/nativeSidecar" "true") | toYaml }}
+{{- end -}}
+
+{{/* The extraVolumes that some mounts name. Takes a list of root and the mounts. */}}
+{{- define "mcpgate.extraVolumes" -}}
+{{- $names := list -}}
+{{- range last . }}{{ $names = append $names .name }}{{ end -}}
+{{- range (first .).Values.extraVolumes }}
+{{- if has .name $names }}
+- {{ toJson . }}
+{{- end }}
+{{- end }}
 {{- end -}}

@@ -52,7 +52,7 @@ expects them), and service, if the upstream is a plain HTTP Service.
 {{- range include "mcpgate.endpoints" . | fromJsonArray -}}
   {{- $path := regexReplaceAll "/+$" (trim .path) "" -}}
   {{- $route := dict "name" (toString .name) "paths" (list $path (print $path "/") (print $path "/health") (print "/.well-known/oauth-protected-resource" $path)) -}}
-  {{- $text := printf "http://%s:9003" (include "mcpgate.name" $) -}}
+  {{- $text := printf "http://%s-notary:9003" (include "mcpgate.name" $) -}}
   {{- if kindIs "map" .upstream }}{{ $text = toString .upstream.url | trim }}{{ end -}}
   {{- if not (regexMatch "^(?i)https?://[^/$]+(/|$)" $text) -}}
     {{- fail (printf "mode %s routes to the upstream of endpoint %s, so its URL must be known here: write it out, as http://SERVICE.NAMESPACE.svc:PORT" $.Values.mode $route.name) -}}

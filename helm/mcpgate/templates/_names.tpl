@@ -19,6 +19,16 @@ app.kubernetes.io/instance: {{ quote .Release.Name }}
 app.kubernetes.io/component: gateway
 {{- end -}}
 
+{{- define "mcpgate.notaryLabels" -}}
+{{ include "mcpgate.labels" . }}
+app.kubernetes.io/component: notary
+{{- end -}}
+
+{{/* For a Service that only the gateway calls. Behind a waypoint, its policies could not tell who that is. */}}
+{{- define "mcpgate.noWaypoint" -}}
+{"istio.io/use-waypoint": "none"}
+{{- end -}}
+
 {{- define "mcpgate.redisLabels" -}}
 {{ include "mcpgate.labels" . }}
 app.kubernetes.io/component: redis

@@ -53,7 +53,7 @@ spec:
         {{- end }}
       filters:
         - {type: RequestHeaderModifier, requestHeaderModifier: {remove: [authorization, cookie]}}
-      backendRefs: [{name: {{ $name }}, port: 9003}]
+      backendRefs: [{name: {{ $name }}-notary, port: 9003}]
 {{- end }}
 {{- /* Set too high to trip. The processor sheds load itself, with an error that says why. */}}
 {{- $breakers := dict "maxConnections" 1000000 "maxPendingRequests" 1000000 "maxParallelRequests" 1000000 "maxParallelRetries" 0 }}
@@ -68,13 +68,14 @@ spec:
       backendSettings:
         circuitBreaker: {{ toJson $breakers }}
       failOpen: false
-      messageTimeout: 10s
+      # The processor sends a write itself before it answers, and cannot ask Envoy Gateway for more time.
+      messageTimeout: {{ include "mcpgate.longestCallSeconds" . }}s
       processingMode:
         request:
           body: Buffered
           attributes: [source.address{{ if or $ca.secretName $ca.configMapName }}, connection.uri_san_peer_certificate{{ end }}]
         response:
-          body: Buffered
+          body: FullDuplexStreamed
           attributes: [response.code_details]
 ---
 # This replaces the Gateway's own policy on these routes, including any retries.
@@ -83,13 +84,12 @@ kind: BackendTrafficPolicy
 {{ include "mcpgate.metadata" (dict "root" .) }}
 spec:
   targetRefs: {{ toJson $targets }}
-  # A stream has one buffer limit for both directions, so this is the size of the largest reply.
-  # Buffering also gives every request a Content-Length, which lets the processor recognize an empty body.
-  requestBuffer: {limit: 50Mi}
+  # Buffering gives every request a Content-Length, which lets the processor recognize an empty body.
+  requestBuffer: {limit: 1Mi}
   circuitBreaker: {{ toJson $breakers }}
   timeout:
     tcp: {connectTimeout: 5s}
-    http: {connectionIdleTimeout: 4s, maxConnectionDuration: 300s}
+    http: {connectionIdleTimeout: 250ms, maxConnectionDuration: 300s}
 {{- if $v.envoyGateway.clientTrafficPolicy }}
 {{- $gateway := $v.envoyGateway.gateway }}
 ---

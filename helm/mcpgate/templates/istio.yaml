@@ -3,7 +3,7 @@
 {{- $id := include "mcpgate.sharedName" . }}
 {{- $service := printf "%s.%s.svc.%s" (include "mcpgate.name" .) .Release.Namespace $istio.clusterDomain }}
 {{- $routes := include "mcpgate.routes" . | fromJsonArray }}
-{{- $buffers := dict "request_buffer" 1048576 "reply_buffer" 52428800 }}
+{{- $maxRequestBytes := 1048576 }}
 apiVersion: networking.istio.io/v1
 kind: VirtualService
 {{ include "mcpgate.metadata" (dict "root" .) }}
@@ -31,7 +31,7 @@ spec:
       headers: {request: {remove: [authorization, cookie]}}
       retries: {attempts: 0}
       route:
-        - destination: {host: {{ $service }}, port: {number: 9003}}
+        - destination: {host: {{ include "mcpgate.name" . }}-notary.{{ .Release.Namespace }}.svc.{{ $istio.clusterDomain }}, port: {number: 9003}}
     {{- end }}
 ---
 apiVersion: networking.istio.io/v1alpha3
@@ -41,19 +41,16 @@ spec:
   workloadSelector:
     labels: {{ include "mcpgate.istioProxyLabels" . }}
   configPatches:
-    {{- /* request_buffer buffers the whole request. reply_buffer then raises the stream's buffer limit for the reply. */}}
-    {{- range list "request_buffer" "reply_buffer" }}
     - applyTo: HTTP_FILTER
       match: {{ include "mcpgate.istioRouter" . }}
       patch:
         operation: INSERT_BEFORE
         value:
-          name: {{ $id }}.{{ . }}
+          name: {{ $id }}.request_buffer
           disabled: true
           typed_config:
             "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.Buffer
-            max_request_bytes: {{ get $buffers . }}
-    {{- end }}
+            max_request_bytes: {{ $maxRequestBytes }}
     - applyTo: HTTP_FILTER
       match: {{ include "mcpgate.istioRouter" . }}
       patch:
@@ -67,15 +64,28 @@ spec:
               envoy_grpc: {cluster_name: "outbound|9002||{{ $service }}", authority: mcpgate}
             failure_mode_allow: false
             message_timeout: 10s
+            # The processor asks for longer while it sends a write itself.
+            max_message_timeout: {{ include "mcpgate.longestCallSeconds" . }}s
             processing_mode:
               request_header_mode: SEND
               request_body_mode: BUFFERED
               request_trailer_mode: SEND
               response_header_mode: SEND
-              response_body_mode: BUFFERED
+              response_body_mode: FULL_DUPLEX_STREAMED
+              response_trailer_mode: SEND
             request_attributes: [source.address{{ if $istio.verifiesClientCertificates }}, connection.uri_san_peer_certificate{{ end }}]
             response_attributes: [response.code_details]
             mutation_rules: {allow_all_routing: true, allow_envoy: true, disallow_is_error: true}
+    # The window bounds what Envoy queues for the processor on each stream.
+    - applyTo: CLUSTER
+      match: {context: GATEWAY, cluster: {service: {{ $service }}, portNumber: 9002}}
+      patch:
+        operation: MERGE
+        value:
+          typed_extension_protocol_options:
+            envoy.extensions.upstreams.http.v3.HttpProtocolOptions:
+              "@type": type.googleapis.com/envoy.extensions.upstreams.http.v3.HttpProtocolOptions
+              explicit_http_config: {http2_protocol_options: {initial_stream_window_size: 262144}}
     {{- range $routes }}
     {{- $destination := get $istio.destinations .name }}
     {{- if and .service (not $destination) }}
@@ -95,11 +105,9 @@ spec:
             host_rewrite_literal: {{ quote .authority }}
             timeout: {{ include "mcpgate.longestCallSeconds" $ }}s
           typed_per_filter_config:
-            {{- range $buffer, $bytes := $buffers }}
-            {{ $id }}.{{ $buffer }}:
+            {{ $id }}.request_buffer:
               "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.BufferPerRoute
-              buffer: {max_request_bytes: {{ $bytes }}}
-            {{- end }}
+              buffer: {max_request_bytes: {{ $maxRequestBytes }}}
             {{ $id }}.processor:
               "@type": type.googleapis.com/envoy.extensions.filters.http.ext_proc.v3.ExtProcPerRoute
               overrides: {}

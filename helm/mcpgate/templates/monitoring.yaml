@@ -18,7 +18,8 @@ kind: PodMonitor
 spec:
   selector:
     matchLabels:
-      {{- include "mcpgate.gatewayLabels" $ | nindent 6 }}
+      {{- include "mcpgate.labels" $ | nindent 6 }}
+    matchExpressions: [{key: app.kubernetes.io/component, operator: In, values: [gateway, notary]}]
   podMetricsEndpoints:
     {{- include "mcpgate.scrape" (dict "component" "processor" "port" "ops" "path" "/metrics" "interval" .interval) | nindent 4 }}
     {{- if eq $.Values.mode "standalone" }}

@@ -1,55 +1,97 @@
-{{- $v := .Values -}}
-{{- if $v.networkPolicy.enabled -}}
-apiVersion: networking.k8s.io/v1
-kind: NetworkPolicy
-{{ include "mcpgate.metadata" (dict "root" .) }}
-spec:
-  podSelector:
-    matchLabels:
-      {{- include "mcpgate.gatewayLabels" . | nindent 6 }}
-  policyTypes: [Ingress]
-  ingress:
-    {{- if eq $v.mode "standalone" }}
-    # The processor and the notary are on Unix sockets.
-    - ports: [{port: 8083}]
-    {{- else }}
-    # The processor trusts the client address and identity that Envoy reports, and the notary has no authentication.
-    - ports: [{port: 9002}, {port: 9003}]
-    {{- end }}
-      {{- if $v.networkPolicy.from }}
-      from: {{ toJson $v.networkPolicy.from }}
-      {{- else if ne $v.mode "standalone" }}
-      from:
-        - namespaceSelector:
-            matchLabels: {kubernetes.io/metadata.name: {{ (get $v $v.mode).proxyNamespace | quote }}}
-          podSelector:
-            {{- if eq $v.mode "istio" }}
-            matchLabels: {{ include "mcpgate.istioProxyLabels" . }}
-            {{- else }}
-            matchLabels:
-              gateway.envoyproxy.io/owning-gateway-name: {{ quote $v.envoyGateway.gateway.name }}
-              gateway.envoyproxy.io/owning-gateway-namespace: {{ $v.envoyGateway.gateway.namespace | default .Release.Namespace | quote }}
-            {{- end }}
-      {{- end }}
-    {{- with $v.networkPolicy.metricsFrom }}
-    - ports: [{port: 9464}, {port: 9465}]
-      from: {{ toJson . }}
-    {{- end }}
-{{- if $v.redis.bundled.enabled }}
+{{/*
+Lets callers reach one port of some pods, and networkPolicy.metricsFrom another.
+Takes a dict of root, labels, port, from (empty for anyone), probed, and any of suffix and metricsPort.
+
+In Istio's ambient mode every connection arrives on port 15008, from the caller's own
+address. The kubelet's probes arrive on their own ports, from two fixed addresses.
+*/}}
+{{- define "mcpgate.networkPolicy" }}
 ---
 apiVersion: networking.k8s.io/v1
 kind: NetworkPolicy
-{{ include "mcpgate.metadata" (dict "root" . "suffix" "redis") }}
+{{ include "mcpgate.metadata" (dict "root" .root "suffix" .suffix) }}
 spec:
   podSelector:
     matchLabels:
-      {{- include "mcpgate.redisLabels" . | nindent 6 }}
+      {{- include .labels .root | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: 6379}]
+    - ports: [{port: {{ .port }}}, {port: 15008}]
+      {{- with .from }}
+      from: {{ toJson . }}
+      {{- end }}
+    {{- if and .metricsPort .root.Values.networkPolicy.metricsFrom }}
+    - ports: [{port: {{ .metricsPort }}}, {port: 15008}]
+      from: {{ toJson .root.Values.networkPolicy.metricsFrom }}
+    {{- end }}
+    - ports:
+        {{- range .probed }}
+        - {port: {{ . }}}
+        {{- end }}
       from:
-        - podSelector:
-            matchLabels:
-              {{- include "mcpgate.gatewayLabels" . | nindent 14 }}
+        - ipBlock: {cidr: 169.254.7.127/32}
+        - ipBlock: {cidr: "fd16:9254:7127:1337:ffff:ffff:ffff:ffff/128"}
+{{- end }}
+
+{{/*
+Port 15008 leads to every port of a pod, so whoever may read the metrics could reach the
+other port too. This closes it to the mesh's members outside the callers' namespace.
+Takes a dict of root, labels, port, namespace and, if needed, suffix.
+*/}}
+{{- define "mcpgate.meshPolicy" }}
+---
+apiVersion: security.istio.io/v1
+kind: AuthorizationPolicy
+{{ include "mcpgate.metadata" (dict "root" .root "suffix" .suffix) }}
+spec:
+  selector:
+    matchLabels:
+      {{- include .labels .root | nindent 6 }}
+  action: DENY
+  rules:
+    - from: [{source: {principals: ["*"], notNamespaces: [{{ quote .namespace }}]}}]
+      to: [{operation: {ports: [{{ quote .port }}]}}]
+{{- end }}
+
+{{- $v := .Values }}
+{{- if $v.networkPolicy.enabled }}
+{{- $standalone := eq $v.mode "standalone" }}
+{{- $gatewayPods := list (dict "podSelector" (dict "matchLabels" (include "mcpgate.gatewayLabels" . | fromYaml))) }}
+
+{{- /* The Envoys, which call the processor and the notary. */}}
+{{- $envoys := $gatewayPods }}
+{{- $envoyNamespace := .Release.Namespace }}
+{{- if not $standalone }}
+  {{- $envoyNamespace = (get $v $v.mode).proxyNamespace }}
+  {{- $gateway := $v.envoyGateway.gateway }}
+  {{- $labels := dict "gateway.envoyproxy.io/owning-gateway-name" $gateway.name "gateway.envoyproxy.io/owning-gateway-namespace" ($gateway.namespace | default .Release.Namespace) }}
+  {{- if eq $v.mode "istio" }}{{ $labels = include "mcpgate.istioProxyLabels" . | fromJson }}{{ end }}
+  {{- $envoys = $v.networkPolicy.from | default (list (dict
+    "namespaceSelector" (dict "matchLabels" (dict "kubernetes.io/metadata.name" $envoyNamespace))
+    "podSelector" (dict "matchLabels" $labels))) }}
+{{- end }}
+{{- $hasIstio := or (eq $v.mode "istio") (.Capabilities.APIVersions.Has "security.istio.io/v1") }}
+{{- $meshPolicy := and $hasIstio (or $standalone (not $v.networkPolicy.from)) }}
+
+{{- $gateway := dict "root" . "labels" "mcpgate.gatewayLabels" "metricsPort" 9464 }}
+{{- if $standalone }}
+  {{- /* The processor is on a Unix socket. */}}
+  {{- include "mcpgate.networkPolicy" (merge $gateway (dict "port" 8083 "from" $v.networkPolicy.from "probed" (list 8083 9464))) }}
+{{- else }}
+  {{- /* The processor trusts the client address and identity that Envoy reports. */}}
+  {{- $gateway = merge $gateway (dict "port" 9002 "from" $envoys "namespace" $envoyNamespace "probed" (list 9464)) }}
+  {{- include "mcpgate.networkPolicy" $gateway }}
+  {{- if $meshPolicy }}{{ include "mcpgate.meshPolicy" $gateway }}{{ end }}
+{{- end }}
+
+{{- if include "mcpgate.notary" . }}
+  {{- /* The notary has no authentication. */}}
+  {{- $notary := dict "root" . "suffix" "notary" "labels" "mcpgate.notaryLabels" "port" 9003 "from" $envoys "namespace" $envoyNamespace "metricsPort" 9465 "probed" (list 9465) }}
+  {{- include "mcpgate.networkPolicy" $notary }}
+  {{- if $meshPolicy }}{{ include "mcpgate.meshPolicy" $notary }}{{ end }}
+{{- end }}
+
+{{- if $v.redis.bundled.enabled }}
+  {{- include "mcpgate.networkPolicy" (dict "root" . "suffix" "redis" "labels" "mcpgate.redisLabels" "port" 6379 "from" $gatewayPods "probed" (list 6379)) }}
 {{- end }}
 {{- end }}

@@ -2,7 +2,7 @@
 {{- if .enabled -}}
 apiVersion: v1
 kind: Service
-{{ include "mcpgate.metadata" (dict "root" $ "suffix" "redis") }}
+{{ include "mcpgate.metadata" (dict "root" $ "suffix" "redis" "labels" (include "mcpgate.noWaypoint" $ | fromJson)) }}
 spec:
   selector:
     {{- include "mcpgate.redisLabels" $ | nindent 4 }}

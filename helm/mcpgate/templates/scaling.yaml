@@ -23,7 +23,7 @@ spec:
   minReplicas: {{ int .minReplicas }}
   maxReplicas: {{ int .maxReplicas }}
   metrics:
-    # Not the pod's, which one job of the notary can double.
+    # Not the pod's, which may include Envoy's and a mesh's.
     - type: ContainerResource
       containerResource:
         container: processor

@@ -2,7 +2,7 @@
 {{- $service := .Values.standalone.service -}}
 apiVersion: v1
 kind: Service
-{{ include "mcpgate.metadata" (dict "root" .) }}
+{{ include "mcpgate.metadata" (dict "root" . "labels" ($standalone | ternary dict (include "mcpgate.noWaypoint" . | fromJson))) }}
   {{- if and $standalone $service.annotations }}
   annotations: {{ toJson $service.annotations }}
   {{- end }}
@@ -19,7 +19,4 @@ spec:
   {{- else }}
   ports:
     - {name: grpc, port: 9002, appProtocol: grpc}
-    {{- if include "mcpgate.notary" . }}
-    - {name: http-notary, port: 9003, appProtocol: http}
-    {{- end }}
   {{- end }}
