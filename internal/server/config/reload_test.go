@@ -1,6 +1,7 @@
 package config_test
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"slices"
@@ -61,4 +62,51 @@ func TestChanges(t *testing.T) {
 		write(t, "f", fmt.Sprintf(endpoint, "shop.yaml"))
 		expect("the config is restored", "3 tools")
 	})
+}
+
+func TestHoldBack(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "shop.yaml", shop)
+	load := func(endpoints string) *config.Config {
+		write(t, "f", "endpoints: ["+endpoints+"]")
+		c, err := config.Load("f")
+		if err != nil {
+			t.Fatal(err)
+		}
+		return c
+	}
+	const identify = "{identify: {path: /me, actor: {id: id}}}"
+	endpoint := func(name, path, host, secret, auth string) string {
+		return fmt.Sprintf("{name: %s, path: %s, catalog: shop.yaml, upstream: {url: 'http://%s', headers: {X-Secret: %s}}, auth: %s},", name, path, host, secret, auth)
+	}
+	for name, c := range map[string]struct{ before, next, want string }{
+		"a new secret":          {"none", endpoint("shop", "/mcp", "old", "b", "none"), "shop: /mcp old b"},
+		"a new upstream":        {"none", endpoint("shop", "/mcp", "new", "b", "none"), "shop: /mcp old a, held"},
+		"with the same auth":    {identify, endpoint("shop", "/mcp", "new", "b", identify), "shop: /mcp old a, held"},
+		"with callers' keys":    {"none", endpoint("shop", "/mcp", "new", "b", identify), "shop: not served"},
+		"with a new name":       {"none", endpoint("store", "/mcp", "new", "b", "none"), "store: not served"},
+		"a new path":            {"none", endpoint("shop", "/moved", "old", "b", identify), "shop: /mcp old b, held"},
+		"its old path is taken": {"none", endpoint("shop", "/moved", "old", "a", "none") + endpoint("store", "/mcp", "old", "b", "none"), "shop: not served; store: /mcp old b"},
+	} {
+		serving := load(endpoint("shop", "/mcp", "old", "a", c.before)).Endpoints
+		possible, holds := load(c.next).HoldBack(serving, func(e config.Endpoint) error {
+			if e.Path != "/mcp" || e.Upstream.URL.Host != "old" {
+				return errors.New("lacking")
+			}
+			return nil
+		})
+		var got []string
+		for _, e := range possible.Endpoints {
+			text := fmt.Sprint(e.Path, " ", e.Upstream.URL.Host, " ", e.Upstream.Headers["X-Secret"])
+			if hold, held := holds[e.Name]; hold.Served {
+				text += ", held"
+			} else if held {
+				text = "not served"
+			}
+			got = append(got, e.Name+": "+text)
+		}
+		if got := strings.Join(got, "; "); got != c.want {
+			t.Errorf("%s: got %q, want %q", name, got, c.want)
+		}
+	}
 }
