@@ -174,12 +174,14 @@ tests:
       - *replica
       - {series: 'mcpgate_config_state{job="gw",instance="a",state="invalid"}', values: 1x60}
       - {series: 'mcpgate_config_state{job="gw",instance="b",state="needs_restart"}', values: 1x60}
+      - {series: 'mcpgate_config_held_back{job="gw",instance="b",endpoint="added"}', values: 1x60}
+      - {series: 'mcpgate_config_held_back{job="gw",instance="b",endpoint="shop"}', values: 0x60}
     promql_expr_test:
       - expr: *firing
         eval_time: 11m
         exp_samples:
           - {labels: '{alertname="McpgateConfigNotApplied",job="gw",state="invalid"}', value: 1}
-          - {labels: '{alertname="McpgateConfigNotApplied",job="gw",state="needs_restart"}', value: 1}
+          - {labels: '{alertname="McpgateEndpointHeldBack",job="gw",endpoint="added"}', value: 1}
 
   - name: the log's disk filled up ten minutes ago, and its reader stalled long before
     interval: 1m

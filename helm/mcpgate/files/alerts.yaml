@@ -99,12 +99,21 @@ groups:
 
       - alert: McpgateConfigNotApplied
         expr: |
-          count by (namespace, job, state) (mcpgate_config_state{state=~"invalid|needs_restart"} == 1)
+          count by (namespace, job, state) (mcpgate_config_state{state="invalid"} == 1)
         for: 10m
         labels: {severity: warning}
         annotations:
           summary: The config on disk is not the one in service ({{ $labels.state }}).
           runbook: docs/monitoring.md#mcpgateconfignotapplied
+
+      - alert: McpgateEndpointHeldBack
+        expr: |
+          count by (namespace, job, endpoint) (mcpgate_config_held_back == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Envoy lacks the path or the upstream of the endpoint {{ $labels.endpoint }}.
+          runbook: docs/monitoring.md#mcpgateendpointheldback
 
       - alert: McpgateLogLinesLost
         expr: |
