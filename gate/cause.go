@@ -1,10 +1,9 @@
 package gate
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -16,9 +15,11 @@ import (
 
 const (
 	maxCauseBytes = 300
-	// minSecretBytes is the shortest word that is redacted. Shorter ones would match everywhere.
-	minSecretBytes = 4
+	// minPartBytes is the shortest word that is also looked for inside other words.
+	minPartBytes = 4
 )
+
+var word = regexp.MustCompile(`[\pL\pN]+`)
 
 // causeOf tells the operator why a call failed: more than the client is told, since
 // it may name internal addresses. It is "" for a call that the upstream refused.
@@ -44,27 +45,22 @@ func redactedExcerpt(c *call) string {
 	if c.tool.SecretResult || c.sent.tooLarge || isCompressed(c.response.Headers) {
 		return ""
 	}
-	secrets := map[string]bool{}
-	addWords := func(text string) {
-		for word := range strings.FieldsFuncSeq(text, func(r rune) bool { return !unicode.IsLetter(r) && !unicode.IsDigit(r) }) {
-			if len(word) >= minSecretBytes {
-				secrets[word] = true
-			}
-		}
-	}
-	addWords(string(c.sent.arguments))
-	addWords(c.sent.target)
-	addWords(string(c.sent.body))
+	request := []string{c.sent.target, string(c.sent.arguments), string(c.sent.body)}
 	for _, header := range c.sent.headers {
-		addWords(header.Value)
+		request = append(request, header.Value)
 	}
-	// The longest first, so that no word is left half redacted.
-	var pairs []string
-	for _, word := range slices.SortedFunc(maps.Keys(secrets), func(a, b string) int { return len(b) - len(a) }) {
-		pairs = append(pairs, word, "***")
-	}
+	secrets := word.FindAllString(strings.ToLower(strings.Join(request, " ")), -1)
 
-	start := c.response.Body[:min(len(c.response.Body), 2*smallBodyBytes)]
-	excerpt := printable.Line(strings.NewReplacer(pairs...).Replace(string(bytes.ToValidUTF8(start, nil))))
-	return strings.ToValidUTF8(excerpt[:min(len(excerpt), maxCauseBytes)], "")
+	text := printable.Line(string(c.response.Body[:min(len(c.response.Body), smallBodyBytes)]))
+	if len(text) > maxCauseBytes { // cut between words, since half of one might not be recognized
+		text = strings.TrimRightFunc(strings.ToValidUTF8(text[:maxCauseBytes], ""), func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) })
+	}
+	return word.ReplaceAllStringFunc(text, func(found string) string {
+		lower := strings.ToLower(found)
+		// An escape such as %20 or \n runs into the word that follows it.
+		if slices.ContainsFunc(secrets, func(s string) bool { return s == lower || len(s) >= minPartBytes && strings.Contains(lower, s) }) {
+			return "***"
+		}
+		return found
+	})
 }

@@ -26,5 +26,5 @@ func checkCommand() *cobra.Command {
 
 // unusable wraps the mistakes in a file. Each file:line stays at the start of a line, where editors look for it.
 func unusable(file string, mistakes error) error {
-	return fmt.Errorf("cannot use %s:\n%w\nCorrect this and try again; docs/configuration.md describes the format", file, mistakes)
+	return fmt.Errorf("cannot use %s:\n%w\nCorrect this and try again; docs/configuration.md and docs/catalog.md describe the formats", file, mistakes)
 }

@@ -18,8 +18,12 @@ return mark`)
 // returns the actor that the credential was first marked with, unless told to replace that.
 func (n *Namespace) MarkInUse(ctx context.Context, credential, actor string, replace bool) (first string, _ error) {
 	lifetime := n.limits.lifetime + time.Hour // past the records of any write before the next mark
-	err := n.do(ctx, opInUse, func(ctx context.Context) error {
-		mark, err := n.runScript(ctx, markInUse, []string{n.inUseKey(credential)}, seal([]byte(actor), credential), lifetime.Milliseconds(), replace).Text()
+	key, err := n.inUseKey(ctx, credential)
+	if err != nil {
+		return "", err
+	}
+	err = n.do(ctx, opInUse, func(ctx context.Context) error {
+		mark, err := n.runScript(ctx, markInUse, []string{key}, seal([]byte(actor), credential), lifetime.Milliseconds(), replace).Text()
 		value, _ := unseal(mark, credential)
 		first = string(value)
 		return err
@@ -29,12 +33,12 @@ func (n *Namespace) MarkInUse(ctx context.Context, credential, actor string, rep
 
 // InUse reports whether some replica has marked a credential as in use.
 func (n *Namespace) InUse(ctx context.Context, credential string) bool {
-	err := n.do(ctx, opInUse, func(ctx context.Context) error {
-		return n.client.Get(ctx, n.inUseKey(credential)).Err()
-	})
-	return err == nil
+	key, err := n.inUseKey(ctx, credential)
+	return err == nil && n.do(ctx, opInUse, func(ctx context.Context) error { return n.client.Get(ctx, key).Err() }) == nil
 }
 
-func (n *Namespace) inUseKey(credential string) string {
-	return n.prefix + "in-use:" + digest(credential)
+// inUseKey lies beside the records, since a mark says whose they are.
+func (n *Namespace) inUseKey(ctx context.Context, credential string) (string, error) {
+	prefix, err := n.recordsPrefix(ctx)
+	return prefix + "in-use:" + digest(credential), err
 }

@@ -96,10 +96,14 @@ func (n *Namespace) EndKeyless(ctx context.Context, w Keyless, clientLeft bool, 
 }
 
 func (n *Namespace) keylessStep(ctx context.Context, w Keyless, step string, more ...any) (reply []string, _ error) {
-	base := n.prefix + "keyless:{" + digest(w.Actor) + "}:"
+	prefix, err := n.recordsPrefix(ctx)
+	if err != nil {
+		return nil, err
+	}
+	base := prefix + "keyless:{" + digest(w.Actor) + "}:"
 	keys := []string{base + storedForm(w.Fingerprints.Sent), base + "given-up"}
 	args := append([]any{step, w.Key, retryWindow.Milliseconds()}, more...)
-	err := n.do(ctx, opKeyless, func(ctx context.Context) (err error) {
+	err = n.do(ctx, opKeyless, func(ctx context.Context) (err error) {
 		reply, err = n.runScript(ctx, keylessScript, keys, args...).StringSlice()
 		return err
 	})

@@ -31,7 +31,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			Path:       c.Path,
 			ServerName: c.Catalog.Name,
 			Source:     s.newSource(c),
-			Auth:       s.newAuthenticator(c),
+			Auth:       s.newAuthenticator(c, namespaces[i]),
 			Store:      namespaces[i],
 			Relay:      s.newRelay(c),
 			Limits: gate.Limits{
@@ -81,10 +81,10 @@ func (s *server) upstreamDefaults(u config.Upstream) upstream.Defaults {
 	return upstream.NewDefaults(u.Headers, u.ClientAddressHeader, s.options.Version)
 }
 
-func (s *server) newAuthenticator(c config.Endpoint) gate.Authenticator {
+func (s *server) newAuthenticator(c config.Endpoint, keys identity.KeyStore) gate.Authenticator {
 	switch auth := c.Auth; {
 	case auth.Identify != nil:
-		return s.newIdentifier(c)
+		return s.newIdentifier(c, keys)
 	case auth.SameAs != "": // the config ensures that it names an earlier endpoint with identify
 		return identity.SameAs{Identifier: s.auth.identifiers[auth.SameAs].value}
 	case auth.OAuth != nil:
@@ -95,7 +95,7 @@ func (s *server) newAuthenticator(c config.Endpoint) gate.Authenticator {
 	return identity.None{}
 }
 
-func (s *server) newIdentifier(c config.Endpoint) *identity.Identifier {
+func (s *server) newIdentifier(c config.Endpoint, keys identity.KeyStore) *identity.Identifier {
 	id := c.Auth.Identify
 	route := identity.Route{
 		URL:        id.URL,
@@ -115,7 +115,7 @@ func (s *server) newIdentifier(c config.Endpoint) *identity.Identifier {
 	}
 	return s.auth.identifiers.get(c.Name, route, roots, func() *identity.Identifier {
 		log := s.options.Log.With("endpoint", c.Name)
-		return identity.NewIdentifier(route, newTransport(roots), s.store.Namespace(c.Name), s.auth.metrics.Endpoint(c.Name), log)
+		return identity.NewIdentifier(route, newTransport(roots), keys, s.auth.metrics.Endpoint(c.Name), log)
 	})
 }
 
