@@ -53,6 +53,7 @@ func TestVerdicts(t *testing.T) {
 		{name: "fails", fields: `"scripts":{"install":"exit 3"}`, want: "manual_review install_step_failed", shows: `"exitCode":3`},
 		{name: "lacks-program", fields: `"scripts":{"install":"./curl || true"}`, want: "manual_review program_missing", shows: `"missing":["curl"]`},
 		{name: "lacks-program-on-import", index: `require("child_process").spawn("./wget").on("error", () => {})`, want: "manual_review program_missing"},
+		{name: "lacks-npm", fields: `"scripts":{"install":"node ${PATH##*:}/npm || true"}`, want: "manual_review program_missing"}, // npm_execpath on a runner without npm
 		{name: "lacks-tool", fields: `"scripts":{"install":"./pkg-config || true"}`, want: "approved ran_ok", shows: `"missing":["pkg-config"]`},
 		{name: "styles", fields: `"main":"index.css"`, index: "a { color: red; margin: 0 }", want: "approved no_install_steps"},
 		{name: "code-as-styles", fields: `"main":"index.css"`, index: readDecoy, want: "rejected load_read_credentials"},

@@ -22,14 +22,15 @@ import (
 
 // The versions are pinned because a new release is not yet known to be harmless.
 var (
+	// The scripts may be a dependency's.
 	withScripts = strings.Fields(`
 		@parcel/watcher@2.5.1 @prisma/client@6.17.0 @scarf/scarf@1.4.0 @swc/core@1.13.5 argon2@0.44.0
 		bcrypt@6.0.0 better-sqlite3@12.4.1 bufferutil@4.0.9 core-js@3.45.1 cypress@14.5.4
-		electron@38.2.2 es5-ext@0.10.64 esbuild@0.25.10 msw@2.11.5 protobufjs@7.5.4
-		puppeteer@24.23.0 sharp@0.34.4 sqlite3@5.1.7`)
+		electron@38.2.2 es5-ext@0.10.64 esbuild@0.25.10 msw@2.11.5 next@15.5.9
+		protobufjs@7.5.4 puppeteer@24.23.0 sharp@0.34.4 sqlite3@5.1.7`)
 	withoutScripts = strings.Fields(`
 		axios@1.12.2 chalk@5.6.2 commander@14.0.1 eslint@9.37.0 express@5.1.0 lodash@4.17.21
-		ms@2.1.3 next@15.5.9 prettier@3.6.2 react@19.2.0 typescript@5.9.3 webpack@5.102.1`)
+		ms@2.1.3 prettier@3.6.2 react@19.2.0 typescript@5.9.3 webpack@5.102.1`)
 )
 
 func main() {

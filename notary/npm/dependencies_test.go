@@ -148,7 +148,7 @@ func TestCancellingIsNoOptionalFailure(t *testing.T) {
 	}
 }
 
-var seeds = flag.Int("seeds", 3, "how many random graphs to compare with npm")
+var graphs = flag.Uint64("graphs", 0, "how many more random graphs to compare with npm")
 
 // randomGraph returns lines for [publish]. Dependencies of every kind go from each package to later ones.
 func randomGraph(seed uint64) (lines []string) {
@@ -180,7 +180,11 @@ func randomGraph(seed uint64) (lines []string) {
 }
 
 func TestTheTreeIsTheOneThatNpmInstalls(t *testing.T) {
-	for seed := range uint64(*seeds) {
+	seeds := []uint64{0, 1, 193} // in the last, the order in which dependencies are written matters
+	for i := range *graphs {
+		seeds = append(seeds, 200+i)
+	}
+	for _, seed := range seeds {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			server, r := publish(t, randomGraph(seed)...)

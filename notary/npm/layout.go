@@ -96,27 +96,30 @@ func (l *layout) resolveNode(ctx context.Context, n *node) error {
 	}
 	delete(l.queue, n)
 
-	// The peers of one package must agree with each other. Its other dependencies need not.
-	peers := group{newTop(), n}
-	var placements []*placement
-	for _, e := range unmet {
-		g := peers
-		if !e.peer {
-			g.top = newTop()
-		}
+	// npm takes a dependency from the group of the one before it if it is there, so their order can decide a version.
+	written := map[string]int{}
+	for i, name := range n.release.Manifest.DependencyOrder {
+		written[name] = i
+	}
+	g := group{newTop(), n}
+	candidates := map[*edge]*node{}
+	for _, e := range slices.SortedStableFunc(slices.Values(unmet), func(a, b *edge) int { return written[a.name] - written[b.name] }) {
 		candidate := g.top.children[e.name]
 		if candidate == nil || !e.accepts(candidate) {
+			if !e.peer {
+				g.top = newTop() // only the peers of one package must agree with each other
+			}
 			var err error
 			candidate, err = l.candidate(ctx, g, e, nil)
 			if err != nil {
 				return err
 			}
 		}
-		placements = append(placements, &placement{layout: l, edge: e, candidate: candidate})
+		candidates[e] = candidate
 	}
-	for _, p := range placements {
-		if !p.edge.met() && n.top() == l.project {
-			if err := p.place(); err != nil {
+	for _, e := range unmet {
+		if !e.met() && n.top() == l.project {
+			if err := (&placement{layout: l, edge: e, candidate: candidates[e]}).place(); err != nil {
 				return err
 			}
 		}

@@ -1,6 +1,7 @@
 package npm
 
 import (
+	"bytes"
 	"errors"
 	"maps"
 	"path"
@@ -23,6 +24,7 @@ type Manifest struct {
 	OptionalDependencies map[string]string
 	PeerDependencies     map[string]string
 	OptionalPeers        []string // npm installs one of these only in place of a version that does not fit
+	DependencyOrder      []string // the names of the peer, plain and optional ones, as they are written
 	Bundled              []string // dependencies that come inside the tarball
 
 	Bin map[string]string // link name to path inside the package; both are safe to use
@@ -91,6 +93,7 @@ func (o object) manifest() Manifest {
 		Shrinkwrapped:        truthy(o["_hasShrinkwrap"]),
 		Config:               string(o["config"]),
 	}
+	m.DependencyOrder = slices.Concat(memberNames(o["peerDependencies"]), memberNames(o["dependencies"]), memberNames(o["optionalDependencies"]))
 	m.Bin = bins(m.Name, o["bin"])
 	for name, meta := range lenient[object](o["peerDependenciesMeta"]) {
 		if lenient[bool](lenient[object](meta)["optional"]) {
@@ -183,6 +186,20 @@ func members(raw jsontext.Value) object {
 		indexed[strconv.Itoa(i)] = value
 	}
 	return indexed
+}
+
+// memberNames returns the names in an object, in order.
+func memberNames(raw jsontext.Value) (names []string) {
+	decoder := jsontext.NewDecoder(bytes.NewReader(raw), likeJavaScript)
+	if start, _ := decoder.ReadToken(); start.Kind() != '{' {
+		return nil
+	}
+	for decoder.PeekKind() == '"' {
+		name, _ := decoder.ReadToken()
+		names = append(names, name.String())
+		_ = decoder.SkipValue() // the next peek fails too
+	}
+	return names
 }
 
 func stringMap(raw jsontext.Value) map[string]string {

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/google/go-cmp/cmp/cmpopts"
 )
 
 func TestParseManifest(t *testing.T) {
@@ -20,7 +21,7 @@ func TestParseManifest(t *testing.T) {
 		`{"dependencies":["npm:a@1"],"bundleDependencies":{"b":1},"os":"","bin":["x/c"]}`:     {Dependencies: map[string]string{"0": "npm:a@1"}, Bundled: []string{"b"}, Bin: map[string]string{"c": "x/c"}},
 	} {
 		got, err := ParseManifest([]byte(source))
-		if diff := cmp.Diff(want, got); err != nil || diff != "" {
+		if diff := cmp.Diff(want, got, cmpopts.IgnoreFields(Manifest{}, "DependencyOrder")); err != nil || diff != "" {
 			t.Errorf("%s: %v\n%s", source, err, diff)
 		}
 	}
