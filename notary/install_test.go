@@ -77,7 +77,7 @@ func TestScriptsRunAsUnderNpm(t *testing.T) {
 		withFiles(manifest("optional", traced, `"dependencies":{"below":"1"}`)),
 		withFiles(manifest("below", scripts(trace+printEnv))),
 		withFiles(manifest("foreign", traced, `"os":["aix"]`)),
-		withFiles(manifest("peer", traced)),
+		withFiles(manifest("peer", scripts(trace+"; sh .npmignore")), ".gitignore", "echo =ran renamed"),
 		withFiles(manifest("dev", traced)),
 	} {
 		server.Publish(p)

@@ -18,7 +18,17 @@ func Unpack(root *os.Root, dir string, tgz io.Reader, b *Budget) error {
 	if err := w.makeFolder(path.Clean(dir)); err != nil {
 		return fmt.Errorf("cannot make the package's folder: %w", withoutPath(err))
 	}
+	hasNpmignore := map[string]bool{} // by folder
 	return walk(tgz, b, func(name string, header *tar.Header, content io.Reader) error {
+		// npm unpacks a .gitignore as .npmignore, unless it has met one. A script could count on that.
+		switch folder, base := path.Split(name); {
+		case base == ".npmignore":
+			hasNpmignore[folder] = true
+		case base == ".gitignore" && hasNpmignore[folder]:
+			return nil
+		case base == ".gitignore":
+			name = folder + ".npmignore"
+		}
 		mode := fs.FileMode(0o644)
 		if header.Mode&0o111 != 0 {
 			mode = 0o755
