@@ -4,11 +4,13 @@ import (
 	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"io"
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"sync"
 	"testing"
@@ -27,7 +29,6 @@ const postHead = "POST /mcp/v1 HTTP/1.1\r\nHost: gateway\r\nContent-Type: applic
 // A slowClient sends its opening, and then its drip twice a second.
 type slowClient struct {
 	opening, drip string
-	alpn          string // if set, it first completes a TLS handshake
 }
 
 func slowHTTP1Body(sent int) slowClient {
@@ -59,18 +60,14 @@ func (c slowClient) hold(ctx context.Context, address string, opened func()) {
 	}
 	defer conn.Close()
 	defer context.AfterFunc(ctx, func() { conn.Close() })()
-	stream := conn
-	if c.alpn != "" {
-		stream = tls.Client(conn, &tls.Config{InsecureSkipVerify: true, NextProtos: []string{c.alpn}})
-	}
-	_, err = io.WriteString(stream, c.opening)
+	_, err = io.WriteString(conn, c.opening)
 	opened()
 	for err == nil {
-		_ = stream.SetReadDeadline(time.Now().Add(500 * time.Millisecond))
-		if _, err = io.Copy(io.Discard, stream); err == nil || !err.(net.Error).Timeout() { //nolint:errorlint // a connection's errors are not wrapped
+		_ = conn.SetReadDeadline(time.Now().Add(500 * time.Millisecond))
+		if _, err = io.Copy(io.Discard, conn); !errors.Is(err, os.ErrDeadlineExceeded) {
 			return
 		}
-		_, err = io.WriteString(stream, c.drip)
+		_, err = io.WriteString(conn, c.drip)
 	}
 }
 

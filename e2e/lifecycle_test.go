@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"errors"
+	"fmt"
 	"net/http"
 	"net/url"
 	"os"
@@ -158,4 +160,21 @@ func TestDemo(t *testing.T) {
 		t.Errorf("the platform from the environment was called: %v", identifies)
 	}
 	production.None(t)
+}
+
+func TestADrainedEnvoyIsNotReady(t *testing.T) {
+	t.Parallel()
+	envoy := rig.RunSplit(t, fake.NewUpstream(t).URL).Envoy
+	if err := errors.Join(envoy.CheckAccepting(t.Context()), envoy.Drain(t.Context(), 0)); err != nil {
+		t.Fatal(err)
+	}
+	testkit.Contains(t, fmt.Sprint(envoy.CheckAccepting(t.Context())), "restart Envoy")
+}
+
+func TestConnectionsFitTheLimitOnOpenFiles(t *testing.T) {
+	t.Parallel()
+	cmd := rig.Command(t, "run", "--demo", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0")
+	cmd.Path, cmd.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -n 900 && exec "$@"`, "sh"}, cmd.Args...)
+	p := testkit.Launch(t, cmd)
+	p.Await(t, "it lowers the limit", func() bool { return strings.Contains(p.Log(), `"maxConnections":300,"openFiles":900`) })
 }

@@ -105,7 +105,7 @@ func TestUpstreamsChangeLive(t *testing.T) {
 		<-arrived
 	}
 	config.files["ca.pem"] = cert.Files(t)["tls.crt"]
-	config.write(shopAt("shop", "/mcp/v1", second.URL, ", caFile: ca.pem"), shopAt("added", "/added", first.URL+"", ""))
+	config.write(shopAt("shop", "/mcp/v1", second.URL, ", caFile: ca.pem"), shopAt("added", "/added", first.URL, ""))
 	testkit.Eventually(t, "the config is reloaded", func() bool {
 		succeeds("read")
 		succeeds("write")
