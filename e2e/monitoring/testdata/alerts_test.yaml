@@ -126,6 +126,10 @@ tests:
       - {series: 'mcpgate_build_info{job="gw",instance="b"}', values: 1x60}
       - {series: 'mcpgate_build_info{job="gw",instance="c"}', values: 1x60}
       - {series: 'mcpgate_build_info{job="gw",instance="d"}', values: 1x60}
+      - {series: 'mcpgate_build_info{job="gw",instance="e"}', values: 1x60}
+      - {series: 'mcpgate_build_info{job="gw",instance="f"}', values: 1x60}
+      - {series: 'envoy_overload_envoy_overload_actions_stop_accepting_connections_active{instance="e"}', values: 1x60}
+      - {series: 'envoy_overload_envoy_load_shed_points_http1_server_abort_dispatch_shed_load_count{instance="f"}', values: 0+1x60}
       - {series: 'envoy_http_downstream_rq_overload_close{instance="a"}', values: 0+1x60}
       - {series: 'envoy_listener_downstream_global_cx_overflow{instance="b"}', values: 0+1x60}
       - {series: 'envoy_http_ext_proc_streams_failed{instance="c"}', values: 0+1x60}
@@ -139,6 +143,8 @@ tests:
           - {labels: '{alertname="McpgateEnvoyRefusing",instance="b"}', value: 1}
           - {labels: '{alertname="McpgateEnvoyRefusing",instance="c"}', value: 1}
           - {labels: '{alertname="McpgateEnvoyRefusing",instance="d"}', value: 1}
+          - {labels: '{alertname="McpgateEnvoyRefusing",instance="e"}', value: 1}
+          - {labels: '{alertname="McpgateEnvoyRefusing",instance="f"}', value: 1}
 
   - name: a single write is lost
     interval: 1m

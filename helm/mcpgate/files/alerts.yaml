@@ -60,6 +60,8 @@ groups:
           (
             rate(envoy_http_downstream_rq_overload_close[2m]) > 0
             or rate(envoy_listener_downstream_global_cx_overflow[2m]) > 0
+            or min_over_time(envoy_overload_envoy_overload_actions_stop_accepting_connections_active[2m]) > 0
+            or rate(envoy_overload_envoy_load_shed_points_http1_server_abort_dispatch_shed_load_count[2m]) > 0
             or rate(envoy_http_ext_proc_streams_failed[2m]) > 0
             or rate(envoy_http_ext_proc_message_timeouts[2m]) > 0
           ) and on (instance) mcpgate_build_info
