@@ -53,8 +53,8 @@ func (s *Store) UnknownWrites(ctx context.Context) ([]UnknownWrite, error) {
 			return err
 		}
 		names := node.Scan(ctx, 0, recordsPattern+"records", scanCount).Iterator()
-		for names.Next(ctx) {
-			found, err := s.unknownWritesIn(ctx, recordKeys(strings.TrimSuffix(names.Val(), "records")), spaces, now)
+		for name := range names.Vals(ctx) {
+			found, err := s.unknownWritesIn(ctx, recordKeys(strings.TrimSuffix(name, "records")), spaces, now)
 			if err != nil {
 				return err
 			}
@@ -73,10 +73,8 @@ func (s *Store) UnknownWrites(ctx context.Context) ([]UnknownWrite, error) {
 func (s *Store) unknownWritesIn(ctx context.Context, keys []string, spaces registry, now time.Time) (writes []UnknownWrite, _ error) {
 	space := strings.Split(keys[0], ":")[1]
 	fields := s.client.HScan(ctx, keys[0], 0, "", scanCount).Iterator()
-	for fields.Next(ctx) {
-		key := fields.Val()
-		fields.Next(ctx) // names and values alternate
-		parts := openRecord.FindStringSubmatch(fields.Val())
+	for field := range slices.Chunk(slices.Collect(fields.Vals(ctx)), 2) { // names and values alternate
+		key, parts := field[0], openRecord.FindStringSubmatch(field[1])
 		if parts == nil {
 			continue
 		}
