@@ -51,6 +51,7 @@ func serveMinimal(l net.Listener, upstream string) error {
 
 func (p *minimalProcessor) Process(stream extprocv3.ExternalProcessor_ProcessServer) error {
 	replier := mcpcore.Replier{Version: mcpcore.V20251125}
+	var answer []byte
 	for done := false; !done; {
 		m, err := stream.Recv()
 		if err != nil {
@@ -61,19 +62,20 @@ func (p *minimalProcessor) Process(stream extprocv3.ExternalProcessor_ProcessSer
 		case m.GetRequestHeaders() != nil:
 			reply.Response = &extprocv3.ProcessingResponse_RequestHeaders{RequestHeaders: &extprocv3.HeadersResponse{}}
 		case m.GetResponseHeaders() != nil:
-			reply.Response = &extprocv3.ProcessingResponse_ResponseHeaders{ResponseHeaders: &extprocv3.HeadersResponse{}}
+			continue
 		case m.GetResponseBody() != nil:
-			result := replier.Result(mcpcore.Select(m.GetResponseBody().GetBody(), []string{"data"}))
-			reply.Response, done = &extprocv3.ProcessingResponse_ResponseBody{ResponseBody: rewrite(result.Body)}, true
+			answer = append(answer, m.GetResponseBody().GetBody()...)
+			if !m.GetResponseBody().GetEndOfStream() {
+				continue
+			}
+			reply.Response, done = immediate(replier.Result(mcpcore.Select(answer, []string{"data"}))), true
 		default:
 			replier.ID = mcpcore.Select(body, []string{"id"}).Clone()
 			if params := mcpcore.Select(body, []string{"params"}); mcpcore.SelectText(body, []string{"method"}) == mcpcore.MethodCallTool {
 				reply.Response = &extprocv3.ProcessingResponse_RequestBody{RequestBody: p.translate(params)}
 				break
 			}
-			reply.Response, done = &extprocv3.ProcessingResponse_ImmediateResponse{ImmediateResponse: &extprocv3.ImmediateResponse{
-				Status: &typev3.HttpStatus{Code: http.StatusOK}, Headers: set("content-type", "application/json"), Body: replier.Tools(p.definitions, "").Body,
-			}}, true
+			reply.Response, done = immediate(replier.Tools(p.definitions, "")), true
 		}
 		if err := stream.Send(&reply); err != nil {
 			return err
@@ -84,13 +86,19 @@ func (p *minimalProcessor) Process(stream extprocv3.ExternalProcessor_ProcessSer
 
 func (p *minimalProcessor) translate(params jsontext.Value) (request *extprocv3.BodyResponse) {
 	arguments := mcpcore.Select(params, []string{"arguments"})
-	if mcpcore.SelectText(params, []string{"name"}) == purchase {
+	if mcpcore.SelectText(params, []string{"name"}) != search {
 		request = rewrite(arguments, relay.ClusterHeader, p.cluster, ":path", "/agent/purchases")
 	} else {
 		request = rewrite(nil, relay.ClusterHeader, p.cluster, ":method", "GET", ":path", "/products?q="+url.QueryEscape(mcpcore.SelectText(arguments, []string{"q"})))
 	}
 	request.Response.ClearRouteCache = true
 	return request
+}
+
+func immediate(reply mcpcore.Reply) *extprocv3.ProcessingResponse_ImmediateResponse {
+	return &extprocv3.ProcessingResponse_ImmediateResponse{ImmediateResponse: &extprocv3.ImmediateResponse{
+		Status: &typev3.HttpStatus{Code: http.StatusOK}, Headers: set("content-type", "application/json"), Body: reply.Body,
+	}}
 }
 
 func rewrite(body []byte, headers ...string) *extprocv3.BodyResponse {

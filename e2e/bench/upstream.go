@@ -43,7 +43,7 @@ func serveUpstream(l net.Listener, _ string) error {
 		size, _ := strconv.Atoi(r.URL.Query().Get("q"))
 		respond(w, r, products(size))
 	})
-	mux.HandleFunc("POST /agent/purchases", func(w http.ResponseWriter, r *http.Request) { respond(w, r, products(receiptBytes)) })
+	mux.HandleFunc("POST /agent/", func(w http.ResponseWriter, r *http.Request) { respond(w, r, products(receiptBytes)) })
 	return http.Serve(l, mux)
 }
 

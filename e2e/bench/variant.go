@@ -46,7 +46,7 @@ func startMcpgate(ctx context.Context, b *testbed, in *instance) (_ []byte, err 
 		redis = "embedded"
 	}
 	cmd := exec.Command(b.mcpgate, "extproc", "--api-url", "http://"+b.upstream.String(),
-		"--redis", redis, "--listen", "unix:"+in.socket, "--ops-listen", ops, "--profiling")
+		"--redis", redis, "--listen", "unix:"+in.socket, "--envoy-admin", in.admin, "--ops-listen", ops, "--profiling")
 	cmd.Env = append(cmd.Environ(), "MCPGATE_STATE_DIR="+b.dir)
 	in.server, err = b.start(ctx, ops, cmd)
 	if err != nil {

@@ -13,6 +13,8 @@ import (
 const (
 	search   = "kenwea.marketplace.search"
 	purchase = "kenwea.marketplace.purchase"
+	// check is a write that needs no key, and so goes through the relay.
+	check = "kenwea.sandbox.check"
 	// callers is the number of API keys that the load rotates through.
 	callers = 1000
 	// mcpgate identifies a reader every five seconds. Each second of a run
@@ -34,6 +36,7 @@ var workloads = []workload{
 	{"list", `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{}}`, 0},
 	{"read", call(search, `{"q":"1000"}`), 1000},
 	{"write", call(purchase, `{"productVersionId":"pv_1","idempotencyKey":"order-NONCE"}`), receiptBytes},
+	{"keyless", call(check, `{"artifactRef":"https://example.com/NONCE.tgz"}`), receiptBytes},
 	{"replay", call(purchase, `{"productVersionId":"pv_1","idempotencyKey":"order-CALLER"}`), receiptBytes},
 	{"100KB", call(search, `{"q":"100000"}`), 100_000},
 	{"1MB", call(search, `{"q":"1000000"}`), 1_000_000},
