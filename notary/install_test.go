@@ -84,21 +84,21 @@ func TestScriptsRunAsUnderNpm(t *testing.T) {
 	}
 
 	project := server.NewProject(t)
-	real, err := project.Npm("install", "app")
+	printed, err := project.Npm("install", "app")
 	if err != nil {
-		t.Fatal(err, real)
+		t.Fatal(err, printed)
 	}
 	got := n.mustCheck(t, Request{Package: "app"})
 	if got.outcome() != "approved ran_ok" {
 		t.Fatal(got)
 	}
-	want := printedLines(real, "=ran ")
+	want := printedLines(printed, "=ran ")
 	if diff := cmp.Diff(want, printedLines(got.Output, "=ran ")); diff != "" || len(want) < 30 {
 		t.Errorf("%d scripts (-npm +notary):\n%s", len(want), diff)
 	}
 
 	folders := strings.NewReplacer(project.Dir, "./work", project.Home, "~", server.URL, "https://registry.npmjs.org")
-	wantEnv, gotEnv := variablesIn(folders.Replace(real)), variablesIn(got.Output)
+	wantEnv, gotEnv := variablesIn(folders.Replace(printed)), variablesIn(got.Output)
 	for name := range maps.Clone(gotEnv) {
 		if _, ok := wantEnv[name]; !ok && sandboxOnly.MatchString(name) {
 			delete(gotEnv, name)

@@ -17,6 +17,8 @@ for (let i = 1; i < process.argv.length; i += 2) {
   const content = readFileSync(target);
   const lineEnd = content.indexOf("\n");
   if (content.toString("latin1", 0, 2) === "#!" && content[lineEnd - 1] === 0x0d) {
-    writeFileSync(target, Buffer.concat([content.subarray(0, lineEnd - 1), content.subarray(lineEnd)]));
+    // A Windows line end would become part of the interpreter's name.
+    const shebang = content.subarray(0, lineEnd - 1);
+    writeFileSync(target, Buffer.concat([shebang, content.subarray(lineEnd)]));
   }
 }

@@ -5,6 +5,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -48,15 +49,15 @@ func (c *Contents) Scripts(listed Manifest) (scripts []Script, differ bool) {
 // Step runs one of the package's scripts as npm would, for a project in the sandbox's work folder.
 func (p Package) Step(script Script, nodeVersion string) (sandbox.Step, error) {
 	const project = "$SCRATCH/work"
-	var searched string
+	var searched []string
 	for dir := p.Path; ; dir = path.Dir(dir) {
-		searched += project + "/" + sandbox.Literal(path.Join(dir, "node_modules/.bin")) + ":"
+		searched = append(searched, path.Join(project, sandbox.Literal(dir), "node_modules/.bin"))
 		if dir == "." {
 			break
 		}
 	}
 	env := []string{
-		"PATH=" + searched + "$PATH",
+		"PATH=" + strings.Join(searched, ":") + ":$PATH",
 		"INIT_CWD=" + project,
 		"NODE=$NODE",
 		"COLOR=0",

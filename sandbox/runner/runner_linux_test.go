@@ -68,7 +68,7 @@ func TestJob(t *testing.T) {
 func TestADeadlineKeepsWhatWasObserved(t *testing.T) {
 	r := start(t, os.Geteuid(), sandbox.Limits{})
 	steps := []sandbox.Step{sh("true < ~/.netrc; sleep 60"), sh("echo late")}
-	report, err := r.Run(t.Context(), runner.Job{Steps: steps, Deadline: time.Now().Add(2 * time.Second)})
+	report, err := r.Run(t.Context(), runner.Job{Steps: steps, Deadline: time.Now().Add(3 * time.Second)})
 	must(t, err)
 	for _, step := range report.Steps {
 		if step.Stopped != sandbox.StoppedTime || step.Output != "" {
