@@ -98,9 +98,9 @@ func TestNotary(t *testing.T) {
 		t.Error("the revocation did not take effect")
 	}
 
-	// Two checks have been counted against the quota of 20. A refused call is not counted.
+	// Four checks have been counted against the quota of 20, which outlives a restart. A refused call is not counted.
 	client.Call(t, "kenwea.notary.check", `{}`).Fails(t, http.StatusOK, "validation_failed")
-	for range 18 {
+	for range 16 {
 		check()
 	}
 	client.Key("kw_agent_unknown").Call(t, "kenwea.notary.check", `{"package":"quiet"}`).Fails(t, http.StatusOK, "rate_limited")
