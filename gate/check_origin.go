@@ -10,7 +10,10 @@ import (
 	"mcpgate/mcpcore"
 )
 
-var loopbackHosts = []string{"localhost", "127.0.0.1", "::1"}
+// AlwaysAllowsOrigin reports whether a host's pages may call any endpoint. Those on loopback may.
+func AlwaysAllowsOrigin(host string) bool {
+	return host == "localhost" || host == "127.0.0.1" || host == "::1"
+}
 
 // checkOrigin keeps other sites' pages, and DNS rebinding, away from the
 // endpoint. It lets the allowed pages read the reply.
@@ -34,7 +37,7 @@ func (e *Endpoint) allowsOrigin(origin string) bool {
 		return false
 	}
 	host := strings.ToLower(u.Hostname())
-	return slices.Contains(loopbackHosts, host) || slices.Contains(e.Origins, host)
+	return AlwaysAllowsOrigin(host) || slices.Contains(e.Origins, host)
 }
 
 // preflight allows any header that is asked for. Mcp-Param-* cannot be listed

@@ -51,15 +51,15 @@ func readSpec(ctx context.Context, source string, stdin io.Reader) (name string,
 	return name, data, nil
 }
 
-// downloadSpec follows redirects only within the host that the user named.
+// downloadSpec follows redirects only within the host that the user named, and never out of TLS.
 func downloadSpec(ctx context.Context, address string) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSpace(address), nil)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL
 	}
 	client := http.Client{Timeout: 2 * time.Minute, CheckRedirect: func(next *http.Request, via []*http.Request) error {
-		if next.URL.Host != request.URL.Host || len(via) > 5 {
-			return fmt.Errorf("it redirects to %q", next.URL.Host+next.URL.Path)
+		if next.URL.Host != request.URL.Host || request.URL.Scheme == "https" && next.URL.Scheme != "https" || len(via) > 5 {
+			return fmt.Errorf("it redirects to %q", next.URL.Scheme+"://"+next.URL.Host+next.URL.Path)
 		}
 		return nil
 	}}

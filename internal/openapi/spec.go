@@ -11,7 +11,10 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/printable"
 	"mcpgate/internal/yamlfile"
@@ -72,8 +75,6 @@ func (s *Spec) resolve(n *node) (_ *node, err error) {
 	return nil, errors.New("a $ref leads back to itself")
 }
 
-var unescapeStep = strings.NewReplacer("~1", "/", "~0", "~")
-
 func (s *Spec) lookup(ref string) (*node, error) {
 	pointer, local := strings.CutPrefix(ref, "#")
 	if !local {
@@ -82,11 +83,7 @@ func (s *Spec) lookup(ref string) (*node, error) {
 	if decoded, err := url.PathUnescape(pointer); err == nil {
 		pointer = decoded
 	}
-	steps := strings.Split(strings.TrimPrefix(pointer, "/"), "/")
-	for i, step := range steps {
-		steps[i] = unescapeStep.Replace(step)
-	}
-	target := s.root.Find(steps)
+	target := s.root.Find(slices.Collect(jsontext.Pointer("/" + strings.TrimPrefix(pointer, "/")).Tokens()))
 	if target == nil {
 		return nil, fmt.Errorf("$ref %q points at nothing", ref)
 	}

@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/internal/jsontree"
 )
 
@@ -72,19 +74,16 @@ func (d *document) scan(key string, value any) {
 	}
 }
 
-var pointerEscapes = strings.NewReplacer("~1", "/", "~0", "~")
-
 // resolve follows a JSON pointer within the document. It returns nil for any other reference.
 func (d *document) resolve(reference any) any {
 	text, _ := reference.(string)
 	pointer, err := url.PathUnescape(text)
-	steps := strings.Split(pointer, "/")
-	if err != nil || steps[0] != "#" {
+	if first, _, _ := strings.Cut(pointer, "/"); err != nil || first != "#" {
 		return nil
 	}
 	target := d.root
-	for _, step := range steps[1:] {
-		target, _ = jsontree.Child(target, pointerEscapes.Replace(step))
+	for step := range jsontext.Pointer(pointer[1:]).Tokens() {
+		target, _ = jsontree.Child(target, step)
 	}
 	return target
 }

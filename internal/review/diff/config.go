@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"mcpgate/gate/identity"
+	"mcpgate/gate"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
 )
@@ -52,12 +53,10 @@ func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
 	return result, nil
 }
 
-var loopback = []string{"localhost", "127.0.0.1", "::1"}
-
 func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 	delete(s, "catalog") // The catalog's tools are compared, and its path is not.
 	s["path"], s["sessions"] = e.Path, e.Sessions
-	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), func(host string) bool { return slices.Contains(loopback, host) })
+	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), gate.AlwaysAllowsOrigin)
 	maps.Copy(group(s, "limits"), settings{
 		"rate":           cmp.Or(e.Limits.Rate, r.Limits.Rate),
 		"inFlight":       cmp.Or(e.Limits.InFlight, r.Limits.InFlight),
