@@ -16,7 +16,7 @@ import (
 )
 
 // sendRaw returns the response to a request that net/http would not send.
-func sendRaw(t *testing.T, gw *rig.Gateway, request string) (*http.Response, string) {
+func sendRaw(t *testing.T, gw *rig.Gateway, request string) rig.Reply {
 	t.Helper()
 	u, _ := url.Parse(gw.URL)
 	conn, err := net.Dial("tcp", u.Host)
@@ -34,18 +34,18 @@ func sendRaw(t *testing.T, gw *rig.Gateway, request string) (*http.Response, str
 	if err != nil {
 		t.Fatal(err)
 	}
-	return resp, string(body)
+	return rig.Reply{Status: resp.StatusCode, Header: resp.Header, Body: string(body)}
 }
 
 // logsCause checks that an error has one request id in its header, its body and the log.
-func logsCause(t *testing.T, gw *rig.Gateway, header http.Header, body string, status int, cause string) {
+func logsCause(t *testing.T, gw *rig.Gateway, r rig.Reply, cause string) {
 	t.Helper()
-	id := header.Get("X-Request-Id")
+	id := r.Header.Get("X-Request-Id")
 	if len(id) < 20 {
 		t.Errorf("the request id is %q", id)
 	}
-	testkit.Contains(t, body, `"requestId":"`+id+`"`)
-	line := fmt.Sprintf(`"requestId":%q,"status":%d,"cause":"%s`, id, status, cause)
+	testkit.Contains(t, r.Body, `"requestId":"`+id+`"`)
+	line := fmt.Sprintf(`"requestId":%q,"status":%d,"cause":"%s`, id, r.Status, cause)
 	testkit.Eventually(t, "the log has "+line, func() bool { return strings.Contains(gw.Log(), line) })
 }
 
@@ -59,7 +59,7 @@ func TestEnvoysMemoryShed(t *testing.T) {
 		if got := r.Header.Get("Retry-After"); got != "1" {
 			t.Errorf("Retry-After is %q", got)
 		}
-		logsCause(t, f.Gateway, r.Header, r.Body, r.Status, "")
+		logsCause(t, f.Gateway, r, "")
 	}
 	testkit.Contains(t, f.Log(), `"cause":"overload"`)
 }
@@ -68,8 +68,9 @@ func TestEnvoysErrorsAreLogged(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, rig.Run, "--max-connections", "1") // So that timeouts are at their shortest.
 	for _, unfinished := range []string{postHead, postHead + "Content-Length: 9\r\n\r\n{"} {
-		resp, body := sendRaw(t, f.Gateway, unfinished)
-		logsCause(t, f.Gateway, resp.Header, body, http.StatusRequestTimeout, "stream_idle_timeout")
+		r := sendRaw(t, f.Gateway, unfinished)
+		hasStatus(t, r, http.StatusRequestTimeout)
+		logsCause(t, f.Gateway, r, "stream_idle_timeout")
 	}
 
 	f.up.Respond(t, func(w http.ResponseWriter, r *http.Request) {
@@ -77,17 +78,17 @@ func TestEnvoysErrorsAreLogged(t *testing.T) {
 		panic(http.ErrAbortHandler)
 	})
 	r := f.agent.Call(t, balance, `{}`)
-	logsCause(t, f.Gateway, r.Header, r.Body, r.Status, "upstream_reset")
+	logsCause(t, f.Gateway, r, "upstream_reset")
 }
 
 func TestHTTP10(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, rig.Run)
 	for _, message := range []string{rig.ToolCall(balance, `{}`), rig.ToolCall(purchase, purchaseArguments), rig.Message("tools/list", `{}`)} {
-		resp, body := sendRaw(t, f.Gateway, fmt.Sprintf("POST /mcp/v1 HTTP/1.0\r\nAuthorization: Bearer %s\r\nIdempotency-Key: k\r\n"+
+		r := sendRaw(t, f.Gateway, fmt.Sprintf("POST /mcp/v1 HTTP/1.0\r\nAuthorization: Bearer %s\r\nIdempotency-Key: k\r\n"+
 			"Content-Type: application/json\r\nContent-Length: %d\r\n\r\n%s", fake.AgentKey, len(message), message))
-		if resp.StatusCode != http.StatusOK || resp.ContentLength != int64(len(body)) || !strings.Contains(body, `"result":`) {
-			t.Errorf("%s: got %s, with a length of %d: %.200s", message, resp.Status, resp.ContentLength, body)
+		if length := r.Header.Get("Content-Length"); r.Status != http.StatusOK || length != fmt.Sprint(len(r.Body)) || !strings.Contains(r.Body, `"result":`) {
+			t.Errorf("%s: got a length of %q, and %v", message, length, r)
 		}
 	}
 }
