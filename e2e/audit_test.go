@@ -101,11 +101,11 @@ func TestTheAuditLineSaysWhyACallFailed(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := "endpoints:\n"
+	config := []byte("endpoints:\n")
 	for name, url := range map[string]string{"up": up.URL, "closed": "http://" + testkit.FreeAddress(), "untrusted": untrusted.URL} {
-		config += fmt.Sprintf("  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: {url: %q}}\n", name, catalog, url)
+		config = fmt.Appendf(config, "  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: {url: %q}}\n", name, catalog, url)
 	}
-	gw := rig.Run(t, "--config", testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", config))
+	gw := rig.Run(t, "--config", testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", string(config)))
 	partOfABody := func(then http.HandlerFunc) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
 			fake.Chunked(http.StatusOK, "application/json", `{"a":`)(w, r)
