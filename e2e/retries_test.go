@@ -127,6 +127,16 @@ func TestAWriteOutlivesItsClient(t *testing.T) {
 			call.answer()
 			replays(t, retry(t, other, item))
 		})
+		step("canceled by another client of the actor", func(t *testing.T, item string) {
+			up.Grant("second-key", fake.Actor{ID: "bound"})
+			call := hold(t, up, agent, "order", item, first)
+			other.Key("second-key").Post(t, `{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`)
+			call.answer()
+			(<-call.replied).OK(t)
+			up.One(t)
+			other.Call(t, "order", item).OK(t)
+			up.One(t)
+		})
 		step("still awaited", func(t *testing.T, item string) {
 			call := hold(t, up, agent, "order", item, first)
 			up.One(t)

@@ -77,9 +77,7 @@ func deliver(ctx context.Context, p *proxy, x *gate.Exchange, m *extprocv3.Proce
 	case m.GetRequestTrailers() != nil:
 		return x.RequestTrailers(ctx, readHeaders(m.GetRequestTrailers().GetTrailers()))
 	case m.GetResponseHeaders() != nil:
-		response := readResponse(m)
-		response.InParts = p.streamsResponse
-		return x.ResponseHeaders(ctx, response)
+		return x.ResponseHeaders(ctx, readResponse(m))
 	case m.GetResponseBody() != nil:
 		return x.ResponseBody(ctx, m.GetResponseBody().GetBody(), !p.streamsResponse || m.GetResponseBody().GetEndOfStream())
 	case m.GetResponseTrailers() != nil && p.streamsResponse:
@@ -104,9 +102,9 @@ func readRequest(m *extprocv3.ProcessingRequest) gate.Request {
 	}
 }
 
-// holdsResponse accepts three modes. Only in the last can an answer wait for memory outside Envoy.
+// holdsResponse accepts two modes. Only in the second can an answer wait for memory outside Envoy.
 func holdsResponse(mode filterv3.ProcessingMode_BodySendMode) bool {
-	return mode == filterv3.ProcessingMode_BUFFERED || mode == filterv3.ProcessingMode_BUFFERED_PARTIAL || mode == filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
+	return mode == filterv3.ProcessingMode_BUFFERED || mode == filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
 }
 
 func readResponse(m *extprocv3.ProcessingRequest) gate.Response {

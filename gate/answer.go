@@ -13,7 +13,7 @@ import (
 // An answer collects the body of the upstream's response, within the memory budget.
 type answer struct {
 	bytes.Buffer
-	// size is the most that the body can take in memory, unless it is over the limit.
+	// size is the most that the body can have.
 	size       int
 	compressed bool
 }
@@ -27,7 +27,7 @@ func (c *call) expectAnswer() error {
 	case c.sent.headOnly:
 	case length > mcpcore.MaxAnswerBytes:
 		return upstream.ErrTooLarge
-	case err != nil || a.compressed:
+	case err != nil:
 		a.size = mcpcore.MaxAnswerBytes
 	default:
 		a.size = length
@@ -35,7 +35,7 @@ func (c *call) expectAnswer() error {
 	return nil
 }
 
-// addToAnswer waits for memory once the body turns out not to be small. The rest
+// addToAnswer waits for memory once the body turns out to be large. The rest
 // of the body meanwhile stays unread, on the upstream's connection.
 func (c *call) addToAnswer(ctx context.Context, part []byte) error {
 	a := &c.answer
@@ -43,8 +43,8 @@ func (c *call) addToAnswer(ctx context.Context, part []byte) error {
 	if total > mcpcore.MaxAnswerBytes {
 		return upstream.ErrTooLarge
 	}
-	if (total > smallBodyBytes || a.compressed) && !c.answerSlot.held() {
-		if !c.reserveAnswer(ctx, c.deadline) {
+	if total > unreservedBytes && !c.answerSlot.held() {
+		if !c.reserveAnswer(ctx) {
 			return upstream.ErrNoMemory
 		}
 		if a.size < mcpcore.MaxAnswerBytes {

@@ -19,7 +19,11 @@ const (
 	minPartBytes = 4
 )
 
-var word = regexp.MustCompile(`[\pL\pN]+`)
+var (
+	word = regexp.MustCompile(`[\pL\pN]+`)
+	// escapedWord also runs through the escapes of URLs, JSON, HTML and byte strings.
+	escapedWord = regexp.MustCompile(`([\pL\pN]|%[0-9A-Fa-f]{2}|\\[ux0-7]|&#?\w+;)+`)
+)
 
 // causeOf tells the operator why a call failed: more than the client is told, since
 // it may name internal addresses. It is "" for a call that the upstream refused.
@@ -55,10 +59,10 @@ func redactedExcerpt(c *call) string {
 	if len(text) > maxCauseBytes { // cut between words, since half of one might not be recognized
 		text = strings.TrimRightFunc(strings.ToValidUTF8(text[:maxCauseBytes], ""), func(r rune) bool { return unicode.IsLetter(r) || unicode.IsNumber(r) })
 	}
-	return word.ReplaceAllStringFunc(text, func(found string) string {
+	return escapedWord.ReplaceAllStringFunc(text, func(found string) string {
 		lower := strings.ToLower(found)
-		// An escape such as %20 or \n runs into the word that follows it.
-		if slices.ContainsFunc(secrets, func(s string) bool { return s == lower || len(s) >= minPartBytes && strings.Contains(lower, s) }) {
+		// An escape could stand for anything. One such as \n runs into the word that follows it.
+		if strings.ContainsAny(found, `%\&`) || slices.ContainsFunc(secrets, func(s string) bool { return s == lower || len(s) >= minPartBytes && strings.Contains(lower, s) }) {
 			return "***"
 		}
 		return found

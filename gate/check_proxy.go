@@ -29,5 +29,5 @@ func steersProxy(header string) bool {
 }
 
 func errMisconfigured() *mcpcore.Error {
-	return mcpcore.InternalError.Errorf("Envoy's ext_proc filter must send headers, BUFFERED bodies (or a response in FULL_DUPLEX_STREAMED or BUFFERED_PARTIAL mode) and the attribute source.address; compare it with the output of mcpgate envoy-config")
+	return mcpcore.InternalError.Errorf("Envoy's ext_proc filter must send headers, BUFFERED bodies (or a FULL_DUPLEX_STREAMED response) and the attribute source.address; compare it with the output of mcpgate envoy-config")
 }

@@ -132,25 +132,12 @@ func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
 	c.delivery, c.deliveryCause = upstream.DeliveryOf(r.Details), r.Details
 	c.response = upstream.Response{Status: r.Status, Headers: r.Headers}
 	c.response.BodyErr = c.expectAnswer()
-	switch {
-	case c.response.BodyErr != nil || r.NoBody:
-	case !r.InParts && !x.reserveWholeAnswer(ctx):
-		c.response.BodyErr = upstream.ErrNoMemory
-	default:
-		c.response.BodyErr = upstream.ErrIncomplete
-		x.phase = awaitingResponseBody
-		return x.proxy.ReadResponseBody()
+	if c.response.BodyErr != nil || r.NoBody {
+		return x.finish(ctx, x.proxy.Reply)
 	}
-	return x.finish(ctx, x.proxy.Reply)
-}
-
-// reserveWholeAnswer waits for memory before it asks for a body that will come in one piece.
-func (x *Exchange) reserveWholeAnswer(ctx context.Context) bool {
-	c := &x.call
-	if c.reserveAnswer(ctx, noWait) {
-		return true
-	}
-	return x.proxy.AllowTime(max(0, time.Until(c.deadline))+replyTime) == nil && c.reserveAnswer(ctx, c.deadline)
+	c.response.BodyErr = upstream.ErrIncomplete
+	x.phase = awaitingResponseBody
+	return x.proxy.ReadResponseBody()
 }
 
 // ResponseBody takes the body, or its next part. After the last, it replies.
@@ -176,7 +163,7 @@ func (x *Exchange) ResponseBody(ctx context.Context, part []byte, last bool) err
 // memory for is shed. A write has run by now, and must be told so.
 func (x *Exchange) finish(ctx context.Context, send func(*mcpcore.Reply) error) error {
 	c := &x.call
-	rendering, ok := c.gate.memory.reserveRendering(ctx, len(c.response.Body))
+	rendering, ok := c.reserveRendering(ctx)
 	defer rendering.release()
 	if !c.tool.Write && (!ok || errors.Is(c.response.BodyErr, upstream.ErrNoMemory)) {
 		c.response.BodyErr = nil // the upstream is not at fault

@@ -14,8 +14,9 @@ const (
 	// DefaultMemoryBytes is Envoy's default budget.
 	DefaultMemoryBytes = 2 << 30
 
-	// smallReplyBytes is the size up to which a reply is not counted.
-	smallReplyBytes = 64 << 10
+	// unreservedBytes of each answer are read without a reservation. Flow control lets
+	// in that much anyway, and no result that the store could keep is lost waiting.
+	unreservedBytes = 256 << 10
 )
 
 // Memory says how much the large answers and replies in flight may take.
@@ -27,8 +28,8 @@ type Memory struct {
 	Unread func(context.Context) (bytes int, err error)
 }
 
-// A memoryBudget bounds the bytes in flight, for each caller, for each endpoint
-// and in all. An upstream's answer that does not fit waits unread on its connection.
+// A memoryBudget bounds the bytes in flight, for each caller over all endpoints,
+// for each endpoint and in all. An upstream's answer that does not fit waits unread on its connection.
 //
 // Answers get a fifth of the memory, since each is copied several times on its
 // way to becoming a reply. Replies get a third.
@@ -55,12 +56,8 @@ func newMemoryBudget(m Memory) *memoryBudget {
 
 // reserveAnswer waits for memory to read an answer into. A caller first waits
 // behind its own answers and unread replies, where it delays nobody else.
-func (c *call) reserveAnswer(ctx context.Context, deadline time.Time) bool {
-	size := c.answer.size
-	if size <= smallBodyBytes {
-		return true
-	}
-	m, caller := c.gate.memory, c.callerKey()
+func (c *call) reserveAnswer(ctx context.Context) bool {
+	m, caller, size, deadline := c.gate.memory, c.caller.ID, c.answer.size, c.deadline
 	callerSlot, ok := m.callerAnswers.acquire(ctx, deadline, caller, size)
 	if !ok || !m.replies.awaitCaller(ctx, deadline, caller) {
 		callerSlot.release()
@@ -81,12 +78,19 @@ func (c *call) reserveAnswer(ctx context.Context, deadline time.Time) bool {
 }
 
 // reserveRendering waits for memory to turn an answer into a reply.
-func (m *memoryBudget) reserveRendering(ctx context.Context, size int) (slot, bool) {
+func (c *call) reserveRendering(ctx context.Context) (slot, bool) {
+	m, size := c.gate.memory, len(c.response.Body)
+	if size > 0 && c.answer.compressed {
+		size = mcpcore.MaxAnswerBytes
+	}
 	if size <= smallBodyBytes {
 		return slot{}, true
 	}
-	size = min(size, mcpcore.MaxAnswerBytes)
 	deadline := time.Now().Add(maxWait)
+	// A write has waited for its caller before it was sent, and a reserved answer before it was read.
+	if !c.tool.Write && !c.answerSlot.held() && !m.replies.awaitCaller(ctx, deadline, c.caller.ID) {
+		return slot{}, false
+	}
 	if !acquireBy(ctx, deadline, m.rendering, size) {
 		return slot{}, false
 	}
@@ -97,23 +101,20 @@ func (m *memoryBudget) reserveRendering(ctx context.Context, size int) (slot, bo
 // made by itself, such as a list or a replay, if there are too many unread already.
 func (c *call) chargeReply(reply *mcpcore.Reply) *mcpcore.Reply {
 	size := len(reply.Body)
-	if size <= smallReplyBytes {
+	if size <= smallBodyBytes {
 		return reply
 	}
 	replies := c.gate.memory.replies
-	if own, all := replies.full(c.callerKey()); c.result == nil && (own || all) {
+	if own, all := replies.full(c.caller.ID); c.result == nil && (own || all) {
 		return c.refuse(errNoMemory(c))
 	}
-	c.chargedReply = replies.charge(c.callerKey(), size)
+	c.chargedReply = replies.charge(c.caller.ID, size)
 	return reply
 }
 
-// callerKey tells the callers of different endpoints apart.
-func (c *call) callerKey() string { return c.endpoint.Name + " " + c.caller.ID }
-
 // errNoMemory blames the caller if its own unread replies are the cause, so that no alert fires.
 func errNoMemory(c *call) *mcpcore.Error {
-	if own, _ := c.gate.memory.replies.full(c.callerKey()); own {
+	if own, _ := c.gate.memory.replies.full(c.caller.ID); own {
 		return mcpcore.RateLimited.Errorf("you have left too many large replies unread; read them, or close their connections").After(time.Second)
 	}
 	return mcpcore.Shed.Errorf("there is no memory for a large reply just now; ask for less, or for fewer at once").After(time.Second)

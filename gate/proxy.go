@@ -31,8 +31,6 @@ type Response struct {
 	Headers mcpcore.Headers
 	// NoBody is set if the response ended with its headers.
 	NoBody bool
-	// InParts is set if the body will come as it arrives, and no faster than the gate takes it.
-	InParts bool
 	// Details is the proxy's account of where the response came from: see [upstream.DeliveryOf].
 	Details string
 }

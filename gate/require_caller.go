@@ -11,7 +11,7 @@ import (
 // requireCaller decides whether the result of [authenticate] is good enough for this tool.
 func requireCaller(_ context.Context, c *call) *mcpcore.Reply {
 	switch {
-	case c.tool.Public && c.bySession: // a public tool ignores sessions, alive or not
+	case c.bySession && mayBeAnonymous(c.tool): // the session is ignored, alive or not
 		c.caller = identity.Anonymous(c.request.Address)
 	case c.authErr != nil:
 		return refuseUnlessPublic(c, c.authErr)
@@ -26,11 +26,16 @@ func requireCaller(_ context.Context, c *call) *mcpcore.Reply {
 	return nil
 }
 
-// refuseUnlessPublic handles a failed authentication. A public tool continues
-// anonymously, unless it keeps idempotency records: a retry must find those under
-// the same caller, and as a stranger's it would run again.
+// mayBeAnonymous reports whether a call can go on as a stranger's, although it came with
+// a credential or a session. With a tool that keeps idempotency records, a retry
+// must find those under the same caller, and as a stranger's it would run again.
+func mayBeAnonymous(tool *catalog.Tool) bool {
+	return tool.Public && tool.Idempotency == catalog.IdempotencyNone
+}
+
+// refuseUnlessPublic handles a failed authentication.
 func refuseUnlessPublic(c *call, err *mcpcore.Error) *mcpcore.Reply {
-	if c.tool.Public && c.tool.Idempotency == catalog.IdempotencyNone {
+	if mayBeAnonymous(c.tool) {
 		c.caller = identity.Anonymous(c.request.Address)
 		return nil
 	}

@@ -114,7 +114,7 @@ func (q *bodyQueue) acquire(ctx context.Context, c *call, size int) (slot, bool)
 		return slot{}, true
 	}
 	deadline := c.waitDeadline()
-	callerSlot, ok := q.callers.acquire(ctx, deadline, c.callerKey(), 1)
+	callerSlot, ok := q.callers.acquire(ctx, deadline, c.endpoint.Name+" "+c.caller.ID, 1)
 	if !ok || !acquireBy(ctx, deadline, q.bytes, size) {
 		callerSlot.release()
 		return slot{}, false

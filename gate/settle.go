@@ -19,6 +19,7 @@ func settle(ctx context.Context, c *call) *mcpcore.Reply {
 	case c.keyless != nil:
 		c.stopWatchingClient()
 		outcome, replay := settlementOf(c)
+		c.countOutcome(outcome)
 		c.endpoint.Store.EndKeyless(ctx, *c.keyless, c.clientLeft, outcome, replay)
 	}
 	return nil

@@ -38,7 +38,7 @@ func writesCommand() *cobra.Command {
 		resolveCommand(&target, "release", "Record that a write did not run, so that its retry is sent",
 			(*store.Store).Release, "Released %s. Its next retry will be sent.\n"),
 		resolveCommand(&target, "done", "Record that a write ran, so that its retry gets already_done",
-			(*store.Store).MarkDone, "Marked %s as done. A retry will get already_done.\n"),
+			(*store.Store).MarkDone, "Marked %s as done. A retry with its idempotency key will get already_done.\n"),
 	)
 	return cmd
 }

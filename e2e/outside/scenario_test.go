@@ -130,7 +130,7 @@ func (c client) runScenario(t *testing.T) {
 func result[T any](t *testing.T, conn connection, tool string, args arguments) T {
 	t.Helper()
 	got := conn.call(toolCall{tool, args})
-	if got.IsError || len(got.Content) != 1 {
+	if got.IsError || len(got.Content) == 0 { // a replay has a second block
 		t.Fatalf("%s: %+v", tool, got)
 	}
 	return decode[T](t, []byte(got.Content[0].Text))

@@ -163,14 +163,16 @@ func (s *REST) isProxyPage(tool *catalog.Tool, r upstream.Response, value jsonte
 	case s.Defaults.Accepts("text/html"):
 		return false
 	case value == nil:
-		return labelledHTML || startsAsPage(string(r.Body[:min(len(r.Body), pageStartBytes)]))
+		return labelledHTML || looksLikeProxyPage(string(r.Body[:min(len(r.Body), pageStartBytes)]))
 	case value.Kind() != '"' || claimsJSON(r.Headers):
 		return false
-	case s.Envelope.Result != nil: // this API always answers in JSON
-		return labelledHTML || startsAsPage(mcpcore.SelectText(value, nil))
+	}
+	text := mcpcore.SelectText(value, nil)
+	if s.Envelope.Result != nil { // this API always answers in JSON
+		return labelledHTML || looksLikeProxyPage(text)
 	}
 	// A read may well be of a page. And the label alone proves nothing: Flask gives it to any text.
-	return tool.Write && startsAsPage(mcpcore.SelectText(value, nil))
+	return tool.Write && (looksLikeProxyPage(text) || labelledHTML && r.Headers.Get("retry-after") != "")
 }
 
 // refusal passes on the API's own error code and message.

@@ -97,11 +97,16 @@ func toUTF8(h mcpcore.Headers, body []byte) []byte {
 
 const pageStartBytes = 1024
 
-var pageStart = regexp.MustCompile(`(?is)^\x{FEFF}?(\s|<\?xml.*?\?>|<!--.*?-->)*<(!doctype\s+html|html|head|title|body)[\s>]`)
+var (
+	documentStart = regexp.MustCompile(`(?is)^\x{FEFF}?(\s|<\?xml.*?\?>|<!--.*?-->)*<(!doctype\s+html|html|head|title|body|meta|link|script|style|center)[\s>]`)
+	outageNotice  = regexp.MustCompile(`(?i)\b(for|under|undergoing) (\w+ )?maintenance\b|\b(temporarily|service) unavailable\b|\bback (soon|shortly)\b`)
+)
 
-// startsAsPage reports whether text is a whole HTML document, and not a fragment.
-func startsAsPage(text string) bool {
-	return pageStart.MatchString(text[:min(len(text), pageStartBytes)])
+// looksLikeProxyPage is true for an HTML document and for a notice of an outage. It
+// is false for other text and fragments of HTML, such as rendered Markdown.
+func looksLikeProxyPage(text string) bool {
+	start := text[:min(len(text), pageStartBytes)]
+	return documentStart.MatchString(start) || outageNotice.MatchString(start)
 }
 
 func claimsJSON(h mcpcore.Headers) bool {

@@ -84,19 +84,47 @@ func (o Owner) names() (folder, link string) {
 // folder returns the owner's folder under root, and makes it if there is none.
 func (o Owner) folder(root string) (string, error) {
 	name, link := o.names()
-	dir, link := filepath.Join(root, name), filepath.Join(root, link)
+	dir := filepath.Join(root, name)
 	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
-		if moved, err := filepath.EvalSymlinks(link); err == nil {
-			return moved, nil
+		if same, err := filepath.EvalSymlinks(filepath.Join(root, link)); err == nil {
+			// A copy shares the store only while it serves the same endpoints. A config that was moved takes it over.
+			if !configIsGone(same) {
+				return same, nil
+			}
+			replaceLink(dir, filepath.Base(same))
 		}
 	}
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
-	// The link only helps after a move, so a file system that has no links is no reason to stop.
-	if target, _ := os.Readlink(link); target != name {
-		_ = os.Remove(link)
-		_ = os.Symlink(name, link)
+	o.link(root)
+	return dir, os.WriteFile(filepath.Join(dir, ownerFile), []byte(o.ConfigFile), 0o600)
+}
+
+// ownerFile holds the path of the config that a store belongs to.
+const ownerFile = "config-path"
+
+func configIsGone(storeDir string) bool {
+	path, _ := os.ReadFile(filepath.Join(storeDir, ownerFile))
+	_, err := os.Stat(string(path))
+	return len(path) > 0 && errors.Is(err, fs.ErrNotExist)
+}
+
+// link lets the owner's store be found by its endpoints.
+func (o Owner) link(root string) {
+	name, link := o.names()
+	if _, err := os.Stat(filepath.Join(root, name)); err == nil {
+		replaceLink(filepath.Join(root, link), name)
 	}
-	return dir, nil
+}
+
+// Relink notes that the owner's endpoints have changed, so that its embedded store is found after a move.
+func (o Owner) Relink(stateDir string) { o.link(embeddedRoot(stateDir)) }
+
+// replaceLink ignores errors. Links only help after a move, so a file system that has none is no reason to stop.
+func replaceLink(link, target string) {
+	if current, _ := os.Readlink(link); current != target {
+		_ = os.Remove(link)
+		_ = os.Symlink(target, link)
+	}
 }

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"mcpgate/internal/testkit"
 )
 
 var shop = Owner{ConfigFile: "/etc/shop.yaml", Endpoints: []string{"/mcp http://shop"}}
@@ -63,21 +65,31 @@ func TestEmbeddedIsHandedOverWithoutAFailure(t *testing.T) {
 }
 
 func TestEachGatewayFindsItsOwnEmbeddedStore(t *testing.T) {
-	dir, other := t.TempDir(), []string{"/mcp http://other"}
-	openEmbedded(t, dir, shop).expect(t, attempt("k"), StateClaimed)
-	for _, tc := range []struct {
-		name  string
-		owner Owner
-		want  State
-	}{
-		{"a moved config", Owner{"/srv/shop.yaml", shop.Endpoints}, StateInProgress},
-		{"a copy for another API", Owner{"/srv/shop.yaml", other}, StateClaimed},
-		{"an edited config", Owner{shop.ConfigFile, other}, StateInProgress},
-		{"the built-in config", Owner{"", []string{"/mcp http://one"}}, StateClaimed},
-		{"the built-in config for another API", Owner{"", []string{"/mcp http://two"}}, StateClaimed},
-	} {
-		t.Run(tc.name, func(t *testing.T) { openEmbedded(t, dir, tc.owner).expect(t, attempt("k"), tc.want) })
+	dir, configs := t.TempDir(), t.TempDir()
+	first, other := []string{"/mcp http://shop"}, []string{"/mcp http://other"}
+	edited, reloaded := []string{"/mcp http://shop", "/new http://new"}, []string{"/mcp http://shop", "/live http://live"}
+	original, copied := testkit.WriteFile(t, configs, "original.yaml", ""), testkit.WriteFile(t, configs, "copy.yaml", "")
+	openEmbedded(t, dir, Owner{original, first}).expect(t, attempt("k"), StateClaimed)
+	expect := func(name string, owner Owner, want State) {
+		t.Run(name, func(t *testing.T) { openEmbedded(t, dir, owner).expect(t, attempt("k"), want) })
 	}
+	move := func(from, name string) string {
+		to := filepath.Join(configs, name)
+		if err := os.Rename(from, to); err != nil {
+			t.Fatal(err)
+		}
+		return to
+	}
+
+	expect("a copy", Owner{copied, first}, StateInProgress)
+	expect("the copy, for another API", Owner{copied, other}, StateClaimed)
+	moved := move(original, "moved.yaml")
+	expect("a moved config", Owner{moved, first}, StateInProgress)
+	expect("moved, and then edited", Owner{moved, edited}, StateInProgress)
+	Owner{moved, reloaded}.Relink(dir)
+	expect("edited live, and then moved", Owner{move(moved, "moved-again.yaml"), reloaded}, StateInProgress)
+	expect("the built-in config", Owner{"", []string{"/mcp http://one"}}, StateClaimed)
+	expect("the built-in config for another API", Owner{"", []string{"/mcp http://two"}}, StateClaimed)
 }
 
 // A later release must look for a store where this one put it.

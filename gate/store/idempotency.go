@@ -187,7 +187,7 @@ func (n *Namespace) send(ctx context.Context, claim *Claim, attempt Attempt) err
 	err := n.do(ctx, opClaim, func(ctx context.Context) error { return n.runClaim(ctx, claim, args) })
 	if err != nil && !errors.Is(err, errDown) && !attempt.LookOnly {
 		// Redis may have made the claim, or may still make it, so release it later.
-		n.backlog.add(settlement{claim: claim, outcome: OutcomeRefused})
+		n.backlog.add(pendingWork{run: n.settlement(claim, OutcomeRefused, nil)})
 	}
 	return err
 }
@@ -216,35 +216,26 @@ func (c *Claim) read(cmd *redis.Cmd) error {
 // Settle records how a claimed attempt ended, with the result to replay if there
 // is one. If Redis fails, the outcome waits in the backlog until Redis is back.
 func (s *Store) Settle(ctx context.Context, claim *Claim, outcome Outcome, result []byte) {
-	next := settlement{claim: claim, outcome: outcome}
+	var sealed []byte
 	if result != nil && len(result) <= s.limits.resultBytes {
-		next.result = claim.sealer.seal(result)
+		sealed = claim.sealer.seal(result)
 	}
-	s.record(ctx, next)
-}
-
-// A settlement is an outcome on its way to Redis.
-type settlement struct {
-	claim   *Claim
-	outcome Outcome
-	result  []byte
+	s.doOrBacklog(ctx, len(sealed), s.settlement(claim, outcome, sealed))
 }
 
 // settledWithoutResult is the reply of settle.lua when Redis has no room for the result.
 const settledWithoutResult = 2
 
-// record reports whether Redis stored the settlement. If not, it is in the backlog.
-func (s *Store) record(ctx context.Context, next settlement) bool {
-	args := next.claim.argsWith(string(next.outcome), next.result, s.limits.resultsBytes, refuseResultsAbove)
-	err := s.do(ctx, opSettle, func(ctx context.Context) error {
-		reply, err := s.runScript(ctx, settleScript, next.claim.keys, args...).Int()
-		if reply == settledWithoutResult {
-			s.metrics.resultsDropped.Inc()
-		}
-		return err
-	})
-	if err != nil {
-		s.backlog.add(next)
+// settlement returns the work of running settle.lua.
+func (s *Store) settlement(claim *Claim, outcome Outcome, sealed []byte) func(context.Context) error {
+	args := claim.argsWith(string(outcome), sealed, s.limits.resultsBytes, refuseResultsAbove)
+	return func(ctx context.Context) error {
+		return s.do(ctx, opSettle, func(ctx context.Context) error {
+			reply, err := s.runScript(ctx, settleScript, claim.keys, args...).Int()
+			if reply == settledWithoutResult {
+				s.metrics.resultsDropped.Inc()
+			}
+			return err
+		})
 	}
-	return err == nil
 }

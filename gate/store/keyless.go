@@ -3,6 +3,7 @@ package store
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"time"
 
 	"github.com/redis/go-redis/v9"
@@ -58,10 +59,12 @@ func (n *Namespace) BeginKeyless(ctx context.Context, w Keyless) (*Claim, error)
 	return &Claim{State: StateUnknown}, nil
 }
 
-// recordOf gives an attempt a key that no client can send. The upstream never
-// saw that key, and so cannot deduplicate by it.
+// recordOf gives an attempt a key that no client can send. The upstream never saw
+// that key, and so cannot deduplicate by it. Redis does see it, so the result is
+// sealed under the caller's credential, if that is a secret.
 func recordOf(attempt Attempt) Attempt {
 	attempt.Key, attempt.Deduplicates = "\x00"+attempt.Key, false
+	attempt.SecretResult = attempt.SecretResult || attempt.Credential != ""
 	return attempt
 }
 
@@ -76,23 +79,44 @@ func (n *Namespace) CancelKeyless(ctx context.Context, actor, request string) {
 }
 
 // EndKeyless forgets a write whose answer is about to be delivered. If its client
-// has left or canceled, it records the outcome for the retry. If Redis fails, the
-// retry may be taken for a new call.
+// has left or canceled, it records the outcome for the retry. An unknown outcome is
+// always recorded, for the operator. If Redis fails, this waits in the backlog.
 func (n *Namespace) EndKeyless(ctx context.Context, w Keyless, clientLeft bool, outcome Outcome, result []byte) {
-	if outcome == OutcomeRefused {
-		_, _ = n.keylessStep(ctx, w, "forget")
-		return
-	}
-	if !clientLeft {
-		if reply, err := n.keylessStep(ctx, w, "answer"); err != nil || reply[0] != "given_up" {
-			return
-		}
+	if len(result) > n.limits.resultBytes {
+		result = nil
 	}
 	w.Earlier = nil
-	if claim, err := n.Claim(ctx, recordOf(w.Attempt)); err == nil && claim.State == StateClaimed {
-		n.Settle(ctx, claim, outcome, result)
-		_, _ = n.keylessStep(ctx, w, "record")
-	}
+	awaitsRetry, recorded := clientLeft && outcome != OutcomeRefused, false
+	n.doOrBacklog(ctx, len(result), func(ctx context.Context) error {
+		if outcome == OutcomeRefused {
+			_, err := n.keylessStep(ctx, w, "forget")
+			return err
+		}
+		if !awaitsRetry {
+			reply, err := n.keylessStep(ctx, w, "answer")
+			if err != nil {
+				return err
+			}
+			awaitsRetry = reply[0] == "given_up"
+		}
+		if !recorded && (awaitsRetry || outcome == OutcomeUnknown) {
+			claim, err := n.Claim(ctx, recordOf(w.Attempt))
+			switch {
+			case err != nil:
+				return err
+			case claim.State == StateInProgress:
+				return errors.New("a claim whose reply was lost has yet to be released")
+			case claim.State == StateClaimed:
+				n.Settle(ctx, claim, outcome, result)
+			}
+			recorded = true
+		}
+		if !awaitsRetry {
+			return nil
+		}
+		_, err := n.keylessStep(ctx, w, "record")
+		return err
+	})
 }
 
 func (n *Namespace) keylessStep(ctx context.Context, w Keyless, step string, more ...any) (reply []string, _ error) {

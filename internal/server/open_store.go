@@ -7,6 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"mcpgate/gate/store"
+	"mcpgate/internal/server/config"
 )
 
 // OpenStore opens the store of the gateway that o describes. Another process can
@@ -21,7 +22,7 @@ func (o Options) OpenStore(ctx context.Context, registerer prometheus.Registerer
 		Secrets: secrets, Log: o.Log, Registerer: registerer,
 	}
 	if store.IsEmbedded(o.Redis) {
-		options.Owner = o.storeOwner()
+		options.Owner = storeOwner(o.Config)
 		return store.Open(ctx, options)
 	}
 	s, err := store.Open(ctx, options)
@@ -32,11 +33,18 @@ func (o Options) OpenStore(ctx context.Context, registerer prometheus.Registerer
 }
 
 // HasEmbeddedStore reports whether the gateway that o describes has made its embedded store.
-func (o Options) HasEmbeddedStore() bool { return o.storeOwner().HasStore(o.StateDir) }
+func (o Options) HasEmbeddedStore() bool { return storeOwner(o.Config).HasStore(o.StateDir) }
 
-func (o Options) storeOwner() store.Owner {
-	owner := store.Owner{ConfigFile: o.Config.AbsolutePath()}
-	for _, e := range o.Config.Endpoints {
+// relinkStore keeps the embedded store findable by the endpoints of a reloaded config.
+func (o Options) relinkStore(cfg *config.Config) {
+	if store.IsEmbedded(o.Redis) && o.StateDir != "" {
+		storeOwner(cfg).Relink(o.StateDir)
+	}
+}
+
+func storeOwner(cfg *config.Config) store.Owner {
+	owner := store.Owner{ConfigFile: cfg.AbsolutePath()}
+	for _, e := range cfg.Endpoints {
 		upstream := "notary" // Its address differs from run to run.
 		if !e.Upstream.Notary {
 			upstream = e.Upstream.URL.String()

@@ -43,7 +43,7 @@ func (s *server) startReloading(ctx context.Context, envoyAdmin string) (stop co
 	r := &reloader{server: s, router: fixedRouter{initial.Endpoints}, metrics: newConfigMetrics(s.registry), wanted: initial}
 	if envoyAdmin != "" {
 		serving := func() []config.Endpoint { return r.serving }
-		r.router = newLiveRouter(envoy.NewAdmin(envoyAdmin), initial.Endpoints, serving, s.options.startNotary)
+		r.router = newLiveRouter(envoy.NewAdmin(envoyAdmin), initial.Endpoints, serving, s.options.startNotary, s.fail)
 	}
 	r.apply(ctx, initial, nil)
 	r.metrics.setState(r.state())
@@ -96,6 +96,7 @@ func (r *reloader) reload(ctx context.Context, change loaded) (settled bool) {
 		return false
 	}
 	r.wanted = change.config
+	r.server.options.relinkStore(r.wanted)
 	settled = r.router.prepare(ctx, r.wanted)
 	possible, holds := r.wanted.HoldBack(r.serving, r.router.lacks)
 	r.apply(ctx, possible, holds)

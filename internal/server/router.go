@@ -17,6 +17,8 @@ const clusterWait = 2 * time.Second
 
 var errNoClientCertificates = errors.New("Envoy does not ask for client certificates: restart it with --tls-client-ca") //nolint:staticcheck // a name
 
+var errForeignEnvoy = errors.New("the Envoy at --envoy-admin lacks the relay and the routes of this release: write its configuration again with `mcpgate envoy-config`, and restart it")
+
 // A router is the Envoy that sends calls upstream, as a reload sees it.
 type router interface {
 	// prepare does what it can to have Envoy serve cfg. It returns false if it
@@ -55,6 +57,8 @@ type liveRouter struct {
 	admin envoy.Admin
 	// startNotary, if set, starts the notary unless it is running.
 	startNotary func() error
+	// fail stops the server, if Envoy could serve no call at all.
+	fail func(error)
 
 	// setup and active are what Envoy last reported. Until it has, they are what the initial config needs.
 	setup  envoy.Setup
@@ -75,8 +79,8 @@ type publishedCluster struct {
 	unusedSince time.Time
 }
 
-func newLiveRouter(admin envoy.Admin, initial []config.Endpoint, serving func() []config.Endpoint, startNotary func() error) *liveRouter {
-	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary}
+func newLiveRouter(admin envoy.Admin, initial []config.Endpoint, serving func() []config.Endpoint, startNotary func() error, fail func(error)) *liveRouter {
+	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary, fail: fail}
 	r.setup.ClientCertificates = usesSPIFFE(initial)
 	for _, e := range initial {
 		r.active = append(r.active, e.Upstream.Cluster())
@@ -121,6 +125,10 @@ func (r *liveRouter) update(ctx context.Context, cfg *config.Config) error {
 	setup, err := r.admin.Setup(ctx)
 	if err != nil {
 		return err
+	}
+	if setup == (envoy.Setup{}) {
+		r.fail(errForeignEnvoy)
+		return errForeignEnvoy
 	}
 	r.setup = setup
 	if err := r.readActive(ctx); err != nil {

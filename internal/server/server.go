@@ -192,13 +192,14 @@ func newRegistry(version string) *prometheus.Registry {
 // supervise calls run, which should block for as long as the server lives.
 // If it returns sooner, [server.serve] fails with its error.
 func (s *server) supervise(run func() error) {
-	go func() {
-		err := run()
-		select {
-		case s.failed <- err:
-		default: // Another component failed first.
-		}
-	}()
+	go func() { s.fail(run()) }()
+}
+
+func (s *server) fail(err error) {
+	select {
+	case s.failed <- err:
+	default: // Another component failed first.
+	}
 }
 
 // serve prints the banner, and reports ready until ctx ends or a supervised component fails.

@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
-	"mcpgate/gate/identity"
 	"mcpgate/gate"
+	"mcpgate/gate/identity"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/yamlfile"
 )
