@@ -5,6 +5,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/maypok86/otter/v2"
 )
 
 const measureInterval = 50 * time.Millisecond
@@ -12,8 +14,8 @@ const measureInterval = 50 * time.Millisecond
 // A replyLedger tracks the large replies that their clients have not read yet.
 //
 // The proxy reports only the total that it holds. When that is less than the
-// ledger's, the newest replies are taken to be the ones that were read: a client
-// that reads does so at once, and the replies of one that does not are soon the oldest.
+// ledger's, the difference is credited first to the callers that have lately read
+// the most replies, and then to the newest replies: a client that reads does so at once.
 type replyLedger struct {
 	limit, callerLimit int
 	measure            func(context.Context) (int, error)
@@ -21,7 +23,8 @@ type replyLedger struct {
 	mu        sync.Mutex
 	total     int
 	byCaller  map[string]int
-	atProxy   []*unreadReply // oldest first
+	atProxy   []*unreadReply            // oldest first
+	finished  *otter.Cache[string, int] // how many replies each caller has read to the end
 	measuring bool
 	shrunk    chan struct{} // closed, and replaced, whenever the total falls
 }
@@ -32,7 +35,12 @@ type unreadReply struct {
 }
 
 func newReplyLedger(limit, callerLimit int, measure func(context.Context) (int, error)) *replyLedger {
-	return &replyLedger{limit: limit, callerLimit: callerLimit, measure: measure, byCaller: map[string]int{}, shrunk: make(chan struct{})}
+	return &replyLedger{
+		limit: limit, callerLimit: callerLimit, measure: measure,
+		byCaller: map[string]int{},
+		finished: otter.Must(&otter.Options[string, int]{MaximumSize: 50_000, ExpiryCalculator: otter.ExpiryWriting[string, int](10 * time.Minute)}),
+		shrunk:   make(chan struct{}),
+	}
 }
 
 // charge enters a reply that is on its way to the proxy. Call handOver when it has arrived.
@@ -78,9 +86,18 @@ func (l *replyLedger) measureUntilRead() {
 func (l *replyLedger) reconcile(n, held int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
+	finished := map[string]int{}
 	for _, reply := range l.atProxy[:n] {
+		finished[reply.caller], _ = l.finished.GetIfPresent(reply.caller)
+	}
+	leastReadFirst := func(a, b *unreadReply) int { return finished[a.caller] - finished[b.caller] }
+	for _, reply := range slices.SortedStableFunc(slices.Values(l.atProxy[:n]), leastReadFirst) {
 		if reply.bytes > held {
 			l.credit(reply, reply.bytes-held)
+		}
+		if reply.bytes == 0 {
+			finished[reply.caller]++
+			l.finished.Set(reply.caller, finished[reply.caller])
 		}
 		held -= reply.bytes
 	}

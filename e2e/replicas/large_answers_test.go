@@ -92,7 +92,7 @@ func BenchmarkMemoryLargeAnswers(b *testing.B) {
 	atOnce := func(tool, arguments string) func(*testing.B, *replicaSet) {
 		return func(b *testing.B, rs *replicaSet) {
 			caller := rs.client(0).Key(rs.newKey())
-			b.Log(burst(b, 64, 64, func(int) rig.Reply { return keyedCall(b, caller, tool, arguments) }))
+			b.Log(burst(b, 64, 64, func(int) rig.Reply { return caller.Call(b, tool, arguments) }))
 		}
 	}
 	unread := func(protocol string) func(*testing.B, *replicaSet) {
@@ -111,7 +111,7 @@ func BenchmarkMemoryLargeAnswers(b *testing.B) {
 		{"unread", unread("HTTP1")},
 		{"unread over HTTP2", unread("HTTP2")},
 		{"at once", atOnce(searchTool, `{}`)},
-		{"relayed at once", atOnce("kenwea.onboarding.registerSelf", `{"agentName":"a"}`)},
+		{"relayed at once", atOnce("kenwea.sandbox.check", `{"artifactRef":"https://example.com/a.tgz"}`)},
 		{"endless", atOnce(searchTool, `{"q":"endless"}`)},
 		{"64 callers at once", func(b *testing.B, rs *replicaSet) {
 			b.Log(burst(b, 64, 64, func(int) rig.Reply { return rs.client(0).Key(rs.newKey()).Call(b, searchTool, `{}`) }))
@@ -120,17 +120,21 @@ func BenchmarkMemoryLargeAnswers(b *testing.B) {
 		b.Run(load.name, func(b *testing.B) {
 			rs := startWithLargeAnswers(b, strings.Fields(*wrapper), strings.Fields(*gatewayFlags)...)
 			other := rs.client(0).Key(rs.newKey())
+			other.Call(b, searchTool, `{}`).OK(b) // It is at work before the load begins.
 			var served, failed float64
+			var slowest time.Duration
 			for b.Loop() {
 				loaded, stop := context.WithCancel(b.Context())
 				var calling sync.WaitGroup
 				calling.Go(func() {
 					for n := 0; loaded.Err() == nil; n++ {
+						began := time.Now()
 						if other.Call(b, searchTool, []string{`{"q":"small"}`, `{}`}[n%2]).Result != nil {
 							served++
 						} else {
 							failed++
 						}
+						slowest = max(slowest, time.Since(began))
 					}
 				})
 				load.run(b, rs)
@@ -139,6 +143,7 @@ func BenchmarkMemoryLargeAnswers(b *testing.B) {
 			}
 			b.ReportMetric(served, "other-served")
 			b.ReportMetric(failed, "other-failed")
+			b.ReportMetric(slowest.Seconds(), "other-slowest-s")
 			reportPeaks(b, rs)
 		})
 	}
