@@ -50,13 +50,13 @@ func TestBridge(t *testing.T) {
 	api := fake.NewUpstream(t)
 	gw := rig.Run(t, "--config", shopConfig(t, api))
 	for _, era := range eras {
-		t.Run(era, func(t *testing.T) { testHost(t, startHost(t, gw.URL+"?names=portable", era), api) })
+		t.Run(era, func(t *testing.T) { testHost(t, startHost(t, gw.URL+"?names=portable", era), gw, api) })
 		t.Run(era+" through a lossy proxy", func(t *testing.T) { testLosses(t, gw.URL, era, api) })
 	}
 	t.Run("lines", func(t *testing.T) { testLines(t, gw.URL, api) })
 }
 
-func testHost(t *testing.T, h host, api *fake.Upstream) {
+func testHost(t *testing.T, h host, gw *rig.Gateway, api *fake.Upstream) {
 	t.Run("mirrored arguments, with no list before", func(t *testing.T) {
 		for _, region := range []string{"eu", " Zürich\n", "", "a,a", "=?base64?ZXU=?="} {
 			testkit.Contains(t, h.call(t.Context(), "shop_search", fmt.Sprintf(`{"region":%q,"page":2e1}`, region)), ok)
@@ -110,19 +110,26 @@ func testHost(t *testing.T, h host, api *fake.Upstream) {
 		api.Take()
 	})
 
-	t.Run("a cancelled write is disconnected, and its retry is not delivered", func(t *testing.T) {
+	t.Run("a cancelled write finishes, and its retry gets the result", func(t *testing.T) {
 		ctx, cancel := context.WithCancel(t.Context())
-		hungUp := make(chan struct{}, 2)
+		release := make(chan struct{})
 		api.Respond(t, func(w http.ResponseWriter, r *http.Request) {
 			cancel()
-			fake.Hang(w, r)
-			hungUp <- struct{}{}
+			<-release
+			fake.JSON(http.StatusOK, `{"data":"the first order"}`)(w, r)
 		})
 		testkit.Contains(t, h.call(ctx, "shop_order", `{"a":1,"b":2}`), "canceled")
-		<-hungUp
-		key := api.One(t).Header.Get("Idempotency-Key")
-		api.Respond(t, fake.OK)
-		testkit.Contains(t, h.call(t.Context(), "shop_order", `{"b":2,"a":1}`), "outcome_unknown", key)
+		api.One(t)
+		testkit.Eventually(t, "the bridge has hung up", func() bool {
+			return strings.Contains(rig.Get(t, gw.OpsURL+"/metrics/envoy").Body, `envoy_http_downstream_rq_active{envoy_http_conn_manager_prefix="mcp"} 0`)
+		})
+		close(release)
+		var retry string
+		testkit.Eventually(t, "the write has ended", func() bool {
+			retry = h.call(t.Context(), "shop_order", `{"b":2,"a":1}`)
+			return !strings.Contains(retry, "idempotency_in_progress")
+		})
+		testkit.Contains(t, retry, "the first order")
 		api.None(t)
 	})
 }
