@@ -1,12 +1,14 @@
 #!/usr/bin/env bash
 # Unpacks Redis 6.0, the oldest that mcpgate supports, from Debian 11 into the
-# given folder. Its bin folder then has redis-server. Needs apt, and not root.
+# given folder. Its bin folder then has redis-server. Needs apt with its lists, and not root.
 set -euo pipefail
 rm -rf "$1"
 mkdir -p "$1"/{bin,apt/lists/partial}
 cd "$1"
 
-echo 'deb http://deb.debian.org/debian bullseye main' >apt/sources.list
+# shellcheck disable=SC2016 # apt expands it.
+mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+echo "deb $mirror bullseye main" >apt/sources.list
 apt=(apt-get -qq -o "Dir::Etc::sourcelist=$PWD/apt/sources.list" -o Dir::Etc::sourceparts=- -o "Dir::Cache=$PWD/apt"
 	-o "Dir::State::lists=$PWD/apt/lists" -o Dir::State::status=/dev/null -o "APT::Sandbox::User=$(id -un)")
 "${apt[@]}" update
