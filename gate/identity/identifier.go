@@ -123,7 +123,7 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 		throttle := i.throttles.of(r.Address)
 		if throttle.acquire(ctx) {
 			defer throttle.release()
-		} else if ctx.Err() == nil && !(throttle.storeLookups.Allow() && i.store.InUse(ctx, key)) {
+		} else if ctx.Err() == nil && (!throttle.storeLookups.Allow() || !i.store.InUse(ctx, key)) {
 			i.metrics.throttled.Inc()
 			return result{refusal: throttle.refusal()}
 		}

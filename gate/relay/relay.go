@@ -75,7 +75,7 @@ func (r *Relay) Send(ctx context.Context, request *upstream.Request) Response {
 		GotConn:      func(httptrace.GotConnInfo) { connected.Store(true) },
 		WroteRequest: func(httptrace.WroteRequestInfo) { body.Reset(nil) }, // it may be large, and the upstream slow
 	})
-	response, err := r.roundTrip(ctx, request, body)
+	response, err := r.roundTrip(ctx, request, body) //nolint:bodyclose // the caller closes it
 	switch {
 	case err == nil:
 		return r.read(response)
@@ -110,7 +110,7 @@ func (r *Relay) roundTrip(ctx context.Context, from *upstream.Request, body *byt
 		// net/http takes such a body to be of unknown length. This stops it from sending
 		// chunks, and a name in lower case gets past its own handling of the header.
 		request.TransferEncoding = []string{"identity"}
-		request.Header["content-length"] = []string{"0"} //nolint:staticcheck // in lower case on purpose
+		request.Header["content-length"] = []string{"0"}
 	}
 	return r.transport.RoundTrip(request)
 }

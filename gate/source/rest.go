@@ -203,7 +203,7 @@ func (s *REST) refusal(tool *catalog.Tool, caller *identity.Caller, r upstream.R
 		Err:           kind.Errorf("%s", truncate(message, 4096)).After(retryAfter(r.Headers)),
 		TokenRejected: kind.Status == http.StatusUnauthorized,
 		// An anonymous caller may simply have needed a key of its own.
-		OwnCredentialRejected: ownCredential && !(tool.Public && caller.IsAnonymous()),
+		OwnCredentialRejected: ownCredential && (!tool.Public || !caller.IsAnonymous()),
 	}
 }
 
