@@ -12,6 +12,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"mcpgate/internal/wait"
 )
 
 // An Admin is a client of Envoy's admin interface.
@@ -46,7 +48,7 @@ func (a Admin) Drain(ctx context.Context, delay time.Duration) error {
 	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners?inboundonly&graceful&skip_exit"); err != nil {
 		return err
 	}
-	if err := sleep(ctx, delay); err != nil {
+	if err := wait.Sleep(ctx, delay); err != nil {
 		return err
 	}
 	if _, err := a.request(ctx, http.MethodPost, "/drain_listeners?inboundonly"); err != nil {
@@ -55,7 +57,7 @@ func (a Admin) Drain(ctx context.Context, delay time.Duration) error {
 	// Envoy must be idle several times in a row, because a client that has just
 	// connected may not have sent its request yet.
 	for idle := 0; idle < 4; {
-		if err := sleep(ctx, 25*time.Millisecond); err != nil {
+		if err := wait.Sleep(ctx, 25*time.Millisecond); err != nil {
 			return err
 		}
 		busy, err := a.busy(ctx)
@@ -69,15 +71,6 @@ func (a Admin) Drain(ctx context.Context, delay time.Duration) error {
 		}
 	}
 	return nil
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }
 
 // listenAddress returns the address that Envoy has bound, or an error while Envoy is not ready.

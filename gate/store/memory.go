@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/redis/go-redis/v9"
+
+	"mcpgate/internal/wait"
 )
 
 // Results give way before Redis is full: a retry without one still gets
@@ -91,10 +93,8 @@ func (s *Store) watchMemory(ctx context.Context) {
 		}
 		// A server that stays full of other data must not be scanned all the time.
 		pause = max(pause, min(4*time.Since(began), 10*time.Second))
-		select {
-		case <-ctx.Done():
+		if wait.Sleep(ctx, pause) != nil {
 			return
-		case <-time.After(pause):
 		}
 	}
 }

@@ -12,6 +12,7 @@ import (
 
 	"mcpgate/envoy"
 	"mcpgate/notary"
+	"mcpgate/internal/wait"
 )
 
 // RunOptions configure [Run].
@@ -165,10 +166,7 @@ func RunProcessor(serving, draining context.Context, o ProcessorOptions) error {
 		s.drainEnvoy(draining, envoy.NewAdmin(o.EnvoyAdmin))
 		return nil
 	}
-	select {
-	case <-time.After(o.DrainDelay):
-	case <-draining.Done():
-	}
+	_ = wait.Sleep(draining, o.DrainDelay) // A second signal cuts it short.
 	return nil
 }
 

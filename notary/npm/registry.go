@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"mcpgate/notary/fetch"
+	"mcpgate/internal/wait"
 )
 
 const (
@@ -125,16 +126,11 @@ type absentError struct{ error }
 // withRetries repeats a request for as long as it fails for a passing reason and r.RetryWaits allows.
 func withRetries[T any](ctx context.Context, r *Registry, request func() (T, error)) (T, error) {
 	result, err := request()
-	for _, wait := range r.RetryWaits {
-		if !fetch.IsTransient(err) {
+	for _, pause := range r.RetryWaits {
+		if !fetch.IsTransient(err) || wait.Sleep(ctx, pause) != nil {
 			break
 		}
-		select {
-		case <-time.After(wait):
-			result, err = request()
-		case <-ctx.Done():
-			return result, err
-		}
+		result, err = request()
 	}
 	return result, err
 }

@@ -16,6 +16,8 @@ import (
 	"time"
 
 	"github.com/gofrs/flock"
+
+	"mcpgate/internal/wait"
 )
 
 const (
@@ -83,9 +85,7 @@ func (s *Server) Dial(ctx context.Context) (net.Conn, error) {
 		if err == nil {
 			return conn, nil
 		}
-		select { // The owner is starting or stopping.
-		case <-time.After(10 * time.Millisecond):
-		case <-ctx.Done():
+		if wait.Sleep(ctx, 10*time.Millisecond) != nil { // The owner is starting or stopping.
 			return nil, fmt.Errorf("another process holds %s and does not answer; stop it: %w", s.lock.Path(), err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"mcpgate/internal/connect"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/client"
+	"mcpgate/internal/wait"
 )
 
 // The names of the errors that only the bridge returns.
@@ -97,24 +98,15 @@ func (b *bridge) deliver(ctx context.Context, c *call) jsontext.Value {
 		if o.is(mcpcore.IdempotencyRequired) && c.addKey(&b.unknownWrites) {
 			continue
 		}
-		if o.is(mcpcore.IdempotencyInProgress) && c.keyed != nil && sleep(ctx, time.Second) {
+		if o.is(mcpcore.IdempotencyInProgress) && c.keyed != nil && wait.Sleep(ctx, time.Second) == nil {
 			continue
 		}
-		if !o.transient || !c.safeToRetry() || len(delays) == 0 || !sleep(ctx, delays[0]) {
+		if !o.transient || !c.safeToRetry() || len(delays) == 0 || wait.Sleep(ctx, delays[0]) != nil {
 			return c.finalError(o)
 		}
 		delays = delays[1:]
 		b.log.Printf("trying %s again: %s", b.client.Printable(c.method), o.failure.Detail)
 	}
-}
-
-// sleep reports false if ctx ends first.
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
 }
 
 // attempt sends a call once.
