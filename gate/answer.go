@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"strconv"
-	"strings"
 
 	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
@@ -14,14 +13,12 @@ import (
 type answer struct {
 	bytes.Buffer
 	// size is the most that the body can have.
-	size       int
-	compressed bool
+	size int
 }
 
 // expectAnswer prepares for the body of the response whose headers the call has.
 func (c *call) expectAnswer() error {
 	a := &c.answer
-	a.compressed = isCompressed(c.response.Headers)
 	length, err := strconv.Atoi(c.response.Headers.Get("content-length"))
 	switch {
 	case c.sent.headOnly:
@@ -53,9 +50,4 @@ func (c *call) addToAnswer(ctx context.Context, part []byte) error {
 	}
 	_, err := a.Write(part)
 	return err
-}
-
-func isCompressed(h mcpcore.Headers) bool {
-	encoding := h.Get("content-encoding")
-	return encoding != "" && !strings.EqualFold(encoding, "identity")
 }

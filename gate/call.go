@@ -92,6 +92,12 @@ func (c *call) refuse(err *mcpcore.Error) *mcpcore.Reply {
 	return new(c.replier.Fail(err))
 }
 
+// replay records that the call got an earlier one's result, and returns the reply that has it.
+func (c *call) replay(result jsontext.Value) *mcpcore.Reply {
+	c.record.outcome = outcomeReplayed
+	return new(c.replier.Replay(result))
+}
+
 func replyOK(json string) *mcpcore.Reply { return new(mcpcore.JSON(http.StatusOK, []byte(json))) }
 
 // tools returns those of the caller, as far as it is known.

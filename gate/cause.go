@@ -46,7 +46,7 @@ func causeOf(c *call, result *source.Result) string {
 // redactedExcerpt returns the start of the response's body. An error message often
 // quotes the request, so every word of the arguments and credentials is taken out.
 func redactedExcerpt(c *call) string {
-	if c.tool.SecretResult || c.sent.tooLarge || isCompressed(c.response.Headers) {
+	if c.tool.SecretResult || c.sent.tooLarge || c.response.Compressed() {
 		return ""
 	}
 	request := []string{c.sent.target, string(c.sent.arguments), string(c.sent.body)}

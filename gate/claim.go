@@ -73,8 +73,7 @@ func applyClaim(c *call, found *store.Claim) *mcpcore.Reply {
 		if found.Result == nil {
 			return c.refuse(mcpcore.AlreadyDone.Errorf("the call with the idempotency key %s succeeded, but its result cannot be given again; do not repeat it", key))
 		}
-		c.record.outcome = outcomeReplayed
-		return new(c.replier.Replay(found.Result))
+		return c.replay(found.Result)
 	case store.StateInProgress:
 		return c.refuse(mcpcore.IdempotencyInProgress.Errorf("a call with the idempotency key %s is under way; retry with the same key to get its result", key).After(min(found.Wait, time.Second)))
 	case store.StateConflict:

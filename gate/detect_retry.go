@@ -40,8 +40,7 @@ func detectRetry(ctx context.Context, c *call) *mcpcore.Reply {
 	case found.Result == nil:
 		return c.refuse(mcpcore.AlreadyDone.Errorf("%s succeeded, but its result cannot be given again; do not repeat it", earlier))
 	}
-	c.record.outcome = outcomeReplayed
-	return new(c.replier.Replay(found.Result))
+	return c.replay(found.Result)
 }
 
 // noteCancellation handles notifications/cancelled. The call itself goes on.

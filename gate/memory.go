@@ -80,7 +80,7 @@ func (c *call) reserveAnswer(ctx context.Context) bool {
 // reserveRendering waits for memory to turn an answer into a reply.
 func (c *call) reserveRendering(ctx context.Context) (slot, bool) {
 	m, size := c.gate.memory, len(c.response.Body)
-	if size > 0 && c.answer.compressed {
+	if size > 0 && c.response.Compressed() {
 		size = mcpcore.MaxAnswerBytes
 	}
 	if size <= smallBodyBytes {

@@ -11,17 +11,17 @@ import (
 // settle records in the store how a write ended, after [claim] or [detectRetry]
 // let it through. Nothing else in the gate does, and it runs once on every path.
 func settle(ctx context.Context, c *call) *mcpcore.Reply {
-	switch {
-	case c.claim != nil:
-		outcome, replay := settlementOf(c)
-		c.countOutcome(outcome)
-		c.endpoint.Store.Settle(ctx, c.claim, outcome, replay)
-	case c.keyless != nil:
-		c.stopWatchingClient()
-		outcome, replay := settlementOf(c)
-		c.countOutcome(outcome)
-		c.endpoint.Store.EndKeyless(ctx, *c.keyless, c.clientLeft, outcome, replay)
+	if c.claim == nil && c.keyless == nil {
+		return nil
 	}
+	outcome, replay := settlementOf(c)
+	c.countOutcome(outcome)
+	if c.claim != nil {
+		c.endpoint.Store.Settle(ctx, c.claim, outcome, replay)
+		return nil
+	}
+	c.stopWatchingClient()
+	c.endpoint.Store.EndKeyless(ctx, *c.keyless, c.clientLeft, outcome, replay)
 	return nil
 }
 

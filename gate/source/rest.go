@@ -166,13 +166,13 @@ func (s *REST) isProxyPage(tool *catalog.Tool, r upstream.Response, value jsonte
 		return labelledHTML || looksLikeProxyPage(string(r.Body[:min(len(r.Body), pageStartBytes)]))
 	case value.Kind() != '"' || claimsJSON(r.Headers):
 		return false
+	case s.Envelope.Result != nil: // this API always answers in JSON
+		return labelledHTML || looksLikeProxyPage(mcpcore.SelectText(value, nil))
+	case !tool.Write: // a read may well be of a page
+		return false
 	}
-	text := mcpcore.SelectText(value, nil)
-	if s.Envelope.Result != nil { // this API always answers in JSON
-		return labelledHTML || looksLikeProxyPage(text)
-	}
-	// A read may well be of a page. And the label alone proves nothing: Flask gives it to any text.
-	return tool.Write && (looksLikeProxyPage(text) || labelledHTML && r.Headers.Get("retry-after") != "")
+	// The label alone proves nothing: Flask gives it to any text.
+	return labelledHTML && r.Headers.Get("retry-after") != "" || looksLikeProxyPage(mcpcore.SelectText(value, nil))
 }
 
 // refusal passes on the API's own error code and message.

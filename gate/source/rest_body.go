@@ -35,7 +35,7 @@ func decodeBody(r upstream.Response) (jsontext.Value, error) {
 		return nil, r.BodyErr
 	}
 	h := r.Headers
-	body, err := decompress(h.Get("content-encoding"), r.Body)
+	body, err := decompress(r)
 	if err != nil {
 		return nil, err
 	}
@@ -69,9 +69,9 @@ func decodeBody(r upstream.Response) (jsontext.Value, error) {
 	}{mediaType(h), body})
 }
 
-// decompress copes with an upstream that ignores Accept-Encoding: identity.
-func decompress(encoding string, body []byte) ([]byte, error) {
-	if encoding == "" || len(body) == 0 || strings.EqualFold(encoding, "identity") {
+func decompress(r upstream.Response) ([]byte, error) {
+	body := r.Body
+	if len(body) == 0 || !r.Compressed() {
 		return body, nil
 	}
 	reader, err := gzip.NewReader(bytes.NewReader(body))

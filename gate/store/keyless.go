@@ -25,7 +25,7 @@ var (
 )
 
 // A Keyless is a write that came without an idempotency key. It gets an
-// idempotency record only if its client gives up before the answer.
+// idempotency record only if its client gives up before the answer, or its outcome is unknown.
 type Keyless struct {
 	// Attempt has a key that the gateway made up. Redis sees that one.
 	Attempt
@@ -44,7 +44,7 @@ func (n *Namespace) BeginKeyless(ctx context.Context, w Keyless) (*Claim, error)
 	case "none":
 		return &Claim{State: StateClaimed}, nil
 	case "running":
-		return &Claim{State: StateInProgress, Wait: w.Lease}, nil
+		return &Claim{State: StateInProgress}, nil
 	case "recorded":
 		earlier := w.Attempt
 		earlier.Key, earlier.LookOnly = reply[1], true

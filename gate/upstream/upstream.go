@@ -40,6 +40,12 @@ type Response struct {
 	BodyErr error
 }
 
+// Compressed reports whether the upstream ignored Accept-Encoding: identity.
+func (r Response) Compressed() bool {
+	encoding := r.Headers.Get("content-encoding")
+	return encoding != "" && !strings.EqualFold(encoding, "identity")
+}
+
 // Why a response has no body. Clients see these, after "the API replied, but".
 var (
 	ErrTooLarge   = errors.New("its answer is over the limit of 8 MiB")

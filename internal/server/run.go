@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"mcpgate/envoy"
-	"mcpgate/notary"
 	"mcpgate/internal/wait"
+	"mcpgate/notary"
 )
 
 // RunOptions configure [Run].

@@ -19,8 +19,8 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
-	"mcpgate/notary/fetch"
 	"mcpgate/internal/wait"
+	"mcpgate/notary/fetch"
 )
 
 const (

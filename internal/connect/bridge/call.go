@@ -13,9 +13,9 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/connect"
+	"mcpgate/internal/wait"
 	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/client"
-	"mcpgate/internal/wait"
 )
 
 // The names of the errors that only the bridge returns.
