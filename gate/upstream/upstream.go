@@ -29,6 +29,11 @@ type Request struct {
 	Headers mcpcore.Headers
 	Body    []byte
 	Timeout time.Duration
+
+	// InSession marks a request for an MCP session or a process, which only a relay
+	// can send. Session names its owner, and is "" for the gateway's own.
+	InSession bool
+	Session   string
 }
 
 // A Response is one that the upstream itself sent, and not the proxy.
