@@ -154,8 +154,7 @@ func (b *builder) register(at location, t *Tool, name string) {
 		at.report(FieldError{Message: message + ": rename one", Conflict: first.path})
 	default:
 		b.names[portable] = usedName{name, at.path}
-		b.catalog.hasDottedName = b.catalog.hasDottedName || name != portable
-		b.catalog.byName[name], b.catalog.byName[portable] = t, t
+		b.catalog.index(name, t)
 	}
 }
 

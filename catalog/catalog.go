@@ -26,6 +26,7 @@ type Catalog struct {
 
 	byName        map[string]*Tool
 	hasDottedName bool
+	prefix        string // of every name, but not of the names in descriptions
 	attributes    []Attribute
 }
 
@@ -59,6 +60,8 @@ type Caller struct {
 type Tool struct {
 	Name, Title, Description string
 	Aliases                  []string
+	// UpstreamName is the tool's name at its MCP server. It is empty for other tools.
+	UpstreamName string
 	// Route is the method and the path pattern. It is empty unless this is a REST tool.
 	Route                                    string
 	Public, Write, LowPriority, SecretResult bool

@@ -49,7 +49,7 @@ func TestDefinition(t *testing.T) {
 		{"shop.order", true, `"description":"From\nshop_search"`},
 		{"shop.search", true, `{"name":"shop_search","description":"Find things for shop_order. Not at shop.example.",`},
 	} {
-		if got := string(c.Lookup(test.tool).Definition(test.portable)); !strings.Contains(got, test.want) {
+		if got := string(c.Lookup(test.tool).Definition(test.portable, true)); !strings.Contains(got, test.want) {
 			t.Errorf("%s\nlacks %s", got, test.want)
 		}
 	}

@@ -14,12 +14,15 @@ import (
 
 // Definition is the tool's entry in tools/list, which the caller must not
 // change. The portable one spells tool names with underscores for dots.
-func (t *Tool) Definition(portable bool) jsontext.Value {
+func (t *Tool) Definition(portable, modern bool) jsontext.Value {
 	if portable {
 		return t.portable
 	}
 	return t.listed
 }
+
+// InputSchema is the schema of the arguments, as it is listed.
+func (t *Tool) InputSchema() jsontext.Value { return membersOf(t.listed).get("inputSchema") }
 
 type definition struct {
 	Name        string         `json:"name"`
@@ -78,7 +81,7 @@ var (
 // such as its instructions, for a client that was given the portable list.
 func (c *Catalog) Portable(text string) string {
 	return word.ReplaceAllStringFunc(text, func(name string) string {
-		if strings.Contains(name, ".") && c.Lookup(name) != nil {
+		if strings.Contains(name, ".") && c.Lookup(c.prefix+name) != nil {
 			return PortableName(name)
 		}
 		return name

@@ -68,7 +68,7 @@ func TestToolFromAnMCPListing(t *testing.T) {
 		`"properties":{"text":{"type":"string"},"at":{"type":"integer"},"idempotencyKey":`,
 		`{"readOnlyHint":false,"destructiveHint":false,"idempotentHint":false,"openWorldHint":true}`,
 	} {
-		if got := string(tool.Definition(false)); !strings.Contains(got, want) {
+		if got := string(tool.Definition(false, true)); !strings.Contains(got, want) {
 			t.Errorf("%s\nlacks %s", got, want)
 		}
 	}

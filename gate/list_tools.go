@@ -39,7 +39,7 @@ func listTools(c *call, all *catalog.Catalog) *mcpcore.Reply {
 			next = base64.RawURLEncoding.EncodeToString([]byte(tool.Name))
 			break
 		}
-		page = append(page, tool.Definition(portable))
+		page = append(page, tool.Definition(portable, c.replier.Version.Modern()))
 	}
 	return new(c.replier.Tools(page, next))
 }

@@ -104,7 +104,7 @@ func describeTool(t *testing.T, page *strings.Builder, tool *catalog.Tool) {
 	var listed struct {
 		Input listedSchema `json:"inputSchema"`
 	}
-	if err := json.Unmarshal(tool.Definition(false), &listed); err != nil {
+	if err := json.Unmarshal(tool.Definition(false, true), &listed); err != nil {
 		t.Fatal(err)
 	}
 	// The key is the same everywhere, and the table at the top covers it.

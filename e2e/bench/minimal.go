@@ -43,7 +43,7 @@ func serveMinimal(l net.Listener, upstream string) error {
 	}
 	p, server := &minimalProcessor{cluster: envoy.ClusterName(base, nil)}, extproc.NewTransport()
 	for _, tool := range kenwea().Tools {
-		p.definitions = append(p.definitions, tool.Definition(false))
+		p.definitions = append(p.definitions, tool.Definition(false, true))
 	}
 	extprocv3.RegisterExternalProcessorServer(server, p)
 	return server.Serve(l)

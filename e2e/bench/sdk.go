@@ -22,7 +22,7 @@ func serveSDK(l net.Listener, upstream string) error {
 	server := mcp.NewServer(&mcp.Implementation{Name: "kenwea", Version: "1"}, nil)
 	for _, listed := range kenwea().Tools {
 		var tool mcp.Tool
-		if err := json.Unmarshal(listed.Definition(false), &tool); err != nil {
+		if err := json.Unmarshal(listed.Definition(false, true), &tool); err != nil {
 			return err
 		}
 		server.AddTool(&tool, api.callTool)

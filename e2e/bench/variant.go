@@ -82,7 +82,7 @@ type bridgedTool struct{ Name, Title, Description, Schema string }
 func startBridge(_ context.Context, b *testbed, in *instance) ([]byte, error) {
 	var tools []bridgedTool
 	for _, t := range kenwea().Tools {
-		tools = append(tools, bridgedTool{t.Name, t.Title, t.Description, string(mcpcore.Select(t.Definition(false), []string{"inputSchema"}))})
+		tools = append(tools, bridgedTool{t.Name, t.Title, t.Description, string(mcpcore.Select(t.Definition(false, true), []string{"inputSchema"}))})
 	}
 	return proxyConfig(in, b.upstream, tools)
 }

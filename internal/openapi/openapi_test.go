@@ -193,9 +193,9 @@ func textSurvives(t rapid.TB, text string) {
 	if len(tools) != 1 {
 		t.Fatal(result.Skipped)
 	}
-	name := regexp.MustCompile(`"properties":\{("[\w-]{1,64}")`).FindSubmatch(tools[0].Definition(false))
+	name := regexp.MustCompile(`"properties":\{("[\w-]{1,64}")`).FindSubmatch(tools[0].Definition(false, true))
 	if name == nil || !regexp.MustCompile(`^[A-Za-z_][\w-]{0,63}$`).MatchString(tools[0].Name) {
-		t.Fatalf("a name is not portable: %s", tools[0].Definition(false))
+		t.Fatalf("a name is not portable: %s", tools[0].Definition(false, true))
 	}
 	arguments, _ := tools[0].Read(fmt.Appendf(nil, "{%s: %s}", name[1], quoted))
 	if err := tools[0].Check(arguments, catalog.Caller{}); err != nil {

@@ -66,7 +66,7 @@ func catalogTools(c *catalogfile.File, root *yamlfile.Node) *toolset {
 }
 
 func definitionOf(t *catalog.Tool, portable bool) review.Definition {
-	d, _ := review.ReadDefinition(t.Definition(portable)) // A catalog renders only valid definitions.
+	d, _ := review.ReadDefinition(t.Definition(portable, true)) // A catalog renders only valid definitions.
 	return d
 }
 
