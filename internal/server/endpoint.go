@@ -29,7 +29,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 		endpoints = append(endpoints, &gate.Endpoint{
 			Name:       c.Name,
 			Path:       c.Path,
-			ServerName: c.Catalog.Name,
+			ServerName: c.Sources[0].Catalog.Name,
 			Source:     s.newSource(c),
 			Auth:       s.newAuthenticator(c, namespaces[i]),
 			Store:      namespaces[i],
@@ -57,12 +57,12 @@ func (s *server) newNamespaces(ctx context.Context, cfg *config.Config) []*store
 
 func (s *server) newSource(c config.Endpoint) gate.Source {
 	return &source.REST{
-		Catalog:              c.Catalog.Catalog,
-		Cluster:              c.Upstream.Cluster(),
-		BasePath:             c.Upstream.URL.EscapedPath(),
-		Defaults:             s.upstreamDefaults(c.Upstream),
-		Envelope:             source.Envelope(c.Catalog.Envelope),
-		HonorsIdempotencyKey: c.Catalog.Deduplicates,
+		Catalog:              c.Sources[0].Catalog.Catalog,
+		Cluster:              c.Sources[0].Upstream.Cluster(),
+		BasePath:             c.Sources[0].Upstream.URL.EscapedPath(),
+		Defaults:             s.upstreamDefaults(c.Sources[0].Upstream),
+		Envelope:             source.Envelope(c.Sources[0].Catalog.Envelope),
+		HonorsIdempotencyKey: c.Sources[0].Catalog.Deduplicates,
 	}
 }
 
@@ -71,10 +71,10 @@ func (s *server) newRelay(c config.Endpoint) gate.Relay {
 	switch {
 	case s.envoyTransport != nil:
 		return relay.ViaEnvoy(s.envoyTransport)
-	case c.Upstream.Notary: // only Envoy knows where it listens, and it has no writes
+	case c.Sources[0].Upstream.Notary: // only Envoy knows where it listens, and it has no writes
 		return nil
 	}
-	return relay.Direct(newTransport(c.Upstream.Roots), c.Upstream.URL)
+	return relay.Direct(newTransport(c.Sources[0].Upstream.Roots), c.Sources[0].Upstream.URL)
 }
 
 func (s *server) upstreamDefaults(u config.Upstream) upstream.Defaults {
@@ -101,17 +101,17 @@ func (s *server) newIdentifier(c config.Endpoint, keys identity.KeyStore) *ident
 		URL:        id.URL,
 		Defaults:   upstream.NewDefaults(id.Headers, "", s.options.Version),
 		Mapping:    id.Mapping,
-		ErrorCode:  c.Catalog.Envelope.ErrorCode,
+		ErrorCode:  c.Sources[0].Catalog.Envelope.ErrorCode,
 		ForwardKey: id.ForwardKey,
 	}
 	roots := id.Roots
 	if id.Path != "" {
-		route.URL, roots = c.Upstream.URL.String()+id.Path, c.Upstream.Roots
+		route.URL, roots = c.Sources[0].Upstream.URL.String()+id.Path, c.Sources[0].Upstream.Roots
 	}
 	// Otherwise the upstream's headers may hold the gateway's own credential. Another
 	// service must not see that, and the upstream might accept any key that came with it.
 	if id.Path != "" && id.ForwardKey {
-		route.Defaults = s.upstreamDefaults(c.Upstream)
+		route.Defaults = s.upstreamDefaults(c.Sources[0].Upstream)
 	}
 	return s.auth.identifiers.get(c.Name, route, roots, func() *identity.Identifier {
 		log := s.options.Log.With("endpoint", c.Name)

@@ -78,10 +78,10 @@ func (o EnvoyOptions) Bootstrap(cfg *config.Config, processorAddress, notaryAddr
 }
 
 func newCluster(e config.Endpoint, notaryAddress envoy.Address) (envoy.Cluster, error) {
-	if e.Upstream.Notary {
+	if e.Sources[0].Upstream.Notary {
 		return envoy.NewNotaryCluster(e.Name, notaryAddress), nil
 	}
-	return envoy.NewCluster(e.Name, e.Upstream.URL, e.Upstream.CAPEM)
+	return envoy.NewCluster(e.Name, e.Sources[0].Upstream.URL, e.Sources[0].Upstream.CAPEM)
 }
 
 // fitOpenFiles lowers the limit on connections to what the limit on open files allows, so that

@@ -46,8 +46,8 @@ func storeOwner(cfg *config.Config) store.Owner {
 	owner := store.Owner{ConfigFile: cfg.AbsolutePath()}
 	for _, e := range cfg.Endpoints {
 		upstream := "notary" // Its address differs from run to run.
-		if !e.Upstream.Notary {
-			upstream = e.Upstream.URL.String()
+		if !e.Sources[0].Upstream.Notary {
+			upstream = e.Sources[0].Upstream.URL.String()
 		}
 		owner.Endpoints = append(owner.Endpoints, e.Path+" "+upstream)
 	}

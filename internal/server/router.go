@@ -39,7 +39,7 @@ func (r fixedRouter) lacks(e config.Endpoint) error {
 	switch {
 	case i < 0:
 		return fmt.Errorf("there is no route for %s: update Envoy's configuration, and restart the processor", e.Path)
-	case e.Upstream.Cluster() != r.initial[i].Upstream.Cluster():
+	case e.Sources[0].Upstream.Cluster() != r.initial[i].Sources[0].Upstream.Cluster():
 		return fmt.Errorf("the route for %s has another upstream or caFile: update Envoy's configuration, and restart the processor", e.Path)
 	case e.Auth.SPIFFE != nil && !usesSPIFFE(r.initial):
 		return errNoClientCertificates
@@ -83,13 +83,13 @@ func newLiveRouter(admin envoy.Admin, initial []config.Endpoint, serving func() 
 	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary, fail: fail}
 	r.setup.ClientCertificates = usesSPIFFE(initial)
 	for _, e := range initial {
-		r.active = append(r.active, e.Upstream.Cluster())
+		r.active = append(r.active, e.Sources[0].Upstream.Cluster())
 	}
 	return r
 }
 
 func (r *liveRouter) lacks(e config.Endpoint) error {
-	cluster := e.Upstream.Cluster()
+	cluster := e.Sources[0].Upstream.Cluster()
 	switch {
 	case e.Auth.SPIFFE != nil && !r.setup.ClientCertificates:
 		return errNoClientCertificates
@@ -107,7 +107,7 @@ func (r *liveRouter) prepare(ctx context.Context, cfg *config.Config) (settled b
 	r.problems = map[string]error{}
 	if err := r.update(ctx, cfg); err != nil {
 		for _, e := range cfg.Endpoints {
-			if cluster := e.Upstream.Cluster(); !slices.Contains(r.active, cluster) {
+			if cluster := e.Sources[0].Upstream.Cluster(); !slices.Contains(r.active, cluster) {
 				r.problems[cluster] = fmt.Errorf("cannot give Envoy its upstream: %w", err)
 			}
 		}
@@ -117,7 +117,7 @@ func (r *liveRouter) prepare(ctx context.Context, cfg *config.Config) (settled b
 }
 
 func uses(endpoints []config.Endpoint, cluster string) bool {
-	return slices.ContainsFunc(endpoints, func(e config.Endpoint) bool { return e.Upstream.Cluster() == cluster })
+	return slices.ContainsFunc(endpoints, func(e config.Endpoint) bool { return e.Sources[0].Upstream.Cluster() == cluster })
 }
 
 // update publishes the clusters of cfg, and waits until Envoy has them.
@@ -164,11 +164,11 @@ func (r *liveRouter) publish(endpoints []config.Endpoint) error {
 	var next []publishedCluster
 	for _, e := range endpoints {
 		cluster, err := newCluster(e, r.setup.Notary)
-		if e.Upstream.Notary && r.startNotary != nil {
+		if e.Sources[0].Upstream.Notary && r.startNotary != nil {
 			err = r.startNotary()
 		}
 		if err != nil {
-			r.problems[e.Upstream.Cluster()] = err
+			r.problems[e.Sources[0].Upstream.Cluster()] = err
 			continue
 		}
 		next = append(next, publishedCluster{Cluster: cluster})

@@ -42,7 +42,7 @@ func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
 	result, file := new(side), decode(f.Root)
 	for i, written := range as[[]any](file["endpoints"]) {
 		e := c.Endpoints[i]
-		tools, err := rereadCatalog(e.Catalog)
+		tools, err := rereadCatalog(e.Sources[0].Catalog)
 		if err != nil {
 			return nil, fmt.Errorf("%w: try again", err)
 		}
@@ -62,12 +62,12 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 		"inFlight":       cmp.Or(e.Limits.InFlight, r.Limits.InFlight),
 		"callerInFlight": cmp.Or(e.Limits.CallerInFlight, r.Limits.CallerInFlight),
 	})
-	if e.Upstream.Notary {
+	if e.Sources[0].Upstream.Notary {
 		s["upstream"] = settings{"url": "notary"}
 	}
 	upstream := group(s, "upstream")
-	normalizeService(upstream, e.Upstream.Headers)
-	upstream["clientAddressHeader"] = strings.ToLower(e.Upstream.ClientAddressHeader)
+	normalizeService(upstream, e.Sources[0].Upstream.Headers)
+	upstream["clientAddressHeader"] = strings.ToLower(e.Sources[0].Upstream.ClientAddressHeader)
 
 	auth := as[settings](s["auth"])
 	switch a := e.Auth; {

@@ -99,10 +99,10 @@ func (s scope) compareEndpoint(old, now endpoint) {
 	s.compare(endpointJudges, unknownSecretField, before, after)
 	s.compareTools(old.tools, now.tools)
 
-	oldFile, _ := os.Stat(old.Catalog.FileName) // This is nil for a built-in catalog, and SameFile is then false.
-	nowFile, _ := os.Stat(now.Catalog.FileName)
+	oldFile, _ := os.Stat(old.Sources[0].Catalog.FileName) // This is nil for a built-in catalog, and SameFile is then false.
+	nowFile, _ := os.Stat(now.Sources[0].Catalog.FileName)
 	if os.SameFile(oldFile, nowFile) {
-		s.report.caveat("Both configs read the same %s, so no edit of it shows. To see those, keep the old config in a folder with its own catalogs.", now.Catalog.FileName)
+		s.report.caveat("Both configs read the same %s, so no edit of it shows. To see those, keep the old config in a folder with its own catalogs.", now.Sources[0].Catalog.FileName)
 	}
 }
 

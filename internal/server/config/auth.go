@@ -28,9 +28,11 @@ type Auth struct {
 type Identify struct {
 	// Exactly one is set: Path for a route of the upstream, or URL for a route of another service.
 	Path, URL string
+	// Source names the source whose upstream serves Path. It is set whenever Path is.
+	Source string
 	// Roots verify the other service. They are nil for the system's authorities.
 	Roots *x509.CertPool
-	// ForwardKey sends each caller's key to the upstream too.
+	// ForwardKey is that of the source which serves Path. With URL, it is that of a short form's source.
 	ForwardKey bool
 	// Headers are sent with each identify request that does not get the upstream's headers. Their values are secrets.
 	Headers map[string]string
@@ -57,7 +59,7 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 		return nil
 	}
 	path, serviceURL := n.Get("path"), n.Get("url")
-	id := &Identify{Path: path.Text(), ForwardKey: n.Get("forwardKey").Bool(serviceURL == nil), Mapping: mapping(n)}
+	id := &Identify{Path: path.Text(), Source: n.Get("source").Text(), ForwardKey: n.Get("forwardKey").Bool(serviceURL == nil), Mapping: mapping(n)}
 	if (path == nil) == (serviceURL == nil) {
 		n.Mistakef("identify needs either path, for a route of the upstream, or url, for one of another service")
 	}
@@ -65,7 +67,7 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 		path.Mistakef("identify.path must be a path below upstream.url, such as /whoami, with no query")
 	}
 	var service *url.URL
-	id.URL, service = l.url(serviceURL, "identify.url")
+	id.URL, service = l.url(serviceURL, "identify.url", parseURL)
 	switch ca := n.Get("caFile"); {
 	case serviceURL == nil:
 		ca.Mistakef("identify.path is reached as the upstream is: set upstream.caFile instead")
@@ -89,7 +91,7 @@ func (l *loader) oauth(n *yamlfile.Node, path string) *OAuth {
 		return nil
 	}
 	secure := func(field string) (string, *url.URL) {
-		text, u := l.url(n.Get(field), "oauth."+field)
+		text, u := l.url(n.Get(field), "oauth."+field, parseURL)
 		if u != nil && !identity.Secure(u) {
 			n.Get(field).Mistakef("oauth.%s must be https, unless it is on loopback", field)
 		}

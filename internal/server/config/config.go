@@ -7,6 +7,7 @@ import (
 	"net/url"
 	"path/filepath"
 	"slices"
+	"time"
 
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
@@ -31,28 +32,74 @@ func (c *Config) AbsolutePath() string {
 	return c.file
 }
 
-// UsesNotary reports whether the notary is the upstream of any endpoint.
+// UsesNotary reports whether the notary is the upstream of any source.
 func (c *Config) UsesNotary() bool {
-	return slices.ContainsFunc(c.Endpoints, func(e Endpoint) bool { return e.Upstream.Notary })
+	return slices.ContainsFunc(c.Endpoints, func(e Endpoint) bool {
+		return slices.ContainsFunc(e.Sources, func(s Source) bool { return s.Upstream.Notary })
+	})
 }
 
-// An Endpoint is a path at which a catalog's tools are served.
+// An Endpoint is a path at which the tools of its sources are served.
 type Endpoint struct {
 	// Name labels the endpoint's metrics and its keys in Redis.
 	Name, Path string
-	Catalog    *catalogfile.File
-	Upstream   Upstream
-	Auth       Auth
-	Sessions   bool
-	Limits     Limits
+	// Sources is never empty.
+	Sources []Source
+	// ShortForm is set if the endpoint has catalog and upstream in place of
+	// sources. Its one source then has the endpoint's name, and no prefix.
+	ShortForm bool
+	// Search lists the tools for searching, and only those others that match a pattern in Listed.
+	Search   bool
+	Listed   []string
+	Auth     Auth
+	Sessions bool
+	Limits   Limits
 	// Origins are the lower-case hosts whose web pages may call, in addition to loopback.
 	Origins []string
 	// Kenwea turns on the dialect that Kenwea's own clients speak.
 	Kenwea bool
 }
 
-// ForwardsKey reports whether the upstream gets each caller's own key.
-func (e Endpoint) ForwardsKey() bool { return e.Auth.Identify != nil && e.Auth.Identify.ForwardKey }
+// Source returns the source with a name, or nil.
+func (e Endpoint) Source(name string) *Source {
+	if i := slices.IndexFunc(e.Sources, func(s Source) bool { return s.Name == name }); i >= 0 {
+		return &e.Sources[i]
+	}
+	return nil
+}
+
+// ForwardsKey reports whether any source gets each caller's own key.
+func (e Endpoint) ForwardsKey() bool {
+	return slices.ContainsFunc(e.Sources, func(s Source) bool { return s.ForwardKey })
+}
+
+// A Source is a REST API or an MCP server. Exactly one of Catalog and MCP is set.
+type Source struct {
+	// Prefix is the whole text that goes before the name of each tool.
+	Name, Prefix string
+	// Catalog's names do not have the prefix.
+	Catalog *catalogfile.File
+	MCP     *MCP
+	// Upstream is zero for a command.
+	Upstream Upstream
+	// ForwardKey sends each caller's key to this source.
+	ForwardKey bool
+}
+
+// MCP is how an MCP server is run and called, with the defaults filled in.
+type MCP struct {
+	// Command is empty for a server with a URL. It and the values of Env may hold secrets.
+	Command []string
+	Env     map[string]string
+	// Dir is the folder in which the command runs.
+	Dir string
+	// Shared runs one process for all callers.
+	Shared               bool
+	MaxProcesses         int
+	IdleTimeout, Timeout time.Duration
+	// AcceptUnlisted passes on calls to tools that the server does not list.
+	AcceptUnlisted bool
+}
 
 // Limits override the flags for one endpoint. A zero field keeps the flag's value.
 type Limits struct {
@@ -60,9 +107,9 @@ type Limits struct {
 	InFlight, CallerInFlight int
 }
 
-// An Upstream is the REST API behind an endpoint.
+// An Upstream is the HTTP server behind a source.
 type Upstream struct {
-	// URL's path has no trailing slash.
+	// URL has no trailing slash for a REST API. For an MCP server it is as written, and may hold a secret.
 	URL *url.URL
 	// CAPEM is the text of the caFile, and Roots are the authorities in it. Both are unset for the system's authorities.
 	CAPEM []byte

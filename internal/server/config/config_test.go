@@ -63,21 +63,22 @@ endpoints:
 	want := []config.Endpoint{{
 		Limits: config.Limits{Rate: catalog.Rate{Count: 5, Window: time.Second}, InFlight: 100},
 		Name:   "shop", Path: "/mcp", Sessions: true, Origins: []string{"app.example.com", "2001:db8::1"},
-		Upstream: config.Upstream{
+		ShortForm: true,
+		Sources: []config.Source{{Name: "shop", ForwardKey: true, Upstream: config.Upstream{
 			URL:                 &url.URL{Scheme: "https", Host: "api.example.com", Path: "/v1"},
 			CAPEM:               []byte(testkit.ReadFile(t, filepath.Join(dir, "etc", "ca.pem"))),
 			Roots:               ca.Roots,
 			Headers:             map[string]string{"X-Token": "a: ${b}", "X-Version": "2.0"},
 			ClientAddressHeader: "X-Client",
-		},
+		}}},
 		Auth: config.Auth{Identify: &config.Identify{
-			Path: "/me", ForwardKey: true, Mapping: identity.Mapping{
+			Path: "/me", Source: "shop", ForwardKey: true, Mapping: identity.Mapping{
 				Actor:  map[string][]string{"id": {"user", "id"}},
 				Policy: map[string]identity.Test{"admin": {Path: []string{"isAdmin"}}, "staff": {Path: []string{"a.b", "c"}, Has: "staff"}},
 			},
 		}},
 	}}
-	if diff := cmp.Diff(want, got.Endpoints, cmpopts.IgnoreFields(config.Endpoint{}, "Catalog")); diff != "" {
+	if diff := cmp.Diff(want, got.Endpoints, cmpopts.IgnoreFields(config.Source{}, "Catalog")); diff != "" {
 		t.Error(diff)
 	}
 	for file, want := range map[string]string{
@@ -132,7 +133,7 @@ func TestBuiltin(t *testing.T) {
 			t.Fatal(err)
 		}
 		want.URL = &url.URL{Scheme: "http", Host: "127.0.0.1:8080", Path: "/api"}
-		if diff := cmp.Diff(want, got.Endpoints[0].Upstream); diff != "" {
+		if diff := cmp.Diff(want, got.Endpoints[0].Sources[0].Upstream); diff != "" {
 			t.Error(diff)
 		}
 	}

@@ -18,16 +18,21 @@ import (
 
 func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 	e := Endpoint{
-		Name:     l.name(n.Get("name")),
-		Path:     l.path(n.Get("path")),
-		Catalog:  l.catalog(n.Get("catalog")),
-		Upstream: l.upstream(n.Get("upstream")),
-		Sessions: n.Get("sessions").Bool(false),
-		Limits:   limits(n.Get("limits")),
-		Origins:  origins(n.Get("origins")),
-		Kenwea:   n.Get("dialect").Text() == "kenwea",
+		Name:      l.name(n.Get("name")),
+		Path:      l.path(n.Get("path")),
+		ShortForm: n.Get("sources") == nil,
+		Search:    n.Get("list").Text() == "search",
+		Sessions:  n.Get("sessions").Bool(false),
+		Limits:    limits(n.Get("limits")),
+		Origins:   origins(n.Get("origins")),
+		Kenwea:    n.Get("dialect").Text() == "kenwea",
 	}
+	for _, pattern := range n.Get("listed").Items() {
+		e.Listed = append(e.Listed, strings.TrimSpace(pattern.Text()))
+	}
+	e.Sources = l.sources(n)
 	e.Auth = l.auth(n.Get("auth"), e.Path)
+	forwardKeys(n, e)
 	l.checkConsistency(n, e)
 	return e
 }
@@ -143,33 +148,35 @@ func (l *loader) checkConsistency(n *yamlfile.Node, e Endpoint) {
 			header.Mistakef("with auth.identify, Authorization carries the caller's key: send this secret in another header, or set forwardKey: false")
 		}
 	}
-	if id := e.Auth.Identify; e.Upstream.Notary && id != nil && id.Path != "" {
+	if id := e.Auth.Identify; id != nil && e.Source(id.Source) != nil && e.Source(id.Source).Upstream.Notary {
 		n.Get("auth").Mistakef("the notary has no route that identifies callers: write auth: none, or auth: {sameAs: ENDPOINT}")
 	}
 	// A catalog or an auth section that failed to load has been reported already.
 	authLoaded := anonymous || auth.Identify != nil || auth.OAuth != nil || auth.SPIFFE != nil
-	if e.Catalog != nil && authLoaded {
-		l.checkCatalog(n, e, auth)
+	for i, at := range sourceNodes(n) {
+		if s := e.Sources[i]; s.Catalog != nil && authLoaded {
+			l.checkCatalog(n, at, s, auth)
+		}
 	}
 }
 
 // checkCatalog reports what the catalog needs and the endpoint does not provide.
 // In auth, sameAs has been resolved.
-func (l *loader) checkCatalog(n *yamlfile.Node, e Endpoint, auth Auth) {
+func (l *loader) checkCatalog(endpoint, n *yamlfile.Node, s Source, auth Auth) {
 	// An expression that reads an unmapped attribute would refuse every call.
-	for _, need := range e.Catalog.Needs {
+	for _, need := range s.Catalog.Needs {
 		if advice := auth.missingAttribute(need.Variable, need.Attribute); advice != "" {
-			l.catalogMistake(e, need.Line, "this reads %s.%s, which the endpoint %q does not map: %s", need.Variable, need.Attribute, e.Name, advice)
+			l.catalogMistake(s, need.Line, "this reads %s.%s, which the endpoint %q does not map: %s", need.Variable, need.Attribute, endpoint.Get("name").Text(), advice)
 		}
 	}
 	for _, header := range n.Get("upstream").Get("headers").Members() {
-		checkHeaderConflict(header, header.Key, e.Catalog)
+		checkHeaderConflict(header, header.Key, s.Catalog)
 	}
-	checkHeaderConflict(n.Get("upstream").Get("clientAddressHeader"), e.Upstream.ClientAddressHeader, e.Catalog)
+	checkHeaderConflict(n.Get("upstream").Get("clientAddressHeader"), s.Upstream.ClientAddressHeader, s.Catalog)
 	// Scopes that are never checked would give a false sense of protection.
-	for _, tool := range e.Catalog.Tools {
+	for _, tool := range s.Catalog.Tools {
 		if len(tool.Scopes) > 0 && auth.OAuth == nil {
-			n.Get("auth").Mistakef("the tool %q has scopes, which only auth.oauth can check: use that, or remove the scopes", tool.Name)
+			endpoint.Get("auth").Mistakef("the tool %q has scopes, which only auth.oauth can check: use that, or remove the scopes", tool.Name)
 			break
 		}
 	}
@@ -206,8 +213,8 @@ func (a Auth) missingAttribute(variable, attribute string) (advice string) {
 }
 
 // catalogMistake records a mistake once, even if several endpoints share the catalog.
-func (l *loader) catalogMistake(e Endpoint, line int, format string, args ...any) {
-	mistake := yamlfile.Mistake{File: e.Catalog.FileName, Line: line, Message: fmt.Sprintf(format, args...)}
+func (l *loader) catalogMistake(s Source, line int, format string, args ...any) {
+	mistake := yamlfile.Mistake{File: s.Catalog.FileName, Line: line, Message: fmt.Sprintf(format, args...)}
 	if !slices.Contains(l.catalogMistakes, mistake) {
 		l.catalogMistakes = append(l.catalogMistakes, mistake)
 	}

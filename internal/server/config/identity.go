@@ -42,7 +42,10 @@ type oauthIdentity struct {
 // Identity is equal for two endpoints, of any configs, if their path, upstream and
 // auth are the same. By it a renamed endpoint finds its idempotency records. It holds secrets.
 func (c *Config) Identity(e Endpoint) string {
-	id := endpointIdentity{Path: e.Path, Upstream: service{e.Upstream.URL.String(), e.Upstream.Headers}}
+	id := endpointIdentity{Path: e.Path}
+	if u := e.Sources[0].Upstream; u.URL != nil {
+		id.Upstream = service{u.URL.String(), u.Headers}
+	}
 	source := e
 	if i := slices.IndexFunc(c.Endpoints, func(other Endpoint) bool { return other.Name == e.Auth.SameAs }); i >= 0 {
 		source = c.Endpoints[i]
@@ -51,7 +54,7 @@ func (c *Config) Identity(e Endpoint) string {
 	case auth.Identify != nil:
 		route := service{auth.Identify.URL, auth.Identify.Headers}
 		if auth.Identify.Path != "" {
-			route.URL = source.Upstream.URL.String() + auth.Identify.Path
+			route.URL = source.Source(auth.Identify.Source).Upstream.URL.String() + auth.Identify.Path
 		}
 		id.Identify = &identifyIdentity{route, auth.Identify.ForwardKey, e.Auth.SameAs != "", auth.Identify.Mapping}
 	case auth.OAuth != nil:

@@ -67,7 +67,7 @@ func Builtin(apiURL, forwardToken string) (*Config, error) {
 	}
 	config.Version = "builtin"
 	if token != "" {
-		upstream := &config.Endpoints[0].Upstream
+		upstream := &config.Endpoints[0].Sources[0].Upstream
 		upstream.Headers = map[string]string{"X-Kenwea-Forward-Token": token}
 		upstream.ClientAddressHeader = "X-Kenwea-Client-IP"
 	}
@@ -99,7 +99,9 @@ func Check(file string) (summary string, err error) {
 	}
 	lines := []string{fmt.Sprintf("%s: %s", file, count(len(config.Endpoints), "endpoint"))}
 	for _, e := range config.Endpoints {
-		lines = append(lines, fmt.Sprintf("  %s: %s at %s, for %s", e.Name, count(len(e.Catalog.Tools), "tool"), e.Path, e.Upstream.URL.Host))
+		if s := e.Sources[0]; e.ShortForm {
+			lines = append(lines, fmt.Sprintf("  %s: %s at %s, for %s", e.Name, count(len(s.Catalog.Tools), "tool"), e.Path, s.Upstream.URL.Host))
+		}
 	}
 	return strings.Join(lines, "\n"), nil
 }

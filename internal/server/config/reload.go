@@ -27,6 +27,9 @@ func (u Upstream) Cluster() string {
 	if u.Notary {
 		return envoy.NotaryCluster
 	}
+	if u.URL == nil {
+		return ""
+	}
 	return envoy.ClusterName(u.URL, u.CAPEM)
 }
 
@@ -70,18 +73,22 @@ func (c *Config) inFormerPlace(e Endpoint, serving []Endpoint) (_ Endpoint, ok b
 		return e, false
 	}
 	e.Path = old.Path
-	if e.Upstream.Cluster() == old.Upstream.Cluster() {
+	if !e.ShortForm || !old.ShortForm {
+		return e, true
+	}
+	e.Sources = slices.Clone(e.Sources)
+	if e.Sources[0].Upstream.Cluster() == old.Sources[0].Upstream.Cluster() {
 		return e, true
 	}
 	ok = e.suitsUpstreamOf(old)
-	e.Upstream = old.Upstream
+	e.Sources[0].Upstream = old.Sources[0].Upstream
 	return e, ok
 }
 
 // suitsUpstreamOf is false if e counts on something of its own upstream: that it
 // may see callers' keys or identify's headers, or that it deduplicates.
 func (e Endpoint) suitsUpstreamOf(old Endpoint) bool {
-	if e.Upstream.Notary != old.Upstream.Notary || e.Catalog.Deduplicates && !old.Catalog.Deduplicates {
+	if e.Sources[0].Upstream.Notary != old.Sources[0].Upstream.Notary || e.Sources[0].Catalog.Deduplicates && !old.Sources[0].Catalog.Deduplicates {
 		return false
 	}
 	id, oldID := e.Auth.Identify, old.Auth.Identify

@@ -30,7 +30,7 @@ func TestChanges(t *testing.T) {
 				if err != nil {
 					changes <- strings.Fields(err.Error())[0]
 				} else {
-					changes <- fmt.Sprint(len(next.Endpoints[0].Catalog.Tools), " tools")
+					changes <- fmt.Sprint(len(next.Endpoints[0].Sources[0].Catalog.Tools), " tools")
 				}
 			}
 		}()
@@ -90,14 +90,14 @@ func TestHoldBack(t *testing.T) {
 	} {
 		serving := load(endpoint("shop", "/mcp", "old", "a", c.before)).Endpoints
 		possible, holds := load(c.next).HoldBack(serving, func(e config.Endpoint) error {
-			if e.Path != "/mcp" || e.Upstream.URL.Host != "old" {
+			if e.Path != "/mcp" || e.Sources[0].Upstream.URL.Host != "old" {
 				return errors.New("lacking")
 			}
 			return nil
 		})
 		var got []string
 		for _, e := range possible.Endpoints {
-			text := fmt.Sprint(e.Path, " ", e.Upstream.URL.Host, " ", e.Upstream.Headers["X-Secret"])
+			text := fmt.Sprint(e.Path, " ", e.Sources[0].Upstream.URL.Host, " ", e.Sources[0].Upstream.Headers["X-Secret"])
 			if hold, held := holds[e.Name]; hold.Served {
 				text += ", held"
 			} else if held {

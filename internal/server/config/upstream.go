@@ -21,8 +21,13 @@ func (l *loader) upstream(n *yamlfile.Node) Upstream {
 	if n.Text() == "notary" {
 		return Upstream{URL: &url.URL{Scheme: "http", Host: "notary"}, Notary: true}
 	}
+	return l.service(n, "upstream.url", parseURL)
+}
+
+// service reads the fields that a REST API and an MCP server with a URL have in common.
+func (l *loader) service(n *yamlfile.Node, field string, parse urlParser) Upstream {
 	var u Upstream
-	_, u.URL = l.url(n.Get("url"), "upstream.url")
+	_, u.URL = l.url(n.Get("url"), field, parse)
 	u.CAPEM, u.Roots = l.caFile(n.Get("caFile"), envoy.CheckPEM)
 	if u.URL != nil && u.URL.Scheme != "https" {
 		n.Get("caFile").Mistakef("caFile has no effect on an http upstream: use https, or remove caFile")
@@ -53,33 +58,46 @@ func (l *loader) headers(n *yamlfile.Node, taken map[string]bool) (headers map[s
 }
 
 // url returns a URL as text and parsed. The parsed URL is nil if n is absent or invalid.
-func (l *loader) url(n *yamlfile.Node, field string) (string, *url.URL) {
+func (l *loader) url(n *yamlfile.Node, field string, parse urlParser) (string, *url.URL) {
 	text, ok := l.expand(n)
 	if l.isOutline() && reference.MatchString(text) {
 		return text, nil
 	}
-	u, err := parseURL(text)
+	u, err := parse(text)
 	if ok && err != nil {
 		n.Mistakef("%s %v", field, err)
 	}
 	return text, u
 }
 
-// parseURL parses a base URL. Its errors are written to follow the name of the field.
+// A urlParser's errors are written to follow the name of the field.
+type urlParser func(text string) (*url.URL, error)
+
+// parseURL parses a base URL, to which paths are added.
 func parseURL(text string) (*url.URL, error) {
+	u, err := parseExactURL(text)
+	if err != nil {
+		return nil, err
+	}
+	if u.RawQuery != "" || u.ForceQuery || u.Fragment != "" {
+		return nil, errors.New("must end with its path: remove the ? or # and what follows")
+	}
+	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
+	return u, nil
+}
+
+// parseExactURL parses a URL that is requested as it is written.
+func parseExactURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
 		return nil, errors.New("must be an http or https URL, such as https://api.example.com/v1")
 	case u.User != nil:
 		return nil, errors.New("must not hold a user or a password: send credentials in a header")
-	case u.RawQuery != "" || u.ForceQuery || u.Fragment != "":
-		return nil, errors.New("must end with its path: remove the ? or # and what follows")
 	}
 	if port, err := strconv.ParseUint(u.Port(), 10, 16); u.Port() != "" && (err != nil || port == 0) {
 		return nil, errors.New("must have a port from 1 to 65535")
 	}
-	u.Path, u.RawPath = strings.TrimRight(u.Path, "/"), strings.TrimRight(u.RawPath, "/")
 	return u, nil
 }
 
