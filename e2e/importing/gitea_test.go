@@ -3,30 +3,30 @@
 package importing
 
 import (
-	"net"
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"testing"
 
 	"github.com/go-json-experiment/json"
 
+	"mcpgate/e2e/importing/gitea"
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
 )
 
 // TestGitea is the worked example of docs/import.md.
 func TestGitea(t *testing.T) {
-	url, token := startGitea(t)
+	url, tokens := gitea.Start(t, "demo")
 	config := importSpec(t, url+"/swagger.v1.json", url, "--identify", "/api/v1/user")
-	if out, err := rig.Command(t, "check", config).CombinedOutput(); err != nil || !strings.Contains(string(out), "464 tools") {
+	if out, err := rig.Command(t, "check", config).CombinedOutput(); err != nil || !strings.Contains(string(out), fmt.Sprint(gitea.Tools, " tools")) {
 		t.Fatalf("%v\n%s", err, out)
 	}
 	gateway := rig.Run(t, "--config", config)
-	session := connect(t, gateway.URL, token)
+	session := connect(t, gateway.URL, tokens["demo"])
 
 	mustCall(t, session, "createCurrentUserRepo", arguments{"name": "demo"})
 	issue := arguments{"owner": "demo", "repo": "demo", "title": "Only once", "idempotencyKey": "issue-1"}
@@ -55,36 +55,7 @@ func TestGitea(t *testing.T) {
 	if reply := gateway.Client().Key("not-a-token").Call(t, "userGetCurrent", `{}`); reply.Status != http.StatusUnauthorized {
 		t.Errorf("a wrong token got status %d", reply.Status)
 	}
-	inspect(t, gateway.URL, 464)
-}
-
-// startGitea runs a Gitea on loopback that makes no outgoing request, and returns a token of the user demo.
-func startGitea(t *testing.T) (url, token string) {
-	dir, address, bin := t.TempDir(), testkit.FreeAddress(), tool(t, "importing/gitea/bin")
-	_, port, _ := net.SplitHostPort(address)
-	settings := testkit.WriteFile(t, dir, "app.ini", strings.Replace(testkit.ReadFile(t, "testdata/gitea.ini"), "3000", port, 1))
-	gitea := func(args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(bin, "gitea"), append([]string{"--work-path", dir, "--config", settings}, args...)...)
-		cmd.Env = append(os.Environ(), "PATH="+bin+string(filepath.ListSeparator)+os.Getenv("PATH"), "HOME="+dir)
-		return cmd
-	}
-	for _, step := range []string{
-		"migrate",
-		"admin user create --username demo --email demo@example.com --random-password --must-change-password=false",
-		"admin user generate-access-token --username demo --scopes all --raw",
-	} {
-		out, err := gitea(strings.Fields(step)...).CombinedOutput()
-		if err != nil {
-			t.Fatalf("gitea %s: %v; `make gitea` installs it\n%s", step, err, out)
-		}
-		token = regexp.MustCompile(`(?m)^[0-9a-f]{40}$`).FindString(string(out)) // among lines of its log
-	}
-	url = "http://" + address
-	testkit.Launch(t, gitea("web")).Await(t, "Gitea is healthy", func() bool {
-		response, err := http.Get(url + "/api/healthz")
-		return err == nil && response.Body.Close() == nil && response.StatusCode == http.StatusOK
-	})
-	return url, token
+	inspect(t, gateway.URL, gitea.Tools)
 }
 
 func tool(t testing.TB, name string) string {
