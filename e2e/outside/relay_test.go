@@ -9,6 +9,8 @@ import (
 	"os/exec"
 	"testing"
 	"time"
+
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Where `make outside` installs the runtimes.
@@ -36,8 +38,8 @@ func TestOtherSDKs(t *testing.T) {
 
 // relay connects through a script, so that one scenario serves every language.
 // The script connects to KENWEA_MCP_URL with KENWEA_API_KEY and prints a
-// [connection]. It then prints an [outcome] for each [toolCall] that it reads.
-// Each is one line of JSON.
+// [connection]. It then prints the result of each [request] that it reads.
+// Each is one line of JSON. A library that can be asked for input answers {"name": "Ada"}.
 func relay(program string, args ...string) func(t *testing.T, url, key string) connection {
 	return func(t *testing.T, url, key string) connection {
 		cmd := command(t, program, args...)
@@ -70,9 +72,9 @@ func relay(program string, args ...string) func(t *testing.T, url, key string) c
 			return line
 		}
 		conn := decode[connection](t, next())
-		conn.call = func(call toolCall) outcome {
-			fmt.Fprintf(stdin, "%s\n", encode(t, call))
-			return decode[outcome](t, next())
+		conn.send = func(r request) jsontext.Value {
+			fmt.Fprintf(stdin, "%s\n", encode(t, r))
+			return next()
 		}
 		return conn
 	}
@@ -81,7 +83,7 @@ func relay(program string, args ...string) func(t *testing.T, url, key string) c
 // command prepares a program that sees none of the developer's proxies, keys or settings.
 func command(t *testing.T, program string, args ...string) *exec.Cmd {
 	// Not t.Context, which ends before a relay has had the chance to disconnect.
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
+	ctx, cancel := context.WithTimeout(context.Background(), 5*time.Minute)
 	t.Cleanup(cancel)
 	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Env = []string{"HOME=" + t.TempDir(), "NO_COLOR=1"}

@@ -11,6 +11,8 @@ import (
 	"testing"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	jsonv1 "github.com/go-json-experiment/json/v1"
 
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/demo"
@@ -36,7 +38,18 @@ type client struct {
 type connection struct {
 	Version string   `json:"version"`
 	Tools   []string `json:"tools"`
-	call    func(toolCall) outcome
+	// send returns the result as the library handed it over, or else {"raised": what it raised}.
+	send func(request) jsontext.Value
+}
+
+type request struct {
+	Method string `json:"method"`
+	Params any    `json:"params"`
+}
+
+func (conn connection) call(t *testing.T, call toolCall) outcome {
+	t.Helper()
+	return decode[outcome](t, conn.send(request{"tools/call", call}))
 }
 
 type toolCall struct {
@@ -100,7 +113,7 @@ func (c client) runScenario(t *testing.T) {
 	}
 	tooExpensive, affordable := found[0], found[1]
 	order := arguments{"productVersionId": affordable.VersionID, "idempotencyKey": "order-1"}
-	c.wantRefusal(t, tourist.call(toolCall{purchase, order}), "operator_required")
+	c.wantRefusal(t, tourist.call(t, toolCall{purchase, order}), "operator_required")
 
 	buyer := connect(market.AgentKey, true)
 	balance := func() int64 {
@@ -118,7 +131,7 @@ func (c client) runScenario(t *testing.T) {
 		t.Errorf("%d purchases reached the platform, want 1", n)
 	}
 
-	c.wantRefusal(t, buyer.call(toolCall{purchase, arguments{"productVersionId": tooExpensive.VersionID, "idempotencyKey": "order-2"}}),
+	c.wantRefusal(t, buyer.call(t, toolCall{purchase, arguments{"productVersionId": tooExpensive.VersionID, "idempotencyKey": "order-2"}}),
 		"insufficient_wallet_balance")
 	// This call also shows that the connection outlives a refusal.
 	if spent := before - balance(); spent != affordable.Cents {
@@ -126,14 +139,20 @@ func (c client) runScenario(t *testing.T) {
 	}
 }
 
-// result makes a call that must succeed.
+// result is [text] for a tool that gives JSON.
 func result[T any](t *testing.T, conn connection, tool string, args arguments) T {
 	t.Helper()
-	got := conn.call(toolCall{tool, args})
+	return decode[T](t, []byte(text(t, conn, tool, args)))
+}
+
+// text makes a call that must succeed, and returns its first block.
+func text(t *testing.T, conn connection, tool string, args arguments) string {
+	t.Helper()
+	got := conn.call(t, toolCall{tool, args})
 	if got.IsError || len(got.Content) == 0 { // a replay has a second block
 		t.Fatalf("%s: %+v", tool, got)
 	}
-	return decode[T](t, []byte(got.Content[0].Text))
+	return got.Content[0].Text
 }
 
 func (c client) wantRefusal(t *testing.T, got outcome, want string) {
@@ -149,9 +168,12 @@ func (c client) wantRefusal(t *testing.T, got outcome, want string) {
 	}
 }
 
+// The Go SDK's types are tagged for encoding/json.
+var sdkTypes = jsonv1.DefaultOptionsV1()
+
 func decode[T any](t *testing.T, text []byte) (value T) {
 	t.Helper()
-	if err := json.Unmarshal(text, &value); err != nil {
+	if err := json.Unmarshal(text, &value, sdkTypes); err != nil {
 		t.Fatalf("%v in %s", err, text)
 	}
 	return value
@@ -159,7 +181,7 @@ func decode[T any](t *testing.T, text []byte) (value T) {
 
 func encode(t *testing.T, value any) []byte {
 	t.Helper()
-	text, err := json.Marshal(value)
+	text, err := json.Marshal(value, sdkTypes)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,7 +11,13 @@ import (
 // ends. With no version, the SDK offers its newest.
 func ConnectSDK(t testing.TB, transport mcp.Transport, version string) *mcp.ClientSession {
 	t.Helper()
-	client := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, nil)
+	return ConnectSDKWith(t, transport, version, nil)
+}
+
+// ConnectSDKWith is [ConnectSDK] for a client with options, such as handlers.
+func ConnectSDKWith(t testing.TB, transport mcp.Transport, version string, options *mcp.ClientOptions) *mcp.ClientSession {
+	t.Helper()
+	client := mcp.NewClient(&mcp.Implementation{Name: "e2e", Version: "1"}, options)
 	session, err := client.Connect(t.Context(), transport, &mcp.ClientSessionOptions{ProtocolVersion: version})
 	if err != nil {
 		t.Fatal(err)

@@ -2,7 +2,26 @@
 
 import { createInterface } from "node:readline";
 
-interface Client {
+// The SDKs check the params themselves.
+type Method = (params: never) => Promise<unknown>;
+
+const methods = {
+  "tools/list": "listTools",
+  "tools/call": "callTool",
+  "prompts/list": "listPrompts",
+  "prompts/get": "getPrompt",
+  "resources/list": "listResources",
+  "resources/templates/list": "listResourceTemplates",
+  "resources/read": "readResource",
+  "completion/complete": "complete",
+} as const;
+
+interface Request {
+  method: keyof typeof methods;
+  params: never;
+}
+
+interface Client extends Partial<Record<(typeof methods)[Request["method"]], Method>> {
   listTools(): Promise<{ tools: { name: string }[] }>;
   callTool(call: { name: string; arguments: Record<string, unknown> }): Promise<unknown>;
   close(): Promise<void>;
@@ -17,7 +36,9 @@ export async function relay(client: Client, version: string | undefined): Promis
   const { tools } = await client.listTools();
   console.log(JSON.stringify({ version, tools: tools.map((tool) => tool.name) }));
   for await (const line of createInterface({ input: process.stdin })) {
-    console.log(JSON.stringify(await client.callTool(JSON.parse(line))));
+    const { method, params }: Request = JSON.parse(line);
+    const result = client[methods[method]]?.(params).catch((error) => ({ raised: String(error) }));
+    console.log(JSON.stringify(await result));
   }
   await client.close();
 }

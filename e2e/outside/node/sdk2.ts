@@ -5,7 +5,14 @@ import { headers, relay, url } from "./relay.ts";
 
 const client = new Client(
   { name: "outside-check", version: "1" },
-  process.argv[2] === "auto" ? { versionNegotiation: { mode: "auto" } } : {},
+  {
+    capabilities: { elicitation: { form: {} } },
+    ...(process.argv[2] === "auto" && { versionNegotiation: { mode: "auto" } }),
+  },
 );
+client.setRequestHandler("elicitation/create", () => ({
+  action: "accept",
+  content: { name: "Ada" },
+}));
 await client.connect(new StreamableHTTPClientTransport(url, { requestInit: { headers } }));
 await relay(client, client.getNegotiatedProtocolVersion());

@@ -13,7 +13,7 @@ def relay(url: str) -> None:
     tools = [tool["name"] for tool in client.list_tools()["tools"]]
     print(json.dumps({"version": version, "tools": tools}), flush=True)
     for line in sys.stdin:
-        call = json.loads(line)
+        call = json.loads(line)["params"]
         # This client's users give the key apart from the arguments, and it travels as a header.
         key = call["arguments"].pop("idempotencyKey", None)
         try:

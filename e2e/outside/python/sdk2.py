@@ -6,24 +6,56 @@ The one argument is the SDK's connection mode: auto, which is its default, or le
 import json
 import os
 import sys
+from typing import Any
 
 import anyio
 import httpx2
-from mcp import Client
+from mcp import Client, MCPError
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types import ElicitResult, Result
+
+
+async def answer(context: object, params: object) -> ElicitResult:
+    return ElicitResult(action="accept", content={"name": "Ada"})
+
+
+async def send(client: Client, method: str, params: dict[str, Any]) -> Result:
+    match method:
+        case "tools/list":
+            return await client.list_tools(**params)
+        case "tools/call":
+            return await client.call_tool(**params)
+        case "prompts/list":
+            return await client.list_prompts()
+        case "prompts/get":
+            return await client.get_prompt(**params)
+        case "resources/list":
+            return await client.list_resources()
+        case "resources/templates/list":
+            return await client.list_resource_templates()
+        case "resources/read":
+            return await client.read_resource(**params)
+        case "completion/complete":
+            return await client.complete(**params)
+    raise ValueError(method)
 
 
 async def relay(url: str, key: str, mode: str) -> None:
     headers = {"Authorization": f"Bearer {key}"} if key else {}
     async with (
         httpx2.AsyncClient(headers=headers) as http,
-        Client(streamable_http_client(url, http_client=http), mode=mode) as client,
+        Client(
+            streamable_http_client(url, http_client=http), mode=mode, elicitation_callback=answer
+        ) as client,
     ):
         tools = [tool.name for tool in (await client.list_tools()).tools]
         print(json.dumps({"version": client.protocol_version, "tools": tools}), flush=True)
         async for line in anyio.wrap_file(sys.stdin):
-            result = await client.call_tool(**json.loads(line))
-            print(result.model_dump_json(by_alias=True, exclude_none=True), flush=True)
+            try:
+                result = await send(client, **json.loads(line))
+                print(result.model_dump_json(by_alias=True, exclude_none=True), flush=True)
+            except MCPError as error:
+                print(json.dumps({"raised": str(error)}), flush=True)
 
 
 anyio.run(relay, os.environ["KENWEA_MCP_URL"], os.environ["KENWEA_API_KEY"], sys.argv[1])
