@@ -6,26 +6,28 @@ CONDA_PACKAGES = nodejs=24.16.0 golangci-lint=2.12.2 shellcheck=0.11.0 cosign=3.
 CONDA = .tools/conda/installed
 NPM = $(OUTSIDE)/node/node_modules/installed
 SDKS = .tools/venv-sdk1/installed .tools/venv-sdk2/installed
+SERVERS = .tools/venv-servers/installed
 WITH_TOOLS = PATH="$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/venv-lint/bin:$$PATH"
 MYPY = $(WITH_TOOLS) mypy --config-file $(OUTSIDE)/python/pyproject.toml
 SOURCES = git ls-files --cached --others --exclude-standard
 
 .PHONY: outside packages lint
 
-outside: .tools/envoy $(NPM) $(SDKS) ## Run the official SDKs, the conformance suite, the Inspector, openssl, cosign and Prometheus against the gateway
+outside: .tools/envoy $(NPM) $(SDKS) $(SERVERS) ## Run the official SDKs, MCP servers, the conformance suite, the Inspector, openssl, cosign and Prometheus against the gateway
 	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE) ./e2e/monitoring
 
 packages: build $(CONDA) ## Have the notary judge popular npm packages, and print the table for its docs
 	$(WITH_TOOLS) go run ./e2e/packages bin/mcpgate
 
-lint: $(CONDA) $(NPM) $(SDKS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
+lint: $(CONDA) $(NPM) $(SDKS) $(SERVERS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
 	! gofmt -l $$($(SOURCES) '*.go') | grep .
 	go vet -tags outside,kubernetes,egctl ./...
 	$(WITH_TOOLS) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/golangci-cache" golangci-lint run --allow-parallel-runners
 	$(WITH_TOOLS) ruff check --no-cache
 	$(WITH_TOOLS) ruff format --no-cache --check $$($(SOURCES) '*.py')
-	$(MYPY) --cache-dir .tools/mypy-sdk1 --python-executable .tools/venv-sdk1/bin/python $$($(SOURCES) '*.py' ':!*/sdk2.py')
+	$(MYPY) --cache-dir .tools/mypy-sdk1 --python-executable .tools/venv-sdk1/bin/python $$($(SOURCES) '*.py' ':!*/sdk2.py' ':!*/notes.py')
 	$(MYPY) --cache-dir .tools/mypy-sdk2 --python-executable .tools/venv-sdk2/bin/python $(OUTSIDE)/python/sdk2.py
+	$(MYPY) --cache-dir .tools/mypy-servers --python-executable .tools/venv-servers/bin/python $(OUTSIDE)/python/notes.py
 	$(WITH_TOOLS) npm --prefix $(OUTSIDE)/node run --silent lint
 	$(WITH_TOOLS) shellcheck .ci/run $$($(SOURCES) '*.sh')
 
