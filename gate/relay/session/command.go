@@ -1,0 +1,75 @@
+package session
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+)
+
+// start runs the command on the given standard streams.
+func (c Command) start(stdin, stdout, stderr *os.File) (*exec.Cmd, error) {
+	if len(c.Args) == 0 {
+		return nil, errors.New("the command is empty")
+	}
+	if c.Dir != "" {
+		if _, err := os.Stat(c.Dir); err != nil { // Start would blame the program
+			return nil, fmt.Errorf("the command's dir cannot be used: %w", err)
+		}
+	}
+	program, found := c.program()
+	if !found {
+		return nil, fmt.Errorf("the program %q was not found on PATH; install it, or give its full path", c.Args[0])
+	}
+	cmd := &exec.Cmd{
+		Path: program, Args: c.Args, Env: c.environment(), Dir: c.Dir,
+		Stdin: stdin, Stdout: stdout, Stderr: stderr,
+		// In a session of its own, it gets no Ctrl-C from the terminal, and one signal reaches all its children.
+		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
+	}
+	err := cmd.Start()
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fmt.Errorf("the program %q, or the interpreter on its first line, was not found", c.Args[0])
+	}
+	if err != nil {
+		return nil, fmt.Errorf("the program cannot be started: %w", err)
+	}
+	return cmd, nil
+}
+
+// program searches the PATH that the process will have.
+func (c Command) program() (path string, found bool) {
+	if strings.Contains(c.Args[0], "/") {
+		return c.Args[0], true
+	}
+	folders, set := c.Env["PATH"]
+	if !set {
+		folders = os.Getenv("PATH")
+	}
+	for _, folder := range filepath.SplitList(folders) {
+		if !filepath.IsAbs(folder) {
+			continue // as in os/exec: a file in the current folder must not pose as a program
+		}
+		if path, err := exec.LookPath(filepath.Join(folder, c.Args[0])); err == nil {
+			return path, true
+		}
+	}
+	return "", false
+}
+
+func (c Command) environment() []string {
+	env := []string{} // nil would inherit everything
+	for _, name := range []string{"PATH", "HOME"} {
+		if value, set := os.LookupEnv(name); set {
+			env = append(env, name+"="+value)
+		}
+	}
+	for name, value := range c.Env {
+		env = append(env, name+"="+value) // os/exec keeps the last of a name
+	}
+	return env
+}
