@@ -14,7 +14,8 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// These arguments are addressed to the gateway, and never reach an upstream.
+// These arguments are addressed to the gateway, and never reach an upstream,
+// unless the tool of an MCP server declares them.
 const (
 	keyArgument  = "idempotencyKey"
 	metaArgument = "_meta"
@@ -83,7 +84,11 @@ func (t *Tool) normalize(values object) *mcpcore.Error {
 	if err := t.resolveSynonyms(values); err != nil {
 		return err
 	}
-	if _, wrong := normalize(values, t.shape, t.guarded); wrong != nil {
+	schema, shape := t.schemaFor(values)
+	if schema == nil {
+		return nil
+	}
+	if _, wrong := normalize(values, shape, t.guarded); wrong != nil {
 		return mcpcore.ValidationFailed.Errorf("%s differs from %s only in letter case: spell it %[2]s",
 			violation.Field(wrong.path), mcpcore.Quote(wrong.meant))
 	}
@@ -93,11 +98,15 @@ func (t *Tool) normalize(values object) *mcpcore.Error {
 func (t *Tool) takeKey(values object) (string, *mcpcore.Error) {
 	meta, _ := values[metaArgument].(object)
 	given := values[keyArgument]
-	if given == nil || given == "" {
+	if _, isText := given.(string); given == nil || given == "" || t.ownsKey && !isText {
 		given = meta[keyArgument]
 	}
-	delete(values, keyArgument)
-	delete(values, metaArgument)
+	if !t.ownsKey {
+		delete(values, keyArgument)
+	}
+	if !t.ownsMeta {
+		delete(values, metaArgument)
+	}
 	if given == nil || t.Idempotency == IdempotencyNone {
 		return "", nil
 	}

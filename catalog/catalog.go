@@ -1,5 +1,6 @@
 // Package catalog holds tools as data. [New] builds a catalog from a [Spec], and
-// package catalogfile reads a Spec from the YAML of docs/catalog.md.
+// package catalogfile reads a Spec from the YAML of docs/catalog.md. [FromServer]
+// builds one from the list of an MCP server.
 //
 // A call passes through [Tool.Admit], [Tool.Read] and [Tool.Check]. It ends with
 // [Tool.Request] for a REST tool, [Tool.Answer] for a local one, or
@@ -18,7 +19,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// A Catalog is the tools of one endpoint.
+// A Catalog is the tools of one source.
 type Catalog struct {
 	Name, Instructions string
 	// Tools are in the order of the spec.
@@ -87,8 +88,14 @@ type Tool struct {
 	route         *route
 	answer        *expression
 
+	// server takes the place of schema and shape for an MCP server's tool, which may
+	// declare arguments of its own under the names of the gateway's.
+	server            *serverSchema
+	ownsKey, ownsMeta bool
+
 	hints            hints
 	listed, portable jsontext.Value
+	modernOutput     bool // its outputSchema is not of type object, which legacy clients demand
 }
 
 // Local reports whether the tool computes its result without an upstream.

@@ -13,8 +13,12 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// maxViolations is the most invalid fields that one error names.
-const maxViolations = 8
+const (
+	// maxViolations is the most invalid fields that one error names.
+	maxViolations = 8
+	// maxExplanationBytes bounds that error, which quotes names from the schema.
+	maxExplanationBytes = 16 << 10
+)
 
 // A rule refuses the calls for which its expression is not true.
 type rule struct {
@@ -48,8 +52,10 @@ func (t *Tool) Check(a *Arguments, c Caller) *mcpcore.Error {
 			return mcpcore.ActorConfusion.Errorf("%s is not your own: leave it out, since your key says who you are", id.argument)
 		}
 	}
-	if err := t.schema.Validate(a.values); err != nil {
-		return t.explain(err)
+	if schema, shape := t.schemaFor(a.values); schema != nil {
+		if err := schema.Validate(a.values); err != nil {
+			return explain(err, shape)
+		}
 	}
 	return enforce(t.rules, a.values, c)
 }
@@ -62,7 +68,7 @@ func (id identity) isOwn(claim any, c Caller) bool {
 	return err == nil && bytes.Equal(jsontree.Canonical(claim), jsontree.Canonical(own))
 }
 
-func (t *Tool) explain(failure error) *mcpcore.Error {
+func explain(failure error, s shape) *mcpcore.Error {
 	var problems []string
 	hint := ""
 	for i, v := range violation.List(failure, maxViolations+1) {
@@ -72,10 +78,10 @@ func (t *Tool) explain(failure error) *mcpcore.Error {
 		}
 		problems = append(problems, cmp.Or(violation.Field(v.Path), "the arguments object")+" "+v.Problem)
 		if v.Unknown && len(v.Path) == 1 {
-			hint = ". The arguments are: " + cmp.Or(strings.Join(t.shape.names(), ", "), "none")
+			hint = ". The arguments are: " + cmp.Or(strings.Join(s.names(), ", "), "none")
 		}
 	}
-	return mcpcore.ValidationFailed.Errorf("%s%s", strings.Join(problems, "; "), hint)
+	return mcpcore.ValidationFailed.Errorf("%s", cut(strings.Join(problems, "; ")+hint, maxExplanationBytes))
 }
 
 func enforce(rules []rule, args object, c Caller) *mcpcore.Error {

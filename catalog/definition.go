@@ -3,7 +3,6 @@ package catalog
 import (
 	"net/http"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -13,12 +12,17 @@ import (
 )
 
 // Definition is the tool's entry in tools/list, which the caller must not
-// change. The portable one spells tool names with underscores for dots.
+// change. The portable one spells tool names with underscores for dots. Modern
+// says whether the client speaks 2026-07-28.
 func (t *Tool) Definition(portable, modern bool) jsontext.Value {
+	definition := t.listed
 	if portable {
-		return t.portable
+		definition = t.portable
 	}
-	return t.listed
+	if t.modernOutput && !modern {
+		return membersOf(definition).without("outputSchema").json()
+	}
+	return definition
 }
 
 // InputSchema is the schema of the arguments, as it is listed.
@@ -99,29 +103,9 @@ func (t *Tool) listedSchema(input jsontext.Value) jsontext.Value {
 		advice = "Required."
 	}
 	advice += " Make up a unique string, such as a UUID, for each new action. Send the same one when you retry, so that the action happens only once."
-	key := member(keyArgument, jsontree.Encode(object{"type": "string", "description": advice}))
+	key := jsontree.Encode(object{"type": "string", "description": advice})
 
 	// The other keywords and properties keep their order, which a model reads.
-	var keywords, properties []string
-	position := -1
-	for i, keyword := range jsontree.Members(input) {
-		if keyword.Name != "properties" {
-			keywords = append(keywords, member(keyword.Name, keyword.Value))
-			continue
-		}
-		position = i
-		for _, property := range jsontree.Members(keyword.Value) {
-			properties = append(properties, member(property.Name, property.Value))
-		}
-	}
-	if position < 0 {
-		position = len(keywords)
-	}
-	return joinMembers(slices.Insert(keywords, position, member("properties", joinMembers(append(properties, key)))))
+	keywords := membersOf(input)
+	return keywords.with("properties", membersOf(keywords.get("properties")).with(keyArgument, key).json()).json()
 }
-
-func member(name string, value []byte) string {
-	return string(jsontree.Encode(name)) + ":" + string(value)
-}
-
-func joinMembers(members []string) []byte { return []byte("{" + strings.Join(members, ",") + "}") }

@@ -8,7 +8,6 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -28,28 +27,11 @@ func (s ToolSpec) input() jsontext.Value {
 
 // A subschema is an input schema, or a schema inside one.
 type subschema struct {
-	at       location
-	keywords []jsontree.Member
+	at location
+	members
 	// argument is the path of the value that it describes. It is nil unless the
 	// subschema is reached through properties alone.
 	argument []string
-}
-
-// get returns a keyword's value, or nil if it is absent.
-func (s subschema) get(keyword string) jsontext.Value {
-	for _, member := range s.keywords {
-		if member.Name == keyword {
-			return member.Value
-		}
-	}
-	return nil
-}
-
-// text returns a keyword's value if it is a string, and otherwise "".
-func (s subschema) text(keyword string) string {
-	var text string
-	_ = json.Unmarshal(s.get(keyword), &text)
-	return text
 }
 
 // walk lists s and the schemas inside it, in the order in which they are written.
@@ -58,10 +40,10 @@ func (s subschema) walk() []subschema {
 	add := func(at location, schema jsontext.Value, argument []string) {
 		all = append(all, subschema{at, jsontree.Members(schema), argument}.walk()...)
 	}
-	for _, keyword := range s.keywords {
+	for _, keyword := range s.members {
 		at := s.at.field(keyword.Name)
-		switch keyword.Name {
-		case "properties", "patternProperties", "dependentSchemas", "$defs", "definitions":
+		switch {
+		case slices.Contains(schemaMapKeywords, keyword.Name):
 			for _, member := range jsontree.Members(keyword.Value) {
 				var argument []string
 				if s.argument != nil && keyword.Name == "properties" {
@@ -69,13 +51,11 @@ func (s subschema) walk() []subschema {
 				}
 				add(at.field(member.Name), member.Value, argument)
 			}
-		case "allOf", "anyOf", "oneOf", "prefixItems":
-			var items []jsontext.Value
-			_ = json.Unmarshal(keyword.Value, &items) // compiling reports a value that is not an array
-			for i, item := range items {
+		case slices.Contains(schemaListKeywords, keyword.Name) && keyword.Value.Kind() == '[':
+			for i, item := range itemsOf(keyword.Value) {
 				add(at.index(i), item, nil)
 			}
-		case "items", "contains", "additionalProperties", "propertyNames", "unevaluatedItems", "unevaluatedProperties", "if", "then", "else", "not":
+		case slices.Contains(schemaKeywords, keyword.Name):
 			add(at, keyword.Value, nil)
 		}
 	}
@@ -117,30 +97,28 @@ func (b *builder) setInput(at location, t *Tool, input jsontext.Value) {
 		return
 	}
 	if b.schemas[string(input)] == nil {
-		schema, err := compileInput(document)
+		schema, err := compileInput(document, nil)
 		if err != nil {
 			reportCompileError(at, err, input, subschemas)
 			return
 		}
+		boundItemErrors(schema, map[*jsonschema.Schema]bool{})
 		b.schemas[string(input)] = schema
 	}
 	t.schema = b.schemas[string(input)]
 	t.shape = shapeOf(t.schema)
 }
 
-func compileInput(document any) (*jsonschema.Schema, error) {
+// compileInput compiles patterns with Go's own engine if patterns is nil.
+func compileInput(document any, patterns jsonschema.RegexpEngine) (*jsonschema.Schema, error) {
 	compiler := jsonschema.NewCompiler()
 	compiler.DefaultDraft(jsonschema.Draft2020)
+	compiler.UseRegexpEngine(patterns)
 	compiler.UseLoader(jsonschema.SchemeURLLoader{}) // knows no scheme, so it reads no file and no URL
 	if err := compiler.AddResource(inputURL, document); err != nil {
 		return nil, err
 	}
-	schema, err := compiler.Compile(inputURL)
-	if err != nil {
-		return nil, err
-	}
-	boundItemErrors(schema, map[*jsonschema.Schema]bool{})
-	return schema, nil
+	return compiler.Compile(inputURL)
 }
 
 // reportCompileError reports at the keyword that caused the error, where that can be found.
@@ -161,13 +139,19 @@ func reportCompileError(at location, err error, input jsontext.Value, subschemas
 
 var httpToken = regexp.MustCompile("^[\\w!#$%&'*+.^`|~-]+$")
 
-// addMirroredArgument reads x-mcp-header. Clients drop a tool that breaks MCP's rules for it.
-func (t *Tool) addMirroredArgument(s subschema) {
-	const keyword = "x-mcp-header"
-	if s.get(keyword) == nil {
-		return
+const (
+	mirrorKeyword = "x-mcp-header"
+	// maxMirrored is as many headers as Envoy takes in one request.
+	maxMirrored = 100
+)
+
+// addMirroredArgument reads x-mcp-header. It reports false for one that breaks
+// MCP's rules, for which clients would drop the tool.
+func (t *Tool) addMirroredArgument(s subschema) (valid bool) {
+	if s.get(mirrorKeyword) == nil {
+		return true
 	}
-	at, header := s.at.field(keyword), s.text(keyword)
+	at, header := s.at.field(mirrorKeyword), s.text(mirrorKeyword)
 	switch {
 	case !httpToken.MatchString(header):
 		at.errorf("x-mcp-header must be a header name, such as Region")
@@ -177,9 +161,13 @@ func (t *Tool) addMirroredArgument(s subschema) {
 		at.errorf("x-mcp-header needs an argument of type string, integer or boolean")
 	case slices.ContainsFunc(t.Mirrored, func(m mcpcore.MirroredArgument) bool { return strings.EqualFold(m.Header, header) }):
 		at.errorf("x-mcp-header %q is on two arguments: rename one", header)
+	case len(t.Mirrored) == maxMirrored:
+		at.errorf("x-mcp-header is on more than %d arguments", maxMirrored)
 	default:
 		t.Mirrored = append(t.Mirrored, mcpcore.MirroredArgument{Header: header, Path: s.argument})
+		return true
 	}
+	return false
 }
 
 // boundedItems implements the items keyword, but stops once it has more failures

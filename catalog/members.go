@@ -14,7 +14,12 @@ import (
 type members []jsontree.Member
 
 // membersOf splits a valid object. Any other value has no members.
-func membersOf(raw jsontext.Value) members { return jsontree.Members(raw) }
+func membersOf(raw jsontext.Value) members {
+	if raw.Kind() != '{' {
+		return nil
+	}
+	return jsontree.Members(raw)
+}
 
 func (m members) index(name string) int {
 	return slices.IndexFunc(m, func(member jsontree.Member) bool { return member.Name == name })
@@ -31,7 +36,9 @@ func (m members) get(name string) jsontext.Value {
 // text returns a member's value if it is a string, and otherwise "".
 func (m members) text(name string) string {
 	var text string
-	_ = json.Unmarshal(m.get(name), &text)
+	if value := m.get(name); value.Kind() == '"' {
+		_ = json.Unmarshal(value, &text)
+	}
 	return text
 }
 
@@ -63,4 +70,23 @@ func (m members) json() jsontext.Value {
 		out = append(append(out, ':'), member.Value...)
 	}
 	return append(out, '}')
+}
+
+// itemsOf splits a valid array. Any other value has no items.
+func itemsOf(raw jsontext.Value) (items []jsontext.Value) {
+	if raw.Kind() == '[' {
+		_ = json.Unmarshal(raw, &items)
+	}
+	return items
+}
+
+func joinItems(items []jsontext.Value) jsontext.Value {
+	out := jsontext.Value{'['}
+	for i, item := range items {
+		if i > 0 {
+			out = append(out, ',')
+		}
+		out = append(out, item...)
+	}
+	return append(out, ']')
 }

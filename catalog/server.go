@@ -2,54 +2,70 @@ package catalog
 
 import (
 	"cmp"
-	"sync"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"mcpgate/internal/jsontree"
-	"mcpgate/mcpcore"
+	"mcpgate/internal/printable"
 )
 
 // A Flaw is something wrong with one of an MCP server's tools. Its texts are
 // printable and short.
 type Flaw struct {
+	// Tool is the name at the server, or else the place in the list, such as #3.
 	Tool, Problem string
 	// Withheld is set if the tool was left out of the catalog.
 	Withheld bool
 }
 
+// maxCompileTime is how long FromServer compiles schemas to report their flaws.
+// The rest are compiled when they are called, with the same effect on the call.
+const maxCompileTime = time.Second
+
 // FromServer builds a catalog from the entries of an MCP server's tools/list.
+// An entry that would make a client refuse the whole list is repaired, or else
+// withheld. The catalog keeps no reference to the definitions.
 func FromServer(prefix string, definitions []jsontext.Value, timeout time.Duration) (*Catalog, []Flaw) {
 	c := &Catalog{prefix: prefix, byName: map[string]*Tool{}}
+	entries := make([]entry, len(definitions))
+	for i, raw := range definitions {
+		e := &entries[i]
+		e.err = e.read(prefix, raw, timeout)
+	}
+	// A name that was repaired yields to one that was right.
+	for _, repaired := range []bool{false, true} {
+		for i := range entries {
+			if e := &entries[i]; e.err == nil && repaired == (e.tool.Name != prefix+e.name) {
+				e.err = c.claimName(e.tool)
+			}
+		}
+	}
+
 	var flaws []Flaw
-	for _, raw := range definitions {
-		d := membersOf(raw)
-		t := Unlisted(prefix, d.text("name"), timeout)
-		if t == nil || c.Lookup(PortableName(t.Name)) != nil {
-			flaws = append(flaws, Flaw{mcpcore.Quote(d.text("name")), "its name is invalid, or is used twice", true})
+	start := time.Now()
+	for i, e := range entries {
+		name := shortText(cmp.Or(e.name, "#"+strconv.Itoa(i+1)), 128)
+		if e.err != nil {
+			flaws = append(flaws, Flaw{name, shortText(e.err.Error(), 300), true})
 			continue
 		}
-		t.Title, t.Description = d.text("title"), d.text("description")
-		if membersOf(d.get("annotations")).get("readOnlyHint").Kind() == 't' {
-			t.Write, t.Idempotency = false, IdempotencyNone
+		c.Tools = append(c.Tools, e.tool)
+		if time.Since(start) < maxCompileTime {
+			e.note("only the server checks its arguments", e.tool.server.compiled().err)
 		}
-		var errs FieldErrors
-		b := builder{schemas: map[string]*jsonschema.Schema{}}
-		b.setInput(location{errors: &errs}, t, d.get("inputSchema"))
-		t.listed = d.without("execution").with("name", jsontree.Encode(t.Name)).with("inputSchema", t.listedSchema(d.get("inputSchema"))).json()
-		t.portable = renamed(t.listed, PortableName(t.Name))
-		c.index(t.Name, t)
-		c.Tools = append(c.Tools, t)
+		for _, problem := range e.problems {
+			flaws = append(flaws, Flaw{name, shortText(problem, 300), false})
+		}
 	}
 	return c, flaws
 }
-
-var anyArguments = sync.OnceValue(func() *jsonschema.Schema {
-	schema, _ := compileInput(object{}) // the empty schema is valid
-	return schema
-})
 
 // Unlisted returns a tool that its MCP server does not list: a write that takes
 // any arguments. Name is without the prefix. It returns nil for an invalid name.
@@ -60,6 +76,142 @@ func Unlisted(prefix, name string, timeout time.Duration) *Tool {
 	return &Tool{
 		Name: prefix + name, UpstreamName: name, Timeout: cmp.Or(timeout, defaultTimeout),
 		Write: true, Idempotency: IdempotencyOptional,
-		schema: anyArguments(), guarded: selection{keyArgument: {}},
 	}
+}
+
+func (c *Catalog) claimName(t *Tool) error {
+	if other := c.Lookup(PortableName(t.Name)); other != nil {
+		return fmt.Errorf("its name is already used by the tool %q", other.UpstreamName)
+	}
+	c.index(t.Name, t)
+	return nil
+}
+
+// An entry is what becomes of one definition in a server's list.
+type entry struct {
+	name     string
+	tool     *Tool
+	problems []string // that leave the tool listed
+	err      error    // why it is withheld
+}
+
+func (e *entry) note(effect string, cause error) {
+	if cause != nil {
+		e.problems = append(e.problems, effect+": "+cause.Error())
+	}
+}
+
+// punctuation matches the ASCII characters that are visible or a space, and that a name cannot hold.
+var punctuation = regexp.MustCompile(`[^\w.\x00-\x1f\x7f-\x{10ffff}-]`)
+
+func (e *entry) read(prefix string, raw jsontext.Value, timeout time.Duration) error {
+	d, err := readDefinition(raw)
+	if err != nil {
+		e.name = nameOfInvalid(raw)
+		return err
+	}
+	if e.name = d.text("name"); e.name == "" {
+		return errors.New("it has no name")
+	}
+	t := Unlisted(prefix, punctuation.ReplaceAllString(e.name, "_"), timeout)
+	if t == nil {
+		return errors.New("with its prefix, its name must be at most 128 letters, digits, dots, hyphens or underscores")
+	}
+	if d, err = repairDefinition(d); err != nil {
+		return err
+	}
+	e.tool, t.UpstreamName, t.guarded = t, e.name, serverGuarded
+	annotations := membersOf(d.get("annotations"))
+	t.Title, t.Description = cmp.Or(d.text("title"), annotations.text("title")), d.text("description")
+	if annotations.get("readOnlyHint").Kind() == 't' {
+		t.Write, t.Idempotency = false, IdempotencyNone
+	}
+
+	input, err := e.setInput(d.get("inputSchema"))
+	if err != nil {
+		return fmt.Errorf("in its inputSchema, %w", err)
+	}
+	d = e.withOutput(d.without("execution").with("inputSchema", input))
+	t.listed = d.with("name", jsontree.Encode(t.Name)).json()
+	t.portable = t.listed
+	if portable := PortableName(t.Name); portable != t.Name {
+		t.portable = renamed(t.listed, portable)
+	}
+	return nil
+}
+
+// serverGuarded is shared by the tools of all servers, since they have no rules to add to it.
+var serverGuarded = selection{keyArgument: {}}
+
+// setInput gives the tool its schema, and returns the form of it that is listed.
+func (e *entry) setInput(raw jsontext.Value) (jsontext.Value, error) {
+	root, err := asObjectSchema(membersOf(raw))
+	if err != nil {
+		return nil, err
+	}
+	t := e.tool
+	var mistakes FieldErrors
+	input := editSchema(root.json(), func(at place, s members) members {
+		if !t.addMirroredArgument(subschema{location{errors: &mistakes}, s, at.argument}) {
+			s = s.without(mirrorKeyword)
+		}
+		return withoutNulls(s)
+	})
+	if len(mistakes) > 0 {
+		e.note("an x-mcp-header is left out", errors.New(mistakes[0].Message))
+	}
+	t.server = newServerSchema(input)
+
+	parts := partsOf(input)
+	t.ownsKey, t.ownsMeta = parts.declare(keyArgument), parts.declare(metaArgument)
+	if t.ownsKey || !t.Write {
+		return input, nil
+	}
+	if len(parts) == 1 {
+		return t.listedSchema(input), nil
+	}
+	// A part that limits other members would refuse a key that only the root declares.
+	return editSchema(input, func(at place, s members) members {
+		limits := s.get("additionalProperties") != nil || s.get("unevaluatedProperties") != nil
+		if at.pointer == "" || limits && parts[at.pointer] != nil {
+			return membersOf(t.listedSchema(s.json()))
+		}
+		return s
+	}), nil
+}
+
+// withOutput repairs a definition's outputSchema, or leaves it out.
+func (e *entry) withOutput(d members) members {
+	raw := d.get("outputSchema")
+	if raw == nil {
+		return d
+	}
+	output, err := repairOutput(raw)
+	if err != nil {
+		e.note("its outputSchema is left out", err)
+		return d.without("outputSchema")
+	}
+	e.tool.modernOutput = membersOf(output).text("type") != "object"
+	return d.with("outputSchema", output)
+}
+
+// nameOfInvalid finds what name it can in a definition that was refused.
+func nameOfInvalid(raw jsontext.Value) string {
+	var named struct {
+		Name string `json:"name"`
+	}
+	_ = json.Unmarshal(raw, &named, jsontext.AllowInvalidUTF8(true), jsontext.AllowDuplicateNames(true))
+	return named.Name
+}
+
+// shortText makes a server's text fit for a log or a message.
+func shortText(text string, limit int) string {
+	return cut(printable.Escape(cut(text, limit)), limit)
+}
+
+func cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
 }
