@@ -19,6 +19,9 @@ import (
 	"mcpgate/mcpcore/client"
 )
 
+// ManyTools is the count above which a model is better off searching tools than reading them all.
+const ManyTools = 100
+
 // A status is how a step of the doctor ended.
 type status string
 
@@ -44,6 +47,8 @@ func fail(problem, fix string) finding { return finding{failed, problem, fix} }
 // A Report has a finding for each step of [Doctor].
 type Report struct {
 	connection, tls, health, modern, legacy, key, tools, call finding
+	// sources has a failure for each problem that the gateway reports with its list.
+	sources []finding
 }
 
 // A doctor holds the state of one run of [Doctor].
@@ -166,31 +171,46 @@ func (d *doctor) checkHandshake(ctx context.Context, version mcpcore.Version) fi
 }
 
 func (d *doctor) checkTools(ctx context.Context) {
-	tools, err := d.conn.ListTools(ctx)
+	list, err := d.conn.ListTools(ctx)
 	if d.noteAuthFailure(err) {
 		d.conn.Client = d.client.WithoutKey()
-		tools, err = d.conn.ListTools(ctx)
+		list, err = d.conn.ListTools(ctx)
 	}
 	switch {
 	case d.noteAuthFailure(err):
 		d.report.tools = skip("the endpoint needs a credential to list its tools")
 	case err != nil:
 		d.report.tools = d.diagnose(err)
-	case len(tools) == 0:
+	case len(list.Tools) == 0 && len(list.Problems) > 0:
+		d.report.tools = fail("no tool is listed", "mend the sources below")
+	case len(list.Tools) == 0:
 		d.report.tools = fail("no tool is listed", "ask the operator to give this caller access, or to add tools to the catalog")
 	default:
-		d.report.tools = describeList(tools)
-		d.report.call = d.checkCall(ctx, tools)
+		d.report.tools = describeList(list)
+		d.report.call = d.checkCall(ctx, list.Tools)
+	}
+	for _, p := range list.Problems {
+		d.report.sources = append(d.report.sources, fail(d.client.Printable(p.Source+": "+p.Text), fixSource))
 	}
 }
 
-func describeList(tools []jsontext.Value) finding {
-	for _, tool := range tools {
-		if strings.Contains(client.Text(tool, "name"), ".") {
-			return pass("%d listed; for a host that refuses dots in names, add ?names=portable to the URL", len(tools))
-		}
+func describeList(list client.List) finding {
+	size, dotted := 0, false
+	for _, tool := range list.Tools {
+		size += len(tool) + len(",")
+		dotted = dotted || strings.Contains(client.Text(tool, "name"), ".")
 	}
-	return pass("%d listed", len(tools))
+	found := pass("%d listed, in %d bytes", len(list.Tools), size)
+	switch {
+	case list.IsSearch():
+		found.detail += "; agents find the others with search_tools"
+	case len(list.Tools) > ManyTools:
+		found.detail += "; that is much for a model to read, so consider list: search in the gateway's config"
+	}
+	if dotted {
+		found.detail += "; for a host that refuses dots in names, add ?names=portable to the URL"
+	}
+	return found
 }
 
 // suggestCall names a tool that claims to be read-only and needs no arguments.
@@ -260,6 +280,7 @@ func refusal(err error) *mcpcore.Error {
 
 const (
 	fixPath      = "use the URL that `mcpgate run` prints as its MCP endpoint; the built-in paths are /mcp/v1 and /notary/v1"
+	fixSource    = "start that source, or correct it or its entry in the gateway's config; the gateway's log has more"
 	fixProcessor = "start the processor, or the service behind the proxy that answered; its log says why it is down"
 )
 
@@ -272,7 +293,7 @@ func (d *doctor) diagnose(err error) finding {
 	switch failure := refusal(err); {
 	case failure == nil: // Nothing more specific is known.
 	case failure.Name == mcpcore.UnknownTool.Name, failure.Name == mcpcore.ValidationFailed.Name:
-		fix = "give --call a listed tool that needs no arguments"
+		fix = "give --call a listed tool, or one that search_tools finds, that needs no arguments"
 	case failure.Name == mcpcore.UpstreamUnavailable.Name:
 		fix = "start the API behind the gateway, or correct its address in --api-url or upstream.url"
 	case failure.Name == mcpcore.RateLimited.Name, failure.Name == mcpcore.Shed.Name:
@@ -310,13 +331,18 @@ func diagnoseAuth(denied *mcpcore.Error, sent bool, issuer string) finding {
 // Print writes a line for each step, and reports whether none failed.
 func (r Report) Print(w io.Writer) (healthy bool) {
 	healthy = true
-	for _, step := range []struct {
+	type step struct {
 		name string
 		finding
-	}{
+	}
+	steps := []step{
 		{"connection", r.connection}, {"tls", r.tls}, {"health", r.health}, {"2026 era", r.modern},
-		{"2025 era", r.legacy}, {"key", r.key}, {"tools", r.tools}, {"call", r.call},
-	} {
+		{"2025 era", r.legacy}, {"key", r.key}, {"tools", r.tools},
+	}
+	for _, source := range r.sources {
+		steps = append(steps, step{"source", source})
+	}
+	for _, step := range append(steps, step{"call", r.call}) {
 		found := cmp.Or(step.finding, skip("an earlier step did not pass"))
 		fmt.Fprintf(w, "%-4s  %-10s  %s\n", found.status, step.name, found.detail)
 		if found.status == failed {

@@ -44,8 +44,8 @@ func TestListToolsReadsEveryPageInModernAndLegacyVersions(t *testing.T) {
 		if conn, err := c.Open(t.Context()); err != nil || conn.Version != version {
 			t.Errorf("want %s, got %+v, %v", version, conn, err)
 		}
-		if tools, err := c.ListTools(t.Context()); err != nil || len(tools) != 5 || Text(tools[4], "name") != "tool4" {
-			t.Errorf("%s: got %s, %v", version, tools, err)
+		if list, err := c.ListTools(t.Context()); err != nil || len(list.Tools) != 5 || Text(list.Tools[4], "name") != "tool4" {
+			t.Errorf("%s: got %s, %v", version, list.Tools, err)
 		}
 	}
 }

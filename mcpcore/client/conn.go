@@ -4,7 +4,6 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"net/http"
 	"slices"
 	"time"
@@ -46,6 +45,7 @@ func (r *Refusal) Error() string {
 type params struct {
 	Cursor          *string         `json:"cursor,omitzero"`
 	Name            string          `json:"name,omitzero"`
+	Arguments       jsontext.Value  `json:"arguments,omitzero"`
 	ProtocolVersion mcpcore.Version `json:"protocolVersion,omitzero"`
 	Capabilities    *struct{}       `json:"capabilities,omitzero"`
 	ClientInfo      mcpcore.Server  `json:"clientInfo,omitzero"`
@@ -111,47 +111,6 @@ func (c *Client) initialize(ctx context.Context, version mcpcore.Version) (*Conn
 
 func readServer(info jsontext.Value) mcpcore.Server {
 	return mcpcore.Server{Name: Text(info, "name"), Version: Text(info, "version")}
-}
-
-// ListTools connects, returns the definitions of all the tools, and disconnects.
-func (c *Client) ListTools(ctx context.Context) ([]jsontext.Value, error) {
-	conn, err := c.Open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer conn.Close(ctx)
-	return conn.ListTools(ctx)
-}
-
-// ListTools reads every page of the list.
-func (c *Conn) ListTools(ctx context.Context) (tools []jsontext.Value, _ error) {
-	const maxPages = 1000
-	var cursor *string
-	for range maxPages {
-		r, err := c.request(ctx, mcpcore.MethodListTools, params{Cursor: cursor})
-		if err != nil {
-			return nil, err
-		}
-		var page struct {
-			Tools      []jsontext.Value `json:"tools"`
-			NextCursor *string          `json:"nextCursor"`
-		}
-		if json.Unmarshal(Member(r.Body, "result"), &page, mcpcore.Lenient...) != nil || page.Tools == nil {
-			return nil, errors.New("the answer to tools/list is not a list of tools; check that the URL is an MCP endpoint's")
-		}
-		tools, cursor = append(tools, page.Tools...), page.NextCursor
-		// Only the modern version counts "" as a cursor.
-		if cursor == nil || (*cursor == "" && c.Version < mcpcore.V20260728) {
-			return tools, nil
-		}
-	}
-	return nil, fmt.Errorf("tools/list has not ended after %d pages; tell the server's operator", maxPages)
-}
-
-// Call calls a tool without arguments, and discards its result.
-func (c *Conn) Call(ctx context.Context, tool string) error {
-	_, err := c.request(ctx, mcpcore.MethodCallTool, params{Name: tool})
-	return err
 }
 
 // Close ends the session, if there is one, even if ctx is done. It ignores a

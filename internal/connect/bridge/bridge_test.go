@@ -1,6 +1,7 @@
 package bridge
 
 import (
+	"bytes"
 	"context"
 	"fmt"
 	"io"
@@ -8,6 +9,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -244,4 +246,47 @@ func TestAKeyIsForgottenWhenTheGatewayForgetsIt(t *testing.T) {
 			t.Errorf("got %q", got)
 		}
 	})
+}
+
+// A call through call_tool is retried exactly when the tool that it names would be.
+func TestRetriesThroughCallTool(t *testing.T) {
+	const listed = `{"id":1,"result":{"tools":[{"name":"search_tools"},{"name":"call_tool","inputSchema":{"properties":{"idempotencyKey":{}}}}]}}`
+	for name, c := range map[string]struct {
+		arguments string
+		attempts  int
+		// outerKey is a pattern for the key beside the tool's name.
+		outerKey string
+	}{
+		"a keyed write":             {`{"name":"keyed","arguments":{"n":1}}`, 2, `^\w+$`},
+		"no arguments":              {`{"name":"keyed"}`, 2, `^\w+$`},
+		"a key inside":              {`{"name":"keyed","arguments":{"idempotencyKey":"mine"}}`, 2, `^$`},
+		"a key in _meta":            {`{"name":"keyed","arguments":{"_meta":{"idempotencyKey":"mine"}}}`, 2, `^mine$`},
+		"a read":                    {`{"name":"read"}`, 2, `^$`},
+		"a write that takes no key": {`{"name":"write"}`, 1, `^$`},
+		"a tool that is not found":  {`{"name":"other"}`, 1, `^$`},
+	} {
+		t.Run(name, func(t *testing.T) {
+			var sent []string
+			web := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+				body, _ := io.ReadAll(r.Body)
+				switch client.Text(body, "params", "name") {
+				case "":
+					fmt.Fprint(w, listed)
+				case "search_tools":
+					fmt.Fprintf(w, `{"id":1,"result":{"content":[{"text":%q}]}}`, []byte(client.Member([]byte(tools), "result")))
+				default:
+					sent = append(sent, string(client.Member(body, "params", "arguments")))
+					[]http.HandlerFunc{reply(502, ""), reply(200, success)}[len(sent)-1](w, r)
+				}
+			}))
+			bridgeTo(t, web.URL, strings.NewReader(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"call_tool","arguments":`+c.arguments+`}}`), io.Discard)
+			web.Close()
+
+			first := []byte(sent[0])
+			unchanged := bytes.Equal(client.Member(first, "arguments"), client.Member([]byte(c.arguments), "arguments"))
+			if len(sent) != c.attempts || sent[0] != sent[len(sent)-1] || !unchanged || !regexp.MustCompile(c.outerKey).MatchString(client.Text(first, keyArgument)) {
+				t.Errorf("the attempts were %s", sent)
+			}
+		})
+	}
 }

@@ -32,7 +32,7 @@ type call struct {
 	cancel  context.CancelFunc
 	done    chan struct{}
 
-	tool  *tool       // nil unless the server lists the tool
+	tool  *tool       // nil unless the server shows the tool
 	keyed *keyedWrite // nil unless the call has an idempotency key
 	// mayHaveRun is set once any attempt has had an unknown outcome.
 	mayHaveRun bool
@@ -123,7 +123,7 @@ func (b *bridge) attempt(ctx context.Context, c *call) outcome {
 	case mcpcore.MethodCallTool:
 		if c.tool == nil {
 			conn := &client.Conn{Client: b.client, Session: session}
-			c.tool = b.tools.find(ctx, conn, client.Text(c.message, "params", "name"))
+			c.tool = b.tools.find(ctx, conn, c.message)
 		}
 	}
 

@@ -38,11 +38,14 @@ type toolCall struct {
 	Params struct {
 		Name      string         `json:"name"`
 		Rest      jsontext.Value `json:",embed"`
-		Arguments struct {
-			Key  string         `json:"idempotencyKey"`
-			Rest jsontext.Value `json:",embed"`
-		} `json:"arguments"`
+		Arguments keyedArguments `json:"arguments"`
 	} `json:"params"`
+}
+
+//nolint:staticcheck // The linter does not know the embed option.
+type keyedArguments struct {
+	Key  string         `json:"idempotencyKey"`
+	Rest jsontext.Value `json:",embed"`
 }
 
 // addKey makes the call a keyed write. It reports false if the call is one already,
@@ -60,9 +63,17 @@ func (c *call) addKey(unknown *unknownWrites) bool {
 		return false // The server will say what is wrong with a malformed call.
 	}
 	arguments := &m.Params.Arguments
-	argumentKey := strings.TrimSpace(arguments.Key)
-	callerKey := cmp.Or(argumentKey, metaKey(arguments.Rest), metaKey(m.Params.Rest))
-	f := fingerprintOf(m.Params.Name, arguments.Rest)
+	name, own := m.Params.Name, *arguments
+	if name == client.CallTool && (c.tool == nil || c.tool.wrapped) {
+		// The write is that of the tool which call_tool names, and a key in its own arguments wins.
+		name, own = client.Text(arguments.Rest, "name"), keyedArguments{}
+		if inner := client.Member(arguments.Rest, "arguments"); inner != nil && json.Unmarshal(inner, &own) != nil {
+			return false
+		}
+	}
+	argumentKey := cmp.Or(strings.TrimSpace(own.Key), strings.TrimSpace(arguments.Key))
+	callerKey := cmp.Or(argumentKey, metaKey(own.Rest), metaKey(arguments.Rest), metaKey(m.Params.Rest))
+	f := fingerprintOf(name, own.Rest)
 	earlierKey := unknown.take(f, callerKey)
 	c.keyed = &keyedWrite{
 		message:     c.message,

@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/singleflight"
 
 	"mcpgate/catalog"
@@ -20,6 +21,16 @@ const listTTL = time.Minute
 type tool struct {
 	readOnly, takesKey bool
 	mirrored           []mcpcore.MirroredArgument
+	// wrapped is set when the tool is called through call_tool.
+	wrapped bool
+}
+
+func readTool(definition jsontext.Value) *tool {
+	return &tool{
+		readOnly: client.Member(definition, "annotations", "readOnlyHint").Kind() == 't',
+		takesKey: client.Member(definition, "inputSchema", "properties", keyArgument) != nil,
+		mirrored: client.MirroredArguments(client.Member(definition, "inputSchema")),
+	}
 }
 
 // A toolCache is the bridge's own copy of tools/list, since a host may call a tool
@@ -30,20 +41,46 @@ type toolCache struct {
 	mu      sync.Mutex
 	byName  map[string]*tool
 	expires time.Time
+	// searches is set if the endpoint has tools that only search_tools shows.
+	searches bool
 }
 
-// find returns nil for a tool that is not listed. If the list cannot be refreshed,
-// it uses the last one.
-func (l *toolCache) find(ctx context.Context, conn *client.Conn, name string) *tool {
+// find returns the tool that a tools/call runs, or nil if the endpoint does not show
+// it. If the list cannot be refreshed, it uses the last one.
+//
+// For call_tool, that is the tool which it names. It accepts a key for any
+// tool, but a key makes a retry safe only if the tool itself takes one.
+func (l *toolCache) find(ctx context.Context, conn *client.Conn, message jsontext.Value) *tool {
 	// Other calls may be waiting for the same fetch, so cancelling this call does not stop it.
 	refreshed := l.fetches.DoChan("", func() (any, error) { return nil, l.refresh(context.WithoutCancel(ctx), conn) })
 	select {
 	case <-ctx.Done():
 	case <-refreshed:
 	}
+	name := client.Text(message, "params", "name")
+	t, searches := l.lookup(name)
+	wrapped := searches && name == client.CallTool
+	if wrapped {
+		name = client.Text(message, "params", "arguments", "name")
+		t, _ = l.lookup(name)
+	}
+	if t == nil && searches && name != "" {
+		found, _ := conn.Search(ctx, name) // Without its definition, a call is only retried less.
+		l.mu.Lock()
+		l.add(found)
+		l.mu.Unlock()
+		t, _ = l.lookup(name)
+	}
+	if t != nil && wrapped {
+		return &tool{readOnly: t.readOnly, takesKey: t.takesKey, wrapped: true}
+	}
+	return t
+}
+
+func (l *toolCache) lookup(name string) (_ *tool, searches bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return cmp.Or(l.byName[name], l.byName[catalog.PortableName(name)])
+	return cmp.Or(l.byName[name], l.byName[catalog.PortableName(name)]), l.searches
 }
 
 func (l *toolCache) refresh(ctx context.Context, conn *client.Conn) error {
@@ -53,26 +90,25 @@ func (l *toolCache) refresh(ctx context.Context, conn *client.Conn) error {
 	if fresh {
 		return nil
 	}
-	definitions, err := conn.ListTools(ctx)
+	list, err := conn.ListTools(ctx)
 	if err != nil {
 		return err
 	}
-	byName := map[string]*tool{}
-	for _, d := range definitions {
-		name := client.Text(d, "name")
-		t := &tool{
-			readOnly: client.Member(d, "annotations", "readOnlyHint").Kind() == 't',
-			takesKey: client.Member(d, "inputSchema", "properties", keyArgument) != nil,
-			mirrored: client.MirroredArguments(client.Member(d, "inputSchema")),
-		}
-		portable := catalog.PortableName(name)
-		byName[portable] = cmp.Or(byName[portable], t)
-		byName[name] = t
-	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.byName, l.expires = byName, time.Now().Add(listTTL)
+	l.byName, l.searches, l.expires = map[string]*tool{}, list.IsSearch(), time.Now().Add(listTTL)
+	l.add(list.Tools)
 	return nil
+}
+
+// add needs the lock.
+func (l *toolCache) add(definitions []jsontext.Value) {
+	for _, d := range definitions {
+		name, t := client.Text(d, "name"), readTool(d)
+		portable := catalog.PortableName(name)
+		l.byName[portable] = cmp.Or(l.byName[portable], t)
+		l.byName[name] = t
+	}
 }
 
 func (l *toolCache) expire() {

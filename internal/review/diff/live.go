@@ -76,7 +76,7 @@ func (r Reader) list(ctx context.Context, c *client.Client) (review.Listing, err
 	}
 	var tools []review.Definition
 	key, _ := connect.CleanKey(r.Client.Key) // NewClient has checked a key that is sent.
-	for _, raw := range listed {
+	for _, raw := range listed.Tools {
 		if len(key) >= minRedactedKey { // A server may echo the key.
 			raw = bytes.ReplaceAll(raw, []byte(key), []byte("[the key]"))
 		}
