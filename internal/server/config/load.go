@@ -119,6 +119,7 @@ type loader struct {
 	dir             string
 	files           filewatch.Snapshot
 	lookupEnv       func(string) (string, bool)  // nil for an outline
+	fileEnv         map[string]string            // the variables of the envFile
 	catalogs        map[string]*catalogfile.File // by source; nil for a catalog that has mistakes
 	catalogMistakes yamlfile.Mistakes
 	names           map[string]int       // the line on which each name is used
@@ -132,6 +133,7 @@ func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (st
 		dir: filepath.Dir(f.Name), files: files, lookupEnv: lookupEnv,
 		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
 	}
+	l.readEnvFile(f.Root.Get("envFile"))
 	config := &Config{}
 	for _, n := range f.Root.Get("endpoints").Items() {
 		config.Endpoints = append(config.Endpoints, l.endpoint(n))
@@ -173,6 +175,9 @@ func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
 		}
 		if l.isOutline() {
 			return written
+		}
+		if value, inFile := l.fromEnvFile(name[1]); inFile {
+			return value
 		}
 		value, set := l.lookupEnv(name[1])
 		if !set {
