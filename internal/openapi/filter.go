@@ -38,11 +38,11 @@ func (f Filter) apply(all []*operation) ([]*operation, error) {
 		}
 		// A misspelt entry would otherwise silently drop or keep tools.
 		for _, pattern := range test.patterns {
-			if !slices.ContainsFunc(known, matcher(pattern)) {
+			if !slices.ContainsFunc(known, Matcher(pattern)) {
 				return nil, fmt.Errorf("no operation has the %s %q: use one of %s", test.what, pattern, sample(known))
 			}
 		}
-		if matches := matcher(test.patterns...); len(test.patterns) > 0 {
+		if matches := Matcher(test.patterns...); len(test.patterns) > 0 {
 			selected = slices.DeleteFunc(selected, func(o *operation) bool {
 				// A path that could not be read may hide a match, so it is still reported.
 				return o.method != "" && slices.ContainsFunc(test.values(o), matches) != test.keep
@@ -52,7 +52,8 @@ func (f Filter) apply(all []*operation) ([]*operation, error) {
 	return selected, nil
 }
 
-func matcher(patterns ...string) func(string) bool {
+// Matcher matches any of a filter's entries.
+func Matcher(patterns ...string) func(string) bool {
 	var each []string
 	for _, pattern := range patterns {
 		each = append(each, strings.ReplaceAll(regexp.QuoteMeta(printable.Line(pattern)), `\*`, ".*"))

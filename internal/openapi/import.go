@@ -19,6 +19,8 @@ type Result struct {
 	// Operations counts all operations: those that became Tools, those that
 	// were Filtered out, and those that could not be expressed.
 	Operations, Tools, Filtered int
+	// ListBytes is the size of the tools' definitions in tools/list, with a comma for each.
+	ListBytes int
 	// Skipped are the selected operations that did not become tools, and other
 	// parts of the file that may have held operations.
 	Skipped []Remark
@@ -48,12 +50,13 @@ func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, er
 	server := s.server(upstream)
 	for _, o := range selected {
 		t := &tool{operation: o, converter: newConverter(s), server: server}
-		entry, err := t.entry()
+		entry, listBytes, err := t.entry()
 		if err != nil {
 			r.Skipped = append(r.Skipped, Remark{o.route(), err.Error()})
 			continue
 		}
 		r.Tools++
+		r.ListBytes += listBytes + len(",")
 		out = append(out, '\n')
 		for _, note := range t.notes {
 			r.Notes = append(r.Notes, Remark{o.route(), note})
@@ -80,15 +83,18 @@ func (s *Spec) Import(name string, upstream url.URL, filter Filter) (*Result, er
 // entry writes the tool as an item of the catalog's list. It then loads the item
 // on its own, so that an entry which the loader rejects is skipped and does not
 // make the whole catalog invalid.
-func (t *tool) entry() ([]byte, error) {
+func (t *tool) entry() (item []byte, listBytes int, _ error) {
 	if err := t.read(); err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	written := encode(mapping{}.with("tools", sequence(t.render())))
-	_, err := catalogfile.Load("", slices.Concat(written, []byte("name: trial\n")))
+	trial, err := catalogfile.Load("", slices.Concat(written, []byte("name: trial\n")))
 	if mistakes, ok := errors.AsType[yamlfile.Mistakes](err); ok {
 		cause, _, _ := strings.Cut(mistakes[0].Message, "\\n")
-		return nil, errors.New("a catalog cannot hold it: " + cause)
+		return nil, 0, errors.New("a catalog cannot hold it: " + cause)
 	}
-	return bytes.TrimPrefix(written, []byte("tools:\n")), err
+	if err != nil {
+		return nil, 0, err
+	}
+	return bytes.TrimPrefix(written, []byte("tools:\n")), len(trial.Tools[0].Definition(false, true)), nil
 }

@@ -69,9 +69,9 @@ func (t *tool) checkServer() error {
 
 var whoami = regexp.MustCompile(`(?i)^(/api)?(/v\d+)?(/auth|/users?)?/(user|me|whoami|myself|userinfo)/?$`)
 
-// guessIdentifyPath finds a route such as /me that needs a
+// GuessIdentifyPath finds a route such as /me that needs a
 // credential. It returns "" if there is none.
-func (s *Spec) guessIdentifyPath() string {
+func (s *Spec) GuessIdentifyPath() string {
 	for _, o := range s.operations {
 		security := o.source.Get("security")
 		if security == nil {

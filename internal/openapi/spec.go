@@ -1,6 +1,6 @@
 // Package openapi turns an OpenAPI 3.0, 3.1 or Swagger 2.0 specification into
-// a catalog and a config. [Run] is the whole import command. [Parse] and
-// [Spec.Import] do no I/O, and never follow a $ref out of the file.
+// a catalog. [Parse] and [Spec.Import] do no I/O, and never follow a $ref out
+// of the file.
 //
 // Real specifications often contain errors. This package therefore reads one as
 // a plain tree, and only the parts that a request needs, so that an error

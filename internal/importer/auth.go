@@ -1,4 +1,4 @@
-package openapi
+package importer
 
 import (
 	"errors"
@@ -6,13 +6,15 @@ import (
 	"net/url"
 	"regexp"
 	"strings"
+
+	"mcpgate/internal/openapi"
 )
 
 // Auth says how the generated endpoint authenticates its callers.
 type Auth struct {
 	// Mode is "none" to let anyone call, and otherwise empty.
 	Mode string
-	// Identify is the API's route that identifies the owner of a bearer key, and
+	// Identify is the route that identifies the owner of a bearer key, and
 	// ActorID is the field of its response that holds the id.
 	Identify, ActorID string
 }
@@ -34,13 +36,15 @@ func (a Auth) check() error {
 // unsetRoute is a placeholder for the identify route. No API serves it, so every key is refused.
 const unsetRoute = "/replace-with-the-route-that-identifies-a-caller"
 
-// render returns the config's auth section, and a summary of who may call. The
+const openToAnyone = "auth: none # Anyone who reaches the gateway may call."
+
+// forAPI returns the config's auth section, and a summary of who may call. The
 // endpoint is open to anyone only if the user asked for that.
-func (a Auth) render(spec *Spec, upstream *url.URL) (auth, summary string, _ error) {
+func (a Auth) forAPI(spec *openapi.Spec, upstream *url.URL) (auth, summary string, _ error) {
 	if a.Mode == "none" {
-		return "auth: none # Anyone who reaches the gateway may call.", "anyone who reaches the gateway", nil
+		return openToAnyone, "anyone who reaches the gateway", nil
 	}
-	path, origin := spec.guessIdentifyPath(), " (a guess; --identify and --actor-id set it)"
+	path, origin := spec.GuessIdentifyPath(), " (a guess; --identify and --actor-id set it)"
 	if a.Identify != "" {
 		// The route may be given as a whole URL, or with or without the base path.
 		path, origin = "/"+strings.TrimPrefix(strings.TrimSpace(a.Identify), "/"), ""
@@ -66,23 +70,21 @@ func (a Auth) render(spec *Spec, upstream *url.URL) (auth, summary string, _ err
         actor: {id: %s}`, yamlWord(path), yamlWord(a.ActorID)), summary, nil
 }
 
-func configText(name string, upstream *url.URL, auth string) []byte {
-	return fmt.Appendf(nil, `endpoints:
-  - name: %s
-    path: /mcp
-    catalog: catalog.yaml
-    upstream:
-      url: %s
-    %s
-`, yamlWord(name), yamlWord(upstream.String()), auth)
-}
-
-var plainYAML = regexp.MustCompile(`^[A-Za-z/]([\w./:-]*[\w/])?$`)
-
-// yamlWord quotes a value unless YAML is sure to read it as a string.
-func yamlWord(text string) string {
-	if word := strings.ToLower(text); plainYAML.MatchString(text) && word != "null" && word != "true" && word != "false" {
-		return text
+// forServers is forAPI for a host's servers. They have no route that could identify
+// a caller, so by default only the gateway's loopback address keeps others out.
+func (a Auth) forServers() (auth, summary string, _ error) {
+	if a.Identify == "" {
+		return openToAnyone, "anyone who reaches the gateway, with no key, and with your servers' credentials.\n" +
+			"          On 127.0.0.1 that is every user and program of this machine. Set auth before you listen elsewhere.", nil
 	}
-	return fmt.Sprintf("%q", text)
+	u, ok := parseBaseURL(a.Identify)
+	if !ok || !isBare(u) {
+		return "", "", errors.New("with a host's file, --identify must be a whole URL with no user or query, such as https://id.example.com/me")
+	}
+	return fmt.Sprintf(`# A caller's bearer key is shown to this route, and to no source.
+    # For OAuth or SPIFFE instead, see docs/authentication.md.
+    auth:
+      identify:
+        url: %s
+        actor: {id: %s}`, yamlWord(u.String()), yamlWord(a.ActorID)), fmt.Sprintf("those whose bearer key GET %s accepts, known by its %q", u, a.ActorID), nil
 }

@@ -1,4 +1,4 @@
-package openapi
+package importer
 
 import (
 	"bytes"
@@ -11,6 +11,7 @@ import (
 	"net/http"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,17 +20,17 @@ import (
 	"mcpgate/internal/bom"
 )
 
-const maxSpecBytes = 32 << 20
+const maxInputBytes = 32 << 20
 
-// readSpec returns a specification, and a name for it that is safe to print.
+// readInput returns the file to import, and a name for it that is safe to print.
 // A URL is not, since it may contain a token.
-func readSpec(ctx context.Context, source string, stdin io.Reader) (name string, data []byte, err error) {
+func readInput(ctx context.Context, source string, stdin io.Reader) (name string, data []byte, err error) {
 	name, in := "standard input", stdin
 	switch {
 	case strings.HasPrefix(source, "http://") || strings.HasPrefix(source, "https://"):
-		body, err := downloadSpec(ctx, source)
+		body, err := download(ctx, source)
 		if err != nil {
-			return "", nil, fmt.Errorf("cannot download the specification (%w): check the URL, or save it to a file and import that", err)
+			return "", nil, fmt.Errorf("cannot download the file (%w): check the URL, or save it to a file and import that", err)
 		}
 		defer body.Close()
 		name, in = "the download", body
@@ -41,18 +42,18 @@ func readSpec(ctx context.Context, source string, stdin io.Reader) (name string,
 		defer file.Close()
 		name, in = source, file
 	}
-	data, err = io.ReadAll(io.LimitReader(in, maxSpecBytes+1))
+	data, err = io.ReadAll(io.LimitReader(in, maxInputBytes+1))
 	if err != nil {
 		return "", nil, fmt.Errorf("%w: give one readable file", err)
 	}
-	if len(data) > maxSpecBytes {
-		return "", nil, fmt.Errorf("%s is larger than %d MiB: import a copy whose $refs are not expanded", name, maxSpecBytes>>20)
+	if len(data) > maxInputBytes {
+		return "", nil, fmt.Errorf("%s is larger than %d MiB: import a copy whose $refs are not expanded", name, maxInputBytes>>20)
 	}
 	return name, data, nil
 }
 
-// downloadSpec follows redirects only within the host that the user named, and never out of TLS.
-func downloadSpec(ctx context.Context, address string) (io.ReadCloser, error) {
+// download follows redirects only within the host that the user named, and never out of TLS.
+func download(ctx context.Context, address string) (io.ReadCloser, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, strings.TrimSpace(address), nil)
 	if err != nil {
 		return nil, errors.Unwrap(err) // without the URL
@@ -78,6 +79,10 @@ func downloadSpec(ctx context.Context, address string) (io.ReadCloser, error) {
 type outputFile struct {
 	path string
 	text []byte
+	// alike is the text that import generates with the other choice of list, which is the user's to change.
+	alike []byte
+	// private is set for a file of secrets.
+	private bool
 }
 
 // checksumLine is the first line of a generated file. It stops matching the rest
@@ -99,21 +104,51 @@ func writeFiles(stdout io.Writer, force bool, files ...outputFile) error {
 			toWrite = append(toWrite, f)
 		case err != nil:
 			return fmt.Errorf("%w: choose another --out", err)
-		case bytes.Equal(first, checksumLine(f.text)):
+		case bytes.Equal(first, checksumLine(f.text)), f.alike != nil && bytes.Equal(first, checksumLine(f.alike)):
 			fmt.Fprintf(stdout, "Kept:     %s, with your edits, which override what follows\n", f.path)
 		default:
 			return fmt.Errorf("%s has been edited, so nothing was written: import to another --out and compare, or replace it with --force", f.path)
 		}
 	}
 	for _, f := range toWrite {
-		err := os.MkdirAll(filepath.Dir(f.path), 0o755)
-		if err == nil {
-			err = renameio.WriteFile(f.path, fmt.Appendf(checksumLine(f.text), "\n%s", f.text), 0o644)
-		}
-		if err != nil {
+		if err := f.write(); err != nil {
 			return fmt.Errorf("%w: choose another --out", err)
 		}
 		fmt.Fprintf(stdout, "Wrote:    %s\n", f.path)
 	}
 	return nil
+}
+
+func (f outputFile) write() error {
+	if err := os.MkdirAll(filepath.Dir(f.path), 0o755); err != nil {
+		return err
+	}
+	mode := fs.FileMode(0o644)
+	if f.private {
+		mode = 0o600
+		if err := hideFromGit(f.path); err != nil {
+			return err
+		}
+		// The new file takes the mode of one that it replaces.
+		if err := os.Chmod(f.path, mode); err != nil && !errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+	}
+	return renameio.WriteFile(f.path, fmt.Appendf(checksumLine(f.text), "\n%s", f.text), mode)
+}
+
+// hideFromGit adds a file to the .gitignore of its folder.
+func hideFromGit(path string) error {
+	file, pattern := filepath.Join(filepath.Dir(path), ".gitignore"), "/"+filepath.Base(path)
+	old, err := os.ReadFile(file)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	if slices.Contains(strings.Fields(string(old)), pattern) {
+		return nil
+	}
+	if len(old) > 0 && !bytes.HasSuffix(old, []byte("\n")) {
+		old = append(old, '\n')
+	}
+	return renameio.WriteFile(file, append(old, pattern+"\n"...), 0o644)
 }

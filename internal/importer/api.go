@@ -1,0 +1,62 @@
+package importer
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"path/filepath"
+
+	"mcpgate/internal/connect"
+	"mcpgate/internal/openapi"
+)
+
+// importAPI writes a catalog, and a config that serves it. Its errors do not repeat
+// the upstream's URL, which may contain a password.
+func importAPI(o Options, fileName string, data []byte, stdout io.Writer) error {
+	spec, err := openapi.Parse(fileName, data)
+	if err != nil {
+		return err
+	}
+	upstream, ok := parseBaseURL(o.Upstream)
+	if !ok {
+		return errors.New("give the API's address with its scheme, such as --upstream https://api.example.com")
+	}
+	if !isBare(upstream) {
+		return errors.New("--upstream must not hold a user, a password, a ? or a #: remove them, and put credentials in the config's upstream.headers")
+	}
+	name := cmp.Or(o.Name, endpointName(spec.Title()))
+	result, err := spec.Import(name, *upstream, o.Filter)
+	if err != nil {
+		return err
+	}
+	printRemarks(stdout, result.Notes, result.Skipped)
+	if result.Tools == 0 {
+		return errors.New("no operation became a tool, so nothing was written: widen the filters, or correct what is listed above")
+	}
+
+	upstream = spec.BaseURL(*upstream)
+	auth, callers, err := o.Auth.forAPI(spec, upstream)
+	if err != nil {
+		return err
+	}
+	large := result.Tools > connect.ManyTools
+	search := o.choosesSearch(large)
+	c := configFile{name: name, auth: auth, sources: "catalog: catalog.yaml\n    upstream:\n      url: " + yamlWord(upstream.String())}
+	catalogFile := outputFile{path: filepath.Join(o.Out, "catalog.yaml"), text: result.Catalog}
+	if err := writeFiles(stdout, o.Force, catalogFile, c.output(o.configPath(), search)); err != nil {
+		return err
+	}
+
+	list := fmt.Sprintf("%d tools in %d bytes", result.Tools, result.ListBytes)
+	switch {
+	case search:
+		list += ", which agents search instead of reading (list: search)"
+	case large:
+		list += ", all listed. That is much for a model to read: consider list: search in the config."
+	}
+	fmt.Fprintf(stdout, "Tools:    %d of %d operations (%d not expressible, %d filtered out)\n",
+		result.Tools, result.Operations, result.Operations-result.Tools-result.Filtered, result.Filtered)
+	fmt.Fprintf(stdout, "List:     %s\nUpstream: %s\nCallers:  %s\nNext:     %s\n", list, upstream, callers, o.runCommand())
+	return nil
+}

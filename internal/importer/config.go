@@ -1,0 +1,58 @@
+package importer
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+
+	"mcpgate/internal/yamlfile"
+)
+
+// A configFile is the one endpoint that import writes.
+type configFile struct {
+	name string
+	// envFile names the file of secrets, if there is one.
+	envFile string
+	// sources and auth are YAML, with each line after the first indented as a field of the endpoint.
+	sources, auth string
+}
+
+func (c configFile) output(path string, search bool) outputFile {
+	return outputFile{path: path, text: c.text(search), alike: c.text(!search)}
+}
+
+func (c configFile) text(search bool) (text []byte) {
+	if c.envFile != "" {
+		text = fmt.Appendf(text, "envFile: %s\n", c.envFile)
+	}
+	text = fmt.Appendf(text, "endpoints:\n  - name: %s\n    path: /mcp\n", yamlWord(c.name))
+	if search {
+		text = append(text, "    list: search # Agents find tools with search_tools. Write all to list every tool.\n"...)
+	}
+	return fmt.Appendf(text, "    %s\n    %s\n", c.sources, c.auth)
+}
+
+// choosesSearch follows --list, or else an existing config: a change of list
+// would change what the agents that use it can see.
+func (o Options) choosesSearch(byDefault bool) bool {
+	if o.List != "" {
+		return o.List == "search"
+	}
+	data, _ := os.ReadFile(o.configPath()) // writeFiles reports a config that cannot be read.
+	endpoint := yamlfile.Parse("", data).Root.Find([]string{"endpoints", "0"})
+	if endpoint == nil {
+		return byDefault
+	}
+	return endpoint.Get("list").Text() == "search"
+}
+
+var plainYAML = regexp.MustCompile(`^[A-Za-z/]([\w./:-]*[\w/])?$`)
+
+// yamlWord quotes a value unless YAML is sure to read it as a string.
+func yamlWord(text string) string {
+	if word := strings.ToLower(text); plainYAML.MatchString(text) && word != "null" && word != "true" && word != "false" {
+		return text
+	}
+	return fmt.Sprintf("%q", text)
+}

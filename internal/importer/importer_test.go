@@ -1,0 +1,97 @@
+package importer
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"mcpgate/internal/jsontree"
+	"mcpgate/internal/server/config"
+	"mcpgate/internal/testkit"
+)
+
+// run imports text into a folder, and returns the report and the endpoint as the gateway loads it.
+func run(t *testing.T, o Options, text string) (string, config.Endpoint) {
+	t.Helper()
+	o.Source, o.Auth.ActorID = "-", "id"
+	var report strings.Builder
+	if err := Run(t.Context(), o, strings.NewReader(text), &report); err != nil {
+		t.Fatal(err)
+	}
+	loaded, err := config.Load(o.configPath())
+	if err != nil {
+		t.Fatal(err)
+	}
+	return report.String(), loaded.Endpoints[0]
+}
+
+func TestTextReachesTheServerExactly(t *testing.T) {
+	args := []string{"x", "", " ", "007", "null", "~", "1e3", "*a", "a: b", "# c", `"q'`, `C:\dir\`, "$HOME", "$${", "${a b}", "é😀\u2028", " a\r\nb\n", "[", "--", "-"}
+	var quoted, env []string
+	for i, arg := range args {
+		quoted = append(quoted, string(jsontree.Encode(arg)))
+		env = append(env, fmt.Sprintf(`"V%d": %s`, i, quoted[i]))
+	}
+	file := fmt.Sprintf(`{"mcpServers": {"true": {"command": "x", "args": [%s], "env": {%s, "NULL": "1"}}}}`, strings.Join(quoted[1:], ","), strings.Join(env, ","))
+	o := Options{Out: t.TempDir(), Force: true}
+	secrets := testkit.WriteFile(t, o.Out, secretsName, "")
+	if err := os.Chmod(secrets, 0o644); err != nil {
+		t.Fatal(err)
+	}
+	_, endpoint := run(t, o, file)
+
+	server := endpoint.Source("true").MCP
+	if !slices.Equal(server.Command, args) {
+		t.Errorf("the command is %q", server.Command)
+	}
+	for i, want := range args {
+		if got, set := server.Env[fmt.Sprint("V", i)]; got != want || !set {
+			t.Errorf("%q came back as %q", want, got)
+		}
+	}
+	if info, err := os.Stat(secrets); err != nil || info.Mode().Perm() != 0o600 {
+		t.Errorf("the secrets have the mode %v (%v)", info.Mode(), err)
+	}
+
+	t.Setenv("MCP_TRUE_V8", "from the environment")
+	if _, endpoint := run(t, o, file); endpoint.Source("true").MCP.Env["V8"] != "from the environment" {
+		t.Error("the file overrides the environment")
+	}
+}
+
+func operations(n int) string {
+	spec := "openapi: 3.0.3\npaths:\n"
+	for i := range n {
+		spec += fmt.Sprintf("  /things%d: {get: {}}\n", i)
+	}
+	return spec
+}
+
+func TestSearchIsChosenOnce(t *testing.T) {
+	o := Options{Out: t.TempDir(), Upstream: "http://127.0.0.1:1"}
+	report, endpoint := run(t, o, operations(100))
+	size := 0
+	for _, tool := range endpoint.Sources[0].Catalog.Tools {
+		size += len(tool.Definition(false, true)) + len(",")
+	}
+	testkit.Contains(t, report, fmt.Sprintf("100 tools in %d bytes\n", size))
+	report, grown := run(t, o, operations(101))
+	testkit.Contains(t, report, "consider list: search")
+	if endpoint.Search || grown.Search {
+		t.Error("search was turned on for a small or an existing config")
+	}
+
+	o.Out = filepath.Join(o.Out, "large")
+	if _, endpoint := run(t, o, operations(101)); !endpoint.Search {
+		t.Error("101 tools are all listed")
+	}
+	testkit.WriteFile(t, o.Out, "mcpgate.yaml", strings.Replace(testkit.ReadFile(t, o.configPath()), "list: search", "list: all", 1))
+	for _, o.Force = range []bool{false, true} {
+		if _, endpoint := run(t, o, operations(102)); endpoint.Search {
+			t.Errorf("the user's choice was undone, with force %v", o.Force)
+		}
+	}
+}
