@@ -1,6 +1,7 @@
 package yamlfile
 
 import (
+	"cmp"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -21,6 +22,7 @@ type Node struct {
 	file     *File
 	kind     jsontext.Kind
 	text     string  // a string's contents, or another scalar as JSON
+	written  string  // a number or a boolean as YAML had it, such as +1 or True
 	children []*Node // members or items, in the order of the file
 	size     int     // roughly, the bytes of JSON that it expands to
 	invalid  bool    // validation has reported it
@@ -48,6 +50,14 @@ func (n *Node) Text() string {
 		return ""
 	}
 	return n.text
+}
+
+// Written is the contents of a string, or another scalar as it was typed.
+func (n *Node) Written() string {
+	if n == nil {
+		return ""
+	}
+	return cmp.Or(n.written, n.text)
 }
 
 // Bool is the value of a boolean, or else the fallback.

@@ -170,7 +170,9 @@ func (b *builder) build(source ast.Node) *Node {
 			n.children = append(n.children, b.build(item))
 		}
 	default:
-		n.kind, n.text = scalar(source)
+		if n.kind, n.text = scalar(source); n.kind != '"' {
+			n.written = source.GetToken().Value
+		}
 	}
 	n.size = len(n.text) + 2
 	for _, child := range n.children {
