@@ -80,8 +80,6 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 	id.Headers = l.headers(headers, taken)
 	if taken["authorization"] {
 		headers.Mistakef("Authorization carries the caller's key to identify: send this secret in another header")
-	} else if path != nil && id.ForwardKey {
-		headers.Mistakef("this route gets upstream.headers, as every call does: move these there")
 	}
 	return id
 }

@@ -100,6 +100,7 @@ func TestMistakes(t *testing.T) {
 	t.Setenv("TWO_LINES", "secret\nmore")
 	write(t, "shop.yaml", shop)
 	write(t, "tenant.yaml", shop+"  - {name: get, description: Get., route: GET /, headers: {tenant: X_Tenant}, input: {type: object, properties: {tenant: {type: string}}}}\n")
+	write(t, "aliased.yaml", "name: a\ntools: [{name: tool, aliases: [x.search, "+strings.Repeat("n", 120)+"], description: Does., route: GET /}]")
 	write(t, "cut.pem", "-----BEGIN CERTIFICATE-----\nMIIB")
 	write(t, "windows.pem", "\ufeff-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n")
 	write(t, "broken.yaml", shop+"timeout: soon\n")

@@ -27,12 +27,11 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 		Origins:   origins(n.Get("origins")),
 		Kenwea:    n.Get("dialect").Text() == "kenwea",
 	}
-	for _, pattern := range n.Get("listed").Items() {
-		e.Listed = append(e.Listed, strings.TrimSpace(pattern.Text()))
-	}
 	e.Sources = l.sources(n)
 	e.Auth = l.auth(n.Get("auth"), e.Path)
+	e.Listed = listed(n, e)
 	forwardKeys(n, e)
+	checkNames(n, e)
 	l.checkConsistency(n, e)
 	return e
 }
@@ -43,12 +42,14 @@ func limits(n *yamlfile.Node) (l Limits) {
 			rate.Mistakef("%v", err)
 		}
 	}
-	count := func(field string) int {
-		whole, _ := strconv.ParseFloat(string(n.Get(field).JSON()), 64) // The schema has checked the number.
-		return int(whole)
-	}
-	l.InFlight, l.CallerInFlight = count("inFlight"), count("callerInFlight")
+	l.InFlight, l.CallerInFlight = integer(n.Get("inFlight")), integer(n.Get("callerInFlight"))
 	return l
+}
+
+// integer returns 0 if n is absent.
+func integer(n *yamlfile.Node) int {
+	whole, _ := strconv.ParseFloat(string(n.JSON()), 64) // The schema has checked the number.
+	return int(whole)
 }
 
 func (l *loader) name(n *yamlfile.Node) string {
@@ -143,13 +144,8 @@ func (l *loader) checkConsistency(n *yamlfile.Node, e Endpoint) {
 	if e.Sessions && (anonymous || auth.OAuth != nil || auth.SPIFFE != nil) {
 		n.Get("sessions").Mistakef("a session stands for a key, and this endpoint takes none; remove sessions, or use auth.identify")
 	}
-	for _, header := range n.Get("upstream").Get("headers").Members() {
-		if e.ForwardsKey() && strings.EqualFold(header.Key, "Authorization") {
-			header.Mistakef("with auth.identify, Authorization carries the caller's key: send this secret in another header, or set forwardKey: false")
-		}
-	}
-	if id := e.Auth.Identify; id != nil && e.Source(id.Source) != nil && e.Source(id.Source).Upstream.Notary {
-		n.Get("auth").Mistakef("the notary has no route that identifies callers: write auth: none, or auth: {sameAs: ENDPOINT}")
+	if i := slices.IndexFunc(e.Sources, func(s Source) bool { return s.MCP != nil }); e.Kenwea && i >= 0 {
+		n.Get("dialect").Mistakef("the kenwea dialect is for REST APIs, and %q is an MCP server: remove dialect, or give that source another endpoint", e.Sources[i].Name)
 	}
 	// A catalog or an auth section that failed to load has been reported already.
 	authLoaded := anonymous || auth.Identify != nil || auth.OAuth != nil || auth.SPIFFE != nil
@@ -160,7 +156,7 @@ func (l *loader) checkConsistency(n *yamlfile.Node, e Endpoint) {
 	}
 }
 
-// checkCatalog reports what the catalog needs and the endpoint does not provide.
+// checkCatalog reports what the catalog of the source at n needs, and the endpoint does not provide.
 // In auth, sameAs has been resolved.
 func (l *loader) checkCatalog(endpoint, n *yamlfile.Node, s Source, auth Auth) {
 	// An expression that reads an unmapped attribute would refuse every call.

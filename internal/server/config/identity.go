@@ -41,22 +41,28 @@ type oauthIdentity struct {
 
 // Identity is equal for two endpoints, of any configs, if their path, upstream and
 // auth are the same. By it a renamed endpoint finds its idempotency records. It holds secrets.
+//
+// Nothing under sources counts. The store goes by an identity before a name, so an
+// edit of them could otherwise lead an endpoint to the records of one that it replaced.
 func (c *Config) Identity(e Endpoint) string {
 	id := endpointIdentity{Path: e.Path}
-	if u := e.Sources[0].Upstream; u.URL != nil {
+	if u := e.Sources[0].Upstream; e.ShortForm {
 		id.Upstream = service{u.URL.String(), u.Headers}
 	}
-	source := e
+	authority := e
 	if i := slices.IndexFunc(c.Endpoints, func(other Endpoint) bool { return other.Name == e.Auth.SameAs }); i >= 0 {
-		source = c.Endpoints[i]
+		authority = c.Endpoints[i]
 	}
-	switch auth := source.Auth; {
+	switch auth := authority.Auth; {
 	case auth.Identify != nil:
-		route := service{auth.Identify.URL, auth.Identify.Headers}
-		if auth.Identify.Path != "" {
-			route.URL = source.Source(auth.Identify.Source).Upstream.URL.String() + auth.Identify.Path
+		identify := auth.Identify
+		id.Identify = &identifyIdentity{service{identify.URL + identify.Path, identify.Headers}, false, e.Auth.SameAs != "", identify.Mapping}
+		if e.ShortForm {
+			id.Identify.ForwardKey = identify.ForwardKey
+			if identify.Path != "" {
+				id.Identify.Route.URL = authority.Source(identify.Source).Upstream.URL.String() + identify.Path
+			}
 		}
-		id.Identify = &identifyIdentity{route, auth.Identify.ForwardKey, e.Auth.SameAs != "", auth.Identify.Mapping}
 	case auth.OAuth != nil:
 		o := auth.OAuth
 		id.OAuth = &oauthIdentity{o.Issuer, o.Audience, o.KeysURL, slices.Sorted(slices.Values(o.Scopes)), o.Mapping}

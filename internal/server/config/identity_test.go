@@ -50,3 +50,45 @@ func TestWhatChangesAnIdentity(t *testing.T) {
 		}
 	}
 }
+
+// Redis holds digests of these texts.
+func TestTheIdentityOfAShortFormIsStable(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "shop.yaml", shop)
+	c := load(t, "f", `endpoints:
+- {name: a, path: /a, catalog: shop.yaml, upstream: {url: "http://api/v1/", headers: {X-A: True}}, auth: {identify: {path: /me, actor: {id: id}}}}
+- {name: b, path: /b, catalog: shop.yaml, upstream: notary, auth: {sameAs: a}}
+- {name: c, path: /c, catalog: shop.yaml, upstream: notary, auth: {identify: {url: "http://id/me", forwardKey: true, actor: {id: id}}}}
+`)
+	for i, want := range []string{
+		`{"Path":"/a","Upstream":{"URL":"http://api/v1","Headers":{"X-A":"true"}},"Identify":{"Route":{"URL":"http://api/v1/me","Headers":{}},"ForwardKey":true,"SameAs":false,"Mapping":{"Actor":{"id":["id"]},"Policy":{}}}}`,
+		`{"Path":"/b","Upstream":{"URL":"http://notary","Headers":{}},"Identify":{"Route":{"URL":"http://api/v1/me","Headers":{}},"ForwardKey":true,"SameAs":true,"Mapping":{"Actor":{"id":["id"]},"Policy":{}}}}`,
+		`{"Path":"/c","Upstream":{"URL":"http://notary","Headers":{}},"Identify":{"Route":{"URL":"http://id/me","Headers":{}},"ForwardKey":true,"SameAs":false,"Mapping":{"Actor":{"id":["id"]},"Policy":{}}}}`,
+	} {
+		if got := c.Identity(c.Endpoints[i]); got != want {
+			t.Errorf("got %s\nwant %s", got, want)
+		}
+	}
+}
+
+func TestNoEditOfSourcesChangesAnIdentity(t *testing.T) {
+	t.Chdir(t.TempDir())
+	write(t, "shop.yaml", shop)
+	identity := func(name, path, sources string) string {
+		c := load(t, "f", "endpoints: [{name: "+name+", path: "+path+", auth: {identify: {path: /me, actor: {id: id}}}, sources: ["+sources+"]}]")
+		return c.Identity(c.Endpoints[0])
+	}
+	const api = `{name: api, catalog: shop.yaml, upstream: {url: "http://api"}}`
+	want := identity("a", "/mcp", api)
+	for _, sources := range []string{
+		"{name: time, mcp: {command: [x]}}, " + api,
+		`{name: other, forwardKey: false, catalog: shop.yaml, upstream: {url: "http://other", headers: {X-A: b}}}`,
+	} {
+		if identity("renamed", "/mcp", sources) != want {
+			t.Errorf("%s has another identity", sources)
+		}
+	}
+	if identity("a", "/other", api) == want {
+		t.Error("another path has the same identity")
+	}
+}

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"cmp"
 	_ "embed"
 	"errors"
 	"fmt"
@@ -79,40 +80,6 @@ func Builtin(apiURL, forwardToken string) (*Config, error) {
 // The result can be compared with another, but cannot be served.
 func Outline(f *yamlfile.File) (*Config, error) { return load(f, filewatch.Snapshot{}, nil) }
 
-// Check loads a config, or a catalog by itself, and returns a summary of its contents.
-func Check(file string) (summary string, err error) {
-	data, err := readFile(filewatch.Snapshot{}, file)
-	if err != nil {
-		return "", err
-	}
-	f := yamlfile.Parse(file, data)
-	if f.Root.Get("endpoints") == nil && (f.Root.Get("tools") != nil || f.Root.Get("name") != nil) {
-		c, err := catalogfile.Load(file, data)
-		if err != nil {
-			return "", err
-		}
-		return fmt.Sprintf("%s: catalog %q with %s", file, c.Name, count(len(c.Tools), "tool")), nil
-	}
-	config, err := load(f, filewatch.Snapshot{}, os.LookupEnv)
-	if err != nil {
-		return "", err
-	}
-	lines := []string{fmt.Sprintf("%s: %s", file, count(len(config.Endpoints), "endpoint"))}
-	for _, e := range config.Endpoints {
-		if s := e.Sources[0]; e.ShortForm {
-			lines = append(lines, fmt.Sprintf("  %s: %s at %s, for %s", e.Name, count(len(s.Catalog.Tools), "tool"), e.Path, s.Upstream.URL.Host))
-		}
-	}
-	return strings.Join(lines, "\n"), nil
-}
-
-func count(n int, noun string) string {
-	if n != 1 {
-		noun += "s"
-	}
-	return fmt.Sprintf("%d %s", n, noun)
-}
-
 // A loader holds the state that is shared while the endpoints of one config are read.
 // Its methods record mistakes on the YAML nodes and carry on, so that one run reports them all.
 type loader struct {
@@ -155,21 +122,33 @@ func (l *loader) resolve(file string) string {
 }
 
 var (
-	reference    = regexp.MustCompile(`\$\{[^}]*\}?`)
+	reference    = regexp.MustCompile(`\$\$\{|\$\{[^}]*\}?`)
 	variableName = regexp.MustCompile(`^\$\{(\w+)\}$`)
 )
 
-// expand replaces each ${NAME} in a scalar. It trims the values, because one that
-// comes from a file often ends in a newline. If n is absent or has a mistake, ok is false.
+// expand reads a URL or a header's value: text by [loader.substitute], without the blanks around it, and another scalar as JSON.
 func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
 	if n.Kind() != '"' {
 		return string(n.JSON()), n != nil
 	}
-	ok = true
-	text = reference.ReplaceAllStringFunc(n.Text(), func(written string) string {
+	text, ok = l.substitute(n)
+	return strings.TrimSpace(text), ok
+}
+
+// substitute replaces each ${NAME} in a scalar, and each $${ with ${. It trims the values, because
+// one that comes from a file often ends in a newline. If n is absent or has a mistake, ok is false.
+func (l *loader) substitute(n *yamlfile.Node) (text string, ok bool) {
+	ok = n != nil
+	text = reference.ReplaceAllStringFunc(n.Written(), func(written string) string {
+		if written == "$${" {
+			if l.isOutline() {
+				return written
+			}
+			return "${"
+		}
 		name := variableName.FindStringSubmatch(written)
 		if name == nil {
-			n.Mistakef("%s: write a variable as ${NAME}, with no default", n.Key)
+			n.Mistakef("%s: write a variable as ${NAME}, with no default, or $${ for the text ${", cmp.Or(n.Key, "command"))
 			ok = false
 			return ""
 		}
@@ -186,5 +165,5 @@ func (l *loader) expand(n *yamlfile.Node) (text string, ok bool) {
 		}
 		return strings.TrimSpace(value)
 	})
-	return strings.TrimSpace(text), ok
+	return text, ok
 }

@@ -1,12 +1,19 @@
 package config
 
 import (
+	"cmp"
+	"errors"
+	"net/url"
 	"path/filepath"
-	"strconv"
+	"regexp"
+	"strings"
 	"time"
 
+	"mcpgate/catalog"
 	"mcpgate/internal/yamlfile"
 )
+
+// Messages in this file never quote a command or a variable's value, because either may hold a secret.
 
 // The defaults of an MCP source.
 const (
@@ -21,30 +28,115 @@ func (l *loader) mcp(n *yamlfile.Node) (*MCP, Upstream) {
 		IdleTimeout:    duration(n.Get("idleTimeout"), defaultIdleTimeout),
 		AcceptUnlisted: n.Get("acceptUnlisted").Bool(false),
 	}
-	if n.Get("command") == nil {
-		return m, l.service(n, "mcp.url", parseExactURL)
+	if !catalog.ValidTimeout(m.Timeout) {
+		n.Get("timeout").Mistakef("timeout must be at most %.0fm", catalog.MaxTimeout.Minutes())
 	}
-	for _, argument := range n.Get("command").Items() {
-		text, _ := l.expand(argument)
-		m.Command = append(m.Command, text)
-	}
-	m.Env = map[string]string{}
-	for _, variable := range n.Get("env").Members() {
-		m.Env[variable.Key], _ = l.expand(variable)
-	}
-	m.Dir, _ = filepath.Abs(l.resolve(n.Get("dir").Text()))
-	m.Shared, m.MaxProcesses = n.Get("shared").Bool(false), defaultMaxProcesses
-	if most, err := strconv.ParseFloat(string(n.Get("maxProcesses").JSON()), 64); err == nil {
-		m.MaxProcesses = int(most)
+	switch address, command := n.Get("url"), n.Get("command"); {
+	case address != nil && command != nil:
+		command.Mistakef("an MCP server has either a url or a command: remove one, or make them two sources")
+	case address != nil:
+		refuse(n, "on a server with a url, which the gateway does not run: remove it", "env", "dir", "shared", "maxProcesses")
+		for _, header := range n.Get("headers").Members() {
+			checkProtocolHeader(header, header.Key)
+		}
+		checkProtocolHeader(n.Get("clientAddressHeader"), n.Get("clientAddressHeader").Text())
+		return m, l.service(n, "mcp.url", parseServerURL)
+	case command != nil:
+		refuse(n, "on a command, which is not reached over HTTP: remove it", "headers", "caFile", "clientAddressHeader")
+		l.process(n, m)
+	default:
+		n.Mistakef("mcp needs a url, or a command such as [uvx, mcp-server-time]")
 	}
 	return m, Upstream{}
 }
 
 func duration(n *yamlfile.Node, fallback time.Duration) time.Duration {
-	d, err := time.ParseDuration(n.Text())
-	if err != nil || d <= 0 {
-		n.Mistakef("this must be a time with its unit, such as 30s or 10m")
+	if n == nil {
+		return fallback
+	}
+	d, err := time.ParseDuration(strings.TrimSpace(n.Written()))
+	if err != nil || d < time.Millisecond {
+		n.Mistakef("%s must be a time above 0 with its unit, such as 30s or 10m", n.Key)
 		return fallback
 	}
 	return d
+}
+
+// parseServerURL parses a URL that is requested as it is written.
+func parseServerURL(text string) (*url.URL, error) {
+	u, err := parseHTTPURL(text)
+	switch {
+	case err != nil:
+		return nil, err
+	case strings.Contains(text, "#"):
+		return nil, errors.New("has a #, and what follows it would never be sent: remove that, or write the # as %23")
+	case strings.ContainsFunc(u.RawQuery, func(r rune) bool { return r <= ' ' || r > '~' }):
+		return nil, errors.New("has a space or a character beyond ASCII in its query: percent-encode it, as in %20")
+	}
+	return u, nil
+}
+
+func checkProtocolHeader(at *yamlfile.Node, name string) {
+	if lower := strings.ToLower(name); strings.HasPrefix(lower, "mcp-") || lower == "accept" || lower == "last-event-id" {
+		at.Mistakef("the header %s belongs to the MCP protocol, and the gateway sets it as each request needs: remove it", name)
+	}
+}
+
+// process reads how a command is run.
+func (l *loader) process(n *yamlfile.Node, m *MCP) {
+	m.Command = l.command(n.Get("command"))
+	if n.Get("args") != nil { // as hosts' own files have it
+		n.Get("command").Mistakef("command holds the arguments too: write one list, such as [uvx, mcp-server-time]")
+	}
+	m.Env = map[string]string{}
+	for _, variable := range n.Get("env").Members() {
+		if variable.Key == "" || strings.ContainsAny(variable.Key, "= \x00") {
+			variable.Mistakef("a name in env cannot be empty, or hold = or a space: write NAME: value")
+		}
+		m.Env[variable.Key], _ = l.word(variable)
+	}
+	dir := n.Get("dir")
+	if strings.Contains(dir.Text(), "${") || strings.HasPrefix(dir.Text(), "~") {
+		dir.Mistakef("dir expands no variable and no ~: write the folder in full, or relative to this file")
+	}
+	m.Dir, _ = filepath.Abs(l.resolve(dir.Text())) // If the working directory is gone, the command cannot start, and says so.
+	m.Shared, m.MaxProcesses = n.Get("shared").Bool(false), cmp.Or(integer(n.Get("maxProcesses")), defaultMaxProcesses)
+	if m.Shared {
+		refuse(n, "with shared: true, which runs one process: remove one of the two", "maxProcesses")
+	}
+}
+
+var assignment = regexp.MustCompile(`^\w+=`)
+
+// command takes a program by itself as well as a list. Text with a space could
+// be a path or a line for a shell, so it is never split.
+func (l *loader) command(n *yamlfile.Node) (command []string) {
+	words := n.Items()
+	if n.Kind() == '"' {
+		words = []*yamlfile.Node{n}
+		if strings.ContainsAny(strings.TrimSpace(n.Text()), " \t\n") {
+			n.Mistakef("no shell splits command into words: write it as a list, such as [uvx, mcp-server-time]")
+		}
+	}
+	for i, word := range words {
+		text, ok := l.word(word)
+		if i == 0 {
+			if text = strings.TrimSpace(text); ok && text == "" {
+				word.Mistakef("the program in command is empty: name one, such as uvx")
+			} else if assignment.MatchString(text) {
+				word.Mistakef("command must start with its program, since no shell reads it: move NAME=value to env")
+			}
+		}
+		command = append(command, text)
+	}
+	return command
+}
+
+// word reads an argument or a variable's value. Blanks around it may be meant, so they stay.
+func (l *loader) word(n *yamlfile.Node) (text string, ok bool) {
+	text, ok = l.substitute(n)
+	if strings.Contains(text, "\x00") {
+		n.Mistakef("a program cannot be given a NUL character: remove it")
+	}
+	return text, ok
 }

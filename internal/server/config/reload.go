@@ -22,12 +22,12 @@ func (c *Config) Changes(ctx context.Context, interval time.Duration) iter.Seq2[
 	})
 }
 
-// Cluster names the cluster by which Envoy reaches the upstream.
+// Cluster names the cluster by which Envoy reaches the upstream. It is "" for a command.
 func (u Upstream) Cluster() string {
-	if u.Notary {
+	switch {
+	case u.Notary:
 		return envoy.NotaryCluster
-	}
-	if u.URL == nil {
+	case u.URL == nil:
 		return ""
 	}
 	return envoy.ClusterName(u.URL, u.CAPEM)
@@ -38,6 +38,8 @@ type Hold struct {
 	Reason string
 	// Served is set if the endpoint keeps its former path and upstream, with the rest of its new settings.
 	Served bool
+	// SourcesOnly is set if the endpoint is served as its config has it, but the calls to some of its sources fail.
+	SourcesOnly bool
 }
 
 // HoldBack returns as much of c as Envoy can serve, and a hold for each endpoint
@@ -73,22 +75,25 @@ func (c *Config) inFormerPlace(e Endpoint, serving []Endpoint) (_ Endpoint, ok b
 		return e, false
 	}
 	e.Path = old.Path
+	// Sources are never held back, and have no one upstream to go back to.
 	if !e.ShortForm || !old.ShortForm {
 		return e, true
 	}
-	e.Sources = slices.Clone(e.Sources)
-	if e.Sources[0].Upstream.Cluster() == old.Sources[0].Upstream.Cluster() {
+	source, former := e.Sources[0], old.Sources[0]
+	if source.Upstream.Cluster() == former.Upstream.Cluster() {
 		return e, true
 	}
 	ok = e.suitsUpstreamOf(old)
-	e.Sources[0].Upstream = old.Sources[0].Upstream
+	source.Upstream = former.Upstream
+	e.Sources = []Source{source}
 	return e, ok
 }
 
 // suitsUpstreamOf is false if e counts on something of its own upstream: that it
 // may see callers' keys or identify's headers, or that it deduplicates.
 func (e Endpoint) suitsUpstreamOf(old Endpoint) bool {
-	if e.Sources[0].Upstream.Notary != old.Sources[0].Upstream.Notary || e.Sources[0].Catalog.Deduplicates && !old.Sources[0].Catalog.Deduplicates {
+	source, former := e.Sources[0], old.Sources[0]
+	if source.Upstream.Notary != former.Upstream.Notary || source.Catalog.Deduplicates && !former.Catalog.Deduplicates {
 		return false
 	}
 	id, oldID := e.Auth.Identify, old.Auth.Identify

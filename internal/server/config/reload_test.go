@@ -79,8 +79,11 @@ func TestHoldBack(t *testing.T) {
 	endpoint := func(name, path, host, secret, auth string) string {
 		return fmt.Sprintf("{name: %s, path: %s, catalog: shop.yaml, upstream: {url: 'http://%s', headers: {X-Secret: %s}}, auth: %s},", name, path, host, secret, auth)
 	}
+	const sources = "{name: shop, path: %s, auth: none, sources: [{name: a, catalog: shop.yaml, upstream: {url: 'http://new', headers: {X-Secret: b}}}]}"
 	for name, c := range map[string]struct{ before, next, want string }{
 		"a new secret":          {"none", endpoint("shop", "/mcp", "old", "b", "none"), "shop: /mcp old b"},
+		"sources":               {"none", fmt.Sprintf(sources, "/mcp"), "shop: /mcp new b"},
+		"sources, and a path":   {"none", fmt.Sprintf(sources, "/moved"), "shop: /mcp new b, held"},
 		"a new upstream":        {"none", endpoint("shop", "/mcp", "new", "b", "none"), "shop: /mcp old a, held"},
 		"with the same auth":    {identify, endpoint("shop", "/mcp", "new", "b", identify), "shop: /mcp old a, held"},
 		"with callers' keys":    {"none", endpoint("shop", "/mcp", "new", "b", identify), "shop: not served"},
@@ -90,7 +93,7 @@ func TestHoldBack(t *testing.T) {
 	} {
 		serving := load(endpoint("shop", "/mcp", "old", "a", c.before)).Endpoints
 		possible, holds := load(c.next).HoldBack(serving, func(e config.Endpoint) error {
-			if e.Path != "/mcp" || e.Sources[0].Upstream.URL.Host != "old" {
+			if e.Path != "/mcp" || e.ShortForm && e.Sources[0].Upstream.URL.Host != "old" {
 				return errors.New("lacking")
 			}
 			return nil

@@ -75,7 +75,7 @@ type urlParser func(text string) (*url.URL, error)
 
 // parseURL parses a base URL, to which paths are added.
 func parseURL(text string) (*url.URL, error) {
-	u, err := parseExactURL(text)
+	u, err := parseHTTPURL(text)
 	if err != nil {
 		return nil, err
 	}
@@ -86,8 +86,7 @@ func parseURL(text string) (*url.URL, error) {
 	return u, nil
 }
 
-// parseExactURL parses a URL that is requested as it is written.
-func parseExactURL(text string) (*url.URL, error) {
+func parseHTTPURL(text string) (*url.URL, error) {
 	u, err := url.Parse(strings.TrimSpace(text))
 	switch {
 	case err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Hostname() == "":
