@@ -29,6 +29,8 @@ type Cluster struct {
 	Authority string // the Host header that the upstream sees
 	// An https upstream is verified against one of these: its own authorities, or the system's.
 	CAPEM, CAFile string
+	// ReadyBeforeDNS keeps Envoy from waiting for the host's first lookup. Until that succeeds, its calls fail unsent.
+	ReadyBeforeDNS bool
 }
 
 // ClusterName is a digest of everything that decides where a call goes. So a call
@@ -37,10 +39,10 @@ func ClusterName(upstream *url.URL, caPEM []byte) string {
 	return fmt.Sprintf("upstream-%.10x", sha256.Sum256(fmt.Appendf(nil, "%s://%s\n%s", upstream.Scheme, upstream.Host, caPEM)))
 }
 
-// NewCluster returns the cluster of an endpoint's upstream. One with https is
-// verified against caPEM or, if that is empty, the system's roots.
-func NewCluster(endpoint string, upstream *url.URL, caPEM []byte) (c Cluster, err error) {
-	c = Cluster{Name: ClusterName(upstream, caPEM), StatName: statName(endpoint), Authority: upstream.Host}
+// NewCluster returns the cluster of an upstream, with a label for its metrics. One
+// with https is verified against caPEM or, if that is empty, the system's roots.
+func NewCluster(label string, upstream *url.URL, caPEM []byte) (c Cluster, err error) {
+	c = Cluster{Name: ClusterName(upstream, caPEM), StatName: statName(label), Authority: upstream.Host}
 	port := "80"
 	if upstream.Scheme == "https" {
 		port = "443"
@@ -54,16 +56,16 @@ func NewCluster(endpoint string, upstream *url.URL, caPEM []byte) (c Cluster, er
 	return c, err
 }
 
-// NewNotaryCluster returns the cluster of an endpoint whose upstream is the notary.
-func NewNotaryCluster(endpoint string, address Address) Cluster {
-	c := Cluster{Name: NotaryCluster, StatName: statName(endpoint), Address: address, Authority: "notary"}
+// NewNotaryCluster returns the cluster of the notary, with a label for its metrics.
+func NewNotaryCluster(label string, address Address) Cluster {
+	c := Cluster{Name: NotaryCluster, StatName: statName(label), Address: address, Authority: "notary"}
 	if address.Socket == "" {
 		c.Authority = address.String() // a mesh's sidecar routes by it
 	}
 	return c
 }
 
-func statName(endpoint string) string { return "upstream_" + endpoint }
+func statName(label string) string { return "upstream_" + label }
 
 // withoutKeys keeps the private key in a bundle out of Envoy's configuration, which anyone may read.
 func withoutKeys(bundle []byte) string {

@@ -29,18 +29,20 @@ func (a Admin) Setup(ctx context.Context) (Setup, error) {
 	return info.Node.Metadata, err
 }
 
-// Clusters returns the names of the clusters that are ready for calls.
-func (a Admin) Clusters(ctx context.Context) (names []string, _ error) {
+// Clusters returns the clusters that are ready for calls, by name. Each is true if it has an address to send them to.
+func (a Admin) Clusters(ctx context.Context) (map[string]bool, error) {
 	var list struct {
 		Clusters []struct {
-			Name string `json:"name"`
+			Name  string     `json:"name"`
+			Hosts []struct{} `json:"host_statuses"`
 		} `json:"cluster_statuses"`
 	}
 	err := a.readJSON(ctx, "/clusters?format=json", &list)
+	resolved := map[string]bool{}
 	for _, cluster := range list.Clusters {
-		names = append(names, cluster.Name)
+		resolved[cluster.Name] = len(cluster.Hosts) > 0
 	}
-	return names, err
+	return resolved, err
 }
 
 func (a Admin) readJSON(ctx context.Context, path string, into any) error {

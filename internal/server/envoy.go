@@ -68,20 +68,48 @@ func (o EnvoyOptions) Bootstrap(cfg *config.Config, processorAddress, notaryAddr
 		if e.Auth.SPIFFE != nil && o.TLS.ClientCAFile == "" {
 			return envoy.Config{}, fmt.Errorf("endpoint %s knows its callers by their certificates: give --tls-client-ca the trust bundle, along with --tls-cert and --tls-key", e.Name)
 		}
-		cluster, err := newCluster(e, notaryAddress)
-		if err != nil {
-			return envoy.Config{}, fmt.Errorf("endpoint %s: %w", e.Name, err)
+	}
+	for _, t := range targets(cfg.Endpoints) {
+		// A source that can have no cluster costs only its own tools, and the reloader reports it.
+		if cluster, err := t.cluster(notaryAddress); err == nil {
+			bootstrap.Clusters = append(bootstrap.Clusters, cluster)
+		} else if t.shortForm {
+			return envoy.Config{}, fmt.Errorf("endpoint %s: %w", t.label, err)
 		}
-		bootstrap.Clusters = append(bootstrap.Clusters, cluster)
 	}
 	return bootstrap, nil
 }
 
-func newCluster(e config.Endpoint, notaryAddress envoy.Address) (envoy.Cluster, error) {
-	if e.Sources[0].Upstream.Notary {
-		return envoy.NewNotaryCluster(e.Name, notaryAddress), nil
+// A target is an upstream that needs a cluster.
+type target struct {
+	config.Upstream
+	// label is ENDPOINT for a short form, and otherwise ENDPOINT_SOURCE. No endpoint's name has an underscore.
+	label     string
+	shortForm bool
+}
+
+// targets lists the short forms first, because a cluster that several share is made for the first of them.
+func targets(endpoints []config.Endpoint) []target {
+	var short, others []target
+	for _, e := range endpoints {
+		for _, s := range e.Sources {
+			if e.ShortForm {
+				short = append(short, target{s.Upstream, e.Name, true})
+			} else if s.Upstream.URL != nil {
+				others = append(others, target{s.Upstream, e.Name + "_" + s.Name, false})
+			}
+		}
 	}
-	return envoy.NewCluster(e.Name, e.Sources[0].Upstream.URL, e.Sources[0].Upstream.CAPEM)
+	return append(short, others...)
+}
+
+func (t target) cluster(notaryAddress envoy.Address) (envoy.Cluster, error) {
+	if t.Notary {
+		return envoy.NewNotaryCluster(t.label, notaryAddress), nil
+	}
+	c, err := envoy.NewCluster(t.label, t.URL, t.CAPEM)
+	c.ReadyBeforeDNS = !t.shortForm
+	return c, err
 }
 
 // fitOpenFiles lowers the limit on connections to what the limit on open files allows, so that

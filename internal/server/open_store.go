@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"strings"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -45,11 +46,20 @@ func (o Options) relinkStore(cfg *config.Config) {
 func storeOwner(cfg *config.Config) store.Owner {
 	owner := store.Owner{ConfigFile: cfg.AbsolutePath()}
 	for _, e := range cfg.Endpoints {
-		upstream := "notary" // Its address differs from run to run.
-		if !e.Sources[0].Upstream.Notary {
-			upstream = e.Sources[0].Upstream.URL.String()
+		for _, source := range e.Sources {
+			owner.Endpoints = append(owner.Endpoints, e.Path+" "+destination(source))
 		}
-		owner.Endpoints = append(owner.Endpoints, e.Path+" "+upstream)
 	}
 	return owner
+}
+
+// destination leaves out a command's folder, which moves with the config.
+func destination(s config.Source) string {
+	switch {
+	case s.Upstream.Notary:
+		return "notary" // Its address differs from run to run.
+	case s.Upstream.URL == nil:
+		return strings.Join(s.MCP.Command, " ")
+	}
+	return s.Upstream.URL.String()
 }

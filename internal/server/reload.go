@@ -4,6 +4,7 @@ import (
 	"context"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
@@ -98,7 +99,7 @@ func (r *reloader) reload(ctx context.Context, change loaded) (settled bool) {
 	r.wanted = change.config
 	r.server.options.relinkStore(r.wanted)
 	settled = r.router.prepare(ctx, r.wanted)
-	possible, holds := r.wanted.HoldBack(r.serving, r.router.lacks)
+	possible, holds := r.holdBack()
 	r.apply(ctx, possible, holds)
 	log.Info("config reloaded", "version", r.wanted.Version)
 	return settled
@@ -107,11 +108,34 @@ func (r *reloader) reload(ctx context.Context, change loaded) (settled bool) {
 // retry applies the same config again, if Envoy now lacks more or less of it.
 func (r *reloader) retry(ctx context.Context) (settled bool) {
 	settled = r.router.prepare(ctx, r.wanted)
-	if possible, holds := r.wanted.HoldBack(r.serving, r.router.lacks); !maps.Equal(holds, r.holds) {
+	if possible, holds := r.holdBack(); !maps.Equal(holds, r.holds) {
 		r.apply(ctx, possible, holds)
 		r.metrics.setState(r.state())
 	}
 	return settled
+}
+
+// holdBack returns as much of the wanted config as Envoy can serve, and what each endpoint lacks.
+func (r *reloader) holdBack() (*config.Config, map[string]config.Hold) {
+	possible, holds := r.wanted.HoldBack(r.serving, r.router.lacks)
+	for _, e := range possible.Endpoints {
+		if _, held := holds[e.Name]; held || e.ShortForm {
+			continue
+		}
+		var reasons []string
+		for _, s := range e.Sources {
+			if s.Upstream.URL == nil {
+				continue
+			}
+			if err := r.router.lacksUpstream(s.Upstream); err != nil {
+				reasons = append(reasons, s.Name+": "+err.Error())
+			}
+		}
+		if reasons != nil {
+			holds[e.Name] = config.Hold{Reason: strings.Join(reasons, "; "), Served: true, SourcesOnly: true}
+		}
+	}
+	return possible, holds
 }
 
 // apply puts cfg in service. Calls in flight finish under the config that they began with.
@@ -138,6 +162,9 @@ func (r *reloader) report(endpoint string, holds map[string]config.Hold) {
 	hold, held := holds[endpoint]
 	_, wasHeld := r.holds[endpoint]
 	switch {
+	case hold.SourcesOnly:
+		gauge.Set(1)
+		log.Error("Envoy lacks a source, so calls to it fail; the rest of its endpoint is served as configured", "reason", hold.Reason)
 	case held && hold.Served:
 		gauge.Set(1)
 		log.Error("an endpoint is held back: it keeps its former path and upstream, and its other changes apply", "reason", hold.Reason)

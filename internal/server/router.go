@@ -15,6 +15,10 @@ import (
 // that the rest of the change applies, and their endpoints follow when they can.
 const clusterWait = 2 * time.Second
 
+// lookupWait is how long a reload waits for the address of a source's new host, so
+// that its first calls succeed if DNS is well, and little is delayed if it is not.
+const lookupWait = 250 * time.Millisecond
+
 var errNoClientCertificates = errors.New("Envoy does not ask for client certificates: restart it with --tls-client-ca") //nolint:staticcheck // a name
 
 var errForeignEnvoy = errors.New("the Envoy at --envoy-admin lacks the relay and the routes of this release: write its configuration again with `mcpgate envoy-config`, and restart it")
@@ -25,11 +29,15 @@ type router interface {
 	// has work left, and is to be called again even if no endpoint is held back.
 	prepare(ctx context.Context, cfg *config.Config) (settled bool)
 	// lacks says why Envoy cannot serve an endpoint, or returns nil.
+	// Under sources, no upstream is a reason. Each call names its own, and fails unsent if Envoy lacks that.
 	lacks(config.Endpoint) error
+	// lacksUpstream says why the calls to an entry of sources cannot be sent, or returns nil.
+	lacksUpstream(config.Upstream) error
 }
 
 // A fixedRouter is an Envoy that cannot be asked. It is taken to have been
-// configured for the endpoints that the processor started with.
+// configured for the endpoints that the processor started with. It forwards only
+// for a short form: the gate sends the calls of sources itself, so those may change.
 type fixedRouter struct{ initial []config.Endpoint }
 
 func (fixedRouter) prepare(context.Context, *config.Config) bool { return true }
@@ -39,10 +47,19 @@ func (r fixedRouter) lacks(e config.Endpoint) error {
 	switch {
 	case i < 0:
 		return fmt.Errorf("there is no route for %s: update Envoy's configuration, and restart the processor", e.Path)
-	case e.Sources[0].Upstream.Cluster() != r.initial[i].Sources[0].Upstream.Cluster():
+	case e.ShortForm && !r.initial[i].ShortForm:
+		return fmt.Errorf("the route for %s was made for sources, and may lead anywhere: update Envoy's configuration, and restart the processor", e.Path)
+	case e.ShortForm && e.Sources[0].Upstream.Cluster() != r.initial[i].Sources[0].Upstream.Cluster():
 		return fmt.Errorf("the route for %s has another upstream or caFile: update Envoy's configuration, and restart the processor", e.Path)
 	case e.Auth.SPIFFE != nil && !usesSPIFFE(r.initial):
 		return errNoClientCertificates
+	}
+	return nil
+}
+
+func (r fixedRouter) lacksUpstream(u config.Upstream) error {
+	if u.Notary && !uses(r.initial, envoy.NotaryCluster) {
+		return errors.New("there is no route to the notary: update Envoy's configuration, and restart the processor")
 	}
 	return nil
 }
@@ -62,7 +79,7 @@ type liveRouter struct {
 
 	// setup and active are what Envoy last reported. Until it has, they are what the initial config needs.
 	setup  envoy.Setup
-	active []string
+	active map[string]bool // by cluster, whether it has an address
 	// problems says, by name, why a cluster could not be given to Envoy.
 	problems map[string]error
 
@@ -80,22 +97,29 @@ type publishedCluster struct {
 }
 
 func newLiveRouter(admin envoy.Admin, initial []config.Endpoint, serving func() []config.Endpoint, startNotary func() error, fail func(error)) *liveRouter {
-	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary, fail: fail}
+	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary, fail: fail, active: map[string]bool{}}
 	r.setup.ClientCertificates = usesSPIFFE(initial)
-	for _, e := range initial {
-		r.active = append(r.active, e.Sources[0].Upstream.Cluster())
+	for _, t := range targets(initial) {
+		r.active[t.Cluster()] = true
 	}
 	return r
 }
 
 func (r *liveRouter) lacks(e config.Endpoint) error {
-	cluster := e.Sources[0].Upstream.Cluster()
 	switch {
 	case e.Auth.SPIFFE != nil && !r.setup.ClientCertificates:
 		return errNoClientCertificates
+	case e.ShortForm:
+		return r.lacksUpstream(e.Sources[0].Upstream)
+	}
+	return nil
+}
+
+func (r *liveRouter) lacksUpstream(u config.Upstream) error {
+	switch cluster := u.Cluster(); {
 	case r.problems[cluster] != nil:
 		return r.problems[cluster]
-	case !slices.Contains(r.active, cluster):
+	case !r.isActive(cluster):
 		return errors.New("its upstream is not ready in Envoy: look for a slow DNS lookup, or a warning from Envoy")
 	}
 	return nil
@@ -106,8 +130,8 @@ func (r *liveRouter) prepare(ctx context.Context, cfg *config.Config) (settled b
 	defer cancel()
 	r.problems = map[string]error{}
 	if err := r.update(ctx, cfg); err != nil {
-		for _, e := range cfg.Endpoints {
-			if cluster := e.Sources[0].Upstream.Cluster(); !slices.Contains(r.active, cluster) {
+		for _, t := range targets(cfg.Endpoints) {
+			if cluster := t.Cluster(); !r.isActive(cluster) {
 				r.problems[cluster] = fmt.Errorf("cannot give Envoy its upstream: %w", err)
 			}
 		}
@@ -117,7 +141,7 @@ func (r *liveRouter) prepare(ctx context.Context, cfg *config.Config) (settled b
 }
 
 func uses(endpoints []config.Endpoint, cluster string) bool {
-	return slices.ContainsFunc(endpoints, func(e config.Endpoint) bool { return e.Sources[0].Upstream.Cluster() == cluster })
+	return slices.ContainsFunc(targets(endpoints), func(t target) bool { return t.Cluster() == cluster })
 }
 
 // update publishes the clusters of cfg, and waits until Envoy has them.
@@ -137,10 +161,11 @@ func (r *liveRouter) update(ctx context.Context, cfg *config.Config) error {
 	if setup.ClustersFile == "" {
 		return errors.New("its clusters are fixed: write its configuration with envoy-config --out, and restart it")
 	}
+	before, lookupDeadline := r.active, time.Now().Add(lookupWait)
 	if err := r.publish(slices.Concat(cfg.Endpoints, r.serving())); err != nil {
 		return err
 	}
-	for r.awaitsEnvoy() && ctx.Err() == nil {
+	for (r.awaitsEnvoy() || r.awaitsLookup(before) && time.Now().Before(lookupDeadline)) && ctx.Err() == nil {
 		time.Sleep(20 * time.Millisecond)
 		_ = r.readActive(ctx) // The endpoints that Envoy lacks by the deadline are held back.
 	}
@@ -156,19 +181,34 @@ func (r *liveRouter) readActive(ctx context.Context) error {
 }
 
 func (r *liveRouter) awaitsEnvoy() bool {
-	return slices.ContainsFunc(r.published, func(c publishedCluster) bool { return !slices.Contains(r.active, c.Name) })
+	return slices.ContainsFunc(r.published, func(c publishedCluster) bool { return !r.isActive(c.Name) })
+}
+
+// awaitsLookup reports whether a cluster that Envoy did not have before still has no address.
+func (r *liveRouter) awaitsLookup(before map[string]bool) bool {
+	for cluster, resolved := range r.active {
+		if _, old := before[cluster]; !old && !resolved {
+			return true
+		}
+	}
+	return false
+}
+
+func (r *liveRouter) isActive(cluster string) bool {
+	_, active := r.active[cluster]
+	return active
 }
 
 // publish writes the clusters of the endpoints, and those that calls in flight may still choose.
 func (r *liveRouter) publish(endpoints []config.Endpoint) error {
 	var next []publishedCluster
-	for _, e := range endpoints {
-		cluster, err := newCluster(e, r.setup.Notary)
-		if e.Sources[0].Upstream.Notary && r.startNotary != nil {
+	for _, t := range targets(endpoints) {
+		cluster, err := t.cluster(r.setup.Notary)
+		if t.Notary && r.startNotary != nil {
 			err = r.startNotary()
 		}
 		if err != nil {
-			r.problems[e.Sources[0].Upstream.Cluster()] = err
+			r.problems[t.Cluster()] = err
 			continue
 		}
 		next = append(next, publishedCluster{Cluster: cluster})
