@@ -24,6 +24,20 @@ type toolset struct {
 	settings settings
 	// policies holds, by tool, the settings that tools/list does not show.
 	policies map[string]settings
+	// root is the catalog's file.
+	root *yamlfile.Node
+	// unlisted, if set, picks the tools that list: search keeps out of the other side.
+	unlisted func(name string) bool
+}
+
+// withPrefix returns a catalog's tools under their listed names, or nil if one would be too long.
+func (set *toolset) withPrefix(prefix string) *toolset {
+	file := *set.catalog
+	var err error
+	if file.Catalog, err = file.WithPrefix(prefix); err != nil {
+		return nil
+	}
+	return catalogTools(&file, set.root)
 }
 
 // rereadCatalog is catalogTools for a catalog that is already loaded, and whose file has to be read again.
@@ -45,7 +59,7 @@ func decode(n *yamlfile.Node) settings {
 // catalogTools returns a catalog file's settings, with the effective values of the loaded catalog filled in.
 func catalogTools(c *catalogfile.File, root *yamlfile.Node) *toolset {
 	file := decode(root)
-	set := &toolset{catalog: c, settings: file, policies: map[string]settings{}}
+	set := &toolset{catalog: c, root: root, settings: file, policies: map[string]settings{}}
 	var definitions []review.Definition
 	for i, written := range as[[]any](file["tools"]) {
 		t, fields := c.Tools[i], as[settings](written)
@@ -161,7 +175,7 @@ func (set *toolset) listingFor(other *toolset) review.Listing {
 	var definitions []review.Definition
 	hidden := set.hiddenBy(other)
 	for _, t := range set.catalog.Tools {
-		if !slices.Contains(hidden, t.Name) {
+		if !slices.Contains(hidden, t.Name) && (set.unlisted == nil || !set.unlisted(t.Name)) {
 			definitions = append(definitions, definitionOf(t, portable))
 		}
 	}
@@ -185,7 +199,7 @@ func (set *toolset) hiddenBy(live *toolset) (names []string) {
 	for _, t := range set.catalog.Tools {
 		isThis := func(d review.Definition) bool { return set.catalog.Lookup(d.Name) == t }
 		switch {
-		case len(t.Access) == 0:
+		case len(t.Access) == 0 || set.unlisted != nil && set.unlisted(t.Name):
 		case slices.ContainsFunc(live.anonymous.Tools, isThis):
 			return nil
 		case !slices.ContainsFunc(listed, isThis):

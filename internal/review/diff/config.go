@@ -21,7 +21,15 @@ type endpoint struct {
 	config.Endpoint
 	settings settings
 	// file is the config's top level, without its endpoints.
-	file  settings
+	file    settings
+	sources []source
+}
+
+// A source is one source of an endpoint. Its settings may hold secrets.
+type source struct {
+	config.Source
+	settings settings
+	// tools do not have the prefix. They are nil for an MCP server.
 	tools *toolset
 }
 
@@ -30,8 +38,10 @@ func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
 	// would load the other side's files, and so hide the edits to them.
 	if info, err := os.Stat(f.Name); err != nil || !info.Mode().IsRegular() {
 		for _, e := range f.Root.Get("endpoints").Items() {
-			if name := e.Get("catalog").Text(); !strings.HasPrefix(name, "builtin:") && !filepath.IsAbs(name) {
-				return nil, fmt.Errorf("a config from a pipe has no %q beside it: check out its folder, as with `git worktree add ../old main`", name)
+			for _, s := range append([]*yamlfile.Node{e}, e.Get("sources").Items()...) {
+				if name := s.Get("catalog").Text(); name != "" && !strings.HasPrefix(name, "builtin:") && !filepath.IsAbs(name) {
+					return nil, fmt.Errorf("a config from a pipe has no %q beside it: check out its folder, as with `git worktree add ../old main`", name)
+				}
 			}
 		}
 	}
@@ -41,20 +51,69 @@ func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
 	}
 	result, file := new(side), decode(f.Root)
 	for i, written := range as[[]any](file["endpoints"]) {
-		e := c.Endpoints[i]
-		tools, err := rereadCatalog(e.Sources[0].Catalog)
+		e, err := r.readEndpoint(c.Endpoints[i], as[settings](written))
 		if err != nil {
 			return nil, fmt.Errorf("%w: try again", err)
 		}
-		result.endpoints = append(result.endpoints, endpoint{e, r.endpointSettings(e, as[settings](written)), file, tools})
+		e.file = file
+		result.endpoints = append(result.endpoints, e)
 	}
 	delete(file, "endpoints")
 	dropAnchors(file)
 	return result, nil
 }
 
+func (r Reader) readEndpoint(c config.Endpoint, written settings) (e endpoint, err error) {
+	entries := as[[]any](written["sources"])
+	if c.ShortForm {
+		entries = []any{settings{"upstream": written["upstream"]}}
+	}
+	for i, s := range c.Sources {
+		next := source{Source: s, settings: sourceSettings(s, as[settings](entries[i]))}
+		if s.Catalog != nil {
+			if next.tools, err = rereadCatalog(s.Catalog); err != nil {
+				return endpoint{}, err
+			}
+		}
+		e.sources = append(e.sources, next)
+	}
+	e.Endpoint, e.settings = c, r.endpointSettings(c, written)
+	return e, nil
+}
+
+func sourceSettings(c config.Source, s settings) settings {
+	// The catalog's tools are compared, and its path is not. The other three depend on the endpoint.
+	drop(s, "catalog", "name", "prefix", "forwardKey")
+	if c.MCP == nil {
+		if c.Upstream.Notary {
+			s["upstream"] = settings{"url": "notary"}
+		}
+		normalizeUpstream(group(s, "upstream"), c.Upstream)
+		return s
+	}
+	mcp := group(s, "mcp")
+	maps.Copy(mcp, settings{"timeout": c.MCP.Timeout, "idleTimeout": c.MCP.IdleTimeout, "acceptUnlisted": c.MCP.AcceptUnlisted})
+	if c.MCP.Command == nil {
+		exact := normalizeHost(as[string](mcp["url"]))
+		normalizeUpstream(mcp, c.Upstream)
+		mcp["url"] = exact
+		return s
+	}
+	maps.Copy(mcp, settings{
+		"command": c.MCP.Command, "env": settingsOf(c.MCP.Env), "shared": c.MCP.Shared, "maxProcesses": c.MCP.MaxProcesses,
+		"dir": filepath.Clean(as[string](mcp["dir"])), // as written, since the two configs lie in different folders
+	})
+	return s
+}
+
+func normalizeUpstream(s settings, u config.Upstream) {
+	normalizeService(s, u.Headers)
+	s["clientAddressHeader"] = strings.ToLower(u.ClientAddressHeader)
+}
+
 func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
-	delete(s, "catalog") // The catalog's tools are compared, and its path is not.
+	drop(s, "sources", "catalog", "upstream")
+	s["list"], s["listed"] = e.Search, e.Listed
 	s["path"], s["sessions"] = e.Path, e.Sessions
 	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), gate.AlwaysAllowsOrigin)
 	maps.Copy(group(s, "limits"), settings{
@@ -62,18 +121,12 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 		"inFlight":       cmp.Or(e.Limits.InFlight, r.Limits.InFlight),
 		"callerInFlight": cmp.Or(e.Limits.CallerInFlight, r.Limits.CallerInFlight),
 	})
-	if e.Sources[0].Upstream.Notary {
-		s["upstream"] = settings{"url": "notary"}
-	}
-	upstream := group(s, "upstream")
-	normalizeService(upstream, e.Sources[0].Upstream.Headers)
-	upstream["clientAddressHeader"] = strings.ToLower(e.Sources[0].Upstream.ClientAddressHeader)
 
 	auth := as[settings](s["auth"])
 	switch a := e.Auth; {
 	case a.Identify != nil:
 		id := group(auth, "identify")
-		id["forwardKey"] = a.Identify.ForwardKey
+		drop(id, "source", "forwardKey") // These are compared with the sources.
 		normalizeService(id, a.Identify.Headers)
 		normalizeMapping(id, a.Identify.Mapping)
 	case a.OAuth != nil:
@@ -100,9 +153,14 @@ func normalizeMapping(s settings, m identity.Mapping) {
 	s["actor"], s["policy"] = settingsOf(m.Actor), settingsOf(m.Policy)
 }
 
-// normalizeURL removes a trailing slash and a default port, and lowercases the host.
+// normalizeURL is normalizeHost for a URL whose trailing slash does not matter.
 func normalizeURL(text string) string {
-	text = strings.TrimRight(strings.TrimSpace(text), "/")
+	return normalizeHost(strings.TrimRight(strings.TrimSpace(text), "/"))
+}
+
+// normalizeHost removes a URL's default port, and lowercases its host.
+func normalizeHost(text string) string {
+	text = strings.TrimSpace(text)
 	u, err := url.Parse(text)
 	if err != nil || strings.Contains(text, "${") {
 		return text

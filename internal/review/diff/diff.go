@@ -8,7 +8,6 @@
 package diff
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -40,6 +39,7 @@ var levels = []Level{Breaking, Looser, Review, Note}
 type Finding struct {
 	Level    Level  `json:"level"`
 	Endpoint string `json:"endpoint,omitzero"`
+	Source   string `json:"source,omitzero"`
 	Tool     string `json:"tool,omitzero"`
 	Field    string `json:"field,omitzero"`
 	Detail   string `json:"detail"`
@@ -122,39 +122,21 @@ func compareSides(before, after *side, endpoint string) (*Report, error) {
 		return nil, errors.New("--endpoint is for comparing a config with something that is not one: drop it")
 	case wasConfig && isConfig:
 		scope{report: r}.compareEndpoints(before.endpoints, after.endpoints)
-	default:
-		old, oldErr := before.toolsOf(endpoint)
-		now, nowErr := after.toolsOf(endpoint)
-		if err := cmp.Or(oldErr, nowErr); err != nil {
+	case wasConfig || isConfig:
+		if err := (scope{report: r}).compareWithConfig(before, after, endpoint); err != nil {
 			return nil, err
 		}
-		if wasConfig != isConfig {
-			r.caveat("Only one side is a config, so its upstream, auth and limits were not compared.")
-		}
-		scope{report: r}.compareTools(old, now)
+	default:
+		scope{report: r}.compareTools(before.tools, after.tools)
 	}
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return slices.Index(levels, a.Level) - slices.Index(levels, b.Level) })
 	return r, nil
 }
 
-func (s *side) toolsOf(name string) (*toolset, error) {
-	if s.tools != nil {
-		return s.tools, nil
-	}
-	var names []string
-	for _, e := range s.endpoints {
-		if e.Name == name || (name == "" && len(s.endpoints) == 1) {
-			return e.tools, nil
-		}
-		names = append(names, e.Name)
-	}
-	return nil, fmt.Errorf("say which endpoint of the config to compare: give --endpoint one of %s", strings.Join(names, ", "))
-}
-
-// A scope adds findings about one endpoint, tool or field to a report.
+// A scope adds findings about one endpoint, source, tool or field to a report.
 type scope struct {
-	report                *Report
-	endpoint, tool, field string
+	report                        *Report
+	endpoint, source, tool, field string
 }
 
 func (s scope) in(field string) scope {
@@ -168,7 +150,7 @@ func (s scope) add(level Level, format string, args ...any) {
 
 // show adds a finding with its values, which must hold no secret.
 func (s scope) show(level Level, detail string, before, after any) {
-	s.report.Findings = append(s.report.Findings, Finding{level, s.endpoint, s.tool, s.field, detail, before, after})
+	s.report.Findings = append(s.report.Findings, Finding{level, s.endpoint, s.source, s.tool, s.field, detail, before, after})
 }
 
 // settings are the effective values of some part of a side, by field.

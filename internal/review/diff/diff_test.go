@@ -51,7 +51,7 @@ func set(in any, path []string, value any) any {
 	return fields
 }
 
-var shorthand = strings.NewReplacer("TOOL", "tools.0", "SHOP", "endpoints.1")
+var shorthand = strings.NewReplacer("TOOL", "tools.0", "SHOP", "endpoints.1", "CORP", "endpoints.2", "HR", "endpoints.2.sources.0", "WIKI", "endpoints.2.sources.1", "TIME", "endpoints.2.sources.2")
 
 // edited reads the files of testdata after edits such as "TOOL.public=true; timeout=1s".
 func edited(t *testing.T, edits string) *side {
@@ -63,7 +63,7 @@ func edited(t *testing.T, edits string) *side {
 	for edit := range strings.SplitSeq(shorthand.Replace(edits), ";") {
 		if path, value, found := strings.Cut(strings.TrimSpace(edit), "="); found {
 			name := "shop.yaml"
-			if strings.HasPrefix(path, "endpoints") {
+			if strings.HasPrefix(path, "endpoints") || path == "envFile" {
 				name = "mcpgate.yaml"
 			}
 			files[name] = set(files[name], strings.Split(path, "."), parse(value))
@@ -172,7 +172,7 @@ func TestAFieldWithNoJudgeNeedsReview(t *testing.T) {
 		before, after := edited(t, ""), edited(t, "")
 		written := set(parse(string(must(os.ReadFile("testdata/mcpgate.yaml")))), strings.Split("endpoints.1."+path, "."), "hunter2")
 		e := &after.endpoints[1]
-		e.settings = reader.endpointSettings(e.Endpoint, as[settings](as[[]any](as[settings](written)["endpoints"])[1]))
+		*e = must(reader.readEndpoint(e.Endpoint, as[settings](as[[]any](as[settings](written)["endpoints"])[1])))
 		if r := must(compareSides(before, after, "")); levelsOf(r) != "review" || strings.Contains(r.String(), "hunter") {
 			t.Errorf("%s: %s", path, r)
 		}

@@ -1,21 +1,22 @@
 package diff
 
 import (
-	"os"
 	"strings"
 
 	"mcpgate/catalog"
 	"mcpgate/internal/review"
 )
 
-// No finding here shows a URL, a header's value or the value of an unknown field,
-// since any of those may hold a secret.
+// No finding here shows a URL, a header's value, a command, its environment or the
+// value of an unknown field, since any of those may hold a secret.
 var (
 	authorityChanged   = withoutValues(Looser, "another authority now vouches for callers")
 	credentialsInvalid = withoutValues(Breaking, "the credentials that callers hold may no longer work")
 	remapped           = eachEntry(withoutValues(Review, "the rules see another value for this attribute"))
 	headersChanged     = entries(withoutValues(Review, "is now sent"), withoutValues(Review, "is no longer sent"), withoutValues(Review, "has another value"))
 )
+
+var fileJudges = judges{"envFile": withValues(Review, "any variable may now have another value")}
 
 var endpointJudges = judges{
 	"name":    withValues(Review, "a new name starts with no sessions or limits, and keeps its idempotency records only if its path, upstream and auth are unchanged"),
@@ -30,8 +31,12 @@ var endpointJudges = judges{
 	"limits.inFlight":       judgeCap,
 	"limits.callerInFlight": judgeCap,
 
-	"upstream.url":     withoutValues(Looser, "calls, and the credentials that go with them, are sent to another upstream"),
-	"upstream.headers": headersChanged,
+	"list": toggle(
+		withoutValues(Review, "tools are now found by search: they leave the list but can still be called, and a host that approves each tool sees only call_tool"),
+		withoutValues(Breaking, "search_tools and call_tool are removed, and every tool is listed")),
+	"listed": members(catalog.Match,
+		withValues(Note, "these tools now stay listed"),
+		withValues(Review, "these no longer keep tools listed; the tools can still be called")),
 
 	"auth.sameAs":           all(authorityChanged, credentialsInvalid),
 	"auth.identify.path":    authorityChanged,
@@ -39,23 +44,20 @@ var endpointJudges = judges{
 	"auth.identify.headers": headersChanged,
 	"auth.identify.actor":   remapped,
 	"auth.identify.policy":  remapped,
-	"auth.identify.forwardKey": toggle(
-		withoutValues(Looser, "the upstream now gets each caller's key"),
-		withoutValues(Breaking, "the upstream no longer gets the caller's key")),
-	"auth.oauth.issuer":   all(authorityChanged, credentialsInvalid),
-	"auth.oauth.jwksUrl":  authorityChanged,
-	"auth.oauth.audience": all(withoutValues(Looser, "tokens for another audience now pass"), credentialsInvalid),
-	"auth.oauth.resource": withoutValues(Breaking, "clients must name another resource"),
-	"auth.oauth.scopes":   judgeScopes,
-	"auth.oauth.actor":    remapped,
-	"auth.oauth.policy":   remapped,
-	"auth.spiffe.allow":   members(coversWorkload, withValues(Looser, "more workloads may call"), withValues(Breaking, "some of these workloads may no longer call")),
+	"auth.oauth.issuer":     all(authorityChanged, credentialsInvalid),
+	"auth.oauth.jwksUrl":    authorityChanged,
+	"auth.oauth.audience":   all(withoutValues(Looser, "tokens for another audience now pass"), credentialsInvalid),
+	"auth.oauth.resource":   withoutValues(Breaking, "clients must name another resource"),
+	"auth.oauth.scopes":     judgeScopes,
+	"auth.oauth.actor":      remapped,
+	"auth.oauth.policy":     remapped,
+	"auth.spiffe.allow":     members(coversWorkload, withValues(Looser, "more workloads may call"), withValues(Breaking, "some of these workloads may no longer call")),
 }
 
 var unknownSecretField = withoutValues(Review, "changed")
 
 func (s scope) compareEndpoints(before, after []endpoint) {
-	s.compare(nil, unknownSecretField, before[0].file, after[0].file)
+	s.compare(fileJudges, unknownSecretField, before[0].file, after[0].file)
 
 	// Clients know an endpoint by its path. One with the same name and another path has moved.
 	removed, added := pairUp(before, after, s.compareEndpoint,
@@ -71,6 +73,11 @@ func (s scope) compareEndpoints(before, after []endpoint) {
 			s.add(Looser, "%s is new, and open to anyone", e.Path)
 		} else {
 			s.add(Review, "%s is new, with auth by %s", e.Path, e.authMethod())
+		}
+		if !e.ShortForm {
+			for _, source := range e.sources {
+				s.reportNewSource(e, source)
+			}
 		}
 	}
 }
@@ -97,13 +104,7 @@ func (s scope) compareEndpoint(old, now endpoint) {
 		}
 	}
 	s.compare(endpointJudges, unknownSecretField, before, after)
-	s.compareTools(old.tools, now.tools)
-
-	oldFile, _ := os.Stat(old.Sources[0].Catalog.FileName) // This is nil for a built-in catalog, and SameFile is then false.
-	nowFile, _ := os.Stat(now.Sources[0].Catalog.FileName)
-	if os.SameFile(oldFile, nowFile) {
-		s.report.caveat("Both configs read the same %s, so no edit of it shows. To see those, keep the old config in a folder with its own catalogs.", now.Sources[0].Catalog.FileName)
-	}
+	s.compareSources(old, now)
 }
 
 func judgeRate(s scope, before, after any) {

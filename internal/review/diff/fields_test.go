@@ -14,6 +14,12 @@ const (
 	byURL    = "SHOP.auth.identify.path=null; SHOP.auth.identify.url=https://id.example.com/hunter2"
 	byOAuth  = "SHOP.auth={oauth: {issuer: '${ISSUER}', resource: 'https://x.example/mcp', policy: {staff: {at: groups, has: staff}}}}"
 	oneValue = "TOOL.query=[tags, count]; TOOL.input.properties.text={type: string}"
+	// corp adds an endpoint with a source of each kind.
+	corp = `CORP={name: corp, path: /corp, auth: {identify: {source: hr, path: /me, actor: {id: id}}}, sources: [
+		{name: hr, catalog: shop.yaml, upstream: {url: "https://hr.example.com"}},
+		{name: wiki, mcp: {url: "https://wiki.example.com/hunter2/?key=hunter2", headers: {X-Token: hunter2}}},
+		{name: time, mcp: {command: [hunter2, --key, hunter2], env: {TOKEN: hunter2}}}]}`
+	secondAPI = corp + "; CORP.sources.3={name: b, catalog: builtin:notary, upstream: {url: 'https://b.example.com'}}"
 )
 
 // everyField changes each field of the two formats. The first edit of each names the field.
@@ -65,6 +71,7 @@ var everyField = []change{
 	{"TOOL.annotations.idempotent=true", "review", "note", ""},
 	{"TOOL.annotations.openWorld=false", "review", "note", ""},
 
+	{"envFile=absent.env", "review", "review", ""},
 	{"SHOP.name=store", "review", "review", ""},
 	{"SHOP.path=/v2", "breaking", "breaking", ""},
 	{"endpoints.0.catalog=shop.yaml", "breaking review note", "breaking looser review note", ""},
@@ -99,6 +106,31 @@ var everyField = []change{
 	{"SHOP.auth.oauth.policy.staff.has=guest", "review", "review", byOAuth},
 	{"SHOP.auth.spiffe.allow.0=spiffe://a/ns/*", "looser", "breaking", "SHOP.auth={spiffe: {allow: [spiffe://a/ns/shop/*]}}"},
 	{"endpoints.2.auth.sameAs=shop", "breaking looser", "breaking looser", "endpoints.2={name: b, path: /b, catalog: shop.yaml, upstream: notary, auth: {sameAs: first}}"},
+
+	{"SHOP.list=search", "review", "breaking", ""},
+	{"SHOP.listed.0=shop_order", "note", "review", "SHOP.list=search"},
+	{"CORP.auth.identify.source=b", "breaking looser", "breaking looser", secondAPI},
+	{"WIKI.name=docs", "breaking review", "breaking review", corp},
+	{"HR.prefix=people_", "breaking", "breaking", corp},
+	{"WIKI.forwardKey=true", "looser", "breaking", corp},
+	{"HR.catalog=builtin:notary", "breaking looser review note", "breaking review note", corp},
+	{"HR.upstream.url=https://other.example.com/hunter3", "looser", "looser", corp},
+	{"HR.upstream.caFile=other.pem", "review", "review", corp},
+	{"HR.upstream.headers.X-Token=hunter3", "review", "review", corp},
+	{"HR.upstream.clientAddressHeader=X-Client", "review", "review", corp},
+	{"WIKI.mcp.url=https://wiki.example.com/hunter2?key=hunter2", "looser", "looser", corp},
+	{"WIKI.mcp.caFile=other.pem", "review", "review", corp},
+	{"WIKI.mcp.headers.X-Token=hunter3", "review", "review", corp},
+	{"WIKI.mcp.clientAddressHeader=X-Client", "review", "review", corp},
+	{"WIKI.mcp.timeout=1s", "review", "note", corp},
+	{"WIKI.mcp.idleTimeout=1s", "review", "note", corp},
+	{"WIKI.mcp.acceptUnlisted=true", "looser", "breaking", corp},
+	{"TIME.mcp.command.0=hunter3", "looser", "looser", corp},
+	{"TIME.mcp.command.2=hunter3", "looser", "looser", corp},
+	{"TIME.mcp.env.TOKEN=hunter3", "review", "review", corp},
+	{"TIME.mcp.dir=servers", "review", "review", corp},
+	{"TIME.mcp.shared=true", "looser", "breaking", corp},
+	{"TIME.mcp.maxProcesses=2", "breaking", "looser", corp},
 }
 
 // leaves lists the fields of a format, as patterns in which * is a key or an index.

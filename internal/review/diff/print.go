@@ -30,7 +30,7 @@ func (r *Report) String() string {
 	var order []entry
 	tools := map[entry][]string{}
 	for _, f := range r.Findings {
-		e := entry{f.Level, f.Endpoint, f.Field, f.Detail, valueText(f.Before), valueText(f.After)}
+		e := entry{f.Level, f.Endpoint, f.Source, f.Field, f.Detail, valueText(f.Before), valueText(f.After)}
 		if tools[e] == nil {
 			order = append(order, e)
 		}
@@ -58,12 +58,12 @@ var showWhitespace = strings.NewReplacer("\n", `\n`, "\t", `\u0009`)
 
 // An entry is a finding without its tool.
 type entry struct {
-	level                                  Level
-	endpoint, field, detail, before, after string
+	level                                          Level
+	endpoint, source, field, detail, before, after string
 }
 
 func (e entry) lines(tools []string) []string {
-	parts := slices.DeleteFunc([]string{e.endpoint, strings.Join(tools, ", "), e.field, e.detail}, func(part string) bool { return part == "" })
+	parts := slices.DeleteFunc([]string{strings.TrimSuffix(e.endpoint+"/"+e.source, "/"), strings.Join(tools, ", "), e.field, e.detail}, func(part string) bool { return part == "" })
 	lines := []string{fmt.Sprintf("%-9s %s", e.level, strings.Join(parts, ": "))}
 	if e.before != "" {
 		lines = append(lines, "          - "+e.before)

@@ -19,11 +19,11 @@ type nameTable struct {
 
 func newNameTable(set *toolset, listing review.Listing) nameTable {
 	r := nameTable{toolset: set, listing: listing}
-	for i, d := range listing.Tools {
+	for _, d := range listing.Tools {
 		names := []string{d.Name}
 		if set.catalog != nil {
 			names = nil
-			for _, name := range r.declaredNames(i) {
+			for _, name := range r.declaredNames(d.Name) {
 				names = append(names, slices.Compact([]string{name, catalog.PortableName(name)})...)
 			}
 		}
@@ -36,8 +36,8 @@ func newNameTable(set *toolset, listing review.Listing) nameTable {
 }
 
 // declaredNames returns the name and the aliases of a catalog's tool.
-func (r nameTable) declaredNames(i int) []string {
-	t := r.catalog.Tools[i]
+func (r nameTable) declaredNames(name string) []string {
+	t := r.catalog.Lookup(name)
 	return append([]string{t.Name}, t.Aliases...)
 }
 
@@ -65,7 +65,7 @@ func (s scope) compareTools(before, after *toolset) {
 		s.add(Review, "a saved list lacks its last page, so a change may be missed: save every page")
 	}
 	successors := map[string]bool{}
-	for i, tool := range d.old.listing.Tools {
+	for _, tool := range d.old.listing.Tools {
 		s.tool = tool.Name
 		successor := d.resolve(tool.Name)
 		successors[successor] = true
@@ -75,7 +75,7 @@ func (s scope) compareTools(before, after *toolset) {
 			d.compareSuccessor(s, tool, successor)
 		}
 		if d.bothCatalogs {
-			d.compareAliases(s.in("aliases"), i, successor)
+			d.compareAliases(s.in("aliases"), tool.Name, successor)
 		}
 	}
 	for _, tool := range d.now.listing.Tools {
@@ -152,8 +152,8 @@ func (d toolsDiff) sharedIdentities(policy settings) settings {
 }
 
 // compareAliases checks that every name of an old tool calls that tool's successor.
-func (d toolsDiff) compareAliases(s scope, i int, successor string) {
-	for _, name := range d.old.declaredNames(i) {
+func (d toolsDiff) compareAliases(s scope, tool, successor string) {
+	for _, name := range d.old.declaredNames(tool) {
 		target := d.resolve(name)
 		if target == "" && successor != "" {
 			s.add(Breaking, "%s can no longer be called", name)
