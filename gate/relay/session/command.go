@@ -21,7 +21,7 @@ func (c Command) start(stdin, stdout, stderr *os.File) (*exec.Cmd, error) {
 			return nil, fmt.Errorf("the command's dir cannot be used: %w", err)
 		}
 	}
-	program, found := c.program()
+	program, found := c.Program()
 	if !found {
 		return nil, fmt.Errorf("the program %q was not found on PATH; install it, or give its full path", c.Args[0])
 	}
@@ -41,8 +41,8 @@ func (c Command) start(stdin, stdout, stderr *os.File) (*exec.Cmd, error) {
 	return cmd, nil
 }
 
-// program searches the PATH that the process will have.
-func (c Command) program() (path string, found bool) {
+// Program searches the PATH that the process will have.
+func (c Command) Program() (path string, found bool) {
 	if strings.Contains(c.Args[0], "/") {
 		return c.Args[0], true
 	}

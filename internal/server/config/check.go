@@ -1,15 +1,14 @@
 package config
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"strings"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/gate/relay/session"
 	"mcpgate/internal/filewatch"
 	"mcpgate/internal/printable"
 	"mcpgate/internal/yamlfile"
@@ -100,19 +99,13 @@ func (m *MCP) problem() string {
 	}
 }
 
-// hasProgram searches as the command's start does: a path from its folder, and a name on its own PATH.
 func (m *MCP) hasProgram() bool {
-	program := m.Command[0]
-	folders := filepath.SplitList(cmp.Or(m.Env["PATH"], os.Getenv("PATH")))
-	if filepath.IsAbs(program) {
-		folders = []string{"/"}
-	} else if strings.Contains(program, "/") {
-		folders = []string{m.Dir}
+	path, found := session.Command{Args: m.Command, Env: m.Env}.Program()
+	if !filepath.IsAbs(path) {
+		path = filepath.Join(m.Dir, path)
 	}
-	return slices.ContainsFunc(folders, func(folder string) bool {
-		_, err := exec.LookPath(filepath.Join(folder, program))
-		return err == nil && filepath.IsAbs(folder)
-	})
+	_, err := exec.LookPath(path)
+	return found && err == nil
 }
 
 func count(n int, noun string) string {
