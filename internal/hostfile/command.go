@@ -105,6 +105,9 @@ var windowsShell = regexp.MustCompile(`(?i)(^|\\)cmd(\.exe)?$`)
 func commandLine(e entry) ([]string, error) {
 	command := strings.TrimSpace(e.Command)
 	words := []string{command}
+	if name, _, assigns := strings.Cut(command, "="); command == "" || assigns && validEnvName.MatchString(name) {
+		return nil, errors.New("its command does not start with a program: move any NAME=value to env")
+	}
 	if fields := strings.Fields(command); len(fields) > 1 && (!strings.ContainsAny(fields[0], `/\`) || isFile(fields[0])) {
 		if strings.ContainsAny(command, `"'`) {
 			return nil, errors.New("its command is a line with quotes: move the arguments to args")

@@ -128,9 +128,9 @@ func TestEntries(t *testing.T) {
 		},
 		"a line through cmd": {entry: `{"command": "cmd /c npx -y x"}`, want: Source{Command: []string{"npx", "-y", "x"}}},
 		"secrets in a URL": {
-			entry:  `{"serverUrl": "https://me:p%40ss@example.com/s/Zm9vYmFy12/token/abc/mcp/?team=a&x9Yz#f", "headers": {"X-Key": "k", "Content-Type": "application/json"}}`,
+			entry:  `{"serverUrl": "https://me:p%40ss@example.com/s/Zm9vYmFy12/token/abc/mcp/?team=a é&x9Yz#f", "headers": {"X-Key": "k", "Content-Type": "application/json"}}`,
 			want:   Source{URL: "https://example.com/s/${MCP_S_PATH}/token/${MCP_S_PATH_2}/mcp/?team=${MCP_S_TEAM}&${MCP_S_QUERY}", Headers: texts{"Authorization": "Basic ${MCP_S_AUTHORIZATION}", "X-Key": "${MCP_S_X_KEY}"}},
-			values: texts{"MCP_S_PATH": "Zm9vYmFy12", "MCP_S_PATH_2": "abc", "MCP_S_TEAM": "a", "MCP_S_QUERY": "x9Yz", "MCP_S_AUTHORIZATION": "bWU6cEBzcw==", "MCP_S_X_KEY": "k"},
+			values: texts{"MCP_S_PATH": "Zm9vYmFy12", "MCP_S_PATH_2": "abc", "MCP_S_TEAM": "a%20%C3%A9", "MCP_S_QUERY": "x9Yz", "MCP_S_AUTHORIZATION": "bWU6cEBzcw==", "MCP_S_X_KEY": "k"},
 		},
 		"references in a URL": {
 			entry:    `{"type": "http", "url": "${BASE:-https://example.com}/sse", "headers": {"Authorization": "Bearer ${KEY}"}}`,
@@ -177,8 +177,10 @@ func TestWhatIsLeftOut(t *testing.T) {
 		`{"command": "x", "cwd": "absent"}`:                                       "not a folder",
 		`{"command": "x", "envFile": "absent"}`:                                   "cannot be read",
 		`{"url": "https://example.com", "headers": {"Key: hunter2": ""}}`:         "one of its headers",
-		`{}`:        "neither",
-		`"hunter2"`: "not an object",
+		`{"url": "https://example.com:99999"}`:                                    "not a valid",
+		`{"command": "KEY=hunter2 x"}`:                                            "move any NAME=value",
+		`{}`:                                                                      "neither",
+		`"hunter2"`:                                                               "not an object",
 	} {
 		r := importEntry(t, t.TempDir(), entry)
 		if report := fmt.Sprint(r); len(r.Sources) > 0 || !strings.Contains(report, want) || strings.Contains(report, "hunter2") {

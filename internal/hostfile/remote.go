@@ -1,6 +1,7 @@
 package hostfile
 
 import (
+	"cmp"
 	"encoding/base64"
 	"errors"
 	"maps"
@@ -8,6 +9,7 @@ import (
 	"net/url"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 
 	"golang.org/x/net/http/httpguts"
@@ -28,7 +30,7 @@ var (
 // remote converts a server that has a URL.
 func (c *converter) remote(address template, headers map[string]template) (Source, error) {
 	parts := urlParts.FindStringSubmatch(address)
-	if _, err := url.Parse(address); parts == nil || err != nil && !hasReference(address) {
+	if parts == nil || !hasReference(address) && !isValidURL(address) {
 		return Source{}, errors.New("its url is not a valid http:// or https:// one")
 	}
 	if c.isThisGateway(address) {
@@ -51,7 +53,7 @@ func (c *converter) remote(address template, headers map[string]template) (Sourc
 			return Source{}, errors.New("one of its headers is not a name with one line of text")
 		case slices.Contains(seen, lower):
 			return Source{}, errors.New("it has the header " + name + " twice")
-		case catalog.OwnedHeader(name) || lower == "accept" || strings.HasPrefix(lower, "mcp-"):
+		case catalog.OwnedHeader(name) || lower == "accept" || lower == "last-event-id" || strings.HasPrefix(lower, "mcp-"):
 			c.notef("its header %s is left out, since the gateway sets it", name)
 		case value != "":
 			source.Headers[name], seen = render(c.headerValue(name, value)), append(seen, lower)
@@ -61,6 +63,15 @@ func (c *converter) remote(address template, headers map[string]template) (Sourc
 		c.notef("it has no credential; if the host signs in to it with OAuth, the gateway cannot, so give it a token in headers")
 	}
 	return source, nil
+}
+
+func isValidURL(address string) bool {
+	u, err := url.Parse(address)
+	if err != nil || u.Hostname() == "" {
+		return false
+	}
+	port, err := strconv.ParseUint(cmp.Or(u.Port(), "80"), 10, 16)
+	return err == nil && port > 0
 }
 
 // addBasicAuth sends a URL's user and password as an HTTP client would, since a config's URL cannot hold them.
@@ -92,14 +103,18 @@ func (c *converter) urlPath(path template) template {
 	return strings.Join(segments, "/")
 }
 
-var parameterName = regexp.MustCompile(`^[A-Za-z][A-Za-z_.-]{0,30}$`)
+var (
+	parameterName = regexp.MustCompile(`^[A-Za-z][A-Za-z_.-]{0,30}$`)
+	// unencoded matches what a host encodes before it sends a query. The gateway sends one as it is written.
+	unencoded = regexp.MustCompile(`[^\x00!-~]`)
+)
 
 // urlQuery keeps only the parameters' names.
 func (c *converter) urlQuery(query template) template {
 	if query == "" {
 		return ""
 	}
-	parameters := strings.Split(query, "&")
+	parameters := strings.Split(unencoded.ReplaceAllStringFunc(query, url.PathEscape), "&")
 	for i, parameter := range parameters {
 		name, value, _ := strings.Cut(parameter, "=")
 		if parameterName.MatchString(name) && strings.Trim(value, "=") != "" {
