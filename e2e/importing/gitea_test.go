@@ -21,7 +21,7 @@ import (
 // TestGitea is the worked example of docs/import.md.
 func TestGitea(t *testing.T) {
 	url, tokens := gitea.Start(t, "demo")
-	config := importSpec(t, url+"/swagger.v1.json", url, "--identify", "/api/v1/user")
+	config := importSpec(t, url+"/swagger.v1.json", url, "--identify", "/api/v1/user", "--list", "all")
 	if out, err := rig.Command(t, "check", config).CombinedOutput(); err != nil || !strings.Contains(string(out), fmt.Sprint(gitea.Tools, " tools")) {
 		t.Fatalf("%v\n%s", err, out)
 	}

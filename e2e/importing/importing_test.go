@@ -123,7 +123,7 @@ func manyOperations(n int) string {
 
 func TestALargeCatalogListsInPages(t *testing.T) {
 	t.Parallel()
-	session := connect(t, rig.Run(t, "--config", importSpec(t, manyOperations(2000), fake.NewUpstream(t).URL, "--auth", "none")).URL, "")
+	session := connect(t, rig.Run(t, "--config", importSpec(t, manyOperations(2000), fake.NewUpstream(t).URL, "--auth", "none", "--list", "all")).URL, "")
 	pages, tools := 0, 0
 	for cursor := ""; pages == 0 || cursor != ""; pages++ {
 		page, err := session.ListTools(t.Context(), &mcp.ListToolsParams{Cursor: cursor})

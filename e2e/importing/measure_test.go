@@ -39,7 +39,7 @@ func measure(b *testing.B, args ...string) (out []byte) {
 
 func BenchmarkImportGitHub(b *testing.B) {
 	dir := b.TempDir()
-	out := measure(b, "import", tool(b, "importing/github.json"), "--upstream", fake.NewUpstream(b).URL, "--out", dir, "--auth", "none")
+	out := measure(b, "import", tool(b, "importing/github.json"), "--upstream", fake.NewUpstream(b).URL, "--out", dir, "--auth", "none", "--list", "all")
 	counts := regexp.MustCompile(`(\d+) of (\d+) operations`).FindSubmatch(out)
 	tools, _ := strconv.Atoi(string(counts[1]))
 	operations, _ := strconv.Atoi(string(counts[2]))
@@ -76,7 +76,7 @@ func BenchmarkCall(b *testing.B) {
 	api, sizes := fake.NewUpstream(b), []int{20, 2000}
 	var clients []rig.Client
 	for _, size := range sizes {
-		config := importSpec(b, manyOperations(size), api.URL, "--auth", "none")
+		config := importSpec(b, manyOperations(size), api.URL, "--auth", "none", "--list", "all")
 		clients = append(clients, rig.Run(b, "--config", config, "--rate-limit", "1000000/m").Client())
 	}
 	spent := make([]time.Duration, len(sizes))
