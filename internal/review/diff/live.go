@@ -26,17 +26,17 @@ func (r Reader) readLive(ctx context.Context, url string) (*side, error) {
 		return nil, err
 	}
 	c, caveats := r.dropUnsafeKey(c)
-	listing, err := r.list(ctx, c)
+	listing, gaps, err := r.list(ctx, c)
 	if err != nil {
 		return nil, errors.New(strings.Join(append([]string{err.Error()}, caveats...), "\n"))
 	}
-	result, err := listedSide("the endpoint", listing, caveats...)
+	result, err := listedSide("the endpoint", listing, append(caveats, gaps...)...)
 	if err != nil {
 		return nil, err
 	}
 	anonymous := listing
 	if c.HasKey() {
-		anonymous, _ = r.list(ctx, c.WithoutKey()) // An endpoint may refuse a caller without a key.
+		anonymous, _, _ = r.list(ctx, c.WithoutKey()) // An endpoint may refuse a caller without a key.
 	}
 	result.tools.anonymous = &anonymous
 	return result, nil
@@ -67,12 +67,13 @@ func (r Reader) dropUnsafeKey(c *client.Client) (_ *client.Client, caveats []str
 	return c, []string{"The endpoint was asked with a key, so it may have listed only that caller's tools."}
 }
 
-func (r Reader) list(ctx context.Context, c *client.Client) (review.Listing, error) {
+// list also returns a caveat for each reason why the list lacks some of the endpoint's tools.
+func (r Reader) list(ctx context.Context, c *client.Client) (_ review.Listing, gaps []string, _ error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, listTimeout, errors.New("no list came within a minute: try again"))
 	defer cancel()
 	listed, err := c.ListTools(ctx)
 	if err != nil {
-		return review.Listing{}, connect.Explain(c, err)
+		return review.Listing{}, nil, connect.Explain(c, err)
 	}
 	var tools []review.Definition
 	key, _ := connect.CleanKey(r.Client.Key) // NewClient has checked a key that is sent.
@@ -82,9 +83,15 @@ func (r Reader) list(ctx context.Context, c *client.Client) (review.Listing, err
 		}
 		tool, err := review.ReadDefinition(raw)
 		if err != nil {
-			return review.Listing{}, fmt.Errorf("the list is malformed (%s): tell the server's operator", c.Printable(err.Error()))
+			return review.Listing{}, nil, fmt.Errorf("the list is malformed (%s): tell the server's operator", c.Printable(err.Error()))
 		}
 		tools = append(tools, tool)
 	}
-	return review.NewListing(tools, review.Complete), nil
+	if listed.IsSearch() {
+		gaps = append(gaps, "The endpoint has list: search, so a change to a tool that it does not list cannot be seen.")
+	}
+	for _, p := range listed.Problems {
+		gaps = append(gaps, "Tools may be missing because of the source "+c.Printable(p.Source+": "+p.Text))
+	}
+	return review.NewListing(tools, review.Complete), gaps, nil
 }
