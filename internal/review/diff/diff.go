@@ -127,7 +127,10 @@ func compareSides(before, after *side, endpoint string) (*Report, error) {
 			return nil, err
 		}
 	default:
-		scope{report: r}.compareTools(before.tools, after.tools)
+		s := scope{report: r}
+		old, now := s.listedOnly(before.tools, after.tools)
+		now, old = s.listedOnly(now, old)
+		s.compareTools(old, now)
 	}
 	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return slices.Index(levels, a.Level) - slices.Index(levels, b.Level) })
 	return r, nil
