@@ -10,7 +10,7 @@ import (
 const (
 	firstBackoff = 250 * time.Millisecond
 	maxBackoff   = 30 * time.Second
-	// A call waits out a backoff up to this long, and fails at once if it is longer.
+	// After a crash, a call waits out a backoff of up to this long. Otherwise it fails at once.
 	maxBackoffWait = 2 * time.Second
 	// A process that has run for this long has its earlier failures forgotten.
 	healthyAfter = 30 * time.Second
@@ -41,9 +41,9 @@ func (b backoffs) record(owner string, cause error, uptime time.Duration, now ti
 
 // delay returns how long to wait before starting an owner's process, or an error if that is too long.
 func (b backoffs) delay(owner string, now time.Time) (time.Duration, error) {
-	delay := max(b[owner].until.Sub(now), 0)
-	if delay > maxBackoffWait {
-		return 0, fmt.Errorf("%w; the next start is in %v", b[owner].cause, delay.Round(time.Second))
+	delay, cause := max(b[owner].until.Sub(now), 0), b[owner].cause
+	if delay > maxBackoffWait || delay > 0 && !errors.Is(cause, errKeepsExiting) {
+		return 0, fmt.Errorf("%w; the next start is within %v", cause, delay.Truncate(time.Second)+time.Second)
 	}
 	return delay, nil
 }

@@ -25,7 +25,7 @@ type connection interface {
 	negotiated(mcpcore.Version) (stateless bool)
 	// reading reports whether the server has read all that was sent, as far as that can be known.
 	reading() bool
-	// ended is closed when the server's side has ended.
+	// ended is closed when the server can take no more calls.
 	ended() <-chan struct{}
 	close()
 }

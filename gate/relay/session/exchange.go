@@ -31,8 +31,8 @@ type exchange struct {
 	detach func() bool
 	abort  context.CancelCauseFunc
 
-	posted  atomic.Bool
-	failure atomic.Pointer[failure]
+	posted, streaming atomic.Bool
+	failure           atomic.Pointer[failure]
 }
 
 // fail ends the exchange. The first failure is the one that counts.
@@ -91,6 +91,7 @@ func (x *exchange) RoundTrip(from *http.Request) (*http.Response, error) {
 		x.session.mu.Unlock()
 	}
 	body.events = strings.HasPrefix(strings.ToLower(contentType), "text/event-stream")
+	x.streaming.Store(body.events)
 	return &http.Response{StatusCode: response.Status, Header: http.Header{"Content-Type": {contentType}}, Body: body}, nil
 }
 

@@ -64,6 +64,9 @@ func (h *httpConnection) call(ctx context.Context, c *call) (*jsonrpc.Response, 
 		message, err := x.conn.Read(x.ctx)
 		switch message := message.(type) {
 		case *jsonrpc.Request:
+			if !x.streaming.Load() {
+				return nil, fail(upstream.Broken, "the server sent a JSON-RPC request in place of a response")
+			}
 			if response := serve(message, h.listChanged); response != nil {
 				_ = h.notify(ctx, response, shared) // at worst, the call times out
 			}

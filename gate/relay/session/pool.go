@@ -15,17 +15,18 @@ import (
 // A Pool holds the sessions with one server. An owner is an opaque key, which is
 // never logged. The owner "" is the gateway itself.
 type Pool struct {
-	options   Options
-	dial      func(owner string) (connection, error)
-	stdio     bool
-	probeWait time.Duration
+	options Options
+	dial    func(owner string) (connection, error)
+	stdio   bool
+
+	probeWait, stallWait time.Duration
 
 	ctx    context.Context // ends when Close stops waiting for calls
 	cancel context.CancelCauseFunc
 	lastID atomic.Int64
 	// legacyUntil is the Unix time until which handshakes start with initialize.
 	legacyUntil atomic.Int64
-	// slots has an element for each session that counts against Max, until it has stopped.
+	// slots has an element for each process that counts against Max, until it has exited.
 	slots chan struct{}
 	// large has an element for each large response in memory.
 	large          chan struct{}
@@ -49,6 +50,7 @@ type session struct {
 	stop chan struct{} // closed when the session is retired, and has no users
 
 	// The pool's mutex guards the rest.
+	admitted bool
 	users    int // the calls under way, and the handshake
 	opened   time.Time
 	lastUsed time.Time
@@ -64,6 +66,7 @@ func newPool(o Options) *Pool {
 	p := &Pool{
 		options:   o,
 		probeWait: probeWait,
+		stallWait: stallWait,
 		slots:     make(chan struct{}, o.Max),
 		large:     make(chan struct{}, maxLargeResponses),
 		sessions:  map[string]*session{},
@@ -163,7 +166,7 @@ func (p *Pool) join(owner string, headers mcpcore.Headers, legacy bool) (*sessio
 			}
 			p.admitted++
 		}
-		s = &session{owner: owner, users: 1, ready: make(chan struct{}), stop: make(chan struct{})}
+		s = &session{owner: owner, admitted: owner != "", users: 1, ready: make(chan struct{}), stop: make(chan struct{})}
 		s.idle = time.AfterFunc(p.options.IdleTimeout, func() { p.expire(s) })
 		p.sessions[owner] = s
 		h := &handshake{pool: p, owner: owner, headers: sessionHeaders(headers), delay: delay, legacy: legacy}
@@ -183,8 +186,8 @@ func (p *Pool) release(s *session) {
 
 // run is the life of a session, from its handshake to its end.
 func (p *Pool) run(s *session, h *handshake) {
-	if s.owner != "" {
-		p.slots <- struct{}{} // waits only for sessions that are stopping
+	if p.stdio && s.owner != "" {
+		p.slots <- struct{}{} // waits only for processes that are stopping
 		defer func() { <-p.slots }()
 	}
 	s.conn, s.server, s.err = h.run()
@@ -262,7 +265,17 @@ func (p *Pool) retire(s *session, reason string) {
 	if reason != "" && !s.server.Stateless {
 		p.options.Metrics.ended[reason].Inc()
 	}
+	if reason == reasonLost || !p.stdio {
+		p.makeRoom(s) // its successor must not be refused, or evict another owner's session
+	}
 	p.stopIfDone(s)
+}
+
+func (p *Pool) makeRoom(s *session) {
+	if s.admitted {
+		s.admitted = false
+		p.admitted--
+	}
 }
 
 func (p *Pool) leave(s *session) {
@@ -276,9 +289,7 @@ func (p *Pool) stopIfDone(s *session) {
 	if s.users > 0 || p.sessions[s.owner] == s {
 		return
 	}
-	if s.owner != "" {
-		p.admitted--
-	}
+	p.makeRoom(s)
 	s.idle.Stop()
 	close(s.stop)
 }

@@ -132,10 +132,10 @@ func (p *process) signal(signal syscall.Signal) { _ = syscall.Kill(-p.pid, signa
 func kill(children []*os.Process) {
 	for _, child := range children {
 		_ = child.Kill() // it may have exited
-		go func() {
-			// Where the gateway is a container's first process, it inherits orphans and must reap them.
+		// Where the gateway is a container's first process, it must reap the child, once that is an orphan.
+		time.AfterFunc(time.Second, func() {
 			_, _ = child.Wait()
 			_ = child.Release()
-		}()
+		})
 	}
 }

@@ -87,10 +87,13 @@ func (p *Pool) attempt(ctx context.Context, owner string, c *call) (*jsonrpc.Res
 		p.lose(s)
 	}
 	// Without a session, an id names no request, and closing the stream has cancelled it.
-	if f != nil && f.Delivery != upstream.NotSent && ctx.Err() != nil && !s.server.Stateless {
-		go p.cancelAndRelease(s, c.request.ID, sessionHeaders(c.headers))
-	} else {
+	switch {
+	case f == nil || f.Delivery == upstream.NotSent || ctx.Err() == nil || s.server.Stateless:
 		p.release(s)
+	case p.stdio:
+		p.cancelAndRelease(s, c.request.ID, nil) // it does not wait
+	default:
+		go p.cancelAndRelease(s, c.request.ID, sessionHeaders(c.headers))
 	}
 	return response, f
 }
@@ -157,11 +160,15 @@ func render(id jsontext.Value, response *jsonrpc.Response) relay.Response {
 		return fail(upstream.Broken, "the server's response has neither a result nor an error").Response
 	}
 	head := []byte(`{"jsonrpc":"2.0","id":` + string(id) + `,"` + member + `":`)
+	length := len(head) + len(value) + 1
+	if length > mcpcore.MaxAnswerBytes {
+		return tooLarge(http.StatusOK).Response
+	}
 	body := io.MultiReader(bytes.NewReader(head), bytes.NewReader(value), bytes.NewReader([]byte("}")))
 	return relay.Response{
 		Delivery: upstream.Answered,
 		Status:   http.StatusOK,
-		Headers:  jsonHeaders(len(head) + len(value) + 1),
+		Headers:  jsonHeaders(length),
 		Body:     io.NopCloser(body),
 	}
 }

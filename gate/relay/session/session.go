@@ -77,7 +77,9 @@ func OverStdio(c Command, o Options) *Pool {
 	o.Max = cmp.Or(o.Max, defaultProcesses)
 	p := newPool(o)
 	p.stdio = true
-	p.dial = func(owner string) (connection, error) { return dialStdio(c, p.options.Log, p.listChanged(owner)) }
+	p.dial = func(owner string) (connection, error) {
+		return dialStdio(c, p.options.Log, p.stallWait, p.listChanged(owner))
+	}
 	return p
 }
 

@@ -297,6 +297,28 @@ func TestUnreadLargeResponsesAreBounded(t *testing.T) {
 	})
 }
 
+func TestAbandonedCallIsCancelled(t *testing.T) {
+	bothTransports(t, Options{}, func(t *testing.T, f *fixture) {
+		f.wantCount("ann", 1)
+		equal(t, "delivery", f.occupy("ann")().Delivery, upstream.Broken)
+		testkit.Eventually(t, "the server cancels the call", func() bool {
+			return f.server != nil && f.server.Cancelled.Load() == 1 || strings.Contains(f.logged(), "slow was cancelled")
+		})
+		f.wantCount("ann", 2)
+	})
+}
+
+func TestForgetLetsCallsFinish(t *testing.T) {
+	bothTransports(t, Options{}, func(t *testing.T, f *fixture) {
+		done := make(chan answer)
+		go func() { done <- f.call("ann", "slow", `{"ms":200}`) }()
+		testkit.Eventually(t, "the call is under way", func() bool { return f.started() > 0 })
+		f.Forget("ann")
+		equal(t, "result", (<-done).text(), "done")
+		f.awaitSessions(0)
+	})
+}
+
 func TestCloseWaitsForCalls(t *testing.T) {
 	bothTransports(t, Options{}, func(t *testing.T, f *fixture) {
 		end := f.occupy("ann")

@@ -7,16 +7,22 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/gate/upstream"
+	"mcpgate/internal/wait"
 	"mcpgate/mcpcore"
 )
 
-// maxNotices bounds the notifications and responses that wait for a process to read them.
-const maxNotices = 256
+const (
+	// maxNotices bounds the notifications and responses that wait for a process to read them.
+	maxNotices = 256
+	// A process is replaced if it leaves its input unread for stallWait after a call gave up.
+	stallWait = 2 * time.Minute
+)
 
 // A stdioConnection is a session with a process. One goroutine does all the
 // writing, so that a process that does not read blocks no caller.
@@ -27,8 +33,13 @@ type stdioConnection struct {
 
 	requests chan *pendingCall
 	notices  chan jsonrpc.Message
-	pending  sync.Map // of jsonrpc.ID to *pendingCall
-	done     chan struct{}
+	pending  sync.Map      // of jsonrpc.ID to *pendingCall
+	done     chan struct{} // closed when the process has exited, and its output is read
+
+	usable    context.Context
+	giveUp    context.CancelFunc
+	stallWait time.Duration
+	watching  atomic.Bool
 }
 
 type pendingCall struct {
@@ -39,15 +50,16 @@ type pendingCall struct {
 	failure  chan *failure
 }
 
-func dialStdio(c Command, log *slog.Logger, listChanged func()) (connection, error) {
+func dialStdio(c Command, log *slog.Logger, stallWait time.Duration, listChanged func()) (connection, error) {
 	process, err := startProcess(c, log)
 	if err != nil {
 		return nil, err
 	}
 	s := &stdioConnection{
-		process: process, listChanged: listChanged,
+		process: process, listChanged: listChanged, stallWait: stallWait,
 		requests: make(chan *pendingCall), notices: make(chan jsonrpc.Message, maxNotices), done: make(chan struct{}),
 	}
+	s.usable, s.giveUp = context.WithCancel(context.Background())
 	messages, filtered := io.Pipe()
 	transport := mcp.IOTransport{Reader: messages, Writer: process, MaxLineLength: -1} // filter limits it
 	s.conn, _ = transport.Connect(context.Background())                                // it cannot fail
@@ -65,6 +77,7 @@ func dialStdio(c Command, log *slog.Logger, listChanged func()) (connection, err
 		_ = s.conn.Close() // stops the process
 		close(stopped)
 		writing.Wait()
+		s.giveUp()
 		close(s.done)
 	}()
 	return s, nil
@@ -137,6 +150,7 @@ func (s *stdioConnection) call(ctx context.Context, request *call) (*jsonrpc.Res
 	case s.requests <- c:
 	case <-s.done:
 	case <-ctx.Done():
+		s.watchForStall()
 		return nil, fail(upstream.NotSent, "the process is not reading its input")
 	}
 	select {
@@ -145,6 +159,7 @@ func (s *stdioConnection) call(ctx context.Context, request *call) (*jsonrpc.Res
 	case f := <-c.failure:
 		return nil, f
 	case <-ctx.Done():
+		s.watchForStall()
 		return nil, abandoned(ctx)
 	case <-s.done:
 	}
@@ -159,6 +174,22 @@ func (s *stdioConnection) call(ctx context.Context, request *call) (*jsonrpc.Res
 	return nil, f
 }
 
+// watchForStall gives up on a process that has hung. With steady calls, it would never be idle.
+func (s *stdioConnection) watchForStall() {
+	if !s.watching.CompareAndSwap(false, true) {
+		return
+	}
+	waiting := unread(s.process.stdin)
+	position := s.process.written.Load() - waiting
+	go func() {
+		defer s.watching.Store(false)
+		if waiting > 0 && wait.Sleep(s.usable, s.stallWait) == nil && s.process.written.Load()-unread(s.process.stdin) <= position {
+			s.process.log.Warn("an MCP server has stopped reading its input, and is replaced")
+			s.giveUp()
+		}
+	}()
+}
+
 func (s *stdioConnection) notify(_ context.Context, message jsonrpc.Message, _ mcpcore.Headers) *failure {
 	select {
 	case s.notices <- message:
@@ -169,7 +200,7 @@ func (s *stdioConnection) notify(_ context.Context, message jsonrpc.Message, _ m
 }
 
 func (s *stdioConnection) negotiated(mcpcore.Version) bool { return false }
-func (s *stdioConnection) ended() <-chan struct{}          { return s.done }
+func (s *stdioConnection) ended() <-chan struct{}          { return s.usable.Done() }
 
 func (s *stdioConnection) reading() bool {
 	return s.process.written.Load() > 0 && unread(s.process.stdin) == 0

@@ -26,6 +26,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
@@ -157,6 +158,6 @@ func init() {
 	if version, serve := strings.CutPrefix(os.Args[1], commandFlag); serve {
 		os.Stderr.WriteString("mcptest: started\n")
 		_ = newServer(context.Background(), version, os.Stderr, func() { os.Exit(3) }).Run(context.Background(), &mcp.StdioTransport{}) // until the input ends
-		os.Exit(0)
+		syscall.Exit(0)                                                                                                                 // os.Exit would sleep for a second under the race detector
 	}
 }
