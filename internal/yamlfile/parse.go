@@ -72,8 +72,11 @@ func (f *File) document(text string) ast.Node {
 		if syntax := yaml.Error(nil); errors.As(err, &syntax) && syntax.GetToken() != nil {
 			line, reason = syntax.GetToken().Position.Line, syntax.GetMessage()
 		}
-		f.mistakef(line, "this is not valid YAML (%s): indent and separate with plain spaces, not tabs or no-break ones, "+
-			"and quote text that holds a colon, a brace or a #", reason)
+		advice := "indent and separate with plain spaces, not tabs or no-break ones, and quote text that holds a colon, a brace or a #"
+		if strings.HasPrefix(reason, "'@'") {
+			advice = `quote text that starts with it, as in "@scope/package"`
+		}
+		f.mistakef(line, "this is not valid YAML (%s): %s", reason, advice)
 		return nil
 	}
 	var body ast.Node

@@ -57,7 +57,7 @@ var validPattern = regexp.MustCompile(`^[\w.*-]+$`)
 
 // listed reads the patterns of the tools that stay listed beside those for searching.
 func listed(endpoint *yamlfile.Node, e Endpoint) (patterns []string) {
-	if !e.Search {
+	if list := endpoint.Get("list"); list == nil || list.Text() == "all" {
 		endpoint.Get("listed").Mistakef("listed has no effect while every tool is listed: add list: search, or remove listed")
 		return nil
 	}
