@@ -77,7 +77,7 @@ func (f *failure) Error() string {
 
 func (f *failure) Unwrap() error {
 	if f.Delivery == upstream.Answered && f.Status != http.StatusOK {
-		return StatusError{f.Status}
+		return &StatusError{f.Status}
 	}
 	return nil
 }

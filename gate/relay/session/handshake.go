@@ -95,9 +95,11 @@ func isUnreachable(err error) bool {
 
 // isRefusal reports whether the server objects to the request itself.
 func isRefusal(err error) bool {
-	status, _ := errors.AsType[StatusError](err)
+	if e, ok := errors.AsType[*StatusError](err); ok {
+		return e.Status == http.StatusBadRequest || e.Status == http.StatusNotFound
+	}
 	_, refused := errors.AsType[*jsonrpc.Error](err)
-	return refused || status.Status == http.StatusBadRequest || status.Status == http.StatusNotFound
+	return refused
 }
 
 // probe is discover, but gives up on a server that has read the request and stays

@@ -123,8 +123,9 @@ func TestRefusedHandshake(t *testing.T) {
 	for status, delivery := range map[int]upstream.Delivery{401: upstream.Answered, 500: upstream.NotSent, 307: upstream.NotSent} {
 		f := overHTTP(t, mcptest.Serve(t, mcptest.Mode{}, on("POST", new(atomic.Int64), reply(status, "text/plain", "no"))), Options{})
 		_, err := f.Open(t.Context(), "ann", nil)
-		got, _ := errors.AsType[StatusError](err)
-		equal(t, "status", got.Status, status)
+		if got, ok := errors.AsType[*StatusError](err); !ok || got.Status != status {
+			t.Errorf("Open: got %v, want status %d", err, status)
+		}
 		equal(t, "delivery", f.call("ann", "count", "{}").Delivery, delivery)
 	}
 }

@@ -91,15 +91,6 @@ var errClosed = errors.New("the source is shutting down")
 // A StatusError is a handshake that got an HTTP error.
 type StatusError struct{ Status int }
 
-func (e StatusError) Error() string {
+func (e *StatusError) Error() string {
 	return fmt.Sprintf("the server answered with HTTP status %d", e.Status)
-}
-
-// As lets [errors.As] find the error as a pointer too.
-func (e StatusError) As(target any) bool {
-	pointer, ok := target.(**StatusError)
-	if ok {
-		*pointer = &e
-	}
-	return ok
 }
