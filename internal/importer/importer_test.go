@@ -63,11 +63,11 @@ func TestTextReachesTheServerExactly(t *testing.T) {
 }
 
 func operations(n int) string {
-	spec := "openapi: 3.0.3\npaths:\n"
+	spec := []byte("openapi: 3.0.3\npaths:\n")
 	for i := range n {
-		spec += fmt.Sprintf("  /things%d: {get: {}}\n", i)
+		spec = fmt.Appendf(spec, "  /things%d: {get: {}}\n", i)
 	}
-	return spec
+	return string(spec)
 }
 
 func TestSearchIsChosenOnce(t *testing.T) {
