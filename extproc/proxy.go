@@ -11,7 +11,6 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	typev3 "github.com/envoyproxy/go-control-plane/envoy/type/v3"
 	"github.com/go-json-experiment/json/jsontext"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
@@ -25,6 +24,8 @@ type proxy struct {
 	stream extprocv3.ExternalProcessor_ProcessServer
 	// streamsResponse is set if the filter's response body mode is FULL_DUPLEX_STREAMED.
 	streamsResponse bool
+	// choosesCluster is set if Envoy routes by [relay.ClusterHeader]. Only our own configuration does, and says so.
+	choosesCluster bool
 }
 
 func (p *proxy) ReadRequestBody(strip, set mcpcore.Headers) error {
@@ -38,14 +39,12 @@ func (p *proxy) Forward(r *upstream.Request, id jsontext.Value) error {
 	set.Add(":method", r.Method)
 	set.Add(":path", r.Target)
 	set.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(r.Timeout.Milliseconds(), 10))
-	// Only an Envoy that routes by the header says so. Any other would match its routes against the new path.
-	byCluster := len(metadata.ValueFromIncomingContext(p.stream.Context(), relay.ClusterHeader)) > 0
-	if byCluster {
+	if p.choosesCluster {
 		set.Add(relay.ClusterHeader, r.Cluster)
 		set.Add("x-forwarded-proto", "http") // Envoy finds no route without it. The route removes both.
 	}
 	body := replacement(mcpcore.Headers{{Name: ":method", Value: http.MethodPost}}, set, r.Body)
-	body.Response.ClearRouteCache = byCluster
+	body.Response.ClearRouteCache = p.choosesCluster // any other Envoy would match its routes against the new path
 	// With this status Envoy changes :method even where no mutation rule can be
 	// set, as under Envoy Gateway. Without it, a GET would go out as a POST.
 	body.Response.Status = extprocv3.CommonResponse_CONTINUE_AND_REPLACE

@@ -15,9 +15,11 @@ import (
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 
 	"mcpgate/gate"
+	"mcpgate/gate/relay"
 	"mcpgate/mcpcore"
 )
 
@@ -46,7 +48,7 @@ func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err
 		}
 	}()
 	ctx := stream.Context()
-	envoy := &proxy{stream: stream}
+	envoy := &proxy{stream: stream, choosesCluster: len(metadata.ValueFromIncomingContext(ctx, relay.ClusterHeader)) > 0}
 	exchange := s.gate.Begin(envoy)
 	defer exchange.Close(ctx)
 
@@ -71,7 +73,9 @@ func deliver(ctx context.Context, p *proxy, x *gate.Exchange, m *extprocv3.Proce
 	switch {
 	case m.GetRequestHeaders() != nil:
 		p.streamsResponse = m.GetProtocolConfig().GetResponseBodyMode() == filterv3.ProcessingMode_FULL_DUPLEX_STREAMED
-		return x.RequestHeaders(ctx, readRequest(m))
+		request := readRequest(m)
+		request.ChoosesCluster = p.choosesCluster
+		return x.RequestHeaders(ctx, request)
 	case m.GetRequestBody() != nil:
 		return x.RequestBody(ctx, m.GetRequestBody().GetBody())
 	case m.GetRequestTrailers() != nil:

@@ -29,7 +29,7 @@ func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
 	}
 	c.authErr = err
 	if protected {
-		return requireCredential(ctx, c)
+		return requireCredential(c)
 	}
 	return nil
 }
@@ -40,7 +40,8 @@ func dependsOnCaller(c *call) bool {
 	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing, mcpcore.MethodCancelled:
 		return true
 	}
-	return c.direct
+	_, isList := mcpcore.ListKindOf(c.message.Method)
+	return c.direct || c.replier.BeyondTools && (isList || readsItem(c.message.Method))
 }
 
 // findCredential returns the request's own credential or, if it has none, the
@@ -106,18 +107,14 @@ func (c *call) identify(ctx context.Context, r identity.Request) *mcpcore.Error 
 // requireCredential lets a message through without a credential only if some tool
 // is public. It never lets one through with a bad credential: a caller whose token
 // has just expired would retry anonymously, and miss its idempotency record.
-func requireCredential(ctx context.Context, c *call) *mcpcore.Reply {
+func requireCredential(c *call) *mcpcore.Reply {
 	if c.authErr != nil {
 		return c.refuse(c.authErr)
 	}
 	if !c.caller.IsAnonymous() {
 		return nil
 	}
-	tools, err := c.tools(ctx)
-	if err != nil {
-		return c.refuse(err)
-	}
-	if !slices.ContainsFunc(tools.Tools, func(t *catalog.Tool) bool { return t.Public }) {
+	if !slices.ContainsFunc(c.endpoint.catalogTools(), func(t *catalog.Tool) bool { return t.Public }) {
 		return c.refuse(c.endpoint.Auth.Challenge())
 	}
 	return nil

@@ -1,7 +1,7 @@
 package gate
 
 import (
-	"context"
+	"bytes"
 	"net/http"
 	"time"
 
@@ -45,10 +45,19 @@ type call struct {
 	authErr   *mcpcore.Error   // why a credential was not accepted
 	bySession bool             // the request named a session, and had no credential
 
-	// findTool:
+	// readCall:
+	calledAs   string // a tool's name or an alias, in the client's spelling
+	arguments  jsontext.Value
+	wrapped    bool   // the call came through call_tool
+	wrapperKey string // the idempotency key beside it
+
+	// findTool, or for a prompt or a resource, findItem:
 	tool      *catalog.Tool
-	calledAs  string // its name or an alias, in the client's spelling
-	arguments jsontext.Value
+	mount     *Mount
+	uriPrefix string // what was taken off the resource's URI
+
+	// limitRate:
+	counted bool
 
 	// admit and reserve:
 	checkSlot, endpointSlot, upstreamSlot slot
@@ -93,17 +102,15 @@ func (c *call) refuse(err *mcpcore.Error) *mcpcore.Reply {
 }
 
 // replay records that the call got an earlier one's result, and returns the reply that has it.
-func (c *call) replay(result jsontext.Value) *mcpcore.Reply {
+func (c *call) replay(stored []byte) *mcpcore.Reply {
 	c.record.outcome = outcomeReplayed
-	return new(c.replier.Replay(result))
+	if result, whole := bytes.CutPrefix(stored, []byte(storedMCPResult)); whole {
+		return new(c.replier.PassReplay(result))
+	}
+	return new(c.replier.Replay(stored))
 }
 
 func replyOK(json string) *mcpcore.Reply { return new(mcpcore.JSON(http.StatusOK, []byte(json))) }
-
-// tools returns those of the caller, as far as it is known.
-func (c *call) tools(ctx context.Context) (*catalog.Catalog, *mcpcore.Error) {
-	return c.endpoint.Source.Tools(ctx, c.caller)
-}
 
 func (c *call) releaseSlots() {
 	c.answerSlot.release()

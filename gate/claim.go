@@ -34,7 +34,7 @@ func newAttempt(ctx context.Context, c *call, key string) store.Attempt {
 		Fingerprints: c.fingerprints,
 		Earlier:      earlierFingerprints(ctx, c),
 		Lease:        c.tool.Timeout,
-		Deduplicates: c.endpoint.Source.Deduplicates(),
+		Deduplicates: c.mount.Source.Deduplicates(),
 		Credential:   c.caller.SealingSecret,
 		SecretResult: c.tool.SecretResult,
 		Origin: store.Origin{
@@ -91,7 +91,7 @@ func errOutcomeUnknown(c *call, cause string) *mcpcore.Error {
 	switch key := mcpcore.Quote(c.idempotencyKey); {
 	case c.idempotencyKey == "":
 		return mcpcore.OutcomeUnknown.Errorf("%s, so this call may have run; find out whether it did before you repeat it", cause)
-	case c.endpoint.Source.Deduplicates():
+	case c.mount.Source.Deduplicates():
 		return mcpcore.OutcomeUnknown.Errorf("%s, so this call may have run; retry with the same idempotency key, %s, and never with a new one", cause, key)
 	default:
 		return mcpcore.OutcomeUnknown.Errorf("%s, so this call may have run; a retry with its idempotency key, %s, is safe but will not be sent again, so find out whether it ran before you use a new key", cause, key)

@@ -74,7 +74,7 @@ func TestRetriesAcrossCatalogEdits(t *testing.T) {
 						t.Fatal(err)
 					}
 					edited := *endpoint
-					edited.Source = &source.REST{Catalog: file.Catalog, Defaults: upstream.NewDefaults(nil, "", "test")}
+					edited.Sources[0].Source = &source.REST{Fixed: source.NewFixed(file.Catalog), Defaults: upstream.NewDefaults(nil, "", "test")}
 					s.gate.Serve(&edited)
 					name, arguments, _ := strings.Cut(call, " ")
 					return s.post("/mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s,"_meta":{"idempotencyKey":%q}}}`,

@@ -3,40 +3,42 @@ package gate
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"mcpgate/mcpcore"
 )
 
-// dispatch passes on a tool call, and replies to every other message.
+// dispatch passes on what a source must answer: a tool call, or the reading of a
+// prompt or a resource. It replies to every other message.
 func dispatch(ctx context.Context, c *call) *mcpcore.Reply {
-	method, modern := c.message.Method, c.replier.Version.Modern()
+	method, modern, beyondTools := c.message.Method, c.replier.Version.Modern(), c.replier.BeyondTools
+	kind, isList := mcpcore.ListKindOf(method)
 	switch {
 	case c.message.ID == nil || method == "": // a notification, or a response
 		if method == mcpcore.MethodCancelled {
 			noteCancellation(ctx, c)
 		}
 		return &mcpcore.Reply{Status: http.StatusAccepted}
-	case method == mcpcore.MethodCallTool || c.direct:
+	case c.callsTool(), readsItem(method) && beyondTools:
 		return nil
-	}
-
-	tools, err := c.tools(ctx)
-	if err != nil {
-		return c.refuse(err)
-	}
-	switch {
-	case method == mcpcore.MethodListTools:
-		return listTools(c, tools)
+	case kind == mcpcore.ToolList, isList && beyondTools:
+		return list(c, kind)
 	case method == mcpcore.MethodDiscover && modern:
-		return new(c.replier.Discovered(instructions(tools, c.query)))
+		return new(c.replier.Discovered(instructions(c)))
 	case method == mcpcore.MethodInitialize && !modern:
-		return initialize(ctx, c, instructions(tools, c.query))
+		return initialize(ctx, c, instructions(c))
 	case method == mcpcore.MethodPing && !modern:
 		return ping(c)
-	case tools.Lookup(method) != nil:
+	case method == mcpcore.MethodSetLogLevel && beyondTools && !modern: // no log message is ever sent, at any level
+		return new(c.replier.Empty())
+	case slices.ContainsFunc(c.endpoint.mounts, func(m *Mount) bool { return ownTools(m).lookup(method) != nil }):
 		return c.refuse(mcpcore.MethodNotFound.Errorf("%s is a tool, not a method; call it with tools/call", mcpcore.Quote(method)))
 	}
 	return c.refuse(errNoSuchMethod(c))
+}
+
+func readsItem(method string) bool {
+	return method == mcpcore.MethodGetPrompt || method == mcpcore.MethodReadResource || method == mcpcore.MethodComplete
 }
 
 func initialize(ctx context.Context, c *call, instructions string) *mcpcore.Reply {
@@ -57,7 +59,7 @@ func ping(c *call) *mcpcore.Reply {
 	if c.authErr.BlamesCredential() || c.authErr != nil && c.authErr.Kind == mcpcore.RateLimited {
 		return c.refuse(c.authErr)
 	}
-	return new(c.replier.Pong())
+	return new(c.replier.Empty())
 }
 
 func errNoSuchMethod(c *call) *mcpcore.Error {

@@ -103,7 +103,7 @@ func (x *Exchange) checkRequest(ctx context.Context, body []byte) error {
 
 	request := c.upstream
 	c.upstream = nil // its body may be large, and the upstream slow
-	if c.needsRelay() {
+	if c.needsRelay(request) {
 		return x.relay(ctx, request)
 	}
 	x.phase = awaitingResponseHeaders
@@ -131,11 +131,10 @@ func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
 	c := &x.call
 	c.delivery, c.deliveryCause = upstream.DeliveryOf(r.Details), r.Details
 	c.response = upstream.Response{Status: r.Status, Headers: r.Headers}
-	c.response.BodyErr = c.expectAnswer()
-	if c.response.BodyErr != nil || r.NoBody {
+	if err := c.expectAnswer(); err != nil || r.NoBody {
+		c.response.BodyErr = err
 		return x.finish(ctx, x.proxy.Reply)
 	}
-	c.response.BodyErr = upstream.ErrIncomplete
 	x.phase = awaitingResponseBody
 	return x.proxy.ReadResponseBody()
 }
@@ -148,14 +147,17 @@ func (x *Exchange) ResponseBody(ctx context.Context, part []byte, last bool) err
 		return x.refuse(ctx, errMisconfigured())
 	}
 	c := &x.call
-	if err := c.addToAnswer(ctx, part); err != nil {
+	hadAnswer := c.hasAnswer()
+	if err := c.addToAnswer(ctx, part, last); err != nil {
 		c.response.BodyErr = err
 		return x.finish(ctx, x.proxy.Reply)
 	}
 	if !last {
+		if c.hasAnswer() && !hadAnswer {
+			x.timer.Reset(streamEndWait)
+		}
 		return nil
 	}
-	c.response.Body, c.response.BodyErr = c.answer.Bytes(), nil
 	return x.finish(ctx, func(reply *mcpcore.Reply) error { return x.proxy.ReplaceResponse(c.response.Headers, reply) })
 }
 

@@ -103,7 +103,7 @@ func shopWith(t *testing.T, tools string) shop {
 		t.Fatal(err)
 	}
 	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), gatetest.HighLimits())
-	endpoint.Source = &source.REST{Catalog: file.Catalog}
+	endpoint.Sources[0].Source = &source.REST{Fixed: source.NewFixed(file.Catalog)}
 	g := gate.New(gate.Options{Log: slog.New(slog.DiscardHandler)})
 	g.Serve(endpoint)
 	return shop{t, g}

@@ -2,59 +2,125 @@ package gate
 
 import (
 	"context"
+	"net/http"
+	"slices"
 
 	"mcpgate/catalog"
+	"mcpgate/gate/source"
 	"mcpgate/mcpcore"
 )
 
-// findTool looks the tool up among the caller's, by its name or an alias.
+// findTool looks the tool up among the caller's, by its name or an alias. If a server's
+// list lacks it, the server is asked again, so that a new tool can be called at once.
 func findTool(ctx context.Context, c *call) *mcpcore.Reply {
-	tools, err := c.tools(ctx)
+	if !c.callsTool() {
+		// The stages treat the reading of a prompt or a resource as a tool with no rules.
+		c.tool = &catalog.Tool{Name: c.message.Method, Idempotency: catalog.IdempotencyNone}
+		return nil
+	}
+	err := lookUpTool(c, source.Recent)
+	if err != nil && len(c.serversFor(c.calledAs)) > 0 {
+		err = lookUpAgain(ctx, c)
+	}
 	if err != nil {
+		// A model can act on these only if they come as a tool's result.
+		c.replier.ToolCall = c.replier.ToolCall || err.Code == 0
 		return c.refuse(err)
 	}
 	if c.direct {
-		err = findByMethod(c, tools)
-	} else {
-		err = findByParams(c, tools)
-	}
-	if err != nil {
-		return c.refuse(err)
+		c.replier.Form = mcpcore.KenweaDirect
 	}
 	c.replier.ToolCall = true
 	return nil
 }
 
-// findByParams reads tools/call. In the modern protocol, a header that mirrors an
-// argument must agree with it, since other proxies may have routed on the header.
-func findByParams(c *call, tools *catalog.Catalog) *mcpcore.Error {
-	name, arguments, err := c.message.ToolCall()
-	if err != nil {
+// lookUpAgain counts against the caller's rate, since it costs a server a list.
+func lookUpAgain(ctx context.Context, c *call) *mcpcore.Error {
+	switch {
+	case c.authErr != nil: // the tool may be in the caller's own list
+		return c.authErr
+	case c.isStranger():
+		return c.endpoint.Auth.Challenge()
+	}
+	if err := c.countCall(ctx); err != nil {
 		return err
 	}
-	tool := tools.Lookup(name)
-	if tool == nil {
-		return mcpcore.UnknownTool.Errorf("there is no tool named %s; tools/list shows those there are", mcpcore.Quote(name))
+	return lookUpTool(c, source.Fresh)
+}
+
+// lookUpTool sets the call's tool and its source. It asks only the sources whose prefix the name has.
+func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
+	for _, m := range c.endpoint.catalogs {
+		l := listing{m, m.Source.List(c.queryOf(m, mcpcore.ToolList, freshness))}
+		if l.Contents == nil {
+			return l.Err
+		}
+		if tool := l.lookup(c.calledAs); tool != nil {
+			return c.useTool(l, tool)
+		}
 	}
-	if c.replier.Version.Modern() {
+
+	servers := c.listsFor(c.serversFor(c.calledAs), mcpcore.ToolList, freshness)
+	for _, l := range servers {
+		if tool := l.lookup(c.calledAs); tool != nil {
+			return c.useTool(l, tool)
+		}
+	}
+	// A name is unlisted, or unknown, only if every server that could have it has just said so.
+	for _, l := range servers {
+		if l.Err != nil {
+			c.mount = l.mount // for the audit line
+			l.Err.Detail += ", so the call was not sent"
+			return l.Err
+		}
+	}
+	for _, l := range servers {
+		if name, _ := l.mount.cutPrefix(c.calledAs); l.Unlisted != nil && freshness == source.Fresh {
+			if tool := l.Unlisted(name); tool != nil {
+				l.Private = true
+				return c.useTool(l, tool)
+			}
+		}
+	}
+	return errUnknownTool(c)
+}
+
+// serversFor returns the servers whose prefix a name has, by rank.
+func (c *call) serversFor(name string) []*Mount {
+	return slices.DeleteFunc(slices.Clone(c.endpoint.servers), func(m *Mount) bool {
+		_, found := m.cutPrefix(name)
+		return !found
+	})
+}
+
+// useTool records the tool. In the modern protocol, a header that mirrors an
+// argument must agree with it, since other proxies may have routed on the header.
+func (c *call) useTool(l listing, tool *catalog.Tool) *mcpcore.Error {
+	if c.replier.Version.Modern() && !c.wrapped {
 		for _, mirrored := range tool.Mirrored {
-			if err := mirrored.Check(c.request.Headers, arguments); err != nil {
+			if err := mirrored.Check(c.request.Headers, c.arguments); err != nil {
 				return err
 			}
 		}
 	}
-	c.tool, c.calledAs, c.arguments = tool, name, arguments
+	c.tool, c.mount, c.record.tool = tool, l.mount, tool.Name
+	if l.Private && ownTools(l.mount).lookup(tool.Name) == nil { // the caller may have chosen the name
+		c.record.tool = l.mount.Prefix.Name + "(other)"
+	}
 	return nil
 }
 
-// findByMethod reads Kenwea's direct call, whose params are the arguments.
-func findByMethod(c *call, tools *catalog.Catalog) *mcpcore.Error {
-	tool := tools.Lookup(c.message.Method)
-	if tool == nil {
+func errUnknownTool(c *call) *mcpcore.Error {
+	switch name := mcpcore.Quote(c.calledAs); {
+	case c.direct:
 		c.record.method = methodOther // it was no tool call after all
 		return errNoSuchMethod(c)
+	case c.wrapped:
+		asResult := mcpcore.Kind{Name: mcpcore.UnknownTool.Name, Status: http.StatusNotFound}
+		return asResult.Errorf("there is no tool named %s; %s finds those there are", name, searchToolsName)
+	case c.endpoint.Search:
+		return mcpcore.UnknownTool.Errorf("there is no tool named %s; %s finds those there are", name, searchToolsName)
+	default:
+		return mcpcore.UnknownTool.Errorf("there is no tool named %s; tools/list shows those there are", name)
 	}
-	c.tool, c.calledAs, c.arguments = tool, c.message.Method, c.message.Params
-	c.replier.Form = mcpcore.KenweaDirect
-	return nil
 }

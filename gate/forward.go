@@ -33,6 +33,7 @@ func forward(ctx context.Context, c *call) *mcpcore.Reply {
 type sentRequest struct {
 	// headOnly says that the response will announce a body, and have none.
 	headOnly bool
+	timeout  time.Duration
 
 	// These are for [redactedExcerpt].
 	target          string
@@ -43,7 +44,7 @@ type sentRequest struct {
 
 func remember(c *call) sentRequest {
 	r := c.upstream
-	sent := sentRequest{headOnly: r.Method == http.MethodHead, tooLarge: len(c.body) > smallBodyBytes}
+	sent := sentRequest{headOnly: r.Method == http.MethodHead, timeout: r.Timeout, tooLarge: len(c.body) > smallBodyBytes}
 	if !sent.tooLarge {
 		sent.target, sent.headers, sent.arguments, sent.body = r.Target, r.Headers, c.arguments, r.Body
 	}

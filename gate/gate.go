@@ -9,6 +9,7 @@ package gate
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,18 +27,22 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// An Endpoint is one MCP server: the tools of a source, served at a path.
+// An Endpoint is one MCP server: the tools of its sources, served at a path.
 type Endpoint struct {
 	// Name labels the endpoint's metrics and audit lines.
 	Name, Path string
 	// ServerName is the name that clients see.
 	ServerName string
 
-	Source Source
+	Sources []*Mount
+	// Routed says that the proxy's route for Path leads to the upstream of the only source.
+	Routed bool
+	// Search lists search_tools and call_tool in place of the tools, but for those that match a pattern in Listed.
+	Search bool
+	Listed []string
+
 	Auth   Authenticator
 	Store  Store
-	// Relay sends the writes. If it is nil, the proxy does.
-	Relay  Relay
 	Limits Limits
 
 	// Sessions lets clients of the older protocol versions read with a session id alone.
@@ -47,7 +52,11 @@ type Endpoint struct {
 	// Kenwea turns on what Kenwea's own clients expect beyond MCP.
 	Kenwea bool
 
-	slots *slots
+	// mounts are the Sources, after searchMount if there is one. Catalogs and servers are the same, by rank.
+	mounts, catalogs, servers []*Mount
+	searchMount               *Mount
+	loggedCollisions          sync.Map
+	slots                     *slots
 }
 
 // Limits protect the gateway and an endpoint's upstream.
@@ -60,8 +69,8 @@ type Limits struct {
 
 // A Source has tools, and knows how its upstream is called. See package source.
 type Source interface {
-	// Tools returns the tools that a caller has, before any access rule is applied.
-	Tools(context.Context, *identity.Caller) (*catalog.Catalog, *mcpcore.Error)
+	// List returns what a caller has, before any access rule is applied.
+	List(source.Query) source.List
 	// Request builds the upstream request for a checked call. It is called before
 	// the idempotency key is claimed, so an error leaves the key unused.
 	Request(source.Call) (*upstream.Request, *mcpcore.Error)
@@ -71,7 +80,15 @@ type Source interface {
 	Deduplicates() bool
 }
 
-// A Relay sends a request to the endpoint's upstream, at most once. See package relay.
+// A Server is a source whose lists come from an MCP server. They can change at any
+// time, and may have prompts and resources.
+type Server interface {
+	Source
+	// Health returns why the server is down, or nil.
+	Health() *mcpcore.Error
+}
+
+// A Relay sends a request to a source's upstream, at most once. See package relay.
 type Relay interface {
 	Send(context.Context, *upstream.Request) relay.Response
 }
@@ -162,6 +179,9 @@ func New(o Options) *Gate {
 	}
 	g.lifetime, g.abort = context.WithCancel(context.Background())
 	g.endpoints.Store(&map[string]*Endpoint{})
+	if o.Registerer != nil {
+		o.Registerer.MustRegister(sourceStatus{g})
+	}
 	return g
 }
 
@@ -178,6 +198,7 @@ func (g *Gate) Serve(endpoints ...*Endpoint) {
 		} else {
 			e.slots = newSlots(e.Limits, g.metrics.inFlight.WithLabelValues(e.Name))
 		}
+		e.arrangeMounts()
 		after[e.Path] = e
 	}
 	g.metrics.declare(endpoints)

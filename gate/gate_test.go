@@ -1,7 +1,6 @@
 package gate_test
 
 import (
-	"context"
 	"flag"
 	"fmt"
 	"log/slog"
@@ -13,7 +12,7 @@ import (
 	"mcpgate/catalog"
 	"mcpgate/gate"
 	"mcpgate/gate/gatetest"
-	"mcpgate/gate/identity"
+	"mcpgate/gate/source"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/mcpcore"
@@ -79,16 +78,16 @@ func TestWithoutRedis(t *testing.T) {
 // privateTools is a source whose tools only alice has.
 type privateTools struct{ gate.Source }
 
-func (p privateTools) Tools(ctx context.Context, caller *identity.Caller) (*catalog.Catalog, *mcpcore.Error) {
-	if caller.Actor["id"] != "alice" {
-		return &catalog.Catalog{}, nil
+func (p privateTools) List(q source.Query) source.List {
+	if q.Caller == nil || q.Caller.Actor["id"] != "alice" {
+		return source.NewFixed(&catalog.Catalog{}).List(q)
 	}
-	return p.Source.Tools(ctx, caller)
+	return p.Source.List(q)
 }
 
 func TestTheCallerIsKnownBeforeItsToolsAreLookedUp(t *testing.T) {
 	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), gatetest.HighLimits())
-	endpoint.Source = privateTools{endpoint.Source}
+	endpoint.Sources[0].Source = privateTools{endpoint.Sources[0].Source}
 	s := shop{t, gate.New(gate.Options{Log: slog.New(slog.DiscardHandler)})}
 	s.gate.Serve(endpoint)
 

@@ -14,9 +14,21 @@ import (
 
 // limitRate holds each caller to one rate over all of the endpoint's tools.
 func limitRate(ctx context.Context, c *call) *mcpcore.Reply {
-	if wait := takeRate(ctx, c); wait > 0 {
-		return c.refuse(mcpcore.RateLimited.Errorf("you are over the limit of %s calls", c.endpoint.Limits.Rate).After(wait))
+	if err := c.countCall(ctx); err != nil {
+		return c.refuse(err)
 	}
+	return nil
+}
+
+// countCall counts the call once, however many stages ask.
+func (c *call) countCall(ctx context.Context) *mcpcore.Error {
+	if c.counted {
+		return nil
+	}
+	if wait := takeRate(ctx, c); wait > 0 {
+		return mcpcore.RateLimited.Errorf("you are over the limit of %s calls", c.endpoint.Limits.Rate).After(wait)
+	}
+	c.counted = true
 	return nil
 }
 

@@ -116,7 +116,7 @@ func TestUnreadListsCountToo(t *testing.T) {
 	}
 	s := withMemory(t, nil)
 	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), gatetest.HighLimits())
-	endpoint.Source = &source.REST{Catalog: file.Catalog}
+	endpoint.Sources[0].Source = &source.REST{Fixed: source.NewFixed(file.Catalog)}
 	s.gate.Serve(endpoint)
 
 	const list = `{"jsonrpc":"2.0","id":1,"method":"tools/list"}`

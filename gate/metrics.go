@@ -80,9 +80,9 @@ func (c *call) countRequest() {
 		return
 	}
 	upstream := r.returned.Sub(r.sent)
-	m.calls.WithLabelValues(endpoint, c.toolName(), string(c.replier.Version), string(r.outcome)).Inc()
+	m.calls.WithLabelValues(endpoint, r.tool, string(c.replier.Version), string(r.outcome)).Inc()
 	m.gatewayTime.WithLabelValues(endpoint).Observe((r.ended.Sub(c.arrived) - upstream).Seconds())
 	if !r.sent.IsZero() {
-		m.upstreamTime.WithLabelValues(endpoint, c.toolName()).Observe(upstream.Seconds())
+		m.upstreamTime.WithLabelValues(endpoint, r.tool).Observe(upstream.Seconds())
 	}
 }

@@ -23,6 +23,8 @@ type Request struct {
 	Peer string
 	// Buffered says that the proxy holds back each message until the gate has seen all of it.
 	Buffered bool
+	// ChoosesCluster says that the proxy forwards to the cluster that a request names, and not by the client's path.
+	ChoosesCluster bool
 }
 
 // A Response is the head of what came back, from the upstream or from the proxy itself.

@@ -3,20 +3,25 @@ package gate
 import (
 	"context"
 	"io"
+	"time"
 
 	"mcpgate/gate/upstream"
 )
 
-// needsRelay is true for a write that must finish even if its client leaves,
-// since nothing else could tell a retry whether it ran. A keyed write to an
-// upstream that deduplicates can simply be sent again.
-func (c *call) needsRelay() bool {
-	resendable := c.idempotencyKey != "" && c.endpoint.Source.Deduplicates()
-	return c.tool.Write && !resendable && c.endpoint.Relay != nil
+// needsRelay is true for a request that the proxy's one hop cannot serve.
+func (c *call) needsRelay(request *upstream.Request) bool {
+	// A write must finish even if its client leaves, since nothing else could tell a retry
+	// whether it ran. A keyed write to an upstream that deduplicates can simply be sent again.
+	resendable := c.idempotencyKey != "" && c.mount.Source.Deduplicates()
+	mustFinish := c.tool.Write && !resendable && c.mount.Relay != nil
+	return mustFinish || request.InSession || !c.proxyReachesSource()
 }
 
+// proxyReachesSource is false if the proxy would send the call to the wrong upstream, or to none.
+func (c *call) proxyReachesSource() bool { return c.request.ChoosesCluster || c.endpoint.Routed }
+
 // relay sends the request and reads the response, while the proxy waits for the
-// reply. Only the tool's timeout or [Gate.Abort] cuts it short.
+// reply. Only the tool's timeout or [Gate.Abort] cuts a write short.
 func (x *Exchange) relay(client context.Context, request *upstream.Request) error {
 	c := &x.call
 	if err := x.proxy.AllowTime(request.Timeout + replyTime); err != nil {
@@ -24,33 +29,39 @@ func (x *Exchange) relay(client context.Context, request *upstream.Request) erro
 	}
 	ctx, cancel := context.WithDeadline(c.gate.lifetime, c.deadline)
 	defer cancel()
+	if !c.tool.Write {
+		defer context.AfterFunc(client, cancel)()
+	}
 
 	request.Headers.Add("x-request-id", c.replier.RequestID)
 	c.delivery = upstream.InFlight
-	response := c.endpoint.Relay.Send(ctx, request)
+	response := c.mount.Relay.Send(ctx, request)
 	defer response.Body.Close()
 	c.delivery, c.deliveryCause = response.Delivery, response.Cause
 	c.response = upstream.Response{Status: response.Status, Headers: response.Headers}
 	if c.delivery == upstream.Answered {
-		c.response.Body, c.response.BodyErr = c.readAnswer(ctx, response.Body)
+		if err := c.readAnswer(ctx, cancel, response.Body); err != nil {
+			c.response.BodyErr = err
+		}
+	}
+	if !c.tool.Write && client.Err() != nil {
+		return client.Err()
 	}
 	return x.finish(client, x.proxy.Reply)
 }
 
-func (c *call) readAnswer(ctx context.Context, body io.Reader) ([]byte, error) {
+func (c *call) readAnswer(ctx context.Context, cancel context.CancelFunc, body io.Reader) error {
 	if err := c.expectAnswer(); err != nil {
-		return nil, err
+		return err
 	}
 	part := make([]byte, min(c.answer.size+1, smallBodyBytes))
-	for {
+	for !c.hasAnswer() {
 		n, readErr := body.Read(part)
-		switch err := c.addToAnswer(ctx, part[:n]); {
-		case err != nil:
-			return nil, err
-		case readErr == io.EOF:
-			return c.answer.Bytes(), nil
-		case readErr != nil:
-			return nil, upstream.ErrIncomplete
+		if err := c.addToAnswer(ctx, part[:n], readErr == io.EOF); err != nil || readErr != nil {
+			return err
 		}
 	}
+	defer time.AfterFunc(streamEndWait, cancel).Stop()
+	_, _ = io.Copy(io.Discard, body) // the rest of an event stream
+	return nil
 }

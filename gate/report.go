@@ -18,7 +18,7 @@ func report(ctx context.Context, c *call) *mcpcore.Reply {
 	}
 	if c.endpoint != nil {
 		c.countRequest()
-		if r.method == mcpcore.MethodCallTool {
+		if c.callsTool() || r.method == mcpcore.MethodGetPrompt || r.method == mcpcore.MethodReadResource {
 			audit(ctx, c)
 		}
 	}
@@ -29,7 +29,9 @@ func report(ctx context.Context, c *call) *mcpcore.Reply {
 // A record is what operators learn of a call. It holds no text that a client
 // chose, so that no client can grow the metrics or put a secret in a log.
 type record struct {
-	method  string
+	method string
+	// tool labels the metrics. It is the tool's name, unless a caller may have chosen that.
+	tool    string
 	outcome outcome
 	// reason names the error, unless the error is the upstream's own.
 	reason string
@@ -43,18 +45,22 @@ type record struct {
 type outcome string
 
 const (
-	outcomeOK        outcome = "ok"
-	outcomeReplayed  outcome = "replayed"
-	outcomeRefused   outcome = "refused"
-	outcomeRejected  outcome = "rejected"
-	outcomeFailed    outcome = "failed"
-	outcomeUnknown   outcome = "unknown"
-	outcomeAbandoned outcome = "abandoned"
+	outcomeOK            outcome = "ok"
+	outcomeReplayed      outcome = "replayed"
+	outcomeInputRequired outcome = "input_required"
+	outcomeRefused       outcome = "refused"
+	outcomeRejected      outcome = "rejected"
+	outcomeFailed        outcome = "failed"
+	outcomeUnknown       outcome = "unknown"
+	outcomeAbandoned     outcome = "abandoned"
 )
 
 // reasonOwnCredential is the reason of a call that failed because the upstream
 // no longer accepts the gateway's credential.
 const reasonOwnCredential = "upstream_credential_rejected"
+
+// reasonToolError is the reason of a call whose MCP server ran it, and set isError.
+const reasonToolError = "tool_error"
 
 // methodOther stands for any method that is not served.
 const methodOther = "other"
@@ -64,8 +70,23 @@ func (c *call) recordMethod() {
 	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing, mcpcore.MethodDiscover:
 		c.record.method = method
 	}
+	if _, isList := mcpcore.ListKindOf(c.message.Method); c.replier.BeyondTools && (isList || readsItem(c.message.Method)) {
+		c.record.method = c.message.Method
+	}
 	if c.direct {
 		c.record.method = mcpcore.MethodCallTool
+	}
+}
+
+// recordServerResult records how a call ended, if an MCP server gave it a result.
+func (c *call) recordServerResult(result *source.Result) {
+	switch r := &c.record; {
+	case result.Form == source.MCPInputRequest:
+		r.outcome = outcomeInputRequired
+	case result.Outcome == source.Refused:
+		r.outcome = outcomeRejected
+	case result.Form == source.MCPToolError:
+		r.outcome, r.reason = outcomeFailed, reasonToolError
 	}
 }
 
@@ -104,7 +125,7 @@ func (c *call) recordNoReply() {
 
 func audit(ctx context.Context, c *call) {
 	r := &c.record
-	line := append(make([]slog.Attr, 0, 14),
+	line := append(make([]slog.Attr, 0, 16),
 		slog.String("requestId", c.replier.RequestID),
 		slog.String("endpoint", c.endpoint.Name),
 		slog.String("actor", c.caller.Actor["id"]),
@@ -120,6 +141,12 @@ func audit(ctx context.Context, c *call) {
 			line = append(line, slog.String(key, value))
 		}
 	}
+	if c.mount != nil && c.mount != c.endpoint.searchMount {
+		addIfSet("source", c.mount.Name)
+	}
+	if !c.callsTool() {
+		addIfSet("method", r.method)
+	}
 	addIfSet("actorType", c.caller.Actor["type"])
 	addIfSet("error", r.reason)
 	addIfSet("cause", r.cause)
@@ -131,7 +158,7 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 
 // toolName is the listed name, or "" if no tool was found.
 func (c *call) toolName() string {
-	if c.tool == nil {
+	if c.tool == nil || !c.callsTool() {
 		return ""
 	}
 	return c.tool.Name

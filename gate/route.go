@@ -13,7 +13,7 @@ const healthSuffix = "/health"
 
 // route finds the endpoint that a path belongs to, and guesses from the headers
 // which form of reply the client expects. It serves OAuth metadata itself.
-func route(ctx context.Context, c *call) *mcpcore.Reply {
+func route(_ context.Context, c *call) *mcpcore.Reply {
 	path, query, _ := strings.Cut(c.request.Target, "?")
 	endpoint, kind := c.gate.findEndpoint(path)
 	if endpoint == nil {
@@ -22,11 +22,12 @@ func route(ctx context.Context, c *call) *mcpcore.Reply {
 	c.endpoint, c.pathKind, c.query = endpoint, kind, query
 	c.caller = identity.Anonymous(c.request.Address)
 	c.replier.Server = mcpcore.Server{Name: endpoint.ServerName, Version: c.gate.options.Version}
+	c.replier.BeyondTools = len(endpoint.servers) > 0
 	if endpoint.Kenwea && !c.request.declaresModern() && !c.request.Headers.AcceptsEventStream() {
 		c.replier.Form = mcpcore.KenweaClient
 	}
 	if kind == metadataPath {
-		return serveMetadata(ctx, c)
+		return serveMetadata(c)
 	}
 	return nil
 }
@@ -57,14 +58,10 @@ func (r Request) declaresModern() bool {
 }
 
 // serveMetadata tells a client where to get a token. A page of any origin may read it.
-func serveMetadata(ctx context.Context, c *call) *mcpcore.Reply {
+func serveMetadata(c *call) *mcpcore.Reply {
 	c.replyHeaders.Add("access-control-allow-origin", "*")
-	tools, err := c.tools(ctx)
-	if err != nil {
-		return c.refuse(err)
-	}
 	var scopes []string
-	for _, tool := range tools.Tools {
+	for _, tool := range c.endpoint.catalogTools() {
 		scopes = append(scopes, tool.Scopes...)
 	}
 	document := c.endpoint.Auth.Metadata(c.endpoint.ServerName, c.query, scopes)

@@ -33,7 +33,8 @@ var stages = [...][]stage{
 	onRequestBody: {
 		parse,
 		authenticate,
-		dispatch, // only tool calls go further
+		dispatch, // only what a source must answer goes further
+		readCall,
 		findTool,
 		requireCaller,
 		admit,
@@ -42,6 +43,8 @@ var stages = [...][]stage{
 		authorize,
 		offerSession,
 		validate,
+		findItem,
+		searchTools,
 		claim,
 		detectRetry,
 		reserve, // after those, so that no cap or quota refuses a replay

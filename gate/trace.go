@@ -44,7 +44,7 @@ func parseTraceContext(parent, state string) trace.SpanContext {
 // startUpstreamSpan names the route as the catalog does: the URL would show arguments.
 func (c *call) startUpstreamSpan(ctx context.Context) {
 	if c.spans.request.IsRecording() {
-		route, _, _ := strings.Cut(c.tool.Route, "?")
+		route, _, _ := strings.Cut(cmp.Or(c.tool.Route, c.record.method), "?")
 		_, c.spans.upstream = c.gate.options.Tracer.Start(trace.ContextWithSpan(ctx, c.spans.request), route, trace.WithSpanKind(trace.SpanKindClient))
 	}
 }
@@ -98,11 +98,11 @@ func (c *call) endSpans() {
 		attribute.String("mcpgate.endpoint", c.endpoint.Name), attribute.String("mcpgate.request_id", c.replier.RequestID),
 		attribute.String("mcpgate.outcome", string(r.outcome)),
 	)
-	span.SetName(strings.TrimSpace(r.method + " " + c.toolName()))
+	span.SetName(strings.TrimSpace(r.method + " " + r.tool))
 	if tool := c.toolName(); tool != "" {
 		span.SetAttributes(attribute.String("gen_ai.operation.name", "execute_tool"), attribute.String("gen_ai.tool.name", tool))
 	}
-	if r.outcome != outcomeOK && r.outcome != outcomeReplayed {
+	if r.outcome != outcomeOK && r.outcome != outcomeReplayed && r.outcome != outcomeInputRequired {
 		span.SetAttributes(attribute.String("error.type", cmp.Or(r.reason, string(r.outcome))))
 		span.SetStatus(codes.Error, "")
 	}

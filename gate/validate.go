@@ -20,7 +20,20 @@ const maxIdempotencyKeyBytes = 255
 // checked is what is sent, and so that the decoded arguments, which can be very
 // large, do not outlive the stage.
 func validate(ctx context.Context, c *call) *mcpcore.Reply {
+	if !c.callsTool() {
+		return nil
+	}
 	err := checkArguments(ctx, c)
+	if err != nil && err.Kind == mcpcore.ValidationFailed && hasChanged(c) {
+		// The new definition may be a write, so it needs the checks that the old one passed.
+		for _, check := range []stage{requireCaller, reauthenticate, authorize} {
+			if reply := check(ctx, c); reply != nil {
+				return reply
+			}
+		}
+		c.idempotencyKey = ""
+		err = checkArguments(ctx, c)
+	}
 	if err == nil {
 		return nil
 	}
@@ -35,6 +48,12 @@ func validate(ctx context.Context, c *call) *mcpcore.Reply {
 		}
 	}
 	return c.refuse(err)
+}
+
+// hasChanged asks the tool's server for its list again, and reports whether that gave the call another tool.
+func hasChanged(c *call) bool {
+	before := c.tool
+	return c.mount.isServer() && lookUpTool(c, source.Fresh) == nil && c.tool != before
 }
 
 func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
@@ -58,13 +77,25 @@ func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
 		return err
 	}
 
-	if c.tool.Local() {
+	switch {
+	case c.mount == c.endpoint.searchMount:
+		c.arguments = arguments.JSON()
+	case c.tool.Local():
 		c.localResult, err = c.tool.Answer(arguments, c.caller.Caller)
-	} else {
-		c.upstream, err = c.endpoint.Source.Request(source.Call{
-			Tool: c.tool, Arguments: arguments, Caller: c.caller, Address: c.request.Address, IdempotencyKey: c.idempotencyKey,
-		})
+	default:
+		err = c.buildRequest(source.Call{Method: mcpcore.MethodCallTool, Arguments: arguments})
 	}
+	return err
+}
+
+// buildRequest completes a checked call with what the stages know, and has the source build its request.
+func (c *call) buildRequest(checked source.Call) (err *mcpcore.Error) {
+	if c.mount.Relay == nil && !c.proxyReachesSource() {
+		return mcpcore.InternalError.Errorf("this Envoy cannot reach the source %s: give the source a URL, or an endpoint of its own", c.mount.Name)
+	}
+	checked.Tool, checked.Caller, checked.Address = c.tool, c.mount.shown(c.caller), c.request.Address
+	checked.RequestID, checked.IdempotencyKey, checked.Message = c.replier.RequestID, c.idempotencyKey, &c.message
+	c.upstream, err = c.mount.Source.Request(checked)
 	return err
 }
 
@@ -86,7 +117,7 @@ func findIdempotencyKey(c *call, arguments *catalog.Arguments) (string, *mcpcore
 		return "", err
 	}
 	// HTTP drops the spaces around a header, so they count in no form of the key.
-	key := cmp.Or(strings.TrimSpace(arguments.IdempotencyKey), strings.TrimSpace(inMeta), c.request.Headers.Single("idempotency-key"))
+	key := cmp.Or(strings.TrimSpace(arguments.IdempotencyKey), strings.TrimSpace(c.wrapperKey), strings.TrimSpace(inMeta), c.request.Headers.Single("idempotency-key"))
 	switch {
 	case key == "" && c.tool.Idempotency == catalog.IdempotencyRequired:
 		return "", mcpcore.IdempotencyRequired.Errorf("%s needs the argument idempotencyKey, or an Idempotency-Key header: a unique string, such as a UUID, that you send again with any retry", c.tool.Name)

@@ -30,6 +30,8 @@ var (
 	MethodNotFound       = Kind{"method_not_found", http.StatusOK, -32601}
 	InvalidParams        = Kind{"invalid_params", http.StatusOK, -32602}
 	InvalidToolCall      = Kind{"invalid_tool_call", http.StatusOK, -32602}
+	UnknownPrompt        = Kind{"unknown_prompt", http.StatusOK, -32602}
+	UnknownResource      = Kind{"unknown_resource", http.StatusOK, -32602}
 	UnknownTool          = Kind{"unknown_tool", http.StatusOK, -32602}
 	MissingMeta          = Kind{"missing_meta", http.StatusBadRequest, -32602}
 	InternalError        = Kind{"internal_error", http.StatusOK, -32603}
@@ -53,6 +55,7 @@ var (
 	IdempotencyConflict    = Kind{Name: "idempotency_conflict", Status: http.StatusConflict}
 	IdempotencyInProgress  = Kind{Name: "idempotency_in_progress", Status: http.StatusConflict}
 	AlreadyDone            = Kind{Name: "already_done", Status: http.StatusConflict}
+	InputRequired          = Kind{Name: "input_required", Status: http.StatusConflict}
 	RateLimited            = Kind{Name: "rate_limited", Status: http.StatusTooManyRequests}
 	UpstreamUnavailable    = Kind{Name: "platform_api_unavailable", Status: http.StatusBadGateway}
 	OutcomeUnknown         = Kind{Name: "outcome_unknown", Status: http.StatusBadGateway}
@@ -72,6 +75,8 @@ type Error struct {
 	RetryAfter time.Duration
 	// Challenge is the WWW-Authenticate header. If it is empty, a 401 gets "Bearer".
 	Challenge string
+	// Data, if set, is the data of another server's JSON-RPC error, which is sent in place of the gateway's.
+	Data jsontext.Value
 	// Cause is for the server's log, and is never sent.
 	Cause error
 
@@ -139,9 +144,37 @@ type errorData struct {
 }
 
 type rpcError struct {
-	Code    int       `json:"code"`
-	Message string    `json:"message"`
-	Data    errorData `json:"data"`
+	Code    int    `json:"code"`
+	Message string `json:"message"`
+	Data    any    `json:"data"` // an errorData, or [Error.Data]
+}
+
+// The codes of another server's errors that depend on the client's version.
+const (
+	codeResourceNotFound  = -32002 // legacy only
+	codeURLElicitation    = -32042 // legacy only
+	codeMissingCapability = -32021 // modern only
+)
+
+// ServerError returns the error that passes on a JSON-RPC error of another MCP server.
+func ServerError(code int, message string, data jsontext.Value) *Error {
+	return &Error{Kind: Kind{serverErrorName, http.StatusOK, cmp.Or(code, InternalError.Code)}, Detail: message, Data: data}
+}
+
+const serverErrorName = "server_error"
+
+// inVersion gives a [ServerError] the code and the status that a version defines for it.
+func (k Kind) inVersion(v Version) Kind {
+	switch {
+	case !v.Modern():
+	case k.Code == codeResourceNotFound:
+		k.Code = InvalidParams.Code
+	case k.Code == codeURLElicitation:
+		k.Code = codeRefused
+	case k.Code == codeMissingCapability:
+		k.Status = http.StatusBadRequest
+	}
+	return k
 }
 
 // Fail renders an error in the caller's [Form].
@@ -171,7 +204,12 @@ func (r *Replier) errorInForm(err *Error, data errorData) Reply {
 	case r.Version.Modern() && err.Kind == MethodNotFound:
 		return r.rpcError(http.StatusNotFound, rpcError{err.Code, err.Detail, data})
 	case err.Code != 0:
-		return r.rpcError(err.Status, rpcError{err.Code, err.Detail, data})
+		kind := err.inVersion(r.Version)
+		failure := rpcError{kind.Code, err.Detail, data}
+		if err.Data != nil {
+			failure.Data = err.Data
+		}
+		return r.rpcError(kind.Status, failure)
 	case r.Form != StandardClient:
 		return r.rpcError(err.Status, rpcError{codeKenwea, err.Name, data})
 	case err.Kind == InvalidSession: // the status that tells a client to initialize again

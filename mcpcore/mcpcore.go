@@ -1,5 +1,5 @@
-// Package mcpcore implements the Model Context Protocol for a server that has
-// only tools and responds only in JSON. [Parse] reads a message, [Negotiate]
+// Package mcpcore implements the Model Context Protocol for a server that
+// responds only in JSON. [Parse] reads a message, [Negotiate]
 // decides its version, and a [Replier] renders the result or the error.
 //
 // A "legacy" version is one from 2025, which starts with an initialize handshake

@@ -11,7 +11,7 @@ import (
 	"mcpgate/internal/bom"
 )
 
-// The methods that a tools-only server implements.
+// The methods that the gateway serves.
 const (
 	MethodInitialize = "initialize"
 	MethodPing       = "ping"
@@ -19,6 +19,14 @@ const (
 	MethodListTools  = "tools/list"
 	MethodCallTool   = "tools/call"
 	MethodCancelled  = "notifications/cancelled"
+
+	MethodListPrompts   = "prompts/list"
+	MethodGetPrompt     = "prompts/get"
+	MethodListResources = "resources/list"
+	MethodListTemplates = "resources/templates/list"
+	MethodReadResource  = "resources/read"
+	MethodComplete      = "completion/complete"
+	MethodSetLogLevel   = "logging/setLevel"
 )
 
 // A Message is one JSON-RPC message from a client.
@@ -66,7 +74,7 @@ func parse(body jsontext.Value, checkJSON func([]byte) *Error) (Message, *Error)
 	var m Message
 	var version string
 	var id, method, params, resultOrError jsontext.Value
-	for name, value := range members(body) {
+	for name, value := range Members(body) {
 		switch string(name) {
 		case "jsonrpc":
 			version, _ = text(value)
@@ -155,7 +163,7 @@ func checkStrictJSON(body []byte) *Error {
 // repeatsKey reports whether an object has a key twice. It ignores nested objects.
 func repeatsKey(object jsontext.Value) bool {
 	seen := map[string]bool{}
-	for name := range members(object) {
+	for name := range Members(object) {
 		if seen[string(name)] {
 			return true
 		}
@@ -195,7 +203,8 @@ const (
 // They stay raw until the method is known: when a tool's name is the method,
 // "name" or "cursor" is just one of its arguments.
 type params struct {
-	name, arguments, cursor, protocolVersion jsontext.Value
+	name, uri, arguments, cursor, protocolVersion jsontext.Value
+	inputResponses, requestState, wholeMeta       jsontext.Value
 
 	meta struct{ version, capabilities, idempotencyKey, traceparent, tracestate jsontext.Value }
 	// misnamedArguments is a member that was probably meant to be "arguments".
@@ -204,18 +213,24 @@ type params struct {
 
 func (p *params) read(raw jsontext.Value) *Error {
 	var meta jsontext.Value
-	for name, value := range members(raw) {
+	for name, value := range Members(raw) {
 		switch string(name) {
 		case "name":
 			p.name = value
+		case "uri":
+			p.uri = value
 		case "arguments":
 			p.arguments = value
+		case "inputResponses":
+			p.inputResponses = value
+		case "requestState":
+			p.requestState = value
 		case "cursor":
 			p.cursor = value
 		case "protocolVersion":
 			p.protocolVersion = value
 		case "_meta":
-			meta = value
+			meta, p.wholeMeta = value, value
 		case "Arguments", "argument", "args", "input", "parameters", "params":
 			p.misnamedArguments = string(name)
 		}
@@ -223,7 +238,7 @@ func (p *params) read(raw jsontext.Value) *Error {
 	if !absent(meta) && meta.Kind() != '{' {
 		return InvalidRequest.Errorf("params._meta must be an object")
 	}
-	for name, value := range members(meta) {
+	for name, value := range Members(meta) {
 		switch string(name) {
 		case MetaVersion:
 			p.meta.version = value
@@ -259,7 +274,7 @@ func (m *Message) ToolCall() (name string, arguments jsontext.Value, _ *Error) {
 	return name, arguments, nil
 }
 
-// Cursor returns the cursor of a tools/list, or "" for the first page.
+// Cursor returns the cursor of a list, or "" for the first page.
 func (m *Message) Cursor() (string, *Error) {
 	cursor, ok := text(m.params.cursor)
 	if !ok && !absent(m.params.cursor) {
@@ -267,6 +282,21 @@ func (m *Message) Cursor() (string, *Error) {
 	}
 	return cursor, nil
 }
+
+// A Continuation is what a modern request has so that a server can ask for input:
+// what the client can be asked, and its answers so far. Each part may be nil.
+type Continuation struct{ Capabilities, InputResponses, RequestState jsontext.Value }
+
+// Continuation is empty for a legacy request.
+func (m *Message) Continuation() Continuation {
+	if !m.claimsModern() {
+		return Continuation{}
+	}
+	return Continuation{m.params.meta.capabilities, m.params.inputResponses, m.params.requestState}
+}
+
+// Meta returns params._meta, or nil.
+func (m *Message) Meta() jsontext.Value { return m.params.wholeMeta }
 
 // IdempotencyKey returns the key in params._meta, or "" if there is none.
 func (m *Message) IdempotencyKey() (string, *Error) {

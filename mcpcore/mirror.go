@@ -29,6 +29,31 @@ func (a MirroredArgument) Check(h Headers, arguments jsontext.Value) *Error {
 	return HeaderMismatch.Errorf("the Mcp-Param-%s header must repeat the argument %s", a.Header, strings.Join(a.Path, "."))
 }
 
+// HeaderFor returns the header that mirrors the argument. Its value is empty for
+// an argument that is absent, null, an array or an object, which are not mirrored.
+func (a MirroredArgument) HeaderFor(arguments jsontext.Value) Header {
+	header := Header{Name: HeaderParamPrefix + strings.ToLower(a.Header)}
+	switch value := Select(arguments, a.Path); value.Kind() {
+	case 't', 'f':
+		header.Value = string(value)
+	case '0':
+		header.Value, _ = PlainNumber(string(value))
+	case '"':
+		header.Value = EncodeMirror(SelectText(value, nil))
+	}
+	return header
+}
+
+// EncodeMirror returns text as Mcp-Name and Mcp-Param-* carry it. Text with a
+// comma is encoded too, since HTTP may read it as joining two headers.
+func EncodeMirror(text string) string {
+	unsafe := func(r rune) bool { return r < ' ' || r > '~' || r == ',' }
+	if text == "" || text != strings.TrimSpace(text) || strings.HasPrefix(text, "=?base64?") || strings.ContainsFunc(text, unsafe) {
+		return "=?base64?" + base64.StdEncoding.EncodeToString([]byte(text)) + "?="
+	}
+	return text
+}
+
 // mirrors reports whether a header holds the same value. Numbers may be spelled differently.
 func mirrors(header string, value jsontext.Value) bool {
 	header, ok := decodeMirror(header)

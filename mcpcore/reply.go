@@ -53,10 +53,22 @@ type Replier struct {
 	ID        jsontext.Value
 	// ToolCall is set once the request is known to call a tool.
 	ToolCall bool
+	// BeyondTools says that the server also has prompts and resources.
+	BeyondTools bool
 }
 
 type capabilities struct {
-	Tools struct{} `json:"tools"`
+	Tools       struct{}  `json:"tools"`
+	Prompts     *struct{} `json:"prompts,omitzero"`
+	Resources   *struct{} `json:"resources,omitzero"`
+	Completions *struct{} `json:"completions,omitzero"`
+}
+
+func (r *Replier) capabilities() capabilities {
+	if !r.BeyondTools {
+		return capabilities{}
+	}
+	return capabilities{Prompts: &struct{}{}, Resources: &struct{}{}, Completions: &struct{}{}}
 }
 
 // Initialized renders the result of initialize.
@@ -66,7 +78,7 @@ func (r *Replier) Initialized(instructions string) Reply {
 		Capabilities    capabilities `json:"capabilities"`
 		ServerInfo      Server       `json:"serverInfo"`
 		Instructions    string       `json:"instructions,omitzero"`
-	}{r.Version, capabilities{}, r.Server, instructions})
+	}{r.Version, r.capabilities(), r.Server, instructions})
 }
 
 // Discovered renders the result of server/discover.
@@ -77,14 +89,14 @@ func (r *Replier) Discovered(instructions string) Reply {
 		SupportedVersions []Version    `json:"supportedVersions"`
 		Capabilities      capabilities `json:"capabilities"`
 		Instructions      string       `json:"instructions,omitzero"`
-	}{300_000, "public", Versions, capabilities{}, instructions})
-	out := r.openResult(len(object), false)
+	}{300_000, "public", Versions, r.capabilities(), instructions})
+	out := r.openResult(len(object), resultComplete, Object{})
 	out = append(out, object[1:]...) // openResult has written the opening brace.
 	return JSON(http.StatusOK, append(out, '}'))
 }
 
-// Pong renders the result of ping.
-func (r *Replier) Pong() Reply { return r.succeed(struct{}{}) }
+// Empty renders a legacy result that has nothing to say, such as that of ping.
+func (r *Replier) Empty() Reply { return r.succeed(struct{}{}) }
 
 func (r *Replier) succeed(result any) Reply {
 	return JSON(http.StatusOK, marshal(struct {

@@ -12,36 +12,13 @@ import (
 // The replies in this file are the frequent and the large ones. They are built by
 // appending JSON that is known to be valid, because an encoder would parse it again.
 
-// Tools renders one page of tools/list.
-func (r *Replier) Tools(definitions []jsontext.Value, nextCursor string) Reply {
-	size := len(nextCursor)
-	for _, definition := range definitions {
-		size += len(definition) + 1
-	}
-	out := r.openResult(size, false)
-	if r.Version.Modern() {
-		out = append(out, `"ttlMs":60000,"cacheScope":"private",`...) // the list depends on the caller
-	}
-	out = append(out, `"tools":[`...)
-	for i, definition := range definitions {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(out, definition...)
-	}
-	out = append(out, ']')
-	if nextCursor != "" {
-		out, _ = jsontext.AppendQuote(append(out, `,"nextCursor":`...), nextCursor)
-	}
-	return JSON(http.StatusOK, append(out, "}}"...))
-}
-
 // Result renders a successful tool call. The value must be valid under [Lenient].
 func (r *Replier) Result(value jsontext.Value) Reply { return r.toolResult(value, false) }
 
 // Replay is [Replier.Result] for a value that an earlier call produced.
-func (r *Replier) Replay(value jsontext.Value) Reply {
-	reply := r.toolResult(value, true)
+func (r *Replier) Replay(value jsontext.Value) Reply { return markReplayed(r.toolResult(value, true)) }
+
+func markReplayed(reply Reply) Reply {
 	reply.Headers.Add("idempotent-replayed", "true")
 	return reply
 }
@@ -51,14 +28,14 @@ func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 		out := appendClean(r.openReply(len(value)), value)
 		return JSON(http.StatusOK, append(out, '}'))
 	}
-	out := r.openResult(len(value)*9/4, replayed) // The value appears twice, once with escapes.
+	out := r.openResult(len(value)*9/4, resultComplete, replayMeta(replayed)) // The value appears twice, once with escapes.
 	if value.Kind() == '"' {
 		out = append(appendClean(append(out, openText...), value), '}')
 	} else {
 		out = appendText(out, value)
 	}
 	if replayed {
-		out = append(out, replayNotice...)
+		out = append(out, ","+replayNotice...)
 	}
 	out = append(out, ']')
 	// Legacy clients throw if structuredContent is anything but an object.
@@ -70,7 +47,7 @@ func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 
 // ToolError renders a tool result that has isError and one block of text.
 func (r *Replier) ToolError(text []byte) Reply {
-	out := appendText(r.openResult(2*len(text), false), text)
+	out := appendText(r.openResult(2*len(text), resultComplete, Object{}), text)
 	return JSON(http.StatusOK, append(out, `],"isError":true}}`...))
 }
 
@@ -80,30 +57,46 @@ func (r *Replier) openReply(size int) []byte {
 	return append(append(out, r.ID...), `,"result":`...)
 }
 
+// The members of a result's _meta that the gateway writes.
+const (
+	metaServerInfo = "io.modelcontextprotocol/serverInfo"
+	metaReplayed   = "mcpgate/replayed"
+)
+
+var resultComplete = jsontext.Value(`"complete"`)
+
+func replayMeta(replayed bool) (meta Object) {
+	if replayed {
+		meta.Add(metaReplayed, []byte("true"))
+	}
+	return meta
+}
+
 // openResult is openReply, followed by the start of the result object. Only the
 // modern version defines resultType, and some legacy clients refuse it.
-func (r *Replier) openResult(size int, replayed bool) []byte {
+func (r *Replier) openResult(size int, resultType jsontext.Value, meta Object) []byte {
 	out := append(r.openReply(size), '{')
 	if r.Version.Modern() {
-		out = append(out, `"resultType":"complete","_meta":{"io.modelcontextprotocol/serverInfo":{"name":`...)
+		out = append(append(out, `"resultType":`...), resultType...)
+		out = append(out, `,"_meta":{"`+metaServerInfo+`":{"name":`...)
 		out, _ = jsontext.AppendQuote(out, r.Server.Name)
 		out, _ = jsontext.AppendQuote(append(out, `,"version":`...), r.Server.Version)
 		out = append(out, '}')
-		if replayed {
-			out = append(out, `,"mcpgate/replayed":true`...)
+		if meta.IsEmpty() {
+			return append(out, "},"...)
 		}
-		return append(out, "},"...)
+		return append(append(append(out, ','), meta.JSON()[1:]...), ',')
 	}
-	if replayed {
-		out = append(out, `"_meta":{"mcpgate/replayed":true},`...)
+	if meta.IsEmpty() {
+		return out
 	}
-	return out
+	return append(append(append(out, `"_meta":`...), meta.JSON()...), ',')
 }
 
 const openText = `"content":[{"type":"text","text":`
 
-// replayNotice is a second block of text, because hosts show the model neither _meta nor headers.
-const replayNotice = `,{"type":"text","text":"This is the result of an earlier try of this call. Nothing ran a second time. To run it again, make a new call with a new idempotencyKey."}`
+// replayNotice is a further block of text, because hosts show the model neither _meta nor headers.
+const replayNotice = `{"type":"text","text":"This is the result of an earlier try of this call. Nothing ran a second time. To run it again, make a new call with a new idempotencyKey."}`
 
 // appendText opens the content with one block, and leaves the list open.
 func appendText(out, text []byte) []byte {

@@ -15,7 +15,7 @@ func Select(v jsontext.Value, path []string) jsontext.Value {
 	if len(path) == 0 {
 		return v
 	}
-	for name, value := range members(v) {
+	for name, value := range Members(v) {
 		if string(name) == path[0] {
 			return Select(value, path[1:])
 		}
@@ -39,9 +39,9 @@ var Lenient = []jsontext.Options{jsontext.AllowDuplicateNames(true), jsontext.Al
 
 var lenient = json.JoinOptions(Lenient...)
 
-// members yields the members of an object, up to the first syntax error.
+// Members yields the members of an object, up to the first syntax error.
 // The values are slices of v. Anything but an object has no members.
-func members(v jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
+func Members(v jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 	return func(yield func([]byte, jsontext.Value) bool) {
 		r := newReader(v, lenient)
 		defer r.release()
@@ -58,6 +58,22 @@ func members(v jsontext.Value) iter.Seq2[[]byte, jsontext.Value] {
 				name, _ = jsontext.AppendUnquote(nil, quoted)
 			}
 			if !yield(name, value) {
+				return
+			}
+		}
+	}
+}
+
+// Items is [Members] for an array.
+func Items(v jsontext.Value) iter.Seq[jsontext.Value] {
+	return func(yield func(jsontext.Value) bool) {
+		r := newReader(v, lenient)
+		defer r.release()
+		if token, _ := r.ReadToken(); token.Kind() != '[' {
+			return
+		}
+		for r.PeekKind() != ']' {
+			if item := r.next(v); item == nil || !yield(item) {
 				return
 			}
 		}

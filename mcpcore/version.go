@@ -87,12 +87,24 @@ func (m *Message) checkModern(h Headers, header Version) *Error {
 	if h.Single(HeaderMethod) != m.Method {
 		return HeaderMismatch.Errorf("the Mcp-Method header is %s but the method is %s", Quote(h.Get(HeaderMethod)), Quote(m.Method))
 	}
-	if name, ok := text(m.params.name); ok && m.Method == MethodCallTool {
+	if field, value := m.named(); value.Kind() == '"' {
+		name, _ := text(value)
 		if mirrored, ok := decodeMirror(h.Single(HeaderName)); !ok || mirrored != name {
-			return HeaderMismatch.Errorf("the Mcp-Name header is %s but params.name is %s", Quote(h.Get(HeaderName)), Quote(name))
+			return HeaderMismatch.Errorf("the Mcp-Name header is %s but params.%s is %s", Quote(h.Get(HeaderName)), field, Quote(name))
 		}
 	}
 	return nil
+}
+
+// named returns the member of params that the Mcp-Name header mirrors, if the method has one.
+func (m *Message) named() (field string, value jsontext.Value) {
+	switch m.Method {
+	case MethodCallTool, MethodGetPrompt:
+		return "name", m.params.name
+	case MethodReadResource:
+		return "uri", m.params.uri
+	}
+	return "", nil
 }
 
 func (m *Message) checkModernMeta() *Error {

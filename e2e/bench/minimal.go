@@ -75,7 +75,7 @@ func (p *minimalProcessor) Process(stream extprocv3.ExternalProcessor_ProcessSer
 				reply.Response = &extprocv3.ProcessingResponse_RequestBody{RequestBody: p.translate(params)}
 				break
 			}
-			reply.Response, done = immediate(replier.Tools(p.definitions, "")), true
+			reply.Response, done = immediate(replier.List(mcpcore.ToolList, mcpcore.Page{Items: p.definitions})), true
 		}
 		if err := stream.Send(&reply); err != nil {
 			return err

@@ -56,11 +56,12 @@ func Endpoints(t testing.TB, redisAddress string, limits gate.Limits) (shop, ope
 
 	defaults := upstream.NewDefaults(nil, "", "test")
 	newEndpoint := func(name, path, basePath string) *gate.Endpoint {
+		api := &source.REST{Fixed: source.NewFixed(file.Catalog), BasePath: basePath, Defaults: defaults, Envelope: source.Envelope(file.Envelope)}
 		return &gate.Endpoint{
 			Name: name, Path: path, ServerName: file.Name, Limits: limits,
-			Source: &source.REST{Catalog: file.Catalog, BasePath: basePath, Defaults: defaults, Envelope: source.Envelope(file.Envelope)},
-			Auth:   identity.None{},
-			Store:  redis.Namespace(name),
+			Sources: []*gate.Mount{{Name: name, Source: api, ForwardKey: true}}, Routed: true,
+			Auth:  identity.None{},
+			Store: redis.Namespace(name),
 		}
 	}
 	route := identity.Route{

@@ -58,7 +58,7 @@ func Transcripts(t *testing.T, adapter Adapter, rewriteIn string) {
 			want, _ := testdata.ReadFile(file)
 			p := &player{t: t, adapter: adapter, gate: gate.New(gate.Options{Version: "test", Log: slog.New(slog.DiscardHandler)})}
 			shop, open := Endpoints(t, redistest.Start(t), HighLimits())
-			shop.Relay, open.Relay = p, p
+			shop.Sources[0].Relay, open.Sources[0].Relay = p, p
 			p.gate.Serve(shop, open)
 			var exchanges []string
 			for exchange := range strings.SplitSeq(strings.TrimSpace(string(want)), "\n\n") {

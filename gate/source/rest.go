@@ -2,7 +2,6 @@ package source
 
 import (
 	"cmp"
-	"context"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -23,7 +22,7 @@ import (
 
 // REST serves a catalog's tools by calling an HTTP API.
 type REST struct {
-	Catalog *catalog.Catalog
+	Fixed
 	// Cluster is the proxy's name for the API.
 	Cluster string
 	// BasePath goes before the path of each route.
@@ -38,11 +37,6 @@ type REST struct {
 // nil if the API has no such part.
 type Envelope struct {
 	Result, ErrorCode, ErrorMessage []string
-}
-
-// Tools returns the catalog, which is the same for every caller.
-func (s *REST) Tools(context.Context, *identity.Caller) (*catalog.Catalog, *mcpcore.Error) {
-	return s.Catalog, nil
 }
 
 // Deduplicates reports whether a write may safely be sent again under its key.
@@ -127,7 +121,7 @@ func (s *REST) Interpret(tool *catalog.Tool, caller *identity.Caller, r upstream
 	case 3:
 		return unknown("the API answered with a redirect (%d), which is not followed")
 	case 4:
-		return s.refusal(tool, caller, r)
+		return s.Envelope.refusal(tool, caller, r)
 	}
 	return unknown("the API failed with status %d")
 }
@@ -175,15 +169,18 @@ func (s *REST) isProxyPage(tool *catalog.Tool, r upstream.Response, value jsonte
 	return labelledHTML && r.Headers.Get("retry-after") != "" || looksLikeProxyPage(mcpcore.SelectText(value, nil))
 }
 
+// maxMessageBytes limits what is passed on of an upstream's error.
+const maxMessageBytes = 4096
+
 // refusal passes on the API's own error code and message.
-func (s *REST) refusal(tool *catalog.Tool, caller *identity.Caller, r upstream.Response) Result {
+func (e Envelope) refusal(tool *catalog.Tool, caller *identity.Caller, r upstream.Response) Result {
 	body, _ := decodeBody(r) // without a readable body, the status is enough
 	var code, message string
-	if s.Envelope.ErrorCode != nil {
-		code = mcpcore.SelectText(body, s.Envelope.ErrorCode)
+	if e.ErrorCode != nil {
+		code = mcpcore.SelectText(body, e.ErrorCode)
 	}
-	if s.Envelope.ErrorMessage != nil {
-		message = mcpcore.SelectText(body, s.Envelope.ErrorMessage)
+	if e.ErrorMessage != nil {
+		message = mcpcore.SelectText(body, e.ErrorMessage)
 	}
 	if message == "" {
 		message = fmt.Sprintf("the API refused the call with status %d", r.Status)
@@ -200,7 +197,7 @@ func (s *REST) refusal(tool *catalog.Tool, caller *identity.Caller, r upstream.R
 	}
 	return Result{
 		Outcome:       Refused,
-		Err:           kind.Errorf("%s", truncate(message, 4096)).After(retryAfter(r.Headers)),
+		Err:           kind.Errorf("%s", truncate(message, maxMessageBytes)).After(retryAfter(r.Headers)),
 		TokenRejected: kind.Status == http.StatusUnauthorized,
 		// An anonymous caller may simply have needed a key of its own.
 		OwnCredentialRejected: ownCredential && (!tool.Public || !caller.IsAnonymous()),

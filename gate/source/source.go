@@ -1,5 +1,6 @@
 // Package source says where an endpoint's tools come from, and how they are
-// called. [REST] implements the gate's Source for an API with a catalog.
+// called. It has the gate's two kinds of Source: [REST], for an API with a
+// catalog, and [MCP], for an MCP server.
 package source
 
 import (
@@ -12,14 +13,23 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// A Call is a tool call whose caller and arguments have been checked.
+// A Call is a request whose caller and arguments have been checked.
 type Call struct {
-	Tool      *catalog.Tool
+	// Method is tools/call or, for an MCP server, one that reads a prompt or a resource.
+	Method string
+	Tool   *catalog.Tool
+	// A tool call has Arguments. Any other has Params, and the Name or URI that it reads, as the server knows them.
 	Arguments *catalog.Arguments
+	Params    mcpcore.Object
+	Name      string
+
 	Caller    *identity.Caller
 	Address   netip.Addr
+	RequestID string
 	// IdempotencyKey is empty if the call has none.
 	IdempotencyKey string
+	// Message is the client's request, for what MCP passes on beside the arguments.
+	Message *mcpcore.Message
 }
 
 // An Outcome says whether a call ran.
@@ -33,12 +43,24 @@ const (
 	Refused                      // it certainly did not run
 )
 
+// A Form says what a result's value is.
+type Form int
+
+// The forms of a value.
+const (
+	PlainJSON       Form = iota // any JSON, which the gate wraps in a tool's result
+	MCPResult                   // a whole result, which the gate passes on
+	MCPToolError                // such a result, with isError
+	MCPInputRequest             // such a result, which asks the client for input
+)
+
 // A Result is what a response means.
 type Result struct {
 	Outcome Outcome
-	// Value is set for [Done], and Err for every other outcome. For [Unknown],
-	// Err gives only the cause: the gate adds whether a retry is safe.
+	// A result has a Value or an Err. [Done] has a value, and so may an MCP server's
+	// [Refused]. For [Unknown], Err gives only the cause: the gate adds whether a retry is safe.
 	Value jsontext.Value
+	Form  Form
 	Err   *mcpcore.Error
 	// TokenRejected is set if the upstream no longer accepts the caller's token.
 	TokenRejected bool

@@ -7,6 +7,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -43,6 +44,15 @@ type Response struct {
 	Body    []byte
 	// BodyErr says why there is no body: [ErrTooLarge], [ErrIncomplete] or [ErrNoMemory].
 	BodyErr error
+}
+
+// Length is the Content-Length, or -1 if there is none.
+func (r Response) Length() int {
+	length, err := strconv.Atoi(r.Headers.Get("content-length"))
+	if err != nil {
+		return -1
+	}
+	return length
 }
 
 // Compressed reports whether the upstream ignored Accept-Encoding: identity.
@@ -87,7 +97,7 @@ func (d Defaults) Accepts(mediaType string) bool {
 func (d Defaults) Headers(client netip.Addr) mcpcore.Headers {
 	const spare = 10 // for the headers of the call
 	headers := append(make(mcpcore.Headers, 0, len(d.headers)+spare), d.headers...)
-	if d.addressHeader != "" {
+	if d.addressHeader != "" && client.IsValid() {
 		headers.Add(d.addressHeader, client.Unmap().String())
 	}
 	return headers

@@ -14,26 +14,30 @@ import (
 
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
-	"mcpgate/gate/relay"
-	"mcpgate/gate/source"
 	"mcpgate/gate/store"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/server/config"
 )
 
-// newEndpoints gives each endpoint of a config its source, authenticator and store.
+// newEndpoints gives each endpoint of a config its sources, authenticator and store.
 func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.Endpoint {
 	namespaces := s.newNamespaces(ctx, cfg)
 	var endpoints []*gate.Endpoint
 	for i, c := range cfg.Endpoints {
+		var mounts []*gate.Mount
+		for _, source := range c.Sources {
+			mounts = append(mounts, s.newMount(c.Name, source))
+		}
 		endpoints = append(endpoints, &gate.Endpoint{
 			Name:       c.Name,
 			Path:       c.Path,
-			ServerName: c.Sources[0].Catalog.Name,
-			Source:     s.newSource(c),
+			ServerName: serverName(c),
+			Sources:    mounts,
+			Routed:     c.ShortForm,
+			Search:     c.Search,
+			Listed:     c.Listed,
 			Auth:       s.newAuthenticator(c, namespaces[i]),
 			Store:      namespaces[i],
-			Relay:      s.newRelay(c),
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),
 				InFlight:       cmp.Or(c.Limits.InFlight, s.options.MaxInFlight),
@@ -44,7 +48,15 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			Kenwea:   c.Kenwea,
 		})
 	}
+	s.mcpServers.keepOnly(cfg)
 	return endpoints
+}
+
+func serverName(c config.Endpoint) string {
+	if c.ShortForm {
+		return c.Sources[0].Catalog.Name
+	}
+	return c.Name
 }
 
 func (s *server) newNamespaces(ctx context.Context, cfg *config.Config) []*store.Namespace {
@@ -53,32 +65,6 @@ func (s *server) newNamespaces(ctx context.Context, cfg *config.Config) []*store
 		endpoints = append(endpoints, store.Endpoint{Name: c.Name, Identity: cfg.Identity(c)})
 	}
 	return s.store.Namespaces(ctx, endpoints...)
-}
-
-func (s *server) newSource(c config.Endpoint) gate.Source {
-	return &source.REST{
-		Catalog:              c.Sources[0].Catalog.Catalog,
-		Cluster:              c.Sources[0].Upstream.Cluster(),
-		BasePath:             c.Sources[0].Upstream.URL.EscapedPath(),
-		Defaults:             s.upstreamDefaults(c.Sources[0].Upstream),
-		Envelope:             source.Envelope(c.Sources[0].Catalog.Envelope),
-		HonorsIdempotencyKey: c.Sources[0].Catalog.Deduplicates,
-	}
-}
-
-// newRelay sends through Envoy if that has the private listener, and otherwise directly.
-func (s *server) newRelay(c config.Endpoint) gate.Relay {
-	switch {
-	case s.envoyTransport != nil:
-		return relay.ViaEnvoy(s.envoyTransport)
-	case c.Sources[0].Upstream.Notary: // only Envoy knows where it listens, and it has no writes
-		return nil
-	}
-	return relay.Direct(newTransport(c.Sources[0].Upstream.Roots), c.Sources[0].Upstream.URL)
-}
-
-func (s *server) upstreamDefaults(u config.Upstream) upstream.Defaults {
-	return upstream.NewDefaults(u.Headers, u.ClientAddressHeader, s.options.Version)
 }
 
 func (s *server) newAuthenticator(c config.Endpoint, keys identity.KeyStore) gate.Authenticator {
@@ -101,17 +87,22 @@ func (s *server) newIdentifier(c config.Endpoint, keys identity.KeyStore) *ident
 		URL:        id.URL,
 		Defaults:   upstream.NewDefaults(id.Headers, "", s.options.Version),
 		Mapping:    id.Mapping,
-		ErrorCode:  c.Sources[0].Catalog.Envelope.ErrorCode,
-		ForwardKey: id.ForwardKey,
+		ForwardKey: c.ForwardsKey(), // the gate gives it only to the sources that may see it
 	}
-	roots := id.Roots
+	api, roots := c.Source(id.Source), id.Roots
+	if c.ShortForm {
+		api = &c.Sources[0]
+	}
+	if api != nil && api.Catalog != nil {
+		route.ErrorCode = api.Catalog.Envelope.ErrorCode
+	}
 	if id.Path != "" {
-		route.URL, roots = c.Sources[0].Upstream.URL.String()+id.Path, c.Sources[0].Upstream.Roots
+		route.URL, roots = api.Upstream.URL.String()+id.Path, api.Upstream.Roots
 	}
 	// Otherwise the upstream's headers may hold the gateway's own credential. Another
 	// service must not see that, and the upstream might accept any key that came with it.
-	if id.Path != "" && id.ForwardKey {
-		route.Defaults = s.upstreamDefaults(c.Sources[0].Upstream)
+	if id.Path != "" && api.ForwardKey {
+		route.Defaults = s.upstreamDefaults(api.Upstream)
 	}
 	return s.auth.identifiers.get(c.Name, route, roots, func() *identity.Identifier {
 		log := s.options.Log.With("endpoint", c.Name)

@@ -104,10 +104,11 @@ type server struct {
 	registry *prometheus.Registry
 	tracing  *sdktrace.TracerProvider // nil when tracing is off
 
-	store   *store.Store
-	gate    *gate.Gate
-	extproc *grpc.Server
-	auth    authState
+	store      *store.Store
+	gate       *gate.Gate
+	extproc    *grpc.Server
+	auth       authState
+	mcpServers *mcpServers
 	// envoyTransport reaches the relay's listener. It is nil if Envoy has none.
 	envoyTransport http.RoundTripper
 
@@ -172,7 +173,7 @@ func (s *server) openGate(ctx context.Context, envoyAdmin string) (err error) {
 	if s.tracing != nil {
 		gateOptions.Tracer = s.tracing.Tracer("mcpgate")
 	}
-	s.auth = newAuthState(s.registry)
+	s.auth, s.mcpServers = newAuthState(s.registry), newMCPServers(s.registry)
 	s.gate = gate.New(gateOptions)
 	s.extproc = extproc.NewServer(s.gate, o.Log)
 	return nil
@@ -204,6 +205,7 @@ func (s *server) fail(err error) {
 
 // serve prints the banner, and reports ready until ctx ends or a supervised component fails.
 func (s *server) serve(ctx context.Context, banner string) error {
+	s.mcpServers.watch(ctx)
 	s.ready.Store(true)
 	defer s.ready.Store(false)
 	fmt.Fprintf(s.options.Stdout, "%sOperations:   %s (/metrics, /livez, /readyz)\nReady. Press Ctrl-C to stop.\n", banner, s.opsURL)
@@ -227,6 +229,7 @@ func (s *server) stop(ctx context.Context, timeout time.Duration) {
 	})
 	defer cancelForcedStop()
 	s.extproc.GracefulStop()
+	s.mcpServers.close()
 
 	_ = s.store.Close(ctx) // The process is about to exit, so a failure changes nothing.
 	if s.tracing != nil {

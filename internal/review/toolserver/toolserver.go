@@ -4,6 +4,7 @@ package toolserver
 
 import (
 	"io"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -60,11 +61,11 @@ func (s *server) handle(line stdio.Line) mcpcore.Reply {
 	case message.Method == mcpcore.MethodCallTool:
 		return s.callTool(replier, message.Params)
 	case message.Method == mcpcore.MethodListTools:
-		return replier.Tools(s.definitions, "")
+		return replier.List(mcpcore.ToolList, mcpcore.Page{Items: s.definitions, TTL: time.Minute})
 	case message.Method == mcpcore.MethodInitialize && !modern:
 		return replier.Initialized("")
 	case message.Method == mcpcore.MethodPing && !modern:
-		return replier.Pong()
+		return replier.Empty()
 	case message.Method == mcpcore.MethodDiscover && modern:
 		return replier.Discovered("")
 	}

@@ -1,0 +1,75 @@
+package gate
+
+import (
+	"cmp"
+	"slices"
+	"strings"
+
+	"mcpgate/catalog"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/source"
+)
+
+// A Mount is a source as one endpoint serves it.
+type Mount struct {
+	// Name labels the source's metrics and audit lines.
+	Name string
+	// Prefix is the one that the source gives its names.
+	Prefix source.Prefix
+	Source Source
+	// Relay sends what the proxy cannot. If it is nil, the proxy sends everything.
+	Relay Relay
+	// ForwardKey lets the source see each caller's own key.
+	ForwardKey bool
+
+	// rank decides a collision: the source with the lower rank keeps the name.
+	rank int
+}
+
+// arrangeMounts ranks the sources. A name goes to a catalog before a server, since an
+// operator has seen the catalog. Among servers it goes by the longer prefix, so that
+// none can take a name in another's namespace, and then by the order of the config.
+func (e *Endpoint) arrangeMounts() {
+	e.mounts = e.Sources
+	if e.Search {
+		e.searchMount = newSearchMount(e.Sources)
+		e.mounts = append([]*Mount{e.searchMount}, e.Sources...)
+	}
+	e.catalogs = slices.DeleteFunc(slices.Clone(e.mounts), (*Mount).isServer)
+	e.servers = slices.DeleteFunc(slices.Clone(e.mounts), func(m *Mount) bool { return !m.isServer() })
+	slices.SortStableFunc(e.servers, func(a, b *Mount) int { return cmp.Compare(len(b.Prefix.Name), len(a.Prefix.Name)) })
+	for rank, m := range slices.Concat(e.catalogs, e.servers) {
+		m.rank = rank
+	}
+}
+
+func (m *Mount) isServer() bool {
+	_, is := m.Source.(Server)
+	return is
+}
+
+// cutPrefix returns a name without the source's prefix, if it has that in either spelling.
+func (m *Mount) cutPrefix(name string) (rest string, found bool) {
+	if rest, found = strings.CutPrefix(name, m.Prefix.Name); found {
+		return rest, true
+	}
+	return strings.CutPrefix(name, catalog.PortableName(m.Prefix.Name))
+}
+
+// shown returns a caller as the source may see it.
+func (m *Mount) shown(caller *identity.Caller) *identity.Caller {
+	if m.ForwardKey || caller.UpstreamToken == "" {
+		return caller
+	}
+	withoutKey := *caller
+	withoutKey.UpstreamToken = ""
+	return &withoutKey
+}
+
+// upstreamTitle names the source's upstream in a message.
+func (m *Mount) upstreamTitle() string {
+	if m.isServer() {
+		return "the MCP server " + m.Name
+	}
+	return "the API"
+}

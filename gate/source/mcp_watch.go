@@ -1,0 +1,80 @@
+package source
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"mcpgate/internal/wait"
+	"mcpgate/mcpcore"
+)
+
+const (
+	// checkInterval is how often a healthy server is checked. One that fails is checked sooner at first.
+	checkInterval = 15 * time.Second
+	// checkTimeout is how long a server may take before it counts as down.
+	checkTimeout = 10 * time.Second
+)
+
+// Watch keeps the gateway's own list of tools, and so the source's health, up to date
+// until the source is closed. It calls checked after the first check.
+func (m *MCP) Watch(checked func()) {
+	failures := 0
+	for first := true; m.lifetime.Err() == nil; first = false {
+		err := m.check()
+		switch {
+		case m.lifetime.Err() != nil:
+		case err != nil && failures == 0:
+			m.log.Error("a source is down, so its tools cannot be listed or called", "error", err.Detail, "cause", err.Cause)
+		case err == nil && (first || failures > 0):
+			m.log.Info("a source is up")
+		}
+		if first {
+			checked()
+		}
+
+		pause := checkInterval
+		if err == nil {
+			failures = 0
+		} else {
+			pause = min(failurePause<<min(failures, 8), checkInterval)
+			failures++
+		}
+		_ = wait.Sleep(m.lifetime, pause)
+	}
+}
+
+// Health returns why the source is down, or nil. A server that takes callers' keys is right to deny the gateway.
+func (m *MCP) Health() *mcpcore.Error {
+	err := m.List(Query{Kind: mcpcore.ToolList}).Err
+	if err != nil && isDenial(err) && m.options.TakesCallersKeys {
+		return nil
+	}
+	return err
+}
+
+// check leaves a healthy command alone, so that its process can stop when idle.
+// A server with a URL is pinged if its list is still good.
+func (m *MCP) check() *mcpcore.Error {
+	now := time.Now()
+	q := Query{Kind: mcpcore.ToolList, Freshness: Fresh, Arrived: now, Deadline: now.Add(checkTimeout), Needed: true}
+	own := m.lists.get(q.Kind, gateway)
+	healthy := own != nil && own.err == nil
+	if !healthy || m.options.Command == nil && (now.Sub(own.asked) > own.ttl || !m.answersPing(q)) {
+		m.List(q)
+	}
+	return m.Health()
+}
+
+func (m *MCP) answersPing(q Query) bool {
+	ctx, cancel := context.WithTimeout(m.lifetime, checkTimeout/2)
+	defer cancel()
+	f := &fetch{MCP: m, query: q, server: m.server.Load()}
+	defer f.close()
+	method := mcpcore.MethodPing
+	if f.server.Version.Modern() {
+		method = mcpcore.MethodDiscover
+	}
+	_, err := f.ask(ctx, outgoing{method: method})
+	return err == nil || errors.Is(err, errNoSuchMethod)
+}

@@ -1,0 +1,185 @@
+package server
+
+import (
+	"context"
+	"maps"
+	"reflect"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+
+	"mcpgate/gate"
+	"mcpgate/gate/relay"
+	"mcpgate/gate/relay/session"
+	"mcpgate/gate/source"
+	"mcpgate/gate/upstream"
+	"mcpgate/internal/server/config"
+	"mcpgate/internal/wait"
+)
+
+const (
+	// firstListsWait is how long a starting gateway waits for its MCP servers. Many
+	// hosts list only once, so the first of them should not find tools missing.
+	firstListsWait = 3 * time.Second
+	// retireDelay lets the calls that were checked under an old config reach its servers.
+	retireDelay = 5 * time.Second
+)
+
+// newMount builds one source of an endpoint.
+func (s *server) newMount(endpoint string, c config.Source) *gate.Mount {
+	mount := &gate.Mount{Name: c.Name, Prefix: source.NewPrefix(c.Name, c.Prefix), ForwardKey: c.ForwardKey}
+	if c.MCP != nil {
+		server := s.mcpServers.get(endpoint, c, func() *source.MCP { return s.newMCP(endpoint, c, mount.Prefix) })
+		mount.Source, mount.Relay = server, server
+		return mount
+	}
+	tools, _ := c.Catalog.WithPrefix(c.Prefix) // the config has checked the names
+	mount.Relay = s.newRelay(c.Upstream)
+	mount.Source = &source.REST{
+		Fixed:                source.NewFixed(tools),
+		Cluster:              c.Upstream.Cluster(),
+		BasePath:             c.Upstream.URL.EscapedPath(),
+		Defaults:             s.upstreamDefaults(c.Upstream),
+		Envelope:             source.Envelope(c.Catalog.Envelope),
+		HonorsIdempotencyKey: c.Catalog.Deduplicates,
+	}
+	return mount
+}
+
+func (s *server) newMCP(endpoint string, c config.Source, prefix source.Prefix) *source.MCP {
+	o := source.MCPOptions{
+		Name: c.Name, Prefix: prefix, Shared: c.MCP.Shared, Timeout: c.MCP.Timeout, AcceptUnlisted: c.MCP.AcceptUnlisted,
+		Metrics: s.mcpServers.listMetrics.Source(endpoint, c.Name),
+		Sessions: session.Options{
+			Version: s.options.Version, IdleTimeout: c.MCP.IdleTimeout,
+			Log:     s.options.Log.With("endpoint", endpoint, "source", c.Name),
+			Metrics: s.mcpServers.sessionMetrics.Source(endpoint, c.Name),
+		},
+	}
+	if len(c.MCP.Command) > 0 {
+		o.Command, o.Sessions.Max = &session.Command{Args: c.MCP.Command, Env: c.MCP.Env, Dir: c.MCP.Dir}, c.MCP.MaxProcesses
+		return source.NewMCP(o)
+	}
+	headers := map[string]string{"accept": "application/json, text/event-stream"}
+	maps.Copy(headers, c.Upstream.Headers)
+	o.Relay, o.Cluster, o.Target = s.newRelay(c.Upstream), c.Upstream.Cluster(), c.Upstream.URL.RequestURI()
+	o.Defaults = upstream.NewDefaults(headers, c.Upstream.ClientAddressHeader, s.options.Version)
+	o.TakesCallersKeys = c.ForwardKey
+	return source.NewMCP(o)
+}
+
+// newRelay sends through Envoy if that has the private listener, and otherwise directly.
+func (s *server) newRelay(u config.Upstream) gate.Relay {
+	switch {
+	case s.envoyTransport != nil:
+		return relay.ViaEnvoy(s.envoyTransport)
+	case u.Notary: // only Envoy knows where it listens, and it has no writes
+		return nil
+	}
+	return relay.Direct(newTransport(u.Roots), u.URL)
+}
+
+func (s *server) upstreamDefaults(u config.Upstream) upstream.Defaults {
+	return upstream.NewDefaults(u.Headers, u.ClientAddressHeader, s.options.Version)
+}
+
+// mcpServers keeps each MCP source, with its sessions, processes and lists, through
+// the reloads that leave its settings alone.
+type mcpServers struct {
+	listMetrics    *source.Metrics
+	sessionMetrics *session.Metrics
+
+	mu      sync.Mutex
+	running map[sourceKey]*mcpServer
+	// watching is set once the servers can be reached, which may need Envoy.
+	watching bool
+	// lifetime ends when the gateway stops, and every server then closes at once.
+	lifetime context.Context
+	stop     context.CancelFunc
+	closing  sync.WaitGroup
+}
+
+type sourceKey struct{ endpoint, source string }
+
+type mcpServer struct {
+	*source.MCP
+	settings config.Source
+}
+
+func newMCPServers(registerer prometheus.Registerer) *mcpServers {
+	m := &mcpServers{listMetrics: source.NewMetrics(registerer), sessionMetrics: session.NewMetrics(registerer), running: map[sourceKey]*mcpServer{}}
+	m.lifetime, m.stop = context.WithCancel(context.Background())
+	return m
+}
+
+func (m *mcpServers) get(endpoint string, settings config.Source, build func() *source.MCP) *source.MCP {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	settings.Upstream.Roots = nil // CAPEM says the same, and can be compared
+	key := sourceKey{endpoint, settings.Name}
+	if old := m.running[key]; old != nil && reflect.DeepEqual(old.settings, settings) {
+		return old.MCP
+	}
+	m.retire(key)
+	m.running[key] = &mcpServer{build(), settings}
+	if m.watching {
+		go m.running[key].Watch(func() {})
+	}
+	return m.running[key].MCP
+}
+
+// keepOnly retires the servers that a config no longer has.
+func (m *mcpServers) keepOnly(cfg *config.Config) {
+	wanted := map[sourceKey]bool{}
+	for _, e := range cfg.Endpoints {
+		for _, c := range e.Sources {
+			wanted[sourceKey{e.Name, c.Name}] = c.MCP != nil
+		}
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	for key := range m.running {
+		if !wanted[key] {
+			m.retire(key)
+		}
+	}
+}
+
+// retire closes a server, if there is one, when its calls have ended.
+func (m *mcpServers) retire(key sourceKey) {
+	if old := m.running[key]; old != nil {
+		delete(m.running, key)
+		m.closing.Go(func() {
+			_ = wait.Sleep(m.lifetime, retireDelay)
+			old.Close(m.lifetime)
+		})
+	}
+}
+
+// watch starts to check the servers, and waits a little for their first lists.
+func (m *mcpServers) watch(ctx context.Context) {
+	m.mu.Lock()
+	m.watching = true
+	checked := make(chan struct{}, len(m.running))
+	for _, server := range m.running {
+		go server.Watch(func() { checked <- struct{}{} })
+	}
+	m.mu.Unlock()
+
+	ctx, cancel := context.WithTimeout(ctx, firstListsWait)
+	defer cancel()
+	for range cap(checked) {
+		select {
+		case <-checked:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// close ends every session and process. It may be called more than once.
+func (m *mcpServers) close() {
+	m.stop()
+	m.keepOnly(&config.Config{})
+	m.closing.Wait()
+}
