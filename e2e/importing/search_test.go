@@ -18,6 +18,7 @@ import (
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
 	"mcpgate/catalog/search"
+	"mcpgate/e2e/importing/gitea"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
@@ -55,13 +56,13 @@ func loadAPI(t testing.TB, name, spec string) (tools []*catalog.Tool, requests [
 
 // TestSearch prints how often the right tool is among the first five, for docs/performance.md.
 func TestSearch(t *testing.T) {
-	gitea, _ := startGitea(t)
+	giteaURL, _ := gitea.Start(t)
 	for _, api := range []struct {
 		name, spec string
 		floor      float64 // for the held-out half
 	}{
 		{"github", tool(t, "importing/github.json"), 0.8},
-		{"gitea", gitea + "/swagger.v1.json", 0.8},
+		{"gitea", giteaURL + "/swagger.v1.json", 0.8},
 		{"stripe", tool(t, "importing/directory/stripe.com.json"), 0.8},
 		{"slack", tool(t, "importing/directory/slack.com.json"), 0.7},
 	} {
