@@ -29,7 +29,7 @@ func newLossyProxy(t *testing.T, endpoint string) *lossyProxy {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		if client.Text(body, "method") == "tools/call" {
+		if client.Text(body, "method") == "tools/call" && client.Text(body, "params", "name") != client.SearchTools {
 			lossy.calls.Add(1)
 			if lossy.lose.Add(-1) >= 0 {
 				proxy.ServeHTTP(httptest.NewRecorder(), r)

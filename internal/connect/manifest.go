@@ -106,6 +106,10 @@ func cannotAsk(c *client.Client, err error) error {
 	return fmt.Errorf("cannot ask the endpoint: %w\nRun `mcpgate doctor` on it or, to go without it, pass --name, --description, --version and --auth", Explain(c, err))
 }
 
+// gatewayInstructions matches what does not describe an endpoint in its instructions:
+// how to search, and the sections that are each about one source.
+var gatewayInstructions = regexp.MustCompile(`^This server has more tools than it lists\..*|(?ms)^# \S+\nThe names of these tools start with .*`)
+
 // fillFrom fills the empty fields from a handshake. The name's namespace is the
 // reversed host name, whose ownership the publisher can prove to the registry.
 func (m *Manifest) fillFrom(conn *client.Conn) {
@@ -114,7 +118,7 @@ func (m *Manifest) fillFrom(conn *client.Conn) {
 		slices.Reverse(labels)
 		m.Name = cmp.Or(m.Name, strings.Join(labels, ".")+"/"+notInName.ReplaceAllString(conn.Server.Name, "-"))
 	}
-	sentence, _, _ := strings.Cut(conn.Client.Printable(conn.Instructions), ". ")
+	sentence, _, _ := strings.Cut(conn.Client.Printable(gatewayInstructions.ReplaceAllString(conn.Instructions, "")), ". ")
 	m.Description = cmp.Or(m.Description, strings.TrimSuffix(sentence, "."))
 	m.Version = cmp.Or(m.Version, conn.Client.Printable(conn.Server.Version))
 }
