@@ -2,6 +2,7 @@ package catalog_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -270,36 +271,63 @@ func TestUnlisted(t *testing.T) {
 	}
 }
 
-// FuzzFromServer checks that a tool costs only itself, that what is listed needs
-// no more repair and suits the Go SDK, and that any call can be checked.
 func FuzzFromServer(f *testing.F) {
 	for _, test := range repairs {
 		f.Add(`{"name":"t",`+test[0]+`}`, `{"a":[1e1,null],"c":"x"}`)
 	}
 	f.Add(`{"name":"a b","inputSchema":{"$ref":"#/$defs/a","$defs":{"a":{"additionalProperties":{"oneOf":[{"$ref":"#"},{"pattern":"(?=a)"}]}}}}}`, `{"a":{"b":"c"}}`)
-	f.Fuzz(func(t *testing.T, definition, arguments string) {
-		c, flaws := fromServer(`{"name":"good"}`, definition)
-		withheld := slices.ContainsFunc(flaws, func(flaw catalog.Flaw) bool { return flaw.Withheld })
-		if c.Lookup("s_good") != c.Tools[0] || withheld != (len(c.Tools) == 1) {
-			t.Fatalf("got %d tools, and the flaws %v", len(c.Tools), flaws)
+	f.Fuzz(checkAnyDefinition)
+}
+
+func TestRandomServerSchemas(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 2000 {
+		checkAnyDefinition(t, `{"name":"t","inputSchema":`+randomSchema(random, 3)+`,"outputSchema":`+randomSchema(random, 3)+`}`, `{"a":{"a":[1e1,null,"b"]},"b":null}`)
+	}
+}
+
+var (
+	someKeywords = strings.Fields(`type properties properties items allOf anyOf oneOf not if then $ref $defs enum const required pattern $id $anchor
+		$schema dependencies additionalProperties unevaluatedProperties patternProperties propertyNames contains prefixItems multipleOf x-mcp-header`)
+	someValues = strings.Fields(`null true false 0 1.5 "a" "string" "object" "(?=a)" "#" "#/$defs/a" "#/properties/a" [] ["a"] {} {"a":["b"]}`)
+)
+
+func randomSchema(random *rand.Rand, depth int) string {
+	var keywords []string
+	for _, i := range random.Perm(len(someKeywords))[:random.IntN(4)] {
+		value := someValues[random.IntN(len(someValues))]
+		if nested := []string{`%s`, `[%s]`, `{"a":%s}`}; depth > 0 && random.IntN(2) == 0 {
+			value = fmt.Sprintf(nested[random.IntN(len(nested))], randomSchema(random, depth-1))
 		}
-		for _, flaw := range flaws {
-			if text := flaw.Tool + flaw.Problem; len(text) > 500 || printable.Escape(text) != text {
-				t.Errorf("the flaw %q is not short and printable", text)
-			}
+		keywords = append(keywords, `"`+someKeywords[i]+`":`+value)
+	}
+	return "{" + strings.Join(keywords, ",") + "}"
+}
+
+// checkAnyDefinition checks that a tool costs only itself, that what is listed
+// needs no more repair and suits the Go SDK, and that any call can be checked.
+func checkAnyDefinition(t *testing.T, definition, arguments string) {
+	c, flaws := fromServer(`{"name":"good"}`, definition)
+	withheld := slices.ContainsFunc(flaws, func(flaw catalog.Flaw) bool { return flaw.Withheld })
+	if c.Lookup("s_good") != c.Tools[0] || withheld != (len(c.Tools) == 1) {
+		t.Fatalf("got %d tools, and the flaws %v", len(c.Tools), flaws)
+	}
+	for _, flaw := range flaws {
+		if text := flaw.Tool + flaw.Problem; len(text) > 500 || printable.Escape(text) != text {
+			t.Errorf("the flaw %q is not short and printable", text)
 		}
-		if withheld {
-			return
-		}
-		listed := c.Tools[1].Definition(false, true)
-		again, _ := catalog.FromServer("", []jsontext.Value{listed}, time.Minute)
-		if err := json.Unmarshal(listed, new(mcp.Tool)); err != nil || len(again.Tools) != 1 || string(again.Tools[0].Definition(false, true)) != string(listed) {
-			t.Errorf("%s is not fit to list: %v", listed, err)
-		}
-		if _, err := mcpcore.Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"arguments":` + arguments + `}}`)); err == nil {
-			refusal(c.Tools[1], arguments)
-		}
-	})
+	}
+	if withheld {
+		return
+	}
+	listed := c.Tools[1].Definition(false, true)
+	again, _ := catalog.FromServer("", []jsontext.Value{listed}, time.Minute)
+	if err := json.Unmarshal(listed, new(mcp.Tool)); err != nil || len(again.Tools) != 1 || string(again.Tools[0].Definition(false, true)) != string(listed) {
+		t.Errorf("%s is not fit to list: %v", listed, err)
+	}
+	if _, err := mcpcore.Parse([]byte(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"arguments":` + arguments + `}}`)); err == nil {
+		refusal(c.Tools[1], arguments)
+	}
 }
 
 // BenchmarkFromServer builds 5,000 tools with different schemas. It reports the
