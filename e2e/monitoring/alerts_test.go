@@ -64,10 +64,11 @@ func TestTheRunbookHasEveryAlertAndNoOther(t *testing.T) {
 
 // checkAlerts evaluates each alert's expression, ignoring its `for` duration.
 func checkAlerts(t *testing.T, prom prometheus) {
-	// The traffic has the first two faults, and the certificate lasts an hour.
+	// The traffic and the sources have these faults, and the certificate lasts an hour.
 	// The other alerts depend on the host's speed and on its sandbox.
 	holds := map[string]bool{
 		"McpgateCallsFailing": true, "McpgateWritesInDoubt": true, "McpgateCertificateExpiring": true,
+		"McpgateSourceDown": true, "McpgateToolsWithheld": true, "McpgateSourceSessionsLost": false,
 		"McpgateDown": false, "McpgateEnvoyRefusing": false, "McpgateNearCapacity": false, "McpgateConfigNotApplied": false,
 	}
 	for _, alert := range readAlerts(t) {

@@ -15,6 +15,7 @@ import (
 const (
 	alertsFile    = "../../helm/mcpgate/files/alerts.yaml"
 	dashboardFile = "../../helm/mcpgate/files/dashboard.json"
+	builtinFile   = "../../internal/server/config/kenwea.yaml"
 	manualFile    = "../../docs/monitoring.md"
 )
 

@@ -14,6 +14,7 @@ import (
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
+	"mcpgate/internal/testkit/mcptest"
 	"mcpgate/notary/npmtest"
 )
 
@@ -26,7 +27,7 @@ const (
 	marker = "zzodd"
 )
 
-// A gateway serves the built-in endpoints over TLS, so that it has every metric.
+// A gateway serves the built-in endpoints and one with MCP servers, over TLS, so that it has every metric.
 type gateway struct {
 	*rig.Gateway
 	api       *fake.Upstream
@@ -36,7 +37,18 @@ type gateway struct {
 func startGateway(t *testing.T) gateway {
 	api, registry, cert := fake.NewUpstream(t), npmtest.NewServer(t), testkit.NewCertificate(t, "127.0.0.1")
 	registry.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"quiet","version":"1.0.0"}`, "index.js": ""}})
-	gw := rig.Run(t, "--api-url", api.URL, "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
+	// The tools of twin collide with those of wiki, and nothing listens for down.
+	config := testkit.ReadFile(t, builtinFile) + fmt.Sprintf(`
+  - name: corp
+    path: /corp
+    auth: none
+    sources:
+      - {name: wiki, mcp: {url: %q, acceptUnlisted: true}}
+      - {name: twin, prefix: wiki_, mcp: {url: %[1]q}}
+      - {name: down, mcp: {url: "http://%s/mcp"}}
+`, mcptest.Serve(t, mcptest.Mode{}).URL, testkit.FreeAddress())
+	config = strings.Replace(config, "${KENWEA_API_BASE_URL}", api.URL, 1)
+	gw := rig.Run(t, "--config", testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", config), "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
 		"--notary-registry", registry.URL, "--notary-ca", registry.CAFile)
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: cert.Roots}}
 	t.Cleanup(transport.CloseIdleConnections)
@@ -91,6 +103,9 @@ func (g gateway) sendEveryKindOfTraffic(t *testing.T) {
 	g.api.Respond(t, fake.OK)
 
 	g.at("/notary/v1").Call(t, check, `{"package":"quiet"}`).OK(t)
+
+	g.at("/corp").RPC(t, "tools/list", `{}`).OK(t)
+	g.at("/corp").Call(t, "wiki_echo", `{}`).OK(t)
 }
 
 // sendMarkedTraffic puts marker in every field that a caller controls, or that an API may echo.
@@ -115,6 +130,7 @@ func (g gateway) sendMarkedTraffic(t *testing.T) {
 	agent.Call(t, purchase, order(marker)).OK(t)
 	agent.Key("kw_agent_refused_"+marker).Call(t, balance, `{}`)
 	g.at("/notary/v1").Call(t, check, `{"package":"`+marker+`"}`).OK(t)
+	g.at("/corp").Call(t, "wiki_"+marker, `{}`)
 	for _, path := range []string{"/" + marker, "/mcp/v1/" + marker, "/mcp/v1?names=" + marker} {
 		g.at(path).RPC(t, "tools/list", `{}`)
 	}

@@ -26,6 +26,10 @@ tests:
       - &timed {series: 'mcpgate_gateway_duration_seconds_bucket{job="gw",endpoint="shop",le="+Inf"}', values: 0+100x60}
       - {series: 'mcpgate_config_state{job="gw",state="applied"}', values: 1x60}
       - {series: 'mcpgate_config_state{job="gw",state="invalid"}', values: 0x60}
+      - {series: 'mcpgate_source_up{job="gw",endpoint="shop",source="wiki"}', values: 1x60}
+      - {series: 'mcpgate_source_tools_withheld{job="gw",endpoint="shop",source="wiki",reason="invalid"}', values: 0x60}
+      - {series: 'mcpgate_source_sessions_ended_total{job="gw",endpoint="shop",source="wiki",reason="idle"}', values: 0+9x60}
+      - {series: 'mcpgate_source_sessions_ended_total{job="gw",endpoint="shop",source="wiki",reason="lost"}', values: 4x30 5x30}
       - &judged {series: 'mcpgate_notary_checks_total{job="gw",reason="ran_ok",cached="false"}', values: 0+6x60}
       - {series: 'mcpgate_notary_checks_total{job="gw",reason="fetch_failed",cached="false"}', values: 0+6x60}
       - {series: 'mcpgate_notary_checks_total{job="gw",reason="runner_busy",cached="false"}', values: 0+1x60}
@@ -47,6 +51,9 @@ tests:
       - {series: 'mcpgate_redis_errors_total{job="gw",operation="ping"}', values: 0x20 1x40}
       - {series: 'mcpgate_config_state{job="gw",state="invalid"}', values: 0x20 1x3 0x40}
       - {series: 'mcpgate_notary_checks_total{job="gw",reason="runner_busy",cached="false"}', values: 0x20 1x40}
+      - {series: 'mcpgate_source_up{job="gw",endpoint="shop",source="wiki"}', values: 1x20 0x2 1x40}
+      - {series: 'mcpgate_source_tools_withheld{job="gw",endpoint="shop",source="wiki",reason="collision"}', values: 0x20 2x5 0x40}
+      - {series: 'mcpgate_source_sessions_ended_total{job="gw",endpoint="shop",source="wiki",reason="lost"}', values: 0x20 200x40}
       - {series: 'envoy_http_ext_proc_streams_failed{job="gw",instance="b"}', values: 0x20 5x40}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}
@@ -197,6 +204,33 @@ tests:
       - {series: 'mcpgate_log_lines_lost_total{job="gw",kind="other",cause="queue_full"}', values: 0 9x60}
     promql_expr_test:
       - {expr: *firing, eval_time: 30m, exp_samples: [{labels: '{alertname="McpgateLogLinesLost",job="gw",kind="audit",cause="write_failed"}', value: 1}]}
+
+  - name: one replica cannot reach one MCP server
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_source_up{job="gw",endpoint="shop",source="wiki",instance="a"}', values: 0x60}
+      - {series: 'mcpgate_source_up{job="gw",endpoint="shop",source="wiki",instance="b"}', values: 1x60}
+      - {series: 'mcpgate_source_up{job="gw",endpoint="shop",source="time",instance="a"}', values: 1x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 6m, exp_samples: [{labels: '{alertname="McpgateSourceDown",job="gw",endpoint="shop",source="wiki"}', value: 1}]}
+
+  - name: an MCP server lists a name that another source has
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_source_tools_withheld{job="gw",endpoint="shop",source="wiki",reason="collision"}', values: 1x60}
+      - {series: 'mcpgate_source_tools_withheld{job="gw",endpoint="shop",source="wiki",reason="invalid"}', values: 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="McpgateToolsWithheld",job="gw",endpoint="shop",source="wiki",reason="collision"}', value: 1}]}
+
+  - name: a command dies every minute
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_source_sessions_ended_total{job="gw",endpoint="shop",source="wiki",reason="lost"}', values: 0+1x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 20m, exp_samples: [{labels: '{alertname="McpgateSourceSessionsLost",job="gw",endpoint="shop",source="wiki"}', value: 1}]}
 
   - name: the certificate has a day left
     interval: 1m

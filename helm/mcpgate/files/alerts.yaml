@@ -71,6 +71,35 @@ groups:
           summary: Envoy on {{ $labels.instance }} is refusing requests by itself.
           runbook: docs/monitoring.md#mcpgateenvoyrefusing
 
+      # The tools of a source that is down may be missing from the list, so no call need fail.
+      - alert: McpgateSourceDown
+        expr: |
+          count by (namespace, job, endpoint, source) (mcpgate_source_up == 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: The MCP server {{ $labels.source }} of {{ $labels.endpoint }} is not answering.
+          runbook: docs/monitoring.md#mcpgatesourcedown
+
+      - alert: McpgateToolsWithheld
+        expr: |
+          max by (namespace, job, endpoint, source, reason) (mcpgate_source_tools_withheld) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tools of {{ $labels.source }} are not served at {{ $labels.endpoint }} ({{ $labels.reason }})."
+          runbook: docs/monitoring.md#mcpgatetoolswithheld
+
+      # One restart of a server ends all its sessions, so this waits longer than its window.
+      - alert: McpgateSourceSessionsLost
+        expr: |
+          sum by (namespace, job, endpoint, source) (increase(mcpgate_source_sessions_ended_total{reason="lost"}[10m])) >= 3
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: The processes or sessions of {{ $labels.source }} at {{ $labels.endpoint }} keep dying.
+          runbook: docs/monitoring.md#mcpgatesourcesessionslost
+
       - alert: McpgateWritesInDoubt
         expr: |
           sum by (namespace, job, endpoint) (increase(mcpgate_idempotency_outcomes_total{outcome="lost"}[15m])) > 0
