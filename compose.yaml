@@ -1,5 +1,6 @@
 # `docker compose up --build` serves the demo at http://localhost:8083/mcp/v1, and prints its keys.
 # For your own API, put `--config /etc/mcpgate/mcpgate.yaml` in place of `--demo`, and mount its folder.
+# A source that is a command runs in this container: docs/kubernetes.md#commands says how to add its program.
 name: mcpgate
 
 services:

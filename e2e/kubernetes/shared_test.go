@@ -20,7 +20,6 @@ import (
 	"mcpgate/internal/testkit/fake"
 	"mcpgate/internal/testkit/redistest"
 	"mcpgate/notary"
-	"mcpgate/notary/record"
 )
 
 // A sharedGateway is the chart in a mode where Envoy belongs to someone else.
@@ -33,17 +32,15 @@ type sharedGateway struct {
 func startShared(t *testing.T, mode string, flags ...string) sharedGateway {
 	const config = `endpoints:
   - {name: shop, path: /shop, catalog: shop.yaml, upstream: {url: "http://api:8080/v1", clientAddressHeader: X-Client}, auth: none}
-  - {name: notary, path: /notary, catalog: "builtin:notary", upstream: notary, auth: none}`
+  - {name: notary, path: /notary, catalog: "builtin:notary", upstream: notary, auth: none}
+  - {name: corp, path: /corp, auth: none, sources: [` + corpSources + `]}`
 	const catalog = shopCatalog + `
   - {name: order, description: Order., route: POST /orders, input: {type: object, properties: {note: {type: string}}}}
   - {name: rush, description: Order at once., route: POST /orders, timeout: 100ms}`
 	s := sharedGateway{up: fake.NewUpstream(t)}
 	s.objects = chart.Render(t, slices.Concat(example(mode, flags...), shop(t, config, catalog),
 		[]string{"--set=processor.drainDelaySeconds=0,redis.urlSecret.name=,redis.url=" + redistest.Start(t)})...)
-	s.pod = chart.Cluster{
-		Data:     map[string]map[string]string{"notary-keys": chart.Keys(t, record.NewRing())},
-		Services: map[string]string{"api:8080": s.up.Listener.Addr().String()}, // the processor sends writes there itself
-	}.Start(t, s.objects)
+	s.pod = sourcesCluster(t, s.up).Start(t, s.objects)
 	return s
 }
 
@@ -167,6 +164,7 @@ func (s sharedGateway) checkForwarding(t *testing.T, base string) {
 		testkit.Contains(t, at("/notary").Call(t, "kenwea.notary.getPublicKey", `{}`).OK(t).Text, "https://mcp.example.com"+notary.KeysPath)
 		testkit.Contains(t, at(notary.KeyPath).Do(t, http.MethodGet, nil).Body, "BEGIN PUBLIC KEY")
 	})
+	t.Run("several sources", func(t *testing.T) { checkSources(t, at("/corp"), s.pod, s.up) })
 	t.Run("other routes are left alone", func(t *testing.T) {
 		at("/other").Post(t, strings.Repeat("x", 2*mib))
 		if got := s.up.One(t); got.URI != "/other" || len(got.Body) != 2*mib {
@@ -175,8 +173,10 @@ func (s sharedGateway) checkForwarding(t *testing.T, base string) {
 	})
 	t.Run("without the processor", func(t *testing.T) {
 		s.pod.Stop(t)
-		if r := at("/shop").Call(t, "list", `{}`); r.Status < http.StatusInternalServerError {
-			t.Errorf("got %v", r)
+		for path, tool := range map[string]string{"/shop": "list", "/corp": "shop_list"} {
+			if r := at(path).Call(t, tool, `{}`); r.Status < http.StatusInternalServerError {
+				t.Errorf("%s: got %v", path, r)
+			}
 		}
 		s.up.None(t)
 	})

@@ -25,6 +25,9 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 	own := func(mode, old, wrong string) []string {
 		return example(mode, shop(t, strings.Replace(shopConfig, old, wrong, 1), shopCatalog)...)
 	}
+	source := func(mode, source string) []string {
+		return example(mode, shop(t, "endpoints: [{name: corp, path: /mcp, auth: none, sources: ["+source+"]}]", shopCatalog)...)
+	}
 	set := func(mode, values string) []string { return example(mode, "--set="+values) }
 	for want, flags := range map[string][]string{
 		"set image.repository":                 nil,
@@ -37,6 +40,11 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"--set-file catalogs.store.yaml=":      own("standalone", "shop.yaml", "tools/store.yaml"),
 		"reads ${API}: add it to extraEnv":     own("standalone", "http://api:8080", "${API}"),
 		"set tls.clientCA to the trust":        own("standalone", "auth: none", "auth: {spiffe: {}}"),
+		"either mcp or a catalog":              source("istio", "{name: a, catalog: shop.yaml}"),
+		"--set-file catalogs.hr.yaml=":         source("istio", "{name: a, catalog: hr.yaml, upstream: {url: 'http://a'}}"),
+		"--set-file catalogs.ca.pem=":          source("istio", "{name: a, mcp: {url: 'https://a', caFile: ca.pem}}"),
+		"reads ${TOKEN}":                       source("istio", "{name: a, mcp: {command: [a, '$${LITERAL}', '${HOME}', '${TOKEN}']}}"),
+		"give it an endpoint of its own":       source("istio", "{name: a, catalog: 'builtin:notary', upstream: notary}"),
 		"save it as UTF-8":                     own("standalone", "endpoints", "\xff\xfee\x00n\x00"),
 		"set exactly one of redis.url":         set("standalone", "redis.url=redis:6379"),
 		"put the URL in a Secret":              set("istio", "redis.url=redis://:hunter2@redis"),
@@ -96,7 +104,13 @@ func TestWhatRollsThePods(t *testing.T) {
 func TestOnlyTheSignerMountsTheKeys(t *testing.T) {
 	t.Parallel()
 	for name, flags := range variants {
-		pod := chart.Deployment(t, chart.Render(t, flags...), chart.Notary).Spec.Template.Spec
+		notary := chart.Deployment(t, chart.Render(t, flags...), chart.Notary)
+		if (notary == nil) != strings.HasSuffix(name, "sources") {
+			t.Fatalf("%s: the notary's Deployment is %v", name, notary)
+		} else if notary == nil {
+			continue
+		}
+		pod := notary.Spec.Template.Spec
 		mounts := map[string][]string{}
 		for _, container := range slices.Concat(pod.InitContainers, pod.Containers) {
 			for _, mount := range container.VolumeMounts {

@@ -74,6 +74,9 @@ processor:
   # How long a terminating pod still accepts calls, to give load balancers time to notice.
   drainDelaySeconds: 10
   extraArgs: []
+  # The size of the HOME, and of the /tmp, that sources which are commands can write to.
+  scratchSize: 2Gi
+  # The processes of such sources count against these too.
   resources:
     requests: {cpu: 500m, memory: 256Mi}
     limits: {memory: 1Gi}
@@ -124,7 +127,7 @@ envoyGateway:
   gateway: {name: "", namespace: "", sectionName: ""}
   # Where that Gateway's Envoy pods run.
   proxyNamespace: envoy-gateway-system
-  # By endpoint name, for an upstream whose URL is not that of a plain HTTP Service.
+  # By endpoint name, for an upstream whose URL is not that of a plain HTTP Service. Sources need none.
   backendRefs: {}
   # Also write the Gateway's ClientTrafficPolicy, which applies to all its routes.
   # clientAddress and tls.clientCA need it.
@@ -137,7 +140,7 @@ istio:
   proxyNamespace: istio-system
   proxyLabels: {}  # by default istio: ingressgateway
   clusterDomain: cluster.local
-  # {host, port} by endpoint name, for an upstream whose URL is not that of a plain HTTP Service.
+  # {host, port} by endpoint name, for an upstream whose URL is not that of a plain HTTP Service. Sources need none.
   destinations: {}
   # The Gateway verifies client certificates (MUTUAL or OPTIONAL_MUTUAL), so the identities in them can be trusted.
   verifiesClientCertificates: false

@@ -25,6 +25,8 @@ type Cluster struct {
 	Data map[string]map[string]string
 	// Services maps a host:port in the cluster to one on loopback.
 	Services map[string]string
+	// Programs maps each name that the image adds to PATH to a local file.
+	Programs map[string]string
 }
 
 // A Pod is the chart's pod, with each container run as a process. Its ports are on
@@ -79,6 +81,11 @@ func (c Cluster) start(t testing.TB, objects Objects, workload *Workload) *Pod {
 		}
 		data[configMap.Metadata.Name] = configMap.Data
 	}
+	for name, program := range c.Programs {
+		if err := os.Symlink(p.reachable(t, program), filepath.Join(p.root, name)); err != nil {
+			t.Fatal(err)
+		}
+	}
 	for _, volume := range spec.Volumes {
 		p.fill(t, volume, data, spec.SecurityContext.FSGroup)
 	}
@@ -91,7 +98,9 @@ func (c Cluster) start(t testing.TB, objects Objects, workload *Workload) *Pod {
 			local = append(local, fmt.Sprint("=:", port.ContainerPort), "="+p.Ports[port.Name])
 		}
 		for _, mount := range container.VolumeMounts {
-			local = append(local, mount.MountPath, p.Volumes[mount.Name])
+			if mount.MountPath != "/tmp" { // the host's own stands in, since the tests' files are there
+				local = append(local, mount.MountPath, p.Volumes[mount.Name])
+			}
 		}
 	}
 	for i, container := range containers {
@@ -160,7 +169,7 @@ func (p *Pod) command(t testing.TB, c Container, local *strings.Replacer) *exec.
 		program = rig.Envoy(t)
 	}
 	cmd := exec.Command(p.reachable(t, program))
-	cmd.Dir, cmd.Env = "/", []string{"PATH=" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+	cmd.Dir, cmd.Env = "/", []string{"PATH=" + p.root + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
 	for _, arg := range c.Args {
 		cmd.Args = append(cmd.Args, local.Replace(arg))
 	}

@@ -16,18 +16,18 @@
 {{- end -}}
 {{- $files := include "mcpgate.files" . | fromJson -}}
 {{- $endpoints := include "mcpgate.endpoints" . | fromJsonArray -}}
-{{- range $endpoints -}}
-  {{- $named := list .catalog -}}
-  {{- if kindIs "map" .upstream }}{{ $named = append $named .upstream.caFile | compact }}{{ end -}}
-  {{- range $named -}}
+{{- range include "mcpgate.sources" . | fromJsonArray -}}
+  {{- $named := list .catalog (.mcp).caFile -}}
+  {{- if kindIs "map" .upstream }}{{ $named = append $named .upstream.caFile }}{{ end -}}
+  {{- range compact $named -}}
     {{- if not (or (regexMatch "^(builtin:|/)" .) (hasKey $files (clean .)) $v.existingConfigMap) -}}
       {{- fail (printf "config names the file %s: call it %s there, and add --set-file catalogs.%[2]s=%[1]s" . (base . | regexFind "[^.]*\\.?[^.]*$")) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}
-{{- $variables := list -}}
+{{- $variables := list "${HOME}" "${PATH}" -}}
 {{- range $v.extraEnv }}{{ $variables = append $variables (printf "${%s}" .name) }}{{ end -}}
-{{- range regexFindAll `\$\{\w+\}` (toJson $endpoints) -1 -}}
+{{- range include "mcpgate.variables" . | fromJsonArray -}}
   {{- if not (or (has . $variables) $v.extraEnvFrom) -}}
     {{- fail (printf "config reads %s: add it to extraEnv, or its Secret to extraEnvFrom" .) -}}
   {{- end -}}
@@ -43,6 +43,13 @@
   {{- fail "the bundled Redis has no replica to wait for: remove redis.waitReplicas" -}}
 {{- end -}}
 
+{{- range $endpoints -}}
+  {{- range .sources -}}
+    {{- if and (kindIs "string" .upstream) (not $standalone) -}}
+      {{- fail (printf "in mode %s the notary cannot be the source %s among others: give it an endpoint of its own, with catalog and upstream" $v.mode .name) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- if and (include "mcpgate.notary" .) (not $v.notary.keysSecret) -}}
   {{- fail "the notary needs keys: run `mcpgate notary keys create --keys keys.json` and `kubectl create secret generic notary-keys --from-file keys.json`, and set notary.keysSecret=notary-keys" -}}
 {{- end -}}

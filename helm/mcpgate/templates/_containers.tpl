@@ -20,6 +20,9 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- else -}}
 - {name: MCPGATE_CONFIG, value: /etc/mcpgate/config/mcpgate.yaml}
 {{- end }}
+{{- if include "mcpgate.runsCommands" . }}
+- {name: HOME, value: /home/mcpgate}
+{{- end }}
 {{- with .Values.extraEnv }}{{ toYaml . | nindent 0 }}{{ end }}
 {{- end -}}
 
@@ -75,6 +78,10 @@ terminationMessagePolicy: FallbackToLogsOnError
   {{- include "mcpgate.restricted" 65532 | nindent 2 }}
   volumeMounts:
     {{- include "mcpgate.configMounts" . | nindent 4 }}
+    {{- if include "mcpgate.runsCommands" . }}
+    - {name: command-home, mountPath: /home/mcpgate}
+    - {name: command-tmp, mountPath: /tmp}
+    {{- end }}
 {{- end -}}
 
 {{- define "mcpgate.envoy" -}}

@@ -24,8 +24,13 @@
     {{- fail (printf "config has no list of endpoints (%s): give the file with --set-file config=FILE, and test it with `mcpgate check FILE`" ($config.Error | default "it is missing")) -}}
   {{- end -}}
   {{- range $config.endpoints -}}
-    {{- if not (and (kindIs "map" .) .name .path .catalog .upstream) -}}
-      {{- fail "each endpoint of config needs a name, a path, a catalog and an upstream: test it with `mcpgate check FILE`" -}}
+    {{- if not (and (kindIs "map" .) .name .path (or (and .catalog .upstream) (and .sources (kindIs "slice" .sources)))) -}}
+      {{- fail "each endpoint of config needs a name, a path, and either sources or a catalog and an upstream: test it with `mcpgate check FILE`" -}}
+    {{- end -}}
+    {{- range .sources -}}
+      {{- if not (and (kindIs "map" .) .name (or (and .catalog .upstream) (kindIs "map" .mcp))) -}}
+        {{- fail "each source of config needs a name, and either mcp or a catalog and an upstream: test it with `mcpgate check FILE`" -}}
+      {{- end -}}
     {{- end -}}
   {{- end -}}
   {{- toJson $config.endpoints -}}
@@ -36,22 +41,46 @@
 {{- else }}[]{{ end -}}
 {{- end -}}
 
+{{/* The sources of all endpoints. An endpoint with a catalog and an upstream is its own source. */}}
+{{- define "mcpgate.sources" -}}
+{{- $sources := list -}}
+{{- range include "mcpgate.endpoints" . | fromJsonArray }}{{ $sources = concat $sources (.sources | default (list .)) }}{{ end -}}
+{{- toJson $sources -}}
+{{- end -}}
+
+{{/* The variables that the config reads, each as ${NAME}. $${ is a literal ${. */}}
+{{- define "mcpgate.variables" -}}
+{{- regexFindAll `\$\{\w+\}` (include "mcpgate.endpoints" . | replace "$${" "") -1 | uniq | sortAlpha | toJson -}}
+{{- end -}}
+
 {{/* Empty unless the notary runs. */}}
 {{- define "mcpgate.notary" -}}
-{{- range include "mcpgate.endpoints" . | fromJsonArray -}}
+{{- range include "mcpgate.sources" . | fromJsonArray -}}
   {{- if kindIs "string" .upstream }}true{{ end -}}
 {{- else }}{{ .Values.notary.keysSecret }}{{ end -}}
 {{- end -}}
 
+{{/* Empty unless a source is a command, or may be one in a config that the chart cannot read. */}}
+{{- define "mcpgate.runsCommands" -}}
+{{- range include "mcpgate.sources" . | fromJsonArray -}}
+  {{- if (.mcp).command }}true{{ end -}}
+{{- else }}true{{ end -}}
+{{- end -}}
+
 {{/*
 A route for each endpoint: name, paths, host and authority (as the upstream
-expects them), and service, if the upstream is a plain HTTP Service.
+expects them), and service, if the upstream is a plain HTTP Service. An endpoint
+with sources has relayed in place of the last three: the processor sends its every call.
 */}}
 {{- define "mcpgate.routes" -}}
 {{- $routes := list -}}
 {{- range include "mcpgate.endpoints" . | fromJsonArray -}}
   {{- $path := regexReplaceAll "/+$" (trim .path) "" -}}
   {{- $route := dict "name" (toString .name) "paths" (list $path (print $path "/") (print $path "/health") (print "/.well-known/oauth-protected-resource" $path)) -}}
+  {{- if .sources -}}
+    {{- $routes = append $routes (set $route "relayed" true) -}}
+    {{- continue -}}
+  {{- end -}}
   {{- $text := printf "http://%s-notary:9003" (include "mcpgate.name" $) -}}
   {{- if kindIs "map" .upstream }}{{ $text = toString .upstream.url | trim }}{{ end -}}
   {{- if not (regexMatch "^(?i)https?://[^/$]+(/|$)" $text) -}}

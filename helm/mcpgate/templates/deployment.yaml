@@ -19,13 +19,12 @@ spec:
         {{- include "mcpgate.gatewayLabels" . | nindent 8 }}
         {{- with $v.podLabels }}{{ toYaml . | nindent 8 }}{{ end }}
       annotations:
-        {{- $endpoints := include "mcpgate.endpoints" . }}
         {{- if $standalone }}
         # The config is reloaded in place, but a variable that is new to it is read only at startup.
-        checksum/variables: {{ regexFindAll `\$\{\w+\}` $endpoints -1 | uniq | sortAlpha | toJson | sha256sum | quote }}
+        checksum/variables: {{ include "mcpgate.variables" . | sha256sum | quote }}
         {{- else }}
         # The processor knows only the routes and CA files that it started with. Catalogs are reloaded in place.
-        checksum/endpoints: {{ print $endpoints (regexFindAll "-----BEGIN CERTIFICATE-----[^-]*" (include "mcpgate.files" .) -1) | sha256sum | quote }}
+        checksum/endpoints: {{ print (include "mcpgate.endpoints" .) (regexFindAll "-----BEGIN CERTIFICATE-----[^-]*" (include "mcpgate.files" .) -1) | sha256sum | quote }}
         {{- end }}
         kubectl.kubernetes.io/default-container: processor
         {{- include "mcpgate.podAnnotations" . | nindent 8 }}
@@ -33,6 +32,10 @@ spec:
       {{- include "mcpgate.podSpec" (dict "root" . "labels" (include "mcpgate.gatewayLabels" .)) | nindent 6 }}
       {{- with $v.serviceAccountName }}
       serviceAccountName: {{ quote . }}
+      {{- end }}
+      {{- if include "mcpgate.runsCommands" . }}
+      # With this, the pod's pause process reaps the orphans of a command that has ended.
+      shareProcessNamespace: true
       {{- end }}
       {{- if $standalone }}
       # The processor exits once every call has finished. Envoy, a sidecar, stops after it.
@@ -60,5 +63,9 @@ spec:
         {{- with $v.tls.clientCA.configMapName }}
         - {name: client-ca, configMap: {name: {{ quote . }}, items: [{key: ca.crt, path: ca.crt}]}}
         {{- end }}
+        {{- end }}
+        {{- if include "mcpgate.runsCommands" . }}
+        - {name: command-home, emptyDir: {sizeLimit: {{ $v.processor.scratchSize }}}}
+        - {name: command-tmp, emptyDir: {sizeLimit: {{ $v.processor.scratchSize }}}}
         {{- end }}
         {{- with $v.extraVolumes }}{{ toYaml . | nindent 8 }}{{ end }}

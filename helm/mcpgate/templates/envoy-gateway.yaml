@@ -16,6 +16,8 @@ hostnames: {{ toJson .Values.hostnames }}
 {{- $targets := list }}
 {{- range include "mcpgate.routes" . | fromJsonArray }}
 {{- $backend := get $v.envoyGateway.backendRefs .name | default .service }}
+{{- /* A route must have a backend. If the policy were missing, this one would only refuse these paths. */}}
+{{- if .relayed }}{{ $backend = dict "name" $name "port" 9002 }}{{ end }}
 {{- if not $backend }}
 {{- fail (printf "the upstream of endpoint %s is not like http://SERVICE.NAMESPACE.svc:PORT: set envoyGateway.backendRefs.%[1]s to a Service or Backend that reaches it, with TLS if it is https" .name) }}
 {{- end }}
@@ -31,7 +33,7 @@ spec:
         {{- range .paths }}
         - path: {type: Exact, value: {{ quote . }}}
         {{- end }}
-      {{- if not (regexMatch `^[\d.]+$|:` .host) }}
+      {{- if and .host (not (regexMatch `^[\d.]+$|:` .host)) }}
       filters:
         - {type: URLRewrite, urlRewrite: {hostname: {{ quote .host }}}}
       {{- end }}

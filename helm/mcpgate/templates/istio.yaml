@@ -90,7 +90,7 @@ spec:
     {{- $destination := get $istio.destinations .name }}
     {{- if and .service (not $destination) }}
     {{- $destination = dict "host" (printf "%s.%s.svc.%s" .service.name .service.namespace $istio.clusterDomain) "port" .service.port }}
-    {{- else if not $destination }}
+    {{- else if not (or $destination .relayed) }}
     {{- fail (printf "the upstream of endpoint %s is not like http://SERVICE.NAMESPACE.svc:PORT: set istio.destinations.%[1]s to the host and port by which the mesh knows it, with a DestinationRule for TLS if it is https" .name) }}
     {{- end }}
     - applyTo: HTTP_ROUTE
@@ -100,10 +100,12 @@ spec:
       patch:
         operation: MERGE
         value:
+          {{- if not .relayed }}
           route:
             cluster: "outbound|{{ int $destination.port }}||{{ $destination.host }}"
             host_rewrite_literal: {{ quote .authority }}
             timeout: {{ include "mcpgate.longestCallSeconds" $ }}s
+          {{- end }}
           typed_per_filter_config:
             {{ $id }}.request_buffer:
               "@type": type.googleapis.com/envoy.extensions.filters.http.buffer.v3.BufferPerRoute
