@@ -54,7 +54,7 @@ func checkDashboard(t *testing.T, prom prometheus) {
 	for name, choices := range map[string]map[string]string{
 		"as it opens":          {},
 		"a bare scrape config": {"job": "mcpgate"},
-		"Kubernetes":           {"namespace": "gateways", "job": "gateways/mcpgate", "endpoint": "kenwea"},
+		"Kubernetes":           {"namespace": "gateways", "job": "gateways/mcpgate", "endpoint": "(kenwea|corp)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			checkPanels(t, prom, d.Panels, choose(t, prom, d.Templating.List, choices))
@@ -62,7 +62,7 @@ func checkDashboard(t *testing.T, prom prometheus) {
 	}
 }
 
-// choose sets each variable as a viewer would: to one of the values on offer, or else to All.
+// choose sets each variable as a viewer would: to some of the values on offer, or else to All.
 func choose(t *testing.T, prom prometheus, variables []variable, choices map[string]string) *strings.Replacer {
 	settings := []string{"$__rate_interval", "5m"}
 	for _, v := range variables {
@@ -74,7 +74,9 @@ func choose(t *testing.T, prom prometheus, variables []variable, choices map[str
 			t.Fatalf("$%s: cannot run %s", v.Name, v.Query)
 		}
 		choice, chosen := choices[v.Name]
-		offered := func(s series) bool { return s[query[2]] != "" && (!chosen || s[query[2]] == choice) }
+		offered := func(s series) bool {
+			return s[query[2]] != "" && (!chosen || regexp.MustCompile("^"+choice+"$").MatchString(s[query[2]]))
+		}
 		if !slices.ContainsFunc(prom.query(t, query[1]), offered) {
 			t.Errorf("$%s offers nothing, or not %q: %s", v.Name, choice, query[0])
 		}
