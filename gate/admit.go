@@ -34,14 +34,16 @@ func admit(ctx context.Context, c *call) *mcpcore.Reply {
 // slots count the calls that this replica has under way for one endpoint, so that
 // a stalled upstream blocks no other. Shedding stops as soon as calls finish.
 type slots struct {
-	// A caller's calls are counted while they are checked, and again while they are
-	// upstream, so that a caller whose calls are stuck upstream can still get a replay.
+	// A caller's calls are counted while they are checked, and again while they are at
+	// each source, so that a caller whose calls are stuck at one can still get a replay, or call another.
 	checking, upstream *keyedSemaphore
 
 	size  int
 	gauge prometheus.Gauge
 	mu    sync.Mutex
 	taken int
+	// bySource counts the calls that are upstream, on an endpoint with several sources.
+	bySource map[string]int
 }
 
 func newSlots(limits Limits, gauge prometheus.Gauge) *slots {
@@ -50,6 +52,7 @@ func newSlots(limits Limits, gauge prometheus.Gauge) *slots {
 		upstream: newKeyedSemaphore(limits.CallerInFlight),
 		size:     limits.InFlight,
 		gauge:    gauge,
+		bySource: map[string]int{},
 	}
 }
 
@@ -74,6 +77,23 @@ func (s *slots) release() {
 	defer s.mu.Unlock()
 	s.taken--
 	s.gauge.Dec()
+}
+
+// acquireShare lets a source have at most three times as many slots as are free. A
+// stalled one then stops at three quarters, and however many stall, some stay free.
+func (s *slots) acquireShare(source string) (slot, bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	free := s.size - s.taken + 1 // the call's own is not upstream yet
+	if s.bySource[source] >= 3*free {
+		return slot{}, false
+	}
+	s.bySource[source]++
+	return slot{func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.bySource[source]--
+	}}, true
 }
 
 func signalsCriticalLoad(h mcpcore.Headers) bool {

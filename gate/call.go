@@ -60,7 +60,7 @@ type call struct {
 	counted bool
 
 	// admit and reserve:
-	checkSlot, endpointSlot, upstreamSlot slot
+	checkSlot, endpointSlot, upstreamSlot, sourceSlot slot
 
 	// validate:
 	idempotencyKey string
@@ -114,6 +114,7 @@ func replyOK(json string) *mcpcore.Reply { return new(mcpcore.JSON(http.StatusOK
 
 func (c *call) releaseSlots() {
 	c.answerSlot.release()
+	c.sourceSlot.release()
 	c.upstreamSlot.release()
 	c.endpointSlot.release()
 	c.checkSlot.release()

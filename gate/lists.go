@@ -28,7 +28,10 @@ func (c *call) isStranger() bool {
 // queryOf asks a source for the caller's list. A stranger gets the gateway's own,
 // so that nobody without a credential can open a session or start a process.
 func (c *call) queryOf(m *Mount, kind mcpcore.ListKind, freshness source.Freshness) source.Query {
-	q := source.Query{Kind: kind, Address: c.request.Address, Freshness: freshness, Arrived: c.arrived, Deadline: c.arrived.Add(maxWait)}
+	q := source.Query{Kind: kind, Address: c.request.Address, Freshness: freshness, Arrived: c.arrived, Deadline: c.waitDeadline()}
+	if returned := c.record.returned; !returned.IsZero() { // the proxy's clock started again with the response
+		q.Deadline = returned.Add(time.Second)
+	}
 	if !c.isStranger() {
 		q.Caller = m.shown(c.caller)
 	}

@@ -11,17 +11,22 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// reserve takes one of the caller's upstream slots, and counts the call against
-// the tool's quotas. It is the last check, so that a refused call uses no quota.
+// reserve takes a slot of the caller's and of the source's, and counts the call
+// against the tool's quotas. It is the last check, so that a refused call uses no quota.
 func reserve(ctx context.Context, c *call) *mcpcore.Reply {
 	// Once a write has run, its reply has to be sent, however many are unread.
 	if c.tool.Write && !c.gate.memory.replies.awaitCaller(ctx, c.waitDeadline(), c.caller.ID) {
 		return c.refuse(errNoMemory(c))
 	}
 	var ok bool
-	c.upstreamSlot, ok = c.endpoint.slots.upstream.acquire(ctx, noWait, c.caller.ID, 1)
+	c.upstreamSlot, ok = c.endpoint.slots.upstream.acquire(ctx, noWait, c.mount.Name+" "+c.caller.ID, 1)
 	if !ok {
 		return c.refuse(errTooManyAtOnce(c.endpoint.Limits))
+	}
+	if len(c.endpoint.Sources) > 1 {
+		if c.sourceSlot, ok = c.endpoint.slots.acquireShare(c.mount.Name); !ok {
+			return c.refuse(errShed())
+		}
 	}
 
 	quotas, limits := quotasOf(c)

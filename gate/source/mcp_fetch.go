@@ -195,6 +195,9 @@ func (f *fetch) readPages(ctx context.Context, got *snapshot) error {
 				return errTooLarge
 			}
 		}
+		if !f.server.Version.Modern() { // which defines neither, though the Go SDK sends its defaults
+			p.TTLMs, p.CacheScope = nil, ""
+		}
 		got.ttl, got.public = min(got.ttl, p.ttl()), got.public && p.CacheScope == "public"
 		// Only the modern version counts "" as a cursor.
 		if p.NextCursor == nil || *p.NextCursor == "" && !f.server.Version.Modern() {

@@ -52,16 +52,16 @@ func (m *MCP) find(kind mcpcore.ListKind, owner string) *snapshot {
 func (m *MCP) refresh(q Query, owner string, held *snapshot) *snapshot {
 	changed, _ := m.lists.changed.GetIfPresent(owner)
 	if held.satisfies(q, changed) {
-		if held.err == nil && q.Freshness == Recent && q.Arrived.Sub(held.asked) > max(held.ttl, callTTL) {
-			m.startFetch(q, owner, held.public)
+		if q.Freshness == Recent && held.isDue(q.Arrived) {
+			m.startFetch(q, owner, held.sharesFetch())
 		}
 		return held
 	}
 
-	timeout := time.NewTimer(m.patience(q, held))
+	timeout := time.NewTimer(max(m.patience(q, held), troubledWait))
 	defer timeout.Stop()
-	// Callers share the fetch of a public list, but not its failure. One that began too early is repeated.
-	for shared := held != nil && held.public; ; {
+	// Callers share the fetch of a public list, but not its failure or its delay. One that began too early is repeated.
+	for shared := held.sharesFetch(); ; {
 		select {
 		case done := <-m.startFetch(q, owner, shared):
 			switch got := done.Val.(fetched); {
@@ -82,7 +82,9 @@ func (s *snapshot) satisfies(q Query, changed time.Time) bool {
 	switch {
 	case s == nil:
 		return false
-	case s.err != nil: // a call goes on with the last list, but a request for that source alone waits for a first one
+	case s.err != nil && s.contents != nil && q.Freshness == Recent: // a call goes on with the last good list
+		return true
+	case s.err != nil: // a request for this source alone waits for a first list that is on its way
 		return time.Since(s.failed) < failurePause && (s.contents != nil || !q.Needed || !isSlow(s.err))
 	case s.asked.Before(changed):
 		return false
@@ -98,6 +100,16 @@ func (s *snapshot) satisfies(q Query, changed time.Time) bool {
 	}
 }
 
+func (s *snapshot) sharesFetch() bool { return s != nil && s.public && s.err == nil }
+
+// isDue reports whether a call that uses the list should have a new one fetched meanwhile.
+func (s *snapshot) isDue(now time.Time) bool {
+	if s.err != nil {
+		return now.Sub(s.failed) > callTTL
+	}
+	return now.Sub(s.asked) > max(s.ttl, callTTL)
+}
+
 // patience is how long a query waits, so that a slow server does not delay what other sources have.
 func (m *MCP) patience(q Query, held *snapshot) time.Duration {
 	own := m.lists.get(mcpcore.ToolList, gateway)
@@ -107,7 +119,7 @@ func (m *MCP) patience(q Query, held *snapshot) time.Duration {
 	case q.Needed && (!hasList || q.Freshness == Fresh):
 		return left
 	case troubled:
-		return min(left, troubledWait)
+		return troubledWait
 	case hasList:
 		return min(left, staleWait)
 	}
