@@ -37,6 +37,8 @@ type Endpoint struct {
 	Sources []*Mount
 	// Routed says that the proxy's route for Path leads to the upstream of the only source.
 	Routed bool
+	// FixedClusters says that the proxy is not given the sources that a reload adds.
+	FixedClusters bool
 	// Search lists search_tools and call_tool in place of the tools, but for those that match a pattern in Listed.
 	Search bool
 	Listed []string

@@ -18,7 +18,10 @@ func (c *call) needsRelay(request *upstream.Request) bool {
 }
 
 // proxyReachesSource is false if the proxy would send the call to the wrong upstream, or to none.
-func (c *call) proxyReachesSource() bool { return c.request.ChoosesCluster || c.endpoint.Routed }
+func (c *call) proxyReachesSource() bool {
+	mayLackCluster := c.endpoint.FixedClusters && c.mount.Relay != nil // without a relay, the proxy is the only way
+	return c.endpoint.Routed || c.request.ChoosesCluster && !mayLackCluster
+}
 
 // relay sends the request and reads the response, while the proxy waits for the
 // reply. Only the tool's timeout or [Gate.Abort] cuts a write short.

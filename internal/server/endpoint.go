@@ -29,15 +29,16 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			mounts = append(mounts, s.newMount(c.Name, source))
 		}
 		endpoints = append(endpoints, &gate.Endpoint{
-			Name:       c.Name,
-			Path:       c.Path,
-			ServerName: serverName(c),
-			Sources:    mounts,
-			Routed:     c.ShortForm,
-			Search:     c.Search,
-			Listed:     c.Listed,
-			Auth:       s.newAuthenticator(c, namespaces[i]),
-			Store:      namespaces[i],
+			Name:          c.Name,
+			Path:          c.Path,
+			ServerName:    serverName(c),
+			Sources:       mounts,
+			Routed:        c.ShortForm,
+			FixedClusters: s.envoyTransport == nil,
+			Search:        c.Search,
+			Listed:        c.Listed,
+			Auth:          s.newAuthenticator(c, namespaces[i]),
+			Store:         namespaces[i],
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),
 				InFlight:       cmp.Or(c.Limits.InFlight, s.options.MaxInFlight),
