@@ -4,6 +4,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -85,13 +86,13 @@ func TestWhichSourcesGetTheKey(t *testing.T) {
 	} {
 		e := load(t, "f", `endpoints: [{name: e, path: /mcp, auth: {identify: {actor: {id: id}, `+c.identify+`}}, sources: [
   {name: a, catalog: shop.yaml, upstream: {url: "http://a"}, `+c.a+`}, {name: b, catalog: shop.yaml, upstream: {url: "http://b"}}]}]`).Endpoints[0]
-		got := ""
+		var got []string
 		for _, s := range e.Sources {
 			if s.ForwardKey {
-				got += s.Name
+				got = append(got, s.Name)
 			}
 		}
-		if got != c.want {
+		if strings.Join(got, "") != c.want {
 			t.Errorf("%+v: the key goes to %q", c, got)
 		}
 	}
