@@ -79,6 +79,7 @@ func searchResult(tools []*catalog.Tool, portable bool, problems []mcpcore.Sourc
 		entry.Add("name", mcpcore.Select(definition, []string{"name"}))
 		entry.Add("description", mcpcore.String(mcpcore.SelectText(definition, []string{"description"})))
 		entry.Add("inputSchema", mcpcore.Select(definition, []string{"inputSchema"}))
+		entry.Add("annotations", mcpcore.Select(definition, []string{"annotations"}))
 		entries = append(entries, entry.JSON())
 	}
 	var result mcpcore.Object

@@ -288,11 +288,19 @@ func (m *Message) Cursor() (string, *Error) {
 type Continuation struct{ Capabilities, InputResponses, RequestState jsontext.Value }
 
 // Continuation is empty for a legacy request.
-func (m *Message) Continuation() Continuation {
+func (m *Message) Continuation() (Continuation, *Error) {
 	if !m.claimsModern() {
-		return Continuation{}
+		return Continuation{}, nil
 	}
-	return Continuation{m.params.meta.capabilities, m.params.inputResponses, m.params.requestState}
+	c := Continuation{m.params.meta.capabilities, m.params.inputResponses, m.params.requestState}
+	valid := (absent(c.InputResponses) || c.InputResponses.Kind() == '{') && (absent(c.RequestState) || c.RequestState.Kind() == '"')
+	for _, response := range Members(c.InputResponses) {
+		valid = valid && response.Kind() == '{'
+	}
+	if !valid {
+		return Continuation{}, InvalidParams.Errorf("params.inputResponses must be an object of objects, and params.requestState a string")
+	}
+	return c, nil
 }
 
 // Meta returns params._meta, or nil.

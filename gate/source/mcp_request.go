@@ -20,7 +20,11 @@ func (m *MCP) Request(call Call) (*upstream.Request, *mcpcore.Error) {
 	if server == nil {
 		return nil, mcpcore.UpstreamUnavailable.Errorf("%s has not answered yet, so the call was not sent", m.title()).After(time.Second)
 	}
-	message := outgoing{id: call.RequestID, method: call.Method, params: call.Params, from: call.Message}
+	continuation, err := call.Message.Continuation()
+	if err != nil {
+		return nil, err
+	}
+	message := outgoing{id: call.RequestID, method: call.Method, params: call.Params, meta: call.Message.Meta(), continuation: continuation}
 	var arguments jsontext.Value
 	if call.Method == mcpcore.MethodCallTool {
 		arguments = call.Arguments.JSON()
@@ -48,8 +52,9 @@ type outgoing struct {
 	params     mcpcore.Object
 	// name is the tool, prompt or resource that the request is for, if any.
 	name string
-	// from is the client's request. It is nil if the gateway itself is asking.
-	from *mcpcore.Message
+	// These are the client's, and are empty if the gateway itself is asking.
+	meta         jsontext.Value
+	continuation mcpcore.Continuation
 }
 
 func (m *MCP) newRequest(server *session.Server, message outgoing, caller *identity.Caller, address netip.Addr) *upstream.Request {
@@ -87,20 +92,16 @@ func (m *MCP) headers(caller *identity.Caller, address netip.Addr) mcpcore.Heade
 
 func (o outgoing) encode(version mcpcore.Version, gatewayVersion string) []byte {
 	var meta mcpcore.Object
-	var continuation mcpcore.Continuation
-	if o.from != nil {
-		addClientMeta(&meta, o.from.Meta())
-		continuation = o.from.Continuation()
-	}
+	addClientMeta(&meta, o.meta)
 	if version.Modern() {
 		var client mcpcore.Object
 		client.Add("name", mcpcore.String("mcpgate"))
 		client.Add("version", mcpcore.String(gatewayVersion))
 		meta.Add(mcpcore.MetaVersion, mcpcore.String(string(version)))
-		meta.Add(mcpcore.MetaCapabilities, inputCapabilities(continuation.Capabilities))
+		meta.Add(mcpcore.MetaCapabilities, inputCapabilities(o.continuation.Capabilities))
 		meta.Add("io.modelcontextprotocol/clientInfo", client.JSON())
-		o.params.Add("inputResponses", continuation.InputResponses)
-		o.params.Add("requestState", continuation.RequestState)
+		o.params.Add("inputResponses", o.continuation.InputResponses)
+		o.params.Add("requestState", o.continuation.RequestState)
 	}
 	if !meta.IsEmpty() {
 		o.params.Add("_meta", meta.JSON())
