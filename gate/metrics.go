@@ -80,7 +80,11 @@ func (c *call) countRequest() {
 		return
 	}
 	upstream := r.returned.Sub(r.sent)
-	m.calls.WithLabelValues(endpoint, r.tool, string(c.replier.Version), string(r.outcome)).Inc()
+	outcome := string(r.outcome)
+	if r.reason == reasonToolError { // servers also use isError for a caller's mistake, which must page nobody
+		outcome = reasonToolError
+	}
+	m.calls.WithLabelValues(endpoint, r.tool, string(c.replier.Version), outcome).Inc()
 	m.gatewayTime.WithLabelValues(endpoint).Observe((r.ended.Sub(c.arrived) - upstream).Seconds())
 	if !r.sent.IsZero() {
 		m.upstreamTime.WithLabelValues(endpoint, r.tool).Observe(upstream.Seconds())

@@ -98,6 +98,7 @@ func newSearchMount(sources []*Mount) *Mount {
 	for _, m := range sources {
 		names = append(names, m.Name)
 		if own := ownTools(m); !m.isServer() && own.Contents != nil {
+			go own.Index() // a large one takes longer than a search may
 			public = public || slices.ContainsFunc(own.Tools.Tools, func(t *catalog.Tool) bool { return t.Public })
 		}
 	}

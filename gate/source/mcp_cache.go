@@ -14,8 +14,6 @@ import (
 const (
 	// privateListsBytes bounds the memory of the lists that one source holds for its callers.
 	privateListsBytes = 128 << 20
-	// A built list takes about this many times the memory of its JSON.
-	builtListFactor = 12
 	// unusedListLifetime is how long a caller's list is kept after its last use.
 	unusedListLifetime = time.Hour
 )
@@ -140,4 +138,11 @@ func (c *listCache) equalTo(digest [32]byte, kind mcpcore.ListKind, owner string
 	return nil, 0
 }
 
-func (c *Contents) weight() uint32 { return uint32(c.bytes * builtListFactor) }
+// weight estimates the memory of built contents, with the index that a search may add.
+func (c *Contents) weight() uint32 {
+	items := len(c.Items) + len(c.Flaws)
+	if c.Tools != nil {
+		items += len(c.Tools.Tools)
+	}
+	return uint32(5*c.bytes + 1024*items)
+}
