@@ -1,5 +1,6 @@
 // Command bench measures what mcpgate's checks cost, beside three other ways to
-// serve the same tools. docs/performance.md has the method and the results.
+// serve the same tools, and what an MCP source costs beside a REST API.
+// docs/performance.md has the method and the results.
 //
 // The upstream and two of the variants are this program again, run with a role.
 package main
@@ -12,6 +13,7 @@ import (
 	"os"
 	"os/signal"
 	"slices"
+	"strings"
 	"syscall"
 	"time"
 
@@ -98,6 +100,9 @@ func (s settings) compare(ctx context.Context, chosen []variant, w workload, con
 	}
 	var instances []*instance
 	for _, v := range chosen {
+		if v.searchOnly && !strings.Contains(w.body, search) {
+			continue
+		}
 		in, err := b.startInstance(ctx, v, w)
 		if err != nil {
 			return fmt.Errorf("%s: %w", v, err)

@@ -63,6 +63,7 @@ func targets() []target {
 	all := []target{
 		{"Reads, to the floor", throughput, ours("read", 32), cell{"read", 32, "floor"}, true, 0.85},
 		{"New writes, to the floor", throughput, ours("write", 32), cell{"write", 32, "floor"}, true, 0.65},
+		{"Reads from a stateless MCP server, to REST reads", throughput, cell{"read", 32, "mcp-stateless"}, ours("read", 32), true, 0.85},
 		{"Lists, to reads", throughput, ours("list", 32), ours("read", 32), true, 1},
 		{"Replays, to reads", throughput, ours("replay", 32), ours("read", 32), true, 1},
 		{"CPU of a 1 MB response, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},

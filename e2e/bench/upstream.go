@@ -24,14 +24,8 @@ const (
 // returns that many bytes.
 func serveUpstream(l net.Listener, _ string) error {
 	respond := func(w http.ResponseWriter, r *http.Request, data string) {
-		if !strings.HasPrefix(r.Header.Get("Authorization"), "Bearer "+keyPrefix) {
-			http.Error(w, `{"error":{"code":"unauthorized"}}`, http.StatusUnauthorized)
-			return
-		}
-		w.Header().Set("Content-Type", "application/json")
-		w.Header().Set("Content-Length", strconv.Itoa(len(`{"data":}`)+len(data)))
-		for _, part := range []string{`{"data":`, data, `}`} {
-			_, _ = io.WriteString(w, part)
+		if authorized(w, r) {
+			writeJSON(w, `{"data":`, data, `}`)
 		}
 	}
 	mux := http.NewServeMux()
@@ -44,7 +38,29 @@ func serveUpstream(l net.Listener, _ string) error {
 		respond(w, r, products(size))
 	})
 	mux.HandleFunc("POST /agent/", func(w http.ResponseWriter, r *http.Request) { respond(w, r, products(receiptBytes)) })
+	mux.HandleFunc("POST /mcp/", serveMCP)
 	return http.Serve(l, mux)
+}
+
+// authorized responds with a 401 unless r has a caller's key.
+func authorized(w http.ResponseWriter, r *http.Request) bool {
+	ok := strings.HasPrefix(r.Header.Get("Authorization"), "Bearer "+keyPrefix)
+	if !ok {
+		http.Error(w, `{"error":{"code":"unauthorized"}}`, http.StatusUnauthorized)
+	}
+	return ok
+}
+
+func writeJSON(w http.ResponseWriter, parts ...string) {
+	length := 0
+	for _, part := range parts {
+		length += len(part)
+	}
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(length))
+	for _, part := range parts {
+		_, _ = io.WriteString(w, part)
+	}
 }
 
 var rendered sync.Map // by size

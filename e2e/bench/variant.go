@@ -20,11 +20,20 @@ import (
 type variant struct {
 	name  string
 	start func(context.Context, *testbed, *instance) (envoyConfig []byte, _ error)
+	// searchOnly is set if it has no other tool, and so takes part only in reads.
+	searchOnly bool
 }
 
 func (v variant) String() string { return v.name }
 
-var variants = []variant{{"floor", startMinimal}, {"bridge", startBridge}, {"sdk", startSDK}, {"mcpgate", startMcpgate}}
+var variants = []variant{
+	{name: "floor", start: startMinimal},
+	{name: "bridge", start: startBridge},
+	{name: "sdk", start: startSDK},
+	{name: "mcpgate", start: startMcpgate},
+	{name: "mcp-stateless", start: startWithSource(statelessPath), searchOnly: true},
+	{name: "mcp-session", start: startWithSource(sessionPath), searchOnly: true},
+}
 
 // An instance is a variant that is running.
 type instance struct {
@@ -38,21 +47,28 @@ type instance struct {
 	nextCaller int
 }
 
-func startMcpgate(ctx context.Context, b *testbed, in *instance) (_ []byte, err error) {
+func startMcpgate(ctx context.Context, b *testbed, in *instance) ([]byte, error) {
+	return startProcessor(ctx, b, in, b.builtinEndpoints())
+}
+
+func (b *testbed) builtinEndpoints() string { return "--api-url=http://" + b.upstream.String() }
+
+// startProcessor runs mcpgate with the flag that gives its endpoints.
+func startProcessor(ctx context.Context, b *testbed, in *instance, endpoints string) (_ []byte, err error) {
 	ops := testkit.FreeAddress()
 	in.ops = "http://" + ops
 	redis := b.redis
 	if b.embedded {
 		redis = "embedded"
 	}
-	cmd := exec.Command(b.mcpgate, "extproc", "--api-url", "http://"+b.upstream.String(),
+	cmd := exec.Command(b.mcpgate, "extproc", endpoints,
 		"--redis", redis, "--listen", "unix:"+in.socket, "--envoy-admin", in.admin, "--ops-listen", ops, "--profiling")
 	cmd.Env = append(cmd.Environ(), "MCPGATE_STATE_DIR="+b.dir)
 	in.server, err = b.start(ctx, ops, cmd)
 	if err != nil {
 		return nil, err
 	}
-	return gatewayConfig(ctx, b, in)
+	return gatewayConfig(ctx, b, in, endpoints)
 }
 
 func startMinimal(ctx context.Context, b *testbed, in *instance) (_ []byte, err error) {
@@ -60,11 +76,11 @@ func startMinimal(ctx context.Context, b *testbed, in *instance) (_ []byte, err 
 	if err != nil {
 		return nil, err
 	}
-	return gatewayConfig(ctx, b, in)
+	return gatewayConfig(ctx, b, in, b.builtinEndpoints())
 }
 
-func gatewayConfig(ctx context.Context, b *testbed, in *instance) ([]byte, error) {
-	return exec.CommandContext(ctx, b.mcpgate, "envoy-config", "--api-url", "http://"+b.upstream.String(),
+func gatewayConfig(ctx context.Context, b *testbed, in *instance, endpoints string) ([]byte, error) {
+	return exec.CommandContext(ctx, b.mcpgate, "envoy-config", endpoints,
 		"--listen", "127.0.0.1:0", "--processor", "unix:"+in.socket, "--admin", "unix:"+in.admin).Output()
 }
 
