@@ -11,7 +11,6 @@ import (
 	"strings"
 	"time"
 
-	"cel.dev/cel-go/cel"
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
@@ -291,7 +290,7 @@ func (t *Tool) setQuotas(at location, quotas []Quota) {
 
 // newRule completes a rule whose expression is require, or nil if that did not compile.
 func newRule(at location, spec Rule, require *expression, defaultError string) rule {
-	if require != nil && !require.result.IsExactType(cel.BoolType) && !require.result.IsExactType(cel.DynType) {
+	if require != nil && !require.mayBeBool() {
 		at.field("require").errorf("require must be true or false, and this is of type %s: compare it with something", require.result)
 	}
 	refusal := mcpcore.Kind{Name: cmp.Or(spec.Error, defaultError), Status: http.StatusForbidden}

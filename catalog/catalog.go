@@ -77,6 +77,19 @@ type Tool struct {
 	Mirrored []mcpcore.MirroredArgument
 	// Headers names the request headers that arguments fill, in lower case.
 	Headers []string
+	// Tags group tools, for overrides to match.
+	Tags []string
+
+	// Filters take fields out of results.
+	Filters []Filter
+	// MaxResultBytes is the size to which a result is shortened, or 0 for none.
+	MaxResultBytes int
+	// Approvers, if there are any, make a call wait for a person who satisfies them all.
+	Approvers []*Condition
+	// AuditedArguments names the arguments whose values go in the audit line.
+	AuditedArguments []string
+	// Pinned is set if the tool's definition is the one in the lock file.
+	Pinned bool
 
 	schema        *jsonschema.Schema
 	shape         shape

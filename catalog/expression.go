@@ -76,6 +76,10 @@ func compileExpression(source string) (*expression, error) {
 	return &expression{program, tree.OutputType(), tree.NativeRep().Expr(), selectionsOf(tree.NativeRep().Expr())}, nil
 }
 
+func (e *expression) mayBeBool() bool {
+	return e.result.IsExactType(cel.BoolType) || e.result.IsExactType(cel.DynType)
+}
+
 func (e *expression) eval(args object, c Caller) (ref.Val, error) {
 	value, _, err := e.program.Eval(&variables{args, c})
 	return value, err
