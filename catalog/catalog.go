@@ -55,6 +55,8 @@ func PortableName(name string) string { return strings.ReplaceAll(name, ".", "_"
 type Caller struct {
 	Actor  map[string]string
 	Policy map[string]bool
+	// Sparse makes an attribute that Actor lacks read as "". Otherwise reading one is an error.
+	Sparse bool
 }
 
 // A Tool is one entry of a catalog, with its defaults filled in.

@@ -96,7 +96,7 @@ func (*variables) Parent() cel.Activation { return nil }
 func (v *variables) ResolveName(name string) (any, bool) {
 	switch name {
 	case "actor":
-		return v.Actor, true
+		return v.actorVariable(), true
 	case "policy":
 		return v.Policy, true
 	}

@@ -1,6 +1,7 @@
 // Package identity finds out who is calling, and which credential an upstream
 // gets. Each way to do so implements the gate's Authenticator:
 //
+//   - [Keys] looks a key up in a file of the gateway's own.
 //   - [Identifier] asks an HTTP route who holds an API key.
 //   - [OAuth] verifies a signed access token.
 //   - [SPIFFE] reads a client certificate.

@@ -80,7 +80,7 @@ func (r *Route) get(ctx context.Context, transport http.RoundTripper, lookup Req
 		if mcpcore.SelectText(body, r.ErrorCode) == mcpcore.RevokedKey.Name {
 			return result{refusal: mcpcore.RevokedKey.Errorf("this key has been revoked; use another")}, nil
 		}
-		return result{refusal: mcpcore.Unauthorized.Errorf("the key was not accepted; check that it is whole and meant for this server")}, nil
+		return result{refusal: errUnknownKey()}, nil
 	}
 	return result{}, fmt.Errorf("the response has status %d", response.StatusCode)
 }

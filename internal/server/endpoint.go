@@ -37,7 +37,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			FixedClusters: s.envoyTransport == nil,
 			Search:        c.Search,
 			Listed:        c.Listed,
-			Auth:          s.newAuthenticator(c, namespaces[i]),
+			Auth:          s.newAuthenticator(cfg, c, namespaces[i]),
 			Store:         namespaces[i],
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),
@@ -68,8 +68,10 @@ func (s *server) newNamespaces(ctx context.Context, cfg *config.Config) []*store
 	return s.store.Namespaces(ctx, endpoints...)
 }
 
-func (s *server) newAuthenticator(c config.Endpoint, keys identity.KeyStore) gate.Authenticator {
-	switch auth := c.Auth; {
+func (s *server) newAuthenticator(cfg *config.Config, c config.Endpoint, keys identity.KeyStore) gate.Authenticator {
+	switch auth, keyFile := c.Auth, cfg.Authority(c).Auth.Keys; {
+	case keyFile != nil:
+		return keyFile.Keys
 	case auth.Identify != nil:
 		return s.newIdentifier(c, keys)
 	case auth.SameAs != "": // the config ensures that it names an earlier endpoint with identify

@@ -38,6 +38,7 @@ var endpointJudges = judges{
 		withValues(Note, "these tools now stay listed"),
 		withValues(Review, "these no longer keep tools listed; the tools can still be called")),
 
+	"auth.keys":             withValues(Review, "the keys are read from another file"),
 	"auth.sameAs":           all(authorityChanged, credentialsInvalid),
 	"auth.identify.path":    authorityChanged,
 	"auth.identify.url":     authorityChanged,

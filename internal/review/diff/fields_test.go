@@ -104,6 +104,7 @@ var everyField = []change{
 	{"SHOP.auth.oauth.policy.staff=active", "review", "review", byOAuth},
 	{"SHOP.auth.oauth.policy.staff.at=tags", "review", "review", byOAuth},
 	{"SHOP.auth.oauth.policy.staff.has=guest", "review", "review", byOAuth},
+	{"SHOP.auth.keys=other.yaml", "review", "review", "SHOP.auth={keys: keys.yaml}; access=null; TOOL.access=null"},
 	{"SHOP.auth.spiffe.allow.0=spiffe://a/ns/*", "looser", "breaking", "SHOP.auth={spiffe: {allow: [spiffe://a/ns/shop/*]}}"},
 	{"endpoints.2.auth.sameAs=shop", "breaking looser", "breaking looser", "endpoints.2={name: b, path: /b, catalog: shop.yaml, upstream: notary, auth: {sameAs: first}}"},
 

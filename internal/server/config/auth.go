@@ -16,11 +16,12 @@ import (
 
 // Auth is how an endpoint authenticates callers. At most one field is set. With none, all callers are anonymous.
 type Auth struct {
+	Keys     *KeyFile
 	Identify *Identify
 	OAuth    *OAuth
 	SPIFFE   *identity.SPIFFE
-	// SameAs names an earlier endpoint whose authentication this one reuses. The
-	// callers' keys belong to that endpoint's upstream, and are not sent to this one's.
+	// SameAs names an earlier endpoint whose authentication this one reuses.
+	// Callers' keys are not sent to this endpoint's upstream.
 	SameAs string
 }
 
@@ -47,6 +48,7 @@ type OAuth struct {
 
 func (l *loader) auth(n *yamlfile.Node, path string) Auth {
 	return Auth{
+		Keys:     l.keyFile(n.Get("keys")),
 		Identify: l.identify(n.Get("identify")),
 		OAuth:    l.oauth(n.Get("oauth"), path),
 		SPIFFE:   spiffe(n.Get("spiffe")),

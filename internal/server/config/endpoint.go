@@ -134,21 +134,21 @@ func origins(list *yamlfile.Node) []string {
 func (l *loader) checkConsistency(n *yamlfile.Node, e Endpoint) {
 	auth, anonymous := e.Auth, n.Get("auth").Text() == "none"
 	if auth.SameAs != "" {
-		auth.Identify = l.identifies[auth.SameAs]
-		if auth.Identify == nil {
-			n.Get("auth").Get("sameAs").Mistakef("sameAs must name an endpoint above this one that has auth.identify, and %q is none", auth.SameAs)
+		auth.Identify, auth.Keys = l.auths[auth.SameAs].Identify, l.auths[auth.SameAs].Keys
+		if auth.Identify == nil && auth.Keys == nil {
+			n.Get("auth").Get("sameAs").Mistakef("sameAs must name an endpoint above this one that has auth.keys or auth.identify, and %q is none", auth.SameAs)
 		}
 	}
-	l.identifies[e.Name] = e.Auth.Identify
+	l.auths[e.Name] = e.Auth
 
 	if e.Sessions && (anonymous || auth.OAuth != nil || auth.SPIFFE != nil) {
-		n.Get("sessions").Mistakef("a session stands for a key, and this endpoint takes none; remove sessions, or use auth.identify")
+		n.Get("sessions").Mistakef("a session stands for a key, and this endpoint takes none; remove sessions, or use auth.keys or auth.identify")
 	}
 	if i := slices.IndexFunc(e.Sources, func(s Source) bool { return s.MCP != nil }); e.Kenwea && i >= 0 {
 		n.Get("dialect").Mistakef("the kenwea dialect is for REST APIs, and %q is an MCP server: remove dialect, or give that source another endpoint", e.Sources[i].Name)
 	}
 	// A catalog or an auth section that failed to load has been reported already.
-	authLoaded := anonymous || auth.Identify != nil || auth.OAuth != nil || auth.SPIFFE != nil
+	authLoaded := anonymous || auth.Keys != nil || auth.Identify != nil || auth.OAuth != nil || auth.SPIFFE != nil
 	for i, at := range sourceNodes(n) {
 		if s := e.Sources[i]; s.Catalog != nil && authLoaded {
 			l.checkCatalog(n, at, s, auth)
@@ -193,6 +193,10 @@ func (a Auth) missingAttribute(variable, attribute string) (advice string) {
 	var m identity.Mapping
 	method := "identify"
 	switch {
+	case a.Keys != nil && variable == "actor":
+		return "" // It is empty for a key that lacks it.
+	case a.Keys != nil:
+		return "a key has only actor attributes, so compare one of those, as in actor.team == \"support\""
 	case a.SPIFFE != nil && variable == "actor" && slices.Contains(identity.WorkloadAttributes, attribute):
 		return ""
 	case a.SPIFFE != nil:

@@ -19,6 +19,8 @@ type endpointIdentity struct {
 	Identify *identifyIdentity `json:",omitzero"`
 	OAuth    *oauthIdentity    `json:",omitzero"`
 	SPIFFE   []string          `json:",omitempty"`
+	// Keys has neither the key file's path nor its contents, which change with every holder.
+	Keys bool `json:",omitzero"`
 }
 
 // A service includes its headers, since one may choose the account or tenant.
@@ -49,11 +51,10 @@ func (c *Config) Identity(e Endpoint) string {
 	if u := e.Sources[0].Upstream; e.ShortForm {
 		id.Upstream = service{u.URL.String(), u.Headers}
 	}
-	authority := e
-	if i := slices.IndexFunc(c.Endpoints, func(other Endpoint) bool { return other.Name == e.Auth.SameAs }); i >= 0 {
-		authority = c.Endpoints[i]
-	}
+	authority := c.Authority(e)
 	switch auth := authority.Auth; {
+	case auth.Keys != nil:
+		id.Keys = true
 	case auth.Identify != nil:
 		identify := auth.Identify
 		id.Identify = &identifyIdentity{service{identify.URL + identify.Path, identify.Headers}, false, e.Auth.SameAs != "", identify.Mapping}
@@ -71,4 +72,12 @@ func (c *Config) Identity(e Endpoint) string {
 	}
 	text, _ := json.Marshal(id, json.Deterministic(true), jsontext.AllowInvalidUTF8(true)) // Nothing else in these types can fail.
 	return string(text)
+}
+
+// Authority returns the endpoint that e's sameAs names, or else e.
+func (c *Config) Authority(e Endpoint) Endpoint {
+	if i := slices.IndexFunc(c.Endpoints, func(other Endpoint) bool { return other.Name == e.Auth.SameAs }); i >= 0 {
+		return c.Endpoints[i]
+	}
+	return e
 }

@@ -89,16 +89,18 @@ type loader struct {
 	fileEnv         map[string]string            // the variables of the envFile
 	catalogs        map[string]*catalogfile.File // by source; nil for a catalog that has mistakes
 	catalogMistakes yamlfile.Mistakes
-	names           map[string]int       // the line on which each name is used
-	paths           map[string]int       // the line on which each path is used
-	identifies      map[string]*Identify // by endpoint name
+	names           map[string]int      // the line on which each name is used
+	paths           map[string]int      // the line on which each path is used
+	auths           map[string]Auth     // by endpoint name
+	keyFiles        map[string]*KeyFile // by path
 }
 
 func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool)) (*Config, error) {
 	f.Validate(format)
 	l := &loader{
 		dir: filepath.Dir(f.Name), files: files, lookupEnv: lookupEnv,
-		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{}, identifies: map[string]*Identify{},
+		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{},
+		auths: map[string]Auth{}, keyFiles: map[string]*KeyFile{},
 	}
 	l.readEnvFile(f.Root.Get("envFile"))
 	config := &Config{}
