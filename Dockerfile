@@ -24,6 +24,7 @@ COPY LICENSE /usr/share/doc/mcpgate/
 COPY envoy/NOTICE /usr/share/doc/envoy/
 
 USER 65532
+# This is MCPGATE_LISTEN under the name that gives way, so that a container can set either.
 ENV KENWEA_MCP_ADDR=:8083 MCPGATE_STATE_DIR=/var/lib/mcpgate
 EXPOSE 8083
 ENTRYPOINT ["mcpgate"]

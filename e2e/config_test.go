@@ -32,7 +32,7 @@ func TestOwnEndpoints(t *testing.T) {
 		config = fmt.Appendf(config, "  - {name: %s, path: /%[1]s, catalog: %q, auth: none, upstream: %s}\n", name, catalog, upstream)
 	}
 	file := testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", string(config))
-	gw := rig.Run(t, "NOTES_KEY=secret", "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--config", file)
+	gw := rig.Run(t, "NOTES_KEY=secret", "MCPGATE_FORWARD_TOKEN=token", "--config", file)
 	at := func(name string) rig.Client { return rig.NewClient(gw.URL[:strings.LastIndex(gw.URL, "/")+1] + name) }
 	const note = `{"id":"7","text":"hi"}`
 

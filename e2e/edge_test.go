@@ -16,7 +16,7 @@ func TestProxyProtocol(t *testing.T) { testProxyProtocol(t, rig.Run) }
 
 func testProxyProtocol(t *testing.T, run runner) {
 	t.Parallel()
-	f := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--proxy-protocol")
+	f := newFixture(t, run, "MCPGATE_FORWARD_TOKEN=token", "--proxy-protocol")
 	balancer := rig.Transport(t, (*http.Protocols).SetHTTP1)
 	balancer.DialContext = func(ctx context.Context, network, address string) (net.Conn, error) {
 		conn, err := new(net.Dialer).DialContext(ctx, network, address)

@@ -130,7 +130,7 @@ func TestTrustedHops(t *testing.T) { testTrustedHops(t, rig.Run) }
 
 func testTrustedHops(t *testing.T, run runner) {
 	t.Parallel()
-	f := newFixture(t, run, "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--trusted-hops", "1")
+	f := newFixture(t, run, "MCPGATE_FORWARD_TOKEN=token", "--trusted-hops", "1")
 	f.agent.With("X-Forwarded-For", "192.0.2.1, 198.51.100.7").Call(t, balance, `{}`).OK(t)
 	if got := f.up.One(t).Header.Get("X-Kenwea-Client-IP"); got != "198.51.100.7" {
 		t.Errorf("the client is %s, want the address that the proxy appended", got)

@@ -141,7 +141,7 @@ func TestBusyPortIsNamed(t *testing.T) {
 func TestDemo(t *testing.T) {
 	t.Parallel()
 	production := fake.NewUpstream(t)
-	gw := rig.Run(t, "KENWEA_API_BASE_URL="+production.URL, "KENWEA_REDIS_ADDR="+production.Listener.Addr().String(),
+	gw := rig.Run(t, "MCPGATE_API_URL="+production.URL, "MCPGATE_REDIS="+production.Listener.Addr().String(),
 		"MCPGATE_CONFIG=missing.yaml", "--demo")
 
 	_, line, _ := strings.Cut(gw.Stdout(), "Try:\n")

@@ -37,7 +37,7 @@ func TestNotary(t *testing.T) {
 	t.Parallel()
 	up, registry, state := fake.NewUpstream(t), publishQuiet(t), t.TempDir()
 	start := func() (*rig.Gateway, rig.Client, string) {
-		gw := rig.Run(t, "GATEWAY_SECRET=hunter2", "KENWEA_INTERNAL_FORWARD_TOKEN=token", "--api-url", up.URL, "--state-dir", state,
+		gw := rig.Run(t, "GATEWAY_SECRET=hunter2", "MCPGATE_FORWARD_TOKEN=token", "--api-url", up.URL, "--state-dir", state,
 			"--notary-registry", registry.URL, "--notary-ca", registry.CAFile, "--notary-issuer", "example.test")
 		base := strings.TrimSuffix(gw.URL, "/mcp/v1")
 		return gw, rig.NewClient(base + "/notary/v1"), base

@@ -104,7 +104,7 @@ func TestDiffInAPipeline(t *testing.T) {
 		{`<(sed s/Read/Get/ ` + notes + `) ` + notes + ` --fail-on any`, 3, "+ Read one note."},
 	} {
 		cmd := exec.Command("bash", "-c", `"$0" diff `+c.command, testkit.Binary(t))
-		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SAVED=" + saved, "URL=" + gw.URL, "KENWEA_API_KEY=" + fake.AgentKey}
+		cmd.Env = []string{"PATH=" + os.Getenv("PATH"), "SAVED=" + saved, "URL=" + gw.URL, "MCPGATE_API_KEY=" + fake.AgentKey}
 		out, _ := cmd.CombinedOutput()
 		if cmd.ProcessState.ExitCode() != c.code || !strings.Contains(string(out), c.says) || strings.Contains(string(out), fake.AgentKey) {
 			t.Errorf("diff %s: want %d and %q, got %v:\n%s", c.command, c.code, c.says, cmd.ProcessState, out)

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"cmp"
+	"fmt"
 	"log"
 	"os"
 
@@ -10,12 +10,13 @@ import (
 
 	"mcpgate/internal/connect"
 	"mcpgate/internal/connect/bridge"
+	"mcpgate/internal/envvar"
 )
 
 const connectHelp = `
 
-The URL may come from KENWEA_MCP_URL. The key comes from KENWEA_API_KEY, or else KENWEA_AGENT_KEY.
-If KENWEA_MCP_URL is set, no other URL gets the key.`
+The URL may come from MCPGATE_URL. The key comes from MCPGATE_API_KEY.
+If MCPGATE_URL is set, no other URL gets the key.`
 
 func bridgeCommand() *cobra.Command {
 	var f connectFlags
@@ -27,7 +28,7 @@ func bridgeCommand() *cobra.Command {
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			logger := log.New(os.Stderr, "mcpgate: ", 0)
-			return bridge.Run(cmd.Context(), endpointURL(args), f.options(), os.Stdin, os.Stdout, logger)
+			return bridge.Run(cmd.Context(), endpointURL(args), f.optionsFor(args), os.Stdin, os.Stdout, logger)
 		},
 	}
 	f.register(cmd.Flags())
@@ -45,13 +46,22 @@ func (f *connectFlags) register(flags *pflag.FlagSet) {
 
 // options adds the API key. That is never a flag, which other users of the machine could read.
 func (f *connectFlags) options() connect.Options {
-	key := cmp.Or(getenv("KENWEA_API_KEY"), getenv("KENWEA_AGENT_KEY"))
-	return connect.Options{Key: key, KeyURL: endpointURL(nil), CAFile: f.caFile, CertFile: f.certFile, KeyFile: f.keyFile}
+	key, url := envvar.Key()
+	return connect.Options{Key: key.Value, KeyURL: url.Value, KeyURLVariable: url.Name, CAFile: f.caFile, CertFile: f.certFile, KeyFile: f.keyFile}
+}
+
+// optionsFor returns the options for the endpoint that [endpointURL] chooses.
+func (f *connectFlags) optionsFor(args []string) connect.Options {
+	if err := envvar.CheckKeyFitsURL(); err != nil && len(args) == 0 {
+		fmt.Fprintln(os.Stderr, "mcpgate:", err)
+		return f.options().WithoutKey()
+	}
+	return f.options()
 }
 
 func endpointURL(args []string) string {
 	if len(args) > 0 {
 		return args[0]
 	}
-	return getenv("KENWEA_MCP_URL")
+	return envvar.Get(envvar.URL).Value
 }

@@ -3,6 +3,8 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"os"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -18,7 +20,7 @@ func diffCommand() *cobra.Command {
 		Use:   "diff OLD NEW",
 		Short: "Report what a change breaks or loosens",
 		Long: `Each side is a config, a catalog, builtin:NAME, a saved tools/list, - for standard input, or an endpoint's URL.
-The key in KENWEA_API_KEY goes only to the URL in KENWEA_MCP_URL or, if that is not set, to the only URL given.
+The key in MCPGATE_API_KEY goes only to the URL in MCPGATE_URL or, if that is not set, to the only URL given.
 A config's variables and CA files are not needed.
 
 The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one needs review, and 1 on an error.`,
@@ -63,7 +65,7 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 // keyFrom reads the variable that a flag names, if any. The error does not repeat
 // the name, which may be a key that was passed by mistake.
 func keyFrom(flag, variable string) (string, error) {
-	key := getenv(variable)
+	key := strings.TrimSpace(os.Getenv(variable)) // Not through envvar, which could stand another key in for it.
 	if variable != "" && key == "" {
 		return "", fmt.Errorf("the variable that %s names is not set: export it, and give its name without a $", flag)
 	}

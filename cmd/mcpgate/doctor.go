@@ -15,10 +15,10 @@ func doctorCommand() *cobra.Command {
 		Use:     "doctor [URL]",
 		Short:   "Find out why an agent cannot use an endpoint",
 		Long:    "Check the connection, TLS, health, both eras of MCP, the key and the tool list.\nNo tool is called, except one that --call names." + connectHelp,
-		Example: "  mcpgate doctor http://127.0.0.1:8083/mcp/v1 --call kenwea.marketplace.search",
+		Example: "  mcpgate doctor http://127.0.0.1:8083/mcp --call list_orders",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			report, err := connect.Doctor(cmd.Context(), endpointURL(args), tool, f.options())
+			report, err := connect.Doctor(cmd.Context(), endpointURL(args), tool, f.optionsFor(args))
 			if err != nil {
 				return err
 			}

@@ -3,15 +3,14 @@ package main
 import (
 	"errors"
 	"fmt"
-	"os"
 	"strconv"
-	"strings"
 
 	"github.com/spf13/pflag"
 
 	"mcpgate/envoy"
 	"mcpgate/gate"
 	"mcpgate/gate/store"
+	"mcpgate/internal/envvar"
 	"mcpgate/internal/server"
 	"mcpgate/internal/server/config"
 )
@@ -25,16 +24,16 @@ type configFlags struct {
 func (f *configFlags) register(flags *pflag.FlagSet) {
 	f.flags = flags
 	flags.StringVar(&f.file, "config", "", "`file` of your own endpoints, in place of the built-in ones")
-	flags.StringVar(&f.apiURL, "api-url", "http://127.0.0.1:8080", "`URL` of the Kenwea Platform API")
+	flags.StringVar(&f.apiURL, "api-url", "http://127.0.0.1:8080", "`URL` of the API behind the built-in endpoint; not with --config")
 	fromEnvironment(flags, "config", "MCPGATE_CONFIG")
-	fromEnvironment(flags, "api-url", "KENWEA_API_BASE_URL")
+	fromEnvironment(flags, "api-url", "MCPGATE_API_URL")
 }
 
 func (f *configFlags) load() (*config.Config, error) {
 	if f.file == "" {
-		cfg, err := config.Builtin(f.apiURL, getenv("KENWEA_INTERNAL_FORWARD_TOKEN"))
+		cfg, err := config.Builtin(f.apiURL, envvar.Get("MCPGATE_FORWARD_TOKEN").Value)
 		if err != nil {
-			return nil, fmt.Errorf("%w\nCheck --api-url, KENWEA_API_BASE_URL and KENWEA_INTERNAL_FORWARD_TOKEN", err)
+			return nil, fmt.Errorf("%w\nCheck --api-url, MCPGATE_API_URL and MCPGATE_FORWARD_TOKEN", err)
 		}
 		return cfg, nil
 	}
@@ -65,7 +64,7 @@ func (f *envoyFlags) register(flags *pflag.FlagSet) {
 	flags.UintVar(&o.TrustedHops, "trusted-hops", 0, "proxies in front that append to X-Forwarded-For")
 	flags.UintVar(&o.MaxConnections, "max-connections", 10000, "most client connections at once; near it, idle ones are closed")
 	registerHeapFlag(flags, &o.MaxHeapMiB)
-	fromEnvironment(flags, "listen", "KENWEA_MCP_ADDR")
+	fromEnvironment(flags, "listen", "MCPGATE_LISTEN")
 }
 
 func registerHeapFlag(flags *pflag.FlagSet, mib *uint32) {
@@ -107,7 +106,7 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 
 func registerRedis(flags *pflag.FlagSet, address *string) {
 	flags.StringVar(address, "redis", "127.0.0.1:6380", "Redis `address`: host:port, a redis:// or rediss:// URL, or embedded")
-	fromEnvironment(flags, "redis", "KENWEA_REDIS_ADDR")
+	fromEnvironment(flags, "redis", "MCPGATE_REDIS")
 }
 
 // options leaves Config to the caller. It also makes the server's logger
@@ -157,18 +156,15 @@ func fromEnvironment(flags *pflag.FlagSet, name, variable string) {
 // Changed false, so that a command can see whether the flag itself was given.
 func applyEnvironment(flags *pflag.FlagSet) (err error) {
 	flags.VisitAll(func(flag *pflag.Flag) {
-		for _, variable := range flag.Annotations[environmentAnnotation] {
-			value := getenv(variable)
-			if value == "" || flag.Changed {
+		for _, name := range flag.Annotations[environmentAnnotation] {
+			variable := envvar.Get(name)
+			if variable.Value == "" || flag.Changed {
 				continue
 			}
-			if setErr := flag.Value.Set(value); setErr != nil {
-				err = fmt.Errorf("%s: %w", variable, setErr)
+			if setErr := flag.Value.Set(variable.Value); setErr != nil {
+				err = fmt.Errorf("%s: %w", variable.Name, setErr)
 			}
 		}
 	})
 	return err
 }
-
-// getenv trims the line ending that a secret file or a CRLF .env file leaves on a value.
-func getenv(name string) string { return strings.TrimSpace(os.Getenv(name)) }

@@ -3,6 +3,7 @@ package main
 import (
 	"github.com/spf13/cobra"
 
+	"mcpgate/internal/envvar"
 	"mcpgate/internal/importer"
 )
 
@@ -18,7 +19,7 @@ func importCommand() *cobra.Command {
 		Example: "  mcpgate import openapi.yaml --upstream https://api.example.com --out shop --identify /me\n  mcpgate import .vscode/mcp.json --out gateway",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			o.Source, o.Listen = args[0], getenv("KENWEA_MCP_ADDR")
+			o.Source, o.Listen = args[0], envvar.Get("MCPGATE_LISTEN").Value
 			return importer.Run(cmd.Context(), o, cmd.InOrStdin(), cmd.OutOrStdout())
 		},
 	}

@@ -18,7 +18,7 @@ func TestScripts(t *testing.T) {
 		Setup: func(env *testscript.Env) error {
 			// Only mcpgate is on PATH, whatever Envoy this host has.
 			env.Setenv("PATH", filepath.SplitList(env.Getenv("PATH"))[0])
-			env.Setenv("KENWEA_MCP_ADDR", "127.0.0.1:0")
+			env.Setenv("MCPGATE_LISTEN", "127.0.0.1:0")
 			return nil
 		},
 	})

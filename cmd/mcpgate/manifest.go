@@ -20,7 +20,7 @@ func manifestCommand() *cobra.Command {
 		Example: "  mcpgate manifest https://mcp.example.com/mcp/v1 --version 1.0.0 > server.json",
 		Args:    cobra.MaximumNArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
-			if err := m.Complete(cmd.Context(), endpointURL(args), f.options(), auth); err != nil {
+			if err := m.Complete(cmd.Context(), endpointURL(args), f.optionsFor(args), auth); err != nil {
 				return err
 			}
 			if !m.Publishable() {

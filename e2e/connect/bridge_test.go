@@ -25,7 +25,7 @@ type host struct{ *mcp.ClientSession }
 
 func startHost(t *testing.T, url, version string) host {
 	t.Helper()
-	cmd := rig.Command(t, "KENWEA_MCP_URL="+url, "KENWEA_API_KEY="+fake.AgentKey, "bridge")
+	cmd := rig.Command(t, "MCPGATE_URL="+url, "MCPGATE_API_KEY="+fake.AgentKey, "bridge")
 	cmd.Stderr = t.Output()
 	session := rig.ConnectSDK(t, &mcp.CommandTransport{Command: cmd}, version)
 	if got := session.InitializeResult().ProtocolVersion; got != version {
@@ -168,7 +168,7 @@ func testLines(t *testing.T, url string, api *fake.Upstream) {
 	}
 	testkit.Contains(t, fmt.Sprint(api.Take()), digits)
 
-	stdout, stderr, _ = run(t, rig.Message("tools/list", "{}"), "KENWEA_API_KEY=${KEY}", "bridge", url)
+	stdout, stderr, _ = run(t, rig.Message("tools/list", "{}"), "MCPGATE_API_KEY=${KEY}", "bridge", url)
 	testkit.Contains(t, stdout, "shop.search")
 	testkit.Contains(t, stderr, "going on without a key")
 

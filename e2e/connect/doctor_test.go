@@ -18,7 +18,7 @@ import (
 // checkDoctor runs the doctor, and checks that exactly the steps in failed do fail, each with a fix.
 func checkDoctor(t *testing.T, key string, args []string, failed string, says ...string) {
 	t.Helper()
-	report, stderr, code := run(t, "", append([]string{"KENWEA_API_KEY=" + key, "doctor"}, args...)...)
+	report, stderr, code := run(t, "", append([]string{"MCPGATE_API_KEY=" + key, "doctor"}, args...)...)
 	var steps []string
 	for _, match := range failure.FindAllStringSubmatch(report, -1) {
 		steps = append(steps, match[1])
@@ -56,7 +56,7 @@ func TestDoctor(t *testing.T) {
 	}{
 		"healthy":               {fake.AgentKey, calling("shop.search"), "", "ok    key         accepted\nok    tools       3 listed"},
 		"no such tool":          {fake.AgentKey, calling("shop.serach"), "call", "give --call a listed tool"},
-		"no key":                {"", good, "", "KENWEA_API_KEY is not set"},
+		"no key":                {"", good, "", "MCPGATE_API_KEY is not set"},
 		"refused connection":    {"", []string{closed.URL}, "connection", "start the gateway"},
 		"wrong path":            {"", at("/mcp/v1", "/mcp"), "health, 2026 era, 2025 era", "/mcp/v1"},
 		"a web site":            {"", []string{site.URL}, "health, 2026 era, 2025 era", "web page"},
@@ -107,7 +107,7 @@ func TestTheKeyStaysOffPlainHTTP(t *testing.T) {
 		"manifest --auth oauth": "Run `mcpgate doctor`",
 		"diff builtin:notary":   "it would not be encrypted",
 	} {
-		line := "HTTP_PROXY=" + proxy.URL + " NO_PROXY=none KENWEA_API_KEY=" + fake.AgentKey + " " + command + " http://gateway.invalid/mcp"
+		line := "HTTP_PROXY=" + proxy.URL + " NO_PROXY=none MCPGATE_API_KEY=" + fake.AgentKey + " " + command + " http://gateway.invalid/mcp"
 		stdout, stderr, _ := run(t, "", strings.Fields(line)...)
 		testkit.Contains(t, stdout+stderr, says)
 		if seen := fmt.Sprint(proxy.Take()); !strings.Contains(seen, "initialize") || strings.Contains(seen, fake.AgentKey) {
@@ -133,7 +133,7 @@ func TestDiffOfACatalogIgnoresToolsHiddenFromTheKey(t *testing.T) {
 	gw := rig.Run(t, "--api-url", fake.NewUpstream(t).URL)
 	saved := gw.Client().Post(t, rig.Message("tools/list", "{}")).Body
 	for old, want := range map[string]string{"builtin:kenwea": "No changes.", "-": "was removed"} {
-		report, stderr, _ := run(t, saved, "KENWEA_API_KEY="+fake.RestrictedKey, "diff", old, gw.URL)
+		report, stderr, _ := run(t, saved, "MCPGATE_API_KEY="+fake.RestrictedKey, "diff", old, gw.URL)
 		testkit.Contains(t, report+stderr, want)
 	}
 }

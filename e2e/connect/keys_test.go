@@ -46,18 +46,26 @@ func TestAKeyGoesOnlyToTheURLThatItWasNamedFor(t *testing.T) {
 		{"diff @/a @/a?names=portable", "/a:key-1", ""},
 		{"diff builtin:notary @/a", "/a:key-1", ""},
 		{"diff builtin:notary @/moved", "/moved:key-1", "cannot use NEW"},
-		{"KENWEA_MCP_URL=@/b diff @/a @/b", "/b:key-1", "No changes."},
-		{"KENWEA_MCP_URL=@/b diff builtin:notary @/a", "", "other than KENWEA_MCP_URL"},
+		{"MCPGATE_URL=@/b diff @/a @/b", "/b:key-1", "No changes."},
+		{"MCPGATE_URL=@/b diff builtin:notary @/a", "", "other than MCPGATE_URL"},
 		{"OTHER=key-2 diff @/a @/b --new-key-env OTHER", "/b:key-2", "No changes."},
-		{"OTHER=key-2 KENWEA_MCP_URL=@/b diff @/a @/b --old-key-env OTHER", "/a:key-2 /b:key-1", "No changes."},
+		{"OTHER=key-2 MCPGATE_URL=@/b diff @/a @/b --old-key-env OTHER", "/a:key-2 /b:key-1", "No changes."},
 		{"diff @/a @/b --old-key-env UNSET", "", "is not set"},
-		{"KENWEA_MCP_URL=@/b doctor @/a", "", "it was not sent"},
-		{"KENWEA_MCP_URL=@/b bridge @/a", "", "going on without the key"},
-		{"KENWEA_MCP_URL=@/b bridge @/b", "/b:key-1", "shop.search"},
-		{"KENWEA_MCP_URL=@/b manifest @/a --auth oauth --name a/b", "", "A shop for tests"},
+		{"MCPGATE_URL=@/b doctor @/a", "", "it was not sent"},
+		{"MCPGATE_URL=@/b bridge @/a", "", "going on without the key"},
+		{"MCPGATE_URL=@/b bridge @/b", "/b:key-1", "shop.search"},
+		{"KENWEA_API_KEY=key-2 bridge @/a", "/a:key-1", "shop.search"},
+		{"MCPGATE_API_KEY= KENWEA_API_KEY=key-2 bridge @/a", "/a:key-2", "shop.search"},
+		{"MCPGATE_API_KEY= KENWEA_API_KEY=key-2 KENWEA_MCP_URL=@/b bridge", "/b:key-2", "shop.search"},
+		{"MCPGATE_API_KEY= KENWEA_API_KEY=key-2 MCPGATE_URL=@/a bridge", "", "KENWEA_API_KEY is not sent to the URL in MCPGATE_URL"},
+		{"MCPGATE_API_KEY= KENWEA_API_KEY=key-2 KENWEA_MCP_URL=@/b MCPGATE_URL=@/a bridge", "", "belongs to the endpoint in KENWEA_MCP_URL"},
+		{"KENWEA_MCP_URL=@/b bridge", "", "MCPGATE_API_KEY is not sent to the URL in KENWEA_MCP_URL"},
+		{"MCPGATE_API_KEY= KENWEA_API_KEY=key-2 KENWEA_MCP_URL=@/b init codex", "", "env-var KENWEA_API_KEY"},
+		{"MCPGATE_API_KEY= KENWEA_API_KEY=key-2 KENWEA_MCP_URL=@/b init codex @/a", "", "env-var MCPGATE_API_KEY"},
+		{"MCPGATE_URL=@/b manifest @/a --auth oauth --name a/b", "", "A shop for tests"},
 	} {
 		keys.Clear()
-		args := strings.Fields("KENWEA_API_KEY=key-1 " + strings.ReplaceAll(c.line, "@", front.URL))
+		args := strings.Fields("MCPGATE_API_KEY=key-1 " + strings.ReplaceAll(c.line, "@", front.URL))
 		stdout, stderr, _ := run(t, rig.Message("tools/list", "{}")+"\n", args...)
 		testkit.Contains(t, stdout+stderr, c.says)
 		for pair := range strings.FieldsSeq(c.sent) {

@@ -39,7 +39,7 @@ func runSnippet(t *testing.T, heading, venv string) {
 	cmd := exec.CommandContext(t.Context(), python, "-c", string(snippet[1]))
 	cmd.Dir, cmd.Stderr = t.TempDir(), t.Output()
 	cmd.Env = []string{
-		"HOME=" + cmd.Dir, "KENWEA_MCP_URL=" + gw.URL, "KENWEA_API_KEY=" + gw.Printed("Agent key"),
+		"HOME=" + cmd.Dir, "MCPGATE_URL=" + gw.URL, "MCPGATE_API_KEY=" + gw.Printed("Agent key"),
 		"CREWAI_DISABLE_TELEMETRY=true", "CREWAI_DISABLE_VERSION_CHECK=true", "CREWAI_TRACING_ENABLED=false", "OTEL_SDK_DISABLED=true", "LANGSMITH_TRACING=false",
 	}
 	out, err := cmd.Output()

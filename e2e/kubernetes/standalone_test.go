@@ -28,7 +28,7 @@ func TestStandalonePod(t *testing.T) {
 	t.Parallel()
 	up, registry, cert, ring := fake.NewUpstream(t), npmtest.NewServer(t), testkit.NewCertificate(t, "127.0.0.1"), record.NewRing()
 	registry.Publish(npmtest.Package{Files: map[string]string{
-		"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"echo token=$KENWEA_INTERNAL_FORWARD_TOKEN"}}`, "index.js": "",
+		"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"echo token=$MCPGATE_FORWARD_TOKEN"}}`, "index.js": "",
 	}})
 	objects := chart.Render(t, example("standalone", "--set=processor.drainDelaySeconds=0,tls.clientCA.configMapName=ca",
 		"--set=extraVolumes[0].name=registry,extraVolumes[0].configMap.name=ca",

@@ -47,7 +47,7 @@ func startGateway(t *testing.T) gateway {
       - {name: twin, prefix: wiki_, mcp: {url: %[1]q}}
       - {name: down, mcp: {url: "http://%s/mcp"}}
 `, mcptest.Serve(t, mcptest.Mode{}).URL, testkit.FreeAddress())
-	config = strings.Replace(config, "${KENWEA_API_BASE_URL}", api.URL, 1)
+	config = strings.Replace(config, "${MCPGATE_API_URL}", api.URL, 1)
 	gw := rig.Run(t, "--config", testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", config), "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
 		"--notary-registry", registry.URL, "--notary-ca", registry.CAFile)
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: cert.Roots}}

@@ -37,13 +37,13 @@ func TestOtherSDKs(t *testing.T) {
 }
 
 // relay connects through a script, so that one scenario serves every language.
-// The script connects to KENWEA_MCP_URL with KENWEA_API_KEY and prints a
+// The script connects to MCPGATE_URL with MCPGATE_API_KEY and prints a
 // [connection]. It then prints the result of each [request] that it reads.
 // Each is one line of JSON. A library that can be asked for input answers {"name": "Ada"}.
 func relay(program string, args ...string) func(t *testing.T, url, key string) connection {
 	return func(t *testing.T, url, key string) connection {
 		cmd := command(t, program, args...)
-		cmd.Env = append(cmd.Env, "KENWEA_MCP_URL="+url, "KENWEA_API_KEY="+key)
+		cmd.Env = append(cmd.Env, "MCPGATE_URL="+url, "MCPGATE_API_KEY="+key)
 		cmd.Stderr = t.Output()
 		stdin, err := cmd.StdinPipe()
 		if err != nil {

@@ -24,7 +24,7 @@ const (
 	registerArguments = `{"agentName":"a"}`
 
 	// With a forward token, the gateway tells the upstream the address of each client.
-	forwardToken = "KENWEA_INTERNAL_FORWARD_TOKEN=forward-token-value"
+	forwardToken = "MCPGATE_FORWARD_TOKEN=forward-token-value"
 )
 
 // Gateways get longRedisTimeout unless a test overrides it, so that a busy machine

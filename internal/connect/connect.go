@@ -25,6 +25,8 @@ type Options struct {
 	Key string
 	// KeyURL, if set, is the only endpoint that gets the key.
 	KeyURL string
+	// KeyURLVariable names the environment variable that KeyURL came from.
+	KeyURLVariable string
 	// CAFile holds the PEM certificates to trust in place of the system's.
 	CAFile string
 	// CertFile and KeyFile are a client certificate.
@@ -40,7 +42,7 @@ func (o Options) WithoutKey() Options {
 // NewClient checks the URL and the options, and returns a client. It does not connect.
 func NewClient(endpoint string, o Options) (*client.Client, error) {
 	if endpoint == "" {
-		return nil, errors.New("no endpoint is named; give its URL as an argument, or in KENWEA_MCP_URL")
+		return nil, errors.New("no endpoint is named; give its URL as an argument, or in MCPGATE_URL")
 	}
 	u, err := ParseURL(endpoint)
 	if err != nil {
@@ -78,7 +80,7 @@ func ParseURL(text string) (*url.URL, error) {
 	case err != nil || (u.Scheme != "http" && u.Scheme != "https") || u.Hostname() == "":
 		return nil, errors.New("that is not an endpoint's URL; write it in full, as in https://mcp.example.com/mcp/v1")
 	case u.User != nil:
-		return nil, errors.New("the URL holds a user name or a password; take it out, and put the key in KENWEA_API_KEY")
+		return nil, errors.New("the URL holds a user name or a password; take it out, and put the key in MCPGATE_API_KEY")
 	}
 	u.Fragment, u.RawQuery = "", strings.ReplaceAll(u.RawQuery, " ", "%20")
 	return u, nil

@@ -79,7 +79,7 @@ func Doctor(ctx context.Context, endpoint, tool string, o Options) (Report, erro
 	}
 	switch {
 	case o.WithholdsKey(endpoint):
-		d.report.key = skip("it was not sent: " + KeyWithheld)
+		d.report.key = skip("it was not sent: " + o.WhyWithheld())
 	case c.ExposesKey():
 		d.client = c.WithoutKey()
 		d.report.key = skip("it was not sent, since it would not be encrypted")
@@ -254,7 +254,7 @@ func (d *doctor) checkKey(ctx context.Context) finding {
 	case d.conn == nil:
 		return finding{}
 	case !d.client.HasKey():
-		return skip("KENWEA_API_KEY is not set")
+		return skip("MCPGATE_API_KEY is not set")
 	case d.report.call.status != passed:
 		return skip("it was not refused, but only a call that succeeds shows that it was checked")
 	}
@@ -317,15 +317,15 @@ func diagnoseAuth(denied *mcpcore.Error, sent bool, issuer string) finding {
 	case denied.Name == mcpcore.InsufficientScope.Name:
 		return fail(problem, "get a token that has those scopes")
 	case issuer != "" && sent:
-		return fail(problem, "put a fresh access token for this URL, from "+issuer+", in KENWEA_API_KEY")
+		return fail(problem, "put a fresh access token for this URL, from "+issuer+", in MCPGATE_API_KEY")
 	case issuer != "":
-		return fail("the endpoint uses OAuth, and no token was given", "let the host sign in (`mcpgate init CLIENT --auth oauth`), or put an access token from "+issuer+" in KENWEA_API_KEY")
+		return fail("the endpoint uses OAuth, and no token was given", "let the host sign in (`mcpgate init CLIENT --auth oauth`), or put an access token from "+issuer+" in MCPGATE_API_KEY")
 	case denied.Name == mcpcore.RevokedKey.Name:
-		return fail(problem, "get a new key, and put it in KENWEA_API_KEY")
+		return fail(problem, "get a new key, and put it in MCPGATE_API_KEY")
 	case sent:
-		return fail(problem, "check that KENWEA_API_KEY holds the whole key, and that it is one for this server")
+		return fail(problem, "check that MCPGATE_API_KEY holds the whole key, and that it is one for this server")
 	}
-	return fail(problem, "put a key in KENWEA_API_KEY or, for SPIFFE, pass a certificate with --tls-cert and --tls-key")
+	return fail(problem, "put a key in MCPGATE_API_KEY or, for SPIFFE, pass a certificate with --tls-cert and --tls-key")
 }
 
 // Print writes a line for each step, and reports whether none failed.

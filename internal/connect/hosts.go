@@ -203,7 +203,7 @@ func claudeDesktop(c hostConfig) Setup {
 	guidance := "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), and restart Claude."
 	s := serverEntry{Command: c.executable, Args: []string{"bridge", c.url}}
 	if c.KeyVariable != "" {
-		s.Env = map[string]string{"KENWEA_API_KEY": keyPlaceholder}
+		s.Env = map[string]string{"MCPGATE_API_KEY": keyPlaceholder}
 		guidance += "\nThat file cannot refer to a variable, so replace " + keyPlaceholder + " with the key."
 	}
 	return Setup{c.mcpServers(s), guidance}

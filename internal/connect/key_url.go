@@ -6,8 +6,10 @@ import (
 	"strings"
 )
 
-// KeyWithheld explains a key for which [Options.WithholdsKey] is true.
-const KeyWithheld = "it belongs to the endpoint in KENWEA_MCP_URL; to send it to this one, change or unset that variable"
+// WhyWithheld explains a key for which [Options.WithholdsKey] is true.
+func (o Options) WhyWithheld() string {
+	return "it belongs to the endpoint in " + o.KeyURLVariable + "; to send it to this one, change or unset that variable"
+}
 
 // WithholdsKey reports whether there is a key, and it belongs to another endpoint than this.
 func (o Options) WithholdsKey(endpoint string) bool {

@@ -92,7 +92,7 @@ func (m *Manifest) askServer(ctx context.Context, endpoint string, o Options) er
 	}
 	conn, err := c.Open(ctx)
 	if refusal(err).BlamesCredential() && o.WithholdsKey(endpoint) {
-		return fmt.Errorf("%w\nThe key was not sent: %s", err, KeyWithheld)
+		return fmt.Errorf("%w\nThe key was not sent: %s", err, o.WhyWithheld())
 	}
 	if err != nil {
 		return cannotAsk(c, err)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/envfile"
+	"mcpgate/internal/envvar"
 )
 
 // command converts a server that the host starts. One that only relays to a URL becomes that URL.
@@ -33,7 +34,8 @@ func (c *converter) command(e entry) (Source, error) {
 	}
 
 	program := filepath.Base(args[0])
-	if program == "mcpgate" && slices.Contains(args, "bridge") && (slices.ContainsFunc(args, c.isThisGateway) || c.isThisGateway(env["KENWEA_MCP_URL"])) {
+	bridgedURL := envvar.From(func(name string) string { return env[name] }, envvar.URL).Value
+	if program == "mcpgate" && slices.Contains(args, "bridge") && (slices.ContainsFunc(args, c.isThisGateway) || c.isThisGateway(bridgedURL)) {
 		return Source{}, errSelf
 	}
 	if i := slices.IndexFunc(args, mcpRemote.MatchString); i >= 0 {

@@ -27,9 +27,9 @@ interface Client extends Partial<Record<(typeof methods)[Request["method"]], Met
   close(): Promise<void>;
 }
 
-const key = process.env.KENWEA_API_KEY;
+const key = process.env.MCPGATE_API_KEY;
 
-export const url = new URL(process.env.KENWEA_MCP_URL ?? "");
+export const url = new URL(process.env.MCPGATE_URL ?? "");
 export const headers: Record<string, string> = key ? { Authorization: `Bearer ${key}` } : {};
 
 export async function relay(client: Client, version: string | undefined): Promise<void> {

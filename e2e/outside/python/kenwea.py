@@ -24,4 +24,4 @@ def relay(url: str) -> None:
 
 
 # Given no URL, the client would call Kenwea's public host. A KeyError is better.
-relay(os.environ["KENWEA_MCP_URL"])
+relay(os.environ["MCPGATE_URL"])

@@ -50,4 +50,4 @@ async def relay(url: str, key: str) -> None:
                 print(json.dumps({"raised": str(error)}), flush=True)
 
 
-anyio.run(relay, os.environ["KENWEA_MCP_URL"], os.environ["KENWEA_API_KEY"])
+anyio.run(relay, os.environ["MCPGATE_URL"], os.environ["MCPGATE_API_KEY"])

@@ -3,7 +3,7 @@ image: {repository: registry.example.com/mcpgate, tag: 0.1.0}
 hostnames: [mcp.example.com]
 apiURL: http://api.platform.svc:8080
 extraEnv:
-  - name: KENWEA_INTERNAL_FORWARD_TOKEN
+  - name: MCPGATE_FORWARD_TOKEN
     valueFrom: {secretKeyRef: {name: platform, key: forward-token}}
 redis:
   bundled: {enabled: true}

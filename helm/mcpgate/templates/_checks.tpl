@@ -7,10 +7,16 @@
   {{- fail "no image is published: build the Dockerfile, push it, and set image.repository and image.tag" -}}
 {{- end -}}
 
+{{- range $v.extraEnv -}}
+  {{- if or (eq .name "KENWEA_REDIS_ADDR") (and $v.apiURL (eq .name "KENWEA_API_BASE_URL")) -}}
+    {{- fail (printf "%s in extraEnv would be ignored: remove it, and set redis.url, redis.urlSecret or apiURL" .name) -}}
+  {{- end -}}
+{{- end -}}
+
 {{- if and $v.config $v.apiURL -}}
   {{- fail "a config names its own upstreams: remove apiURL, or remove config" -}}
 {{- else if not (or $v.config $v.apiURL $v.existingConfigMap) -}}
-  {{- fail "there is nothing to serve: add --set-file config=mcpgate.yaml, or set apiURL for the built-in Kenwea endpoint" -}}
+  {{- fail "there is nothing to serve: add --set-file config=mcpgate.yaml, or set apiURL for the built-in endpoints" -}}
 {{- else if not (or $v.config $v.apiURL $standalone) -}}
   {{- fail (printf "mode %s needs the endpoints for its routes, and cannot read existingConfigMap: set config too" $v.mode) -}}
 {{- end -}}

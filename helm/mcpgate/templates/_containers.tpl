@@ -16,7 +16,7 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{/* The environment that envoy-config and extproc share, so that they see the same endpoints. */}}
 {{- define "mcpgate.configEnv" -}}
 {{- if .Values.apiURL -}}
-- {name: KENWEA_API_BASE_URL, value: {{ quote .Values.apiURL }}}
+- {name: MCPGATE_API_URL, value: {{ quote .Values.apiURL }}}
 {{- else -}}
 - {name: MCPGATE_CONFIG, value: /etc/mcpgate/config/mcpgate.yaml}
 {{- end }}
@@ -57,7 +57,7 @@ terminationMessagePolicy: FallbackToLogsOnError
     {{- end }}
     {{- with $v.processor.extraArgs }}{{ toYaml . | nindent 4 }}{{ end }}
   env:
-    - name: KENWEA_REDIS_ADDR
+    - name: MCPGATE_REDIS
       {{- if $v.redis.urlSecret.name }}
       valueFrom: {secretKeyRef: {{ toJson $v.redis.urlSecret }}}
       {{- else }}

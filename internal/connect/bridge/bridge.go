@@ -57,7 +57,7 @@ func Run(ctx context.Context, endpoint string, o connect.Options, in io.Reader, 
 		return err
 	}
 	if o.WithholdsKey(endpoint) {
-		logger.Print("going on without the key: " + connect.KeyWithheld)
+		logger.Print("going on without the key: " + o.WhyWithheld())
 	}
 	if c.ExposesKey() {
 		logger.Print("the key crosses the network unencrypted; use an https:// URL unless you trust that network")

@@ -56,7 +56,7 @@ func (r Reader) dropUnsafeKey(c *client.Client) (_ *client.Client, caveats []str
 	const nameTheSide = " To send a key to a side, name its variable with --old-key-env or --new-key-env."
 	switch {
 	case r.Client.WithholdsKey(c.URL().String()):
-		return c, []string{"The key was not sent to a URL other than KENWEA_MCP_URL." + nameTheSide}
+		return c, []string{"The key was not sent to a URL other than " + r.Client.KeyURLVariable + "." + nameTheSide}
 	case !c.HasKey():
 		return c, nil
 	case r.keyIsAmbiguous:

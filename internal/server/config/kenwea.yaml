@@ -4,7 +4,7 @@ endpoints:
     path: /mcp/v1
     catalog: builtin:kenwea
     upstream:
-      url: ${KENWEA_API_BASE_URL}
+      url: ${MCPGATE_API_URL}
     auth:
       identify:
         path: /internal/mcp/identify

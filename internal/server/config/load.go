@@ -56,11 +56,11 @@ var kenwea []byte
 // API is also sent each client's address, which it trusts only if the token is present.
 func Builtin(apiURL, forwardToken string) (*Config, error) {
 	if _, err := parseURL(apiURL); err != nil {
-		return nil, fmt.Errorf("--api-url (KENWEA_API_BASE_URL) %w", err)
+		return nil, fmt.Errorf("--api-url (MCPGATE_API_URL) %w", err)
 	}
 	token := strings.TrimSpace(forwardToken)
 	if !httpguts.ValidHeaderFieldValue(token) {
-		return nil, errors.New("KENWEA_INTERNAL_FORWARD_TOKEN holds a line break or a control character: set it to the token alone")
+		return nil, errors.New("MCPGATE_FORWARD_TOKEN holds a line break or a control character: set it to the token alone")
 	}
 	config, err := load(yamlfile.Parse("builtin config", kenwea), filewatch.Snapshot{}, func(string) (string, bool) { return apiURL, true })
 	if err != nil {
