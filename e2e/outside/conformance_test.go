@@ -14,6 +14,8 @@ import (
 	"mcpgate/internal/testkit/fake"
 )
 
+const conformance = "node/node_modules/.bin/conformance"
+
 // The suite exits with 0 when it skips a scenario, so its output must show a pass.
 var passedSome = regexp.MustCompile(`Passed: [1-9].*`)
 
@@ -57,7 +59,7 @@ func TestConformance(t *testing.T) {
 		for _, version := range scenario.versions {
 			t.Run(scenario.name+"/"+version, func(t *testing.T) {
 				t.Parallel()
-				out, err := command(t, node, "node/node_modules/.bin/conformance", "server",
+				out, err := command(t, node, conformance, "server",
 					"--url", scenario.url, "--scenario", scenario.name, "--spec-version", version,
 					"--expected-failures", "testdata/conformance-baseline.yml").CombinedOutput()
 				if err != nil || !passedSome.Match(out) {
