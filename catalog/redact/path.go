@@ -12,8 +12,8 @@ import (
 
 // Path is a JSONPath query, as RFC 9535 defines it.
 type Path struct {
-	text  string
-	query *spec.PathQuery
+	text     string
+	segments []*spec.Segment
 }
 
 // Parse reads a JSONPath query, such as $..ssn or $.items[*].id.
@@ -21,7 +21,7 @@ func Parse(text string) (*Path, error) {
 	parsed, err := jsonpath.Parse(text)
 	switch {
 	case err == nil:
-		return &Path{text: text, query: parsed.Query()}, nil
+		return &Path{text: text, segments: parsed.Query().Segments()}, nil
 	case !strings.HasPrefix(text, "$"):
 		return nil, fmt.Errorf("%q is not a JSONPath, which starts with $: write $.name for a member at the top, or $..name for one at any depth", text)
 	}
@@ -31,3 +31,22 @@ func Parse(text string) (*Path, error) {
 
 // String returns the path as it was written.
 func (p *Path) String() string { return p.text }
+
+// readsRoot may be true of a path whose tests do not refer to $, but is never false of one whose tests do.
+func (p *Path) readsRoot() bool { return strings.Count(p.text, "$") > 1 }
+
+// lastNames returns the names of the members that a path selects. It reports
+// false if the path may also select other members, or the items of an array.
+func (p *Path) lastNames() (names []string, only bool) {
+	if len(p.segments) == 0 {
+		return nil, false
+	}
+	for _, selector := range p.segments[len(p.segments)-1].Selectors() {
+		name, isName := selector.(spec.Name)
+		if !isName {
+			return nil, false
+		}
+		names = append(names, string(name))
+	}
+	return names, true
+}
