@@ -1,7 +1,6 @@
 package gate
 
 import (
-	"bytes"
 	"net/http"
 	"time"
 
@@ -90,6 +89,9 @@ type call struct {
 	// interpret:
 	result *source.Result
 
+	// deliver, for interpret, a replay or a local tool:
+	output *output
+
 	// The exchange, as the reply leaves:
 	clientLeft   bool
 	chargedReply *unreadReply // nil unless the reply is large
@@ -99,15 +101,6 @@ type call struct {
 func (c *call) refuse(err *mcpcore.Error) *mcpcore.Reply {
 	c.recordError(err)
 	return new(c.replier.Fail(err))
-}
-
-// replay records that the call got an earlier one's result, and returns the reply that has it.
-func (c *call) replay(stored []byte) *mcpcore.Reply {
-	c.record.outcome = outcomeReplayed
-	if result, whole := bytes.CutPrefix(stored, []byte(storedMCPResult)); whole {
-		return new(c.replier.PassReplay(result))
-	}
-	return new(c.replier.Replay(stored))
 }
 
 func replyOK(json string) *mcpcore.Reply { return new(mcpcore.JSON(http.StatusOK, []byte(json))) }

@@ -45,8 +45,9 @@ func causeOf(c *call, result *source.Result) string {
 
 // redactedExcerpt returns the start of the response's body. An error message often
 // quotes the request, so every word of the arguments and credentials is taken out.
+// A tool with hidden fields gets no excerpt, since a stack trace or a message may show them too.
 func redactedExcerpt(c *call) string {
-	if c.tool.SecretResult || c.sent.tooLarge || c.response.Compressed() {
+	if c.tool.SecretResult || len(c.tool.Filters) > 0 || c.sent.tooLarge || c.response.Compressed() {
 		return ""
 	}
 	request := []string{c.sent.target, string(c.sent.arguments), string(c.sent.body)}

@@ -253,7 +253,7 @@ func (x *Exchange) end(ctx context.Context, reply *mcpcore.Reply) *mcpcore.Reply
 		reply = c.chargeReply(reply)
 		reply.Headers = append(reply.Headers, c.replyHeaders...)
 	}
-	c.answer, c.response.Body, c.result = answer{}, nil, nil // they may be large, and the proxy slow
+	c.answer, c.response.Body, c.result, c.output = answer{}, nil, nil, nil // they may be large, and the proxy slow
 	c.releaseSlots()
 	c.record.ended = time.Now()
 	return reply

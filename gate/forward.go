@@ -5,6 +5,7 @@ import (
 	"net/http"
 	"time"
 
+	"mcpgate/gate/source"
 	"mcpgate/mcpcore"
 )
 
@@ -12,7 +13,7 @@ import (
 // proxy or the relay. A local tool has no request, and gets its result here.
 func forward(ctx context.Context, c *call) *mcpcore.Reply {
 	if c.tool.Local() {
-		return new(c.replier.Result(c.localResult))
+		return c.deliver(output{Result: source.Result{Outcome: source.Done, Value: c.localResult}})
 	}
 	// This is the last moment at which a client's leaving still frees its idempotency key.
 	if ctx.Err() != nil {

@@ -9,7 +9,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// interpret turns the response, or the lack of one, into the reply. It always replies.
+// interpret says what the response, or the lack of one, means. It always delivers a result or refuses.
 func interpret(_ context.Context, c *call) *mcpcore.Reply {
 	c.record.returned = time.Now()
 	result := resultOf(c)
@@ -17,34 +17,16 @@ func interpret(_ context.Context, c *call) *mcpcore.Reply {
 	if result.TokenRejected {
 		c.endpoint.Auth.Forget(c.caller.Credential)
 	}
-	if result.Err == nil {
-		return passOn(c, &result)
-	}
-
-	c.record.cause = causeOf(c, &result)
-	earlierMayHaveRun := c.claim != nil && c.claim.EarlierOutcomeUnknown
 	switch {
-	case result.Outcome == source.Unknown && c.tool.Write, c.delivery == upstream.NotSent && earlierMayHaveRun:
-		return c.refuse(errOutcomeUnknown(c, result.Err.Detail).After(result.Err.RetryAfter))
-	case c.delivery == upstream.NotSent:
-		result.Err.Detail += ", so the call was not sent"
-	case result.Outcome == source.Refused && earlierMayHaveRun:
-		result.Err.Detail += " (An earlier try with this idempotency key may have run; find out before you use a new key.)"
-	}
-	return c.refuse(result.Err)
-}
-
-// passOn replies with a result's value.
-func passOn(c *call, result *source.Result) *mcpcore.Reply {
-	switch {
-	case result.Form == source.PlainJSON:
-		return new(c.replier.Result(result.Value))
+	case result.Err != nil:
+		c.record.cause = causeOf(c, &result)
 	case result.Form == source.MCPInputRequest && !c.replier.Version.Modern():
 		return c.refuse(mcpcore.InputRequired.Errorf("%s needs more input, which only a client of MCP %s can give, so the call did not run", c.mount.upstreamTitle(), mcpcore.V20260728))
+	case result.Form != source.PlainJSON:
+		c.recordServerResult(&result)
+		result.Value = withReadableURIs(c, result.Value)
 	}
-	c.recordServerResult(result)
-	result.Value = withReadableURIs(c, result.Value)
-	return new(c.replier.Pass(c.record.method, result.Value))
+	return c.deliver(output{Result: result})
 }
 
 // resultOf says what is known so far of whether the call ran. The source reads

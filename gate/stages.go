@@ -7,7 +7,7 @@ import (
 )
 
 // A stage is one step of a call. It returns nil to pass the call on, or the
-// reply that ends it.
+// reply that ends it. One that has a result returns [call.deliver].
 type stage func(context.Context, *call) *mcpcore.Reply
 
 // An event is a moment at which the [Exchange] runs some of the stages.
@@ -17,8 +17,9 @@ const (
 	onRequestHeaders event = iota
 	onRequestBody
 	onResponse
-	onEnd   // however the call ends, and before any reply leaves
-	onClose // however the call ends, and after any reply has left
+	onOutput // when a stage of either of those has delivered a result
+	onEnd    // however the call ends, and before any reply leaves
+	onClose  // however the call ends, and after any reply has left
 )
 
 // stages is the whole life of a call. Each stage is in a file of its name, and
@@ -51,6 +52,7 @@ var stages = [...][]stage{
 		forward,
 	},
 	onResponse: {interpret},
+	onOutput:   {hideFields, shorten, render},
 	onEnd:      {settle},
 	onClose:    {report},
 }
@@ -58,7 +60,9 @@ var stages = [...][]stage{
 // run passes a call through the stages of an event, until one replies.
 func run(ctx context.Context, e event, c *call) *mcpcore.Reply {
 	for _, stage := range stages[e] {
-		if reply := stage(ctx, c); reply != nil {
+		if reply := stage(ctx, c); reply == delivered {
+			return run(ctx, onOutput, c)
+		} else if reply != nil {
 			return reply
 		}
 	}

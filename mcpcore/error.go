@@ -60,6 +60,7 @@ var (
 	UpstreamUnavailable    = Kind{Name: "platform_api_unavailable", Status: http.StatusBadGateway}
 	OutcomeUnknown         = Kind{Name: "outcome_unknown", Status: http.StatusBadGateway}
 	ResultTooLarge         = Kind{Name: "result_too_large", Status: http.StatusBadGateway}
+	ResultWithheld         = Kind{Name: "result_withheld", Status: http.StatusBadGateway}
 	Shed                   = Kind{Name: "backpressure_shed", Status: http.StatusServiceUnavailable}
 	IdempotencyUnavailable = Kind{Name: "idempotency_unavailable", Status: http.StatusServiceUnavailable}
 	StateUnavailable       = Kind{Name: "state_unavailable", Status: http.StatusServiceUnavailable}

@@ -13,17 +13,22 @@ import (
 // appending JSON that is known to be valid, because an encoder would parse it again.
 
 // Result renders a successful tool call. The value must be valid under [Lenient].
-func (r *Replier) Result(value jsontext.Value) Reply { return r.toolResult(value, false) }
+// Each notice is a further block of text, in the forms that have blocks.
+func (r *Replier) Result(value jsontext.Value, notices ...string) Reply {
+	return r.toolResult(value, notices, false)
+}
 
 // Replay is [Replier.Result] for a value that an earlier call produced.
-func (r *Replier) Replay(value jsontext.Value) Reply { return markReplayed(r.toolResult(value, true)) }
+func (r *Replier) Replay(value jsontext.Value, notices ...string) Reply {
+	return markReplayed(r.toolResult(value, notices, true))
+}
 
 func markReplayed(reply Reply) Reply {
 	reply.Headers.Add("idempotent-replayed", "true")
 	return reply
 }
 
-func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
+func (r *Replier) toolResult(value jsontext.Value, notices []string, replayed bool) Reply {
 	if r.Form == KenweaDirect {
 		out := appendClean(r.openReply(len(value)), value)
 		return JSON(http.StatusOK, append(out, '}'))
@@ -33,6 +38,9 @@ func (r *Replier) toolResult(value jsontext.Value, replayed bool) Reply {
 		out = append(appendClean(append(out, openText...), value), '}')
 	} else {
 		out = appendText(out, value)
+	}
+	for _, notice := range notices {
+		out = append(append(append(out, `,{"type":"text","text":`...), String(notice)...), '}')
 	}
 	if replayed {
 		out = append(out, ","+replayNotice...)

@@ -16,7 +16,8 @@ import (
 )
 
 // errorEnvelope finds the message in the body of an HTTP error, if that is JSON-RPC.
-var errorEnvelope = Envelope{ErrorMessage: []string{"error", "message"}}
+// Hidden fields are looked for in its data, as in a result.
+var errorEnvelope = Envelope{Result: []string{"error", "data"}, ErrorMessage: []string{"error", "message"}}
 
 // Interpret reads the JSON-RPC response in a body. Unlike an API's, a server's
 // 200 proves nothing: it may be sent before the tool has started.
@@ -102,20 +103,26 @@ func (m *MCP) interpretResult(value jsontext.Value) Result {
 func (m *MCP) interpretError(caller *identity.Caller, failure jsontext.Value, outcome Outcome) Result {
 	const missingCapability, urlElicitation = -32021, -32042
 	code, _ := strconv.Atoi(string(mcpcore.Select(failure, []string{"code"})))
-	message := truncate(mcpcore.SelectText(failure, []string{"message"}), maxMessageBytes)
+	complaint := Complaint{Message: mcpcore.SelectText(failure, []string{"message"})}
 	switch {
 	case code == mcpcore.InvalidParams.Code || code == missingCapability || code == urlElicitation:
 		outcome = Refused
 	case outcome == Refused || isAboutTheRequest(code):
 		// These are about the gateway's request. With their codes, a client would take them to be about its own.
 		m.doubtHandshake(caller)
-		return m.failure(Refused, "refused the request: %s", message)
+		complaint.describe = func(message string, _ jsontext.Value) *mcpcore.Error {
+			return mcpcore.UpstreamUnavailable.Errorf("%s refused the request: %s", m.title(), truncate(message, maxMessageBytes))
+		}
+		return Result{Outcome: Refused}.complain(complaint)
 	}
-	data := mcpcore.Select(failure, []string{"data"})
-	if len(data) > maxMessageBytes {
-		data = nil
+	complaint.Body = mcpcore.Select(failure, []string{"data"})
+	complaint.describe = func(message string, data jsontext.Value) *mcpcore.Error {
+		if len(data) > maxMessageBytes {
+			data = nil
+		}
+		return mcpcore.ServerError(code, truncate(message, maxMessageBytes), data.Clone())
 	}
-	return Result{Outcome: outcome, Err: mcpcore.ServerError(code, message, data.Clone())}
+	return Result{Outcome: outcome}.complain(complaint)
 }
 
 func isAboutTheRequest(code int) bool {

@@ -174,8 +174,26 @@ const maxMessageBytes = 4096
 
 // refusal passes on the API's own error code and message.
 func (e Envelope) refusal(tool *catalog.Tool, caller *identity.Caller, r upstream.Response) Result {
+	status := r.Status
+	ownCredential := status == http.StatusUnauthorized && caller.UpstreamToken == ""
+	if ownCredential {
+		status = http.StatusForbidden // a 401 would blame the caller for the gateway's credential
+	}
 	body, _ := decodeBody(r) // without a readable body, the status is enough
-	var code, message string
+	return Result{
+		Outcome:       Refused,
+		TokenRejected: status == http.StatusUnauthorized,
+		// An anonymous caller may simply have needed a key of its own.
+		OwnCredentialRejected: ownCredential && (!tool.Public || !caller.IsAnonymous()),
+	}.complain(Complaint{Body: body, ResultAt: e.Result, describe: func(_ string, body jsontext.Value) *mcpcore.Error {
+		code, message := e.readError(r, body)
+		kind := mcpcore.Kind{Name: cmp.Or(truncate(code, 128), "platform_rejected"), Status: status}
+		return kind.Errorf("%s", truncate(message, maxMessageBytes)).After(retryAfter(r.Headers))
+	}})
+}
+
+// readError finds the code and the message in what remains of a response's body.
+func (e Envelope) readError(r upstream.Response, body jsontext.Value) (code, message string) {
 	if e.ErrorCode != nil {
 		code = mcpcore.SelectText(body, e.ErrorCode)
 	}
@@ -189,19 +207,7 @@ func (e Envelope) refusal(tool *catalog.Tool, caller *identity.Caller, r upstrea
 			message += ": " + text
 		}
 	}
-
-	kind := mcpcore.Kind{Name: cmp.Or(truncate(code, 128), "platform_rejected"), Status: r.Status}
-	ownCredential := kind.Status == http.StatusUnauthorized && caller.UpstreamToken == ""
-	if ownCredential {
-		kind.Status = http.StatusForbidden // a 401 would blame the caller for the gateway's credential
-	}
-	return Result{
-		Outcome:       Refused,
-		Err:           kind.Errorf("%s", truncate(message, maxMessageBytes)).After(retryAfter(r.Headers)),
-		TokenRejected: kind.Status == http.StatusUnauthorized,
-		// An anonymous caller may simply have needed a key of its own.
-		OwnCredentialRejected: ownCredential && (!tool.Public || !caller.IsAnonymous()),
-	}
+	return code, message
 }
 
 func retryAfter(h mcpcore.Headers) time.Duration {

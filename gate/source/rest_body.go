@@ -69,6 +69,15 @@ func decodeBody(r upstream.Response) (jsontext.Value, error) {
 	}{mediaType(h), body})
 }
 
+// BinaryMember holds the bytes of a body that is not text.
+const BinaryMember = "base64"
+
+var binaryStart = regexp.MustCompile(`^\{"contentType":"([^"\\]|\\.)*","` + BinaryMember + `":"`)
+
+// IsBinary reports whether an API's value stands for such a body. It goes by
+// the value's form, since a stored result has nothing else.
+func IsBinary(value jsontext.Value) bool { return binaryStart.Match(value) }
+
 func decompress(r upstream.Response) ([]byte, error) {
 	body := r.Body
 	if len(body) == 0 || !r.Compressed() {

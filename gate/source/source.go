@@ -61,9 +61,33 @@ type Result struct {
 	// [Refused]. For [Unknown], Err gives only the cause: the gate adds whether a retry is safe.
 	Value jsontext.Value
 	Form  Form
-	Err   *mcpcore.Error
+	// Err never quotes the upstream. If that said why the call failed, Complaint has its words.
+	Err       *mcpcore.Error
+	Complaint *Complaint
 	// TokenRejected is set if the upstream no longer accepts the caller's token.
 	TokenRejected bool
 	// OwnCredentialRejected is set if it no longer accepts the gateway's.
 	OwnCredentialRejected bool
+}
+
+// A Complaint is what an upstream said about a failure. The gate takes hidden
+// fields out of it first, so that no error is built from them.
+type Complaint struct {
+	// Message is that of a JSON-RPC error.
+	Message string
+	// Body is the body of an HTTP error, or the data of a JSON-RPC error. It may be nil.
+	Body jsontext.Value
+	// ResultAt is where a successful body would have had the tool's value.
+	ResultAt []string
+
+	describe func(message string, body jsontext.Value) *mcpcore.Error
+}
+
+// Err returns the error that quotes the complaint, as it is now.
+func (c *Complaint) Err() *mcpcore.Error { return c.describe(c.Message, c.Body) }
+
+// complain gives a result a complaint, and an error that has none of its words.
+func (r Result) complain(c Complaint) Result {
+	r.Err, r.Complaint = c.describe("", nil), &c
+	return r
 }
