@@ -85,7 +85,7 @@ func (t *Tool) normalize(values object) *mcpcore.Error {
 		return err
 	}
 	schema, shape := t.schemaFor(values)
-	if schema == nil {
+	if schema == nil && len(t.rules)+len(t.AuditedArguments) == 0 {
 		return nil
 	}
 	if _, wrong := normalize(values, shape, t.guarded); wrong != nil {

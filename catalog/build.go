@@ -99,7 +99,10 @@ func (b *builder) tool(at location, spec ToolSpec) *Tool {
 		LowPriority:  spec.LowPriority,
 		SecretResult: spec.SecretResult,
 		Timeout:      timeoutOr(at.field("timeout"), spec.Timeout, b.timeout),
+		Tags:         slices.Clone(spec.Tags),
 		guarded:      selection{keyArgument: {}},
+		input:        spec.input(),
+		annotations:  spec.Annotations,
 	}
 	b.register(at.field("name"), t, spec.Name)
 	for i, alias := range spec.Aliases {
@@ -124,11 +127,22 @@ func (b *builder) tool(at location, spec ToolSpec) *Tool {
 	b.setAccess(at, t, spec)
 	t.checkReads(at.field("answer"), t.answer)
 	b.setRules(at.field("rules"), t, spec.Rules)
-	t.setQuotas(at.field("quotas"), spec.Quotas)
+	b.setQuotas(at.field("quotas"), t, spec.Quotas)
 	return t
 }
 
 var toolName = regexp.MustCompile(`^[\w.-]{1,128}$`)
+
+// CheckName says why a tool cannot have a name, or returns nil.
+func CheckName(name string) error {
+	switch {
+	case !toolName.MatchString(name):
+		return fmt.Errorf("the name %q must be 1 to 128 letters, digits, dots, hyphens or underscores", name)
+	case name == "initialize" || name == "ping": // MCP's other methods contain a slash
+		return fmt.Errorf("the name %q is a method of MCP: choose another", name)
+	}
+	return nil
+}
 
 // A usedName is a tool's name or alias, and the field that gave it.
 type usedName struct {
@@ -140,11 +154,9 @@ type usedName struct {
 func (b *builder) register(at location, t *Tool, name string) {
 	portable := PortableName(name)
 	first, taken := b.names[portable]
-	switch {
-	case !toolName.MatchString(name):
-		at.errorf("the name %q must be 1 to 128 letters, digits, dots, hyphens or underscores", name)
-	case name == "initialize" || name == "ping": // MCP's other methods contain a slash
-		at.errorf("the name %q is a method of MCP: choose another", name)
+	switch err := CheckName(name); {
+	case err != nil:
+		at.errorf("%v", err)
 	case taken:
 		message := fmt.Sprintf("the name %q is already used at %s", name, first.path)
 		if first.name != name {
@@ -278,9 +290,14 @@ func (b *builder) setRules(at location, t *Tool, rules []Rule) {
 	}
 }
 
-func (t *Tool) setQuotas(at location, quotas []Quota) {
+func (b *builder) setQuotas(at location, t *Tool, quotas []Quota) {
 	for i, quota := range quotas {
-		at.index(i).field("per").checkFormat(string(quota.Per))
+		per := at.index(i).field("per")
+		if err := quota.Per.Check(); err != nil {
+			per.errorf("%v", err)
+		} else if name, ok := quota.Per.Attribute(); ok {
+			b.catalog.attributes = append(b.catalog.attributes, Attribute{"actor", name, per.path})
+		}
 		if !quota.Rate.valid() {
 			at.index(i).field("rate").errorf("%s needs a count of at least 1 and a window of at least 1ms", quota.Rate)
 		}
@@ -293,8 +310,12 @@ func newRule(at location, spec Rule, require *expression, defaultError string) r
 	if require != nil && !require.mayBeBool() {
 		at.field("require").errorf("require must be true or false, and this is of type %s: compare it with something", require.result)
 	}
+	at.field("error").checkFormat(cmp.Or(spec.Error, defaultError))
+	return ruleOf(spec, require, defaultError)
+}
+
+func ruleOf(spec Rule, require *expression, defaultError string) rule {
 	refusal := mcpcore.Kind{Name: cmp.Or(spec.Error, defaultError), Status: http.StatusForbidden}
-	at.field("error").checkFormat(refusal.Name)
 	if refusal.Name == mcpcore.ValidationFailed.Name {
 		refusal = mcpcore.ValidationFailed
 	}
@@ -314,10 +335,8 @@ func (b *builder) expression(at location, source string) *expression {
 		}
 		e, b.expressions[source] = compiled, compiled
 	}
-	for _, variable := range []string{"actor", "policy"} {
-		for _, name := range attributesOf(e, variable) {
-			b.catalog.attributes = append(b.catalog.attributes, Attribute{variable, name, at.path})
-		}
+	for _, a := range e.attributes() {
+		b.catalog.attributes = append(b.catalog.attributes, Attribute{a.Variable, a.Name, at.path})
 	}
 	return e
 }

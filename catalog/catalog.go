@@ -2,7 +2,7 @@
 // package catalogfile reads a Spec from the YAML of docs/catalog.md. [FromServer]
 // builds one from the list of an MCP server.
 //
-// A call passes through [Tool.Admit], [Tool.Read] and [Tool.Check]. It ends with
+// A call passes through [Tool.Admit], [Tool.Read], [Tool.Fix] and [Tool.Check]. It ends with
 // [Tool.Request] for a REST tool, [Tool.Answer] for a local one, or
 // [Arguments.JSON] for a tool that its source calls in some other way.
 //
@@ -29,6 +29,7 @@ type Catalog struct {
 	hasDottedName bool
 	prefix        string // of every name, but not of the names in descriptions
 	attributes    []Attribute
+	matched       map[Selector]bool
 }
 
 // An Attribute is an attribute of the [Caller] that an expression reads.
@@ -103,11 +104,18 @@ type Tool struct {
 	route         *route
 	answer        *expression
 
+	// Overrides set these.
+	required    []rule
+	fixed       []*FixedArgument
+	renamedFrom string
+
 	// server takes the place of schema and shape for an MCP server's tool, which may
 	// declare arguments of its own under the names of the gateway's.
 	server            *serverSchema
 	ownsKey, ownsMeta bool
 
+	input            jsontext.Value // as a catalog gives it
+	annotations      Annotations    // likewise
 	hints            hints
 	listed, portable jsontext.Value
 	modernOutput     bool // its outputSchema is not of type object, which legacy clients demand

@@ -3,6 +3,7 @@ package catalog
 import (
 	"bytes"
 	"cmp"
+	"slices"
 	"strings"
 
 	"cel.dev/cel-go/common/types"
@@ -43,7 +44,21 @@ func (t *Tool) IdentityArguments() (names []string) {
 
 // Admit applies the access rules, which decide whether a caller may use the
 // tool at all.
-func (t *Tool) Admit(c Caller) *mcpcore.Error { return enforce(t.access, nil, c) }
+func (t *Tool) Admit(c Caller) *mcpcore.Error {
+	if err := enforce(t.required, nil, c); err != nil {
+		return err
+	}
+	return enforce(t.access, nil, c)
+}
+
+// MeetsOverrides applies only the access rules that overrides have added.
+func (t *Tool) MeetsOverrides(c Caller) bool { return enforce(t.required, nil, c) == nil }
+
+// DependsOnCaller reports whether overrides make it matter who calls, even if the tool is public.
+func (t *Tool) DependsOnCaller() bool {
+	return len(t.required)+len(t.fixed)+len(t.Approvers) > 0 ||
+		slices.ContainsFunc(t.Filters, func(f Filter) bool { return f.When != nil || f.Unless != nil })
+}
 
 // Check applies the identity arguments, the schema and the rules, in that order.
 func (t *Tool) Check(a *Arguments, c Caller) *mcpcore.Error {
@@ -54,7 +69,7 @@ func (t *Tool) Check(a *Arguments, c Caller) *mcpcore.Error {
 	}
 	if schema, shape := t.schemaFor(a.values); schema != nil {
 		if err := schema.Validate(a.values); err != nil {
-			return explain(err, shape)
+			return explain(err, slices.DeleteFunc(shape.names(), t.IsFixed))
 		}
 	}
 	return enforce(t.rules, a.values, c)
@@ -68,7 +83,7 @@ func (id identity) isOwn(claim any, c Caller) bool {
 	return err == nil && bytes.Equal(jsontree.Canonical(claim), jsontree.Canonical(own))
 }
 
-func explain(failure error, s shape) *mcpcore.Error {
+func explain(failure error, arguments []string) *mcpcore.Error {
 	var problems []string
 	hint := ""
 	for i, v := range violation.List(failure, maxViolations+1) {
@@ -78,7 +93,7 @@ func explain(failure error, s shape) *mcpcore.Error {
 		}
 		problems = append(problems, cmp.Or(violation.Field(v.Path), "the arguments object")+" "+v.Problem)
 		if v.Unknown && len(v.Path) == 1 {
-			hint = ". The arguments are: " + cmp.Or(strings.Join(s.names(), ", "), "none")
+			hint = ". The arguments are: " + cmp.Or(strings.Join(arguments, ", "), "none")
 		}
 	}
 	return mcpcore.ValidationFailed.Errorf("%s", cut(strings.Join(problems, "; ")+hint, maxExplanationBytes))

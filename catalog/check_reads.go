@@ -68,6 +68,16 @@ func (t *Tool) usesUndeclared() bool {
 	return body != nil && body.encoding == JSON && body.argument == ""
 }
 
+// attributes lists what e reads about the caller, with no paths.
+func (e *expression) attributes() (all []Attribute) {
+	for _, variable := range []string{"actor", "policy"} {
+		for _, name := range attributesOf(e, variable) {
+			all = append(all, Attribute{Variable: variable, Name: name})
+		}
+	}
+	return all
+}
+
 // attributesOf lists the names that e reads from actor or from policy, sorted.
 func attributesOf(e *expression, variable string) (names []string) {
 	root := &argument{path: variable}

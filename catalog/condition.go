@@ -1,7 +1,6 @@
 package catalog
 
 import (
-	"errors"
 	"fmt"
 
 	"cel.dev/cel-go/common/types"
@@ -23,9 +22,9 @@ func NewCondition(text string) (*Condition, error) {
 	case err != nil:
 		return nil, fmt.Errorf("this is not valid CEL: %w", err)
 	case e.reads["args"] != nil:
-		return nil, errors.New("this sees only actor and policy: check args in rules")
+		return nil, errReadsArgs
 	case !e.mayBeBool():
-		return nil, fmt.Errorf("this must be true or false, and is of type %s: compare it with something", e.result)
+		return nil, errNotBool(e)
 	}
 	return &Condition{text, e}, nil
 }
@@ -43,6 +42,18 @@ func (c *Condition) Holds(caller Caller) (bool, error) {
 	}
 	return bool(verdict), nil
 }
+
+// admits is true for a nil condition, and false for one that cannot be evaluated.
+func (c *Condition) admits(caller Caller) bool {
+	if c == nil {
+		return true
+	}
+	holds, _ := c.Holds(caller)
+	return holds
+}
+
+// Attributes lists what the condition reads about the caller.
+func (c *Condition) Attributes() []Attribute { return c.compiled.attributes() }
 
 // A Filter takes fields out of a tool's results, for some callers or for all.
 type Filter struct {

@@ -68,10 +68,14 @@ func (c *Catalog) renderDefinitions(t *Tool, input jsontext.Value) error {
 	}
 	d.Name = PortableName(t.Name)
 	portable, err := json.Marshal(d)
-	t.portable = description.ReplaceAllFunc(portable, func(member []byte) []byte {
+	t.portable = c.portableDescriptions(portable)
+	return err
+}
+
+func (c *Catalog) portableDescriptions(definition jsontext.Value) jsontext.Value {
+	return description.ReplaceAllFunc(definition, func(member []byte) []byte {
 		return []byte(c.Portable(string(member)))
 	})
-	return err
 }
 
 var (

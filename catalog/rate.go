@@ -2,15 +2,18 @@ package catalog
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// A Quota limits the calls to one tool.
+// A Quota limits the calls to one tool, or to all that an override matches.
 type Quota struct {
 	Per  Scope
 	Rate Rate
+	// Shared names the tools whose calls count together. It is empty for a catalog's quota.
+	Shared string
 }
 
 // A Scope says whose calls are counted together.
@@ -24,6 +27,19 @@ const (
 	// PerAnonymous counts all callers without a key together, and no others.
 	PerAnonymous Scope = "anonymous"
 )
+
+var attributeScope = regexp.MustCompile(`^actor\.\w+$`)
+
+// Attribute returns the NAME of the scope actor.NAME, which counts together the callers who agree in that attribute.
+func (s Scope) Attribute() (name string, ok bool) { return strings.CutPrefix(string(s), "actor.") }
+
+// Check says why s is not a scope, or returns nil.
+func (s Scope) Check() error {
+	if s == PerAddress || s == PerActor || s == PerAll || s == PerAnonymous || attributeScope.MatchString(string(s)) {
+		return nil
+	}
+	return fmt.Errorf("per is %q: write address, actor, anonymous, all, or an attribute such as actor.team", string(s))
+}
 
 // A Rate is a number of calls in a window of time. A *Rate is a pflag.Value.
 type Rate struct {

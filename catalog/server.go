@@ -79,6 +79,8 @@ func Unlisted(prefix, name string, timeout time.Duration) *Tool {
 	}
 }
 
+func (t *Tool) isUnlisted() bool { return t.listed == nil }
+
 func (c *Catalog) claimName(t *Tool) error {
 	if other := c.Lookup(PortableName(t.Name)); other != nil {
 		return fmt.Errorf("its name is already used by the tool %q", other.UpstreamName)
@@ -123,6 +125,7 @@ func (e *entry) read(prefix string, raw jsontext.Value, timeout time.Duration) e
 	e.tool, t.UpstreamName, t.guarded = t, e.name, serverGuarded
 	annotations := membersOf(d.get("annotations"))
 	t.Title, t.Description = cmp.Or(d.text("title"), annotations.text("title")), d.text("description")
+	t.Tags = fastMCPTags(membersOf(d.get("_meta")))
 	if annotations.get("readOnlyHint").Kind() == 't' {
 		t.Write, t.Idempotency = false, IdempotencyNone
 	}
@@ -140,7 +143,20 @@ func (e *entry) read(prefix string, raw jsontext.Value, timeout time.Duration) e
 	return nil
 }
 
-// serverGuarded is shared by the tools of all servers, since they have no rules to add to it.
+// fastMCPTags reads the only tags that servers commonly give. FastMCP 2 puts them under _fastmcp.
+func fastMCPTags(meta members) (tags []string) {
+	for _, key := range []string{"fastmcp", "_fastmcp"} {
+		for _, item := range itemsOf(membersOf(meta.get(key)).get("tags")) {
+			var tag string
+			if json.Unmarshal(item, &tag) == nil {
+				tags = append(tags, tag)
+			}
+		}
+	}
+	return tags
+}
+
+// serverGuarded is shared by the tools of all servers. An override adds to a copy.
 var serverGuarded = selection{keyArgument: {}}
 
 // setInput gives the tool its schema, and returns the form of it that is listed.
@@ -164,11 +180,17 @@ func (e *entry) setInput(raw jsontext.Value) (jsontext.Value, error) {
 
 	parts := partsOf(input)
 	t.ownsKey, t.ownsMeta = parts.declare(keyArgument), parts.declare(metaArgument)
-	if t.ownsKey || !t.Write {
-		return input, nil
+	return t.listedServerSchema(input), nil
+}
+
+// listedServerSchema is [Tool.listedSchema] for a schema that may have a key of its own, or several parts.
+func (t *Tool) listedServerSchema(input jsontext.Value) jsontext.Value {
+	if t.ownsKey || t.Idempotency == IdempotencyNone {
+		return input
 	}
+	parts := partsOf(input)
 	if len(parts) == 1 {
-		return t.listedSchema(input), nil
+		return t.listedSchema(input)
 	}
 	// A part that limits other members would refuse a key that only the root declares.
 	return editSchema(input, func(at place, s members) members {
@@ -177,7 +199,7 @@ func (e *entry) setInput(raw jsontext.Value) (jsontext.Value, error) {
 			return membersOf(t.listedSchema(s.json()))
 		}
 		return s
-	}), nil
+	})
 }
 
 // withOutput repairs a definition's outputSchema, or leaves it out.

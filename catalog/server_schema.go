@@ -77,6 +77,15 @@ func (t *Tool) schemaFor(values object) (*jsonschema.Schema, shape) {
 	return nil, nil
 }
 
+// declared returns the tool's schema, whatever it costs to apply. It is nil if it does not compile.
+func (t *Tool) declared() (*jsonschema.Schema, shape) {
+	if t.server == nil {
+		return t.schema, t.shape
+	}
+	c := t.server.compiled()
+	return c.schema, c.shape
+}
+
 func compileServerSchema(text jsontext.Value) compiledSchema {
 	document, _ := jsontree.Decode(text) // readDefinition has checked it
 	var size schemaSize

@@ -41,7 +41,7 @@ type Rule struct {
 // A ToolSpec describes one tool. Only Name is required.
 type ToolSpec struct {
 	Name, Title, Description string
-	Aliases                  []string
+	Aliases, Tags            []string
 	Annotations              Annotations
 
 	// Input is the JSON Schema of the arguments. If it is empty, none are declared.

@@ -12,6 +12,9 @@ import (
 // not, because calling the tool is how a client comes to ask for the scope.
 func authorize(_ context.Context, c *call) *mcpcore.Reply {
 	if err := c.tool.Admit(c.caller.Caller); err != nil {
+		if c.isStranger() { // the tool is public, and an override asks who is calling
+			return refuseStranger(c)
+		}
 		return c.refuse(err)
 	}
 	if err := c.endpoint.Auth.CheckScopes(c.caller, c.tool.Scopes); err != nil {

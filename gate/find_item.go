@@ -20,6 +20,9 @@ func findItem(_ context.Context, c *call) *mcpcore.Reply {
 	request := source.Call{Method: c.message.Method}
 	err := addressItem(c, &request)
 	if err == nil {
+		err = authorizeItem(c)
+	}
+	if err == nil {
 		c.listsFor([]*Mount{c.mount}, mcpcore.ToolList, source.Recent) // for its handshake
 		err = c.buildRequest(request)
 	}
@@ -27,6 +30,16 @@ func findItem(_ context.Context, c *call) *mcpcore.Reply {
 		return c.refuse(err)
 	}
 	return nil
+}
+
+// authorizeItem gives the call what the overrides say of its whole source, and applies their access rules.
+func authorizeItem(c *call) *mcpcore.Error {
+	if c.mount.itemTool == nil {
+		return mcpcore.Forbidden.Errorf("this endpoint does not serve the prompts and resources of %s", c.mount.Name)
+	}
+	c.tool = new(*c.mount.itemTool)
+	c.tool.Name = c.message.Method
+	return c.tool.Admit(c.caller.Caller)
 }
 
 // addressItem sets the call's source, and the params as that source knows them.

@@ -14,7 +14,7 @@ import (
 // list lacks it, the server is asked again, so that a new tool can be called at once.
 func findTool(ctx context.Context, c *call) *mcpcore.Reply {
 	if !c.callsTool() {
-		// The stages treat the reading of a prompt or a resource as a tool with no rules.
+		// The stages treat the reading of a prompt or a resource as a tool. It gets its rules in [findItem].
 		c.tool = &catalog.Tool{Name: c.message.Method, Idempotency: catalog.IdempotencyNone}
 		return nil
 	}
@@ -51,7 +51,7 @@ func lookUpAgain(ctx context.Context, c *call) *mcpcore.Error {
 // lookUpTool sets the call's tool and its source. It asks only the sources whose prefix the name has.
 func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 	for _, m := range c.endpoint.catalogs {
-		l := listing{m, m.Source.List(c.queryOf(m, mcpcore.ToolList, freshness))}
+		l := m.list(c.queryOf(m, mcpcore.ToolList, freshness))
 		if l.Contents == nil {
 			return l.Err
 		}
@@ -75,7 +75,7 @@ func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 		}
 	}
 	for _, l := range servers {
-		if name, _ := l.mount.cutPrefix(c.calledAs); l.Unlisted != nil && freshness == source.Fresh {
+		if name, found := l.mount.cutPrefix(c.calledAs); found && l.Contents != nil && l.Unlisted != nil && freshness == source.Fresh {
 			if tool := l.Unlisted(name); tool != nil {
 				l.Private = true
 				return c.useTool(l, tool)
@@ -85,11 +85,11 @@ func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 	return errUnknownTool(c)
 }
 
-// serversFor returns the servers whose prefix a name has, by rank.
+// serversFor returns the servers whose prefix a name has, or whose tool an override may give it, by rank.
 func (c *call) serversFor(name string) []*Mount {
 	return slices.DeleteFunc(slices.Clone(c.endpoint.servers), func(m *Mount) bool {
 		_, found := m.cutPrefix(name)
-		return !found
+		return !found && !(c.callsTool() && m.overrides.RenamesTo(m.origin, name))
 	})
 }
 

@@ -42,6 +42,8 @@ type Endpoint struct {
 	// Search lists search_tools and call_tool in place of the tools, but for those that match a pattern in Listed.
 	Search bool
 	Listed []string
+	// Overrides is nil if there are none.
+	Overrides *catalog.Overrides
 
 	Auth   Authenticator
 	Store  Store

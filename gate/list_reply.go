@@ -47,7 +47,7 @@ func list(c *call, kind mcpcore.ListKind) *mcpcore.Reply {
 	if err != nil {
 		return c.refuse(err)
 	}
-	page.TTL, page.Problems = all.ttl(), all.problems(collisions)
+	page.TTL, page.Problems = all.ttl(), c.problemsOf(all, collisions)
 	return new(c.replier.List(kind, page))
 }
 
@@ -72,7 +72,7 @@ func listedTools(c *call, all listings, portable bool) (items []source.Item) {
 // isVisible shows a stranger what any key would give it. Kenwea publishes its whole list.
 func isVisible(c *call, tool *catalog.Tool) bool {
 	if c.caller.IsAnonymous() {
-		return len(tool.Access) == 0 || c.endpoint.Kenwea
+		return (len(tool.Access) == 0 || c.endpoint.Kenwea) && tool.MeetsOverrides(c.caller.Caller)
 	}
 	return tool.Admit(c.caller.Caller) == nil
 }
@@ -120,7 +120,7 @@ func instructions(c *call) string {
 		if m.isServer() {
 			text = strings.ToValidUTF8(text[:min(len(text), maxInstructionsBytes)], "")
 		}
-		if text == "" {
+		if text == "" || !c.mayUse(m) {
 			continue
 		}
 		if m.Prefix.Name != "" {

@@ -46,7 +46,7 @@ func (c *call) listsFor(servers []*Mount, kind mcpcore.ListKind, freshness sourc
 	}
 	q := c.queryOf(servers[0], kind, freshness)
 	q.Needed, q.Deadline = true, c.arrived.Add(lastWait)
-	return listings{{servers[0], servers[0].Source.List(q)}}
+	return listings{c.ask(servers[0], q)}
 }
 
 // lists asks sources side by side, so that the slow ones cost one wait between them.
@@ -54,7 +54,7 @@ func (c *call) lists(mounts []*Mount, kind mcpcore.ListKind, freshness source.Fr
 	all := make(listings, len(mounts))
 	var asking sync.WaitGroup
 	for i, m := range mounts {
-		ask := func() { all[i] = listing{m, m.Source.List(c.queryOf(m, kind, freshness))} }
+		ask := func() { all[i] = c.ask(m, c.queryOf(m, kind, freshness)) }
 		if m.isServer() && freshness != source.Known {
 			asking.Go(ask)
 		} else {
@@ -77,7 +77,7 @@ func (e *Endpoint) catalogTools() (tools []*catalog.Tool) {
 
 // ownTools returns the gateway's own list of a source's tools, as far as it is known.
 func ownTools(m *Mount) listing {
-	return listing{m, m.Source.List(source.Query{Kind: mcpcore.ToolList})}
+	return m.list(source.Query{Kind: mcpcore.ToolList})
 }
 
 // lookup finds a tool by its name or an alias, or returns nil.

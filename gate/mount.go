@@ -21,15 +21,27 @@ type Mount struct {
 	Relay Relay
 	// ForwardKey lets the source see each caller's own key.
 	ForwardKey bool
+	// Trusted lets overrides believe what an MCP server says of its tools.
+	Trusted bool
 
 	// rank decides a collision: the source with the lower rank keeps the name.
 	rank int
+
+	// These are set by [Mount.govern].
+	origin    catalog.Origin
+	overrides *catalog.Overrides
+	steps     []step
+	// itemTool stands for the source's prompts and resources. It is nil if they are denied.
+	itemTool *catalog.Tool
 }
 
 // arrangeMounts ranks the sources. A name goes to a catalog before a server, since an
 // operator has seen the catalog. Among servers it goes by the longer prefix, so that
 // none can take a name in another's namespace, and then by the order of the config.
 func (e *Endpoint) arrangeMounts() {
+	for _, m := range e.Sources {
+		m.govern(e)
+	}
 	e.mounts = e.Sources
 	if e.Search {
 		e.searchMount = newSearchMount(e.Sources)

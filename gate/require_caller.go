@@ -16,21 +16,28 @@ func requireCaller(_ context.Context, c *call) *mcpcore.Reply {
 	case c.authErr != nil:
 		return refuseUnlessPublic(c, c.authErr)
 	case c.caller.IsAnonymous() && !c.tool.Public:
-		if challenge := c.endpoint.Auth.Challenge(c.tool.Scopes...); challenge != nil {
-			challenge.Detail = c.tool.Name + " needs a credential; " + challenge.Detail
-			return c.refuse(challenge)
-		}
+		return refuseStranger(c)
 	case c.bySession && c.tool.Write: // a session id is not a credential
 		return c.refuse(mcpcore.AuthorizationRequired.Errorf("a session alone cannot write; send the header Authorization: Bearer KEY with %s", c.tool.Name))
 	}
 	return nil
 }
 
+// refuseStranger asks for a credential, unless the endpoint takes none.
+func refuseStranger(c *call) *mcpcore.Reply {
+	challenge := c.endpoint.Auth.Challenge(c.tool.Scopes...)
+	if challenge == nil {
+		return nil
+	}
+	challenge.Detail = c.tool.Name + " needs a credential; " + challenge.Detail
+	return c.refuse(challenge)
+}
+
 // mayBeAnonymous reports whether a call can go on as a stranger's, although it came with
 // a credential or a session. With a tool that keeps idempotency records, a retry
 // must find those under the same caller, and as a stranger's it would run again.
 func mayBeAnonymous(tool *catalog.Tool) bool {
-	return tool.Public && tool.Idempotency == catalog.IdempotencyNone
+	return tool.Public && tool.Idempotency == catalog.IdempotencyNone && !tool.DependsOnCaller()
 }
 
 // refuseUnlessPublic handles a failed authentication.

@@ -61,7 +61,7 @@ func searchTools(_ context.Context, c *call) *mcpcore.Reply {
 	found := search.Find(indexes, arguments.Query, arguments.Limit, func(tool *catalog.Tool) bool {
 		return isVisible(c, tool) && (tool.Public || !stranger) && all.serves(tool)
 	})
-	return new(c.replier.Result(searchResult(found, portable, all.problems(nil))))
+	return new(c.replier.Result(searchResult(found, portable, c.problemsOf(all, nil))))
 }
 
 // serves is false for a tool that loses a collision.
@@ -127,5 +127,7 @@ func (e *Endpoint) keepsListed(tool *catalog.Tool) bool {
 	if !e.Search || tool.Name == searchToolsName || tool.Name == callToolName {
 		return true
 	}
-	return slices.ContainsFunc(e.Listed, func(pattern string) bool { return catalog.Match(pattern, tool.Name) })
+	return slices.ContainsFunc(e.Listed, func(pattern string) bool {
+		return catalog.Match(pattern, tool.Name) || catalog.Match(pattern, tool.OriginalName())
+	})
 }

@@ -64,6 +64,9 @@ func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
 	defer slot.release()
 
 	arguments, err := c.tool.Read(c.arguments)
+	if err == nil {
+		err = c.tool.Fix(arguments, c.caller.Caller)
+	}
 	if err != nil {
 		if sent, unreadable := c.tool.ReadAsSent(c.arguments); unreadable == nil {
 			_ = identifyWrite(c, sent) // only to recognize a retry

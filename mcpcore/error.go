@@ -48,6 +48,7 @@ var (
 	InvalidSession         = Kind{Name: "invalid_session", Status: http.StatusUnauthorized}
 	AuthorizationRequired  = Kind{Name: "authorization_required", Status: http.StatusUnauthorized}
 	InsufficientScope      = Kind{Name: "insufficient_scope", Status: http.StatusForbidden}
+	Forbidden              = Kind{Name: "forbidden", Status: http.StatusForbidden}
 	OriginRejected         = Kind{Name: "origin_rejected", Status: http.StatusForbidden}
 	ActorConfusion         = Kind{Name: "actor_confusion_rejected", Status: http.StatusForbidden}
 	NotFound               = Kind{Name: "not_found", Status: http.StatusNotFound}

@@ -38,6 +38,7 @@ func readTool(n *yamlfile.Node) catalog.ToolSpec {
 		Title:       n.Get("title").Text(),
 		Description: n.Get("description").Text(),
 		Aliases:     texts(n.Get("aliases")),
+		Tags:        texts(n.Get("tags")),
 		Annotations: catalog.Annotations{
 			ReadOnly:    optionalBool(annotations.Get("readOnly")),
 			Destructive: optionalBool(annotations.Get("destructive")),

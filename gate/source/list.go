@@ -62,8 +62,9 @@ type Contents struct {
 	// Flaws are what was wrong with the server's definitions.
 	Flaws []catalog.Flaw
 
-	digest [32]byte // of the server's definitions
-	bytes  int      // their size
+	derived *derivation // set in a list of tools
+	digest  [32]byte    // of the server's definitions
+	bytes   int         // their size
 }
 
 // An Item is a prompt, a resource or a resource template.
@@ -74,7 +75,7 @@ type Item struct {
 }
 
 func newToolContents(tools *catalog.Catalog) *Contents {
-	return &Contents{Tools: tools, Index: sync.OnceValue(func() *search.Index { return search.NewIndex(tools.Tools) })}
+	return &Contents{Tools: tools, derived: new(derivation), Index: sync.OnceValue(func() *search.Index { return search.NewIndex(tools.Tools) })}
 }
 
 // Fixed has the lists of a source whose tools are a catalog, the same for every caller.

@@ -1,6 +1,7 @@
 package source
 
 import (
+	"cmp"
 	"net/http"
 	"net/netip"
 	"strings"
@@ -36,6 +37,7 @@ func (m *MCP) Request(call Call) (*upstream.Request, *mcpcore.Error) {
 	}
 
 	request := m.newRequest(server, message, call.Caller, call.Address)
+	request.Timeout = cmp.Or(call.Tool.Timeout, request.Timeout)
 	if server.Version.Modern() {
 		for _, mirrored := range call.Tool.Mirrored {
 			header := mirrored.HeaderFor(arguments)

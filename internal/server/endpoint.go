@@ -37,6 +37,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			FixedClusters: s.envoyTransport == nil,
 			Search:        c.Search,
 			Listed:        c.Listed,
+			Overrides:     c.Overrides,
 			Auth:          s.newAuthenticator(cfg, c, namespaces[i]),
 			Store:         namespaces[i],
 			Limits: gate.Limits{

@@ -28,7 +28,7 @@ const (
 
 // newMount builds one source of an endpoint.
 func (s *server) newMount(endpoint string, c config.Source) *gate.Mount {
-	mount := &gate.Mount{Name: c.Name, Prefix: source.NewPrefix(c.Name, c.Prefix), ForwardKey: c.ForwardKey}
+	mount := &gate.Mount{Name: c.Name, Prefix: source.NewPrefix(c.Name, c.Prefix), ForwardKey: c.ForwardKey, Trusted: c.Trusted}
 	if c.MCP != nil {
 		server := s.mcpServers.get(endpoint, c, func() *source.MCP { return s.newMCP(endpoint, c, mount.Prefix) })
 		mount.Source, mount.Relay = server, server
@@ -117,6 +117,7 @@ func (m *mcpServers) get(endpoint string, settings config.Source, build func() *
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	settings.Upstream.Roots = nil // CAPEM says the same, and can be compared
+	settings.Trusted = false      // the gate applies it
 	key := sourceKey{endpoint, settings.Name}
 	if old := m.running[key]; old != nil && reflect.DeepEqual(old.settings, settings) {
 		return old.MCP

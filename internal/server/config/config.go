@@ -54,6 +54,8 @@ type Endpoint struct {
 	Auth     Auth
 	Sessions bool
 	Limits   Limits
+	// Overrides is nil if there are none, and the default is to allow.
+	Overrides *catalog.Overrides
 	// Origins are the lower-case hosts whose web pages may call, in addition to loopback.
 	Origins []string
 	// Kenwea turns on the dialect that Kenwea's own clients speak.
@@ -84,6 +86,8 @@ type Source struct {
 	Upstream Upstream
 	// ForwardKey sends each caller's key to this source.
 	ForwardKey bool
+	// Trusted lets overrides believe what an MCP server says of its tools.
+	Trusted bool
 }
 
 // MCP is how an MCP server is run and called, with the defaults filled in.

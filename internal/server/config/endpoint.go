@@ -29,6 +29,7 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 	}
 	e.Sources = l.sources(n)
 	e.Auth = l.auth(n.Get("auth"), e.Path)
+	e.Overrides = l.overrides(n, e)
 	e.Listed = listed(n, e)
 	forwardKeys(n, e)
 	checkNames(n, e)

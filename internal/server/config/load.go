@@ -83,7 +83,7 @@ func Outline(f *yamlfile.File) (*Config, error) { return load(f, filewatch.Snaps
 // A loader holds the state that is shared while the endpoints of one config are read.
 // Its methods record mistakes on the YAML nodes and carry on, so that one run reports them all.
 type loader struct {
-	dir             string
+	file, dir       string
 	files           filewatch.Snapshot
 	lookupEnv       func(string) (string, bool)  // nil for an outline
 	fileEnv         map[string]string            // the variables of the envFile
@@ -98,7 +98,7 @@ type loader struct {
 func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool)) (*Config, error) {
 	f.Validate(format)
 	l := &loader{
-		dir: filepath.Dir(f.Name), files: files, lookupEnv: lookupEnv,
+		file: f.Name, dir: filepath.Dir(f.Name), files: files, lookupEnv: lookupEnv,
 		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{},
 		auths: map[string]Auth{}, keyFiles: map[string]*KeyFile{},
 	}

@@ -26,12 +26,13 @@ func (l *loader) sources(endpoint *yamlfile.Node) (sources []Source) {
 	}
 	taken := map[string]*yamlfile.Node{}
 	for _, n := range sourceNodes(endpoint) {
-		s := Source{Name: sourceName(n.Get("name"), taken), Prefix: prefix(n)}
+		s := Source{Name: sourceName(n.Get("name"), taken), Prefix: prefix(n), Trusted: n.Get("trusted").Bool(false)}
 		if mcp := n.Get("mcp"); mcp != nil {
 			s.MCP, s.Upstream = l.mcp(mcp)
 			refuse(n, "beside mcp: remove it, or give the REST API a source of its own", "catalog", "upstream")
 		} else {
 			l.rest(n, &s, "a source needs mcp for an MCP server, or catalog and upstream for a REST API")
+			refuse(n, "on a catalog, which is always believed: remove it", "trusted")
 		}
 		sources = append(sources, s)
 	}

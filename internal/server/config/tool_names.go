@@ -69,6 +69,7 @@ func listed(endpoint *yamlfile.Node, e Endpoint) (patterns []string) {
 		case !validPattern.MatchString(pattern):
 			n.Mistakef("%q in listed must be one tool's name, in which only * is a wildcard", pattern)
 		case slices.ContainsFunc(e.Sources, func(s Source) bool { return s.mayHave(pattern) }):
+		case e.Overrides != nil && slices.ContainsFunc(e.Overrides.Entries, func(o *catalog.Override) bool { return o.Name != "" && catalog.Match(pattern, o.Name) }):
 		case slices.Contains(SearchTools, pattern):
 			n.Mistakef("%s is always listed: remove it from listed", pattern)
 		case unprefixed >= 0:
@@ -85,7 +86,5 @@ func (s Source) mayHave(pattern string) bool {
 	if s.Catalog != nil {
 		return slices.ContainsFunc(s.Catalog.Tools, func(t *catalog.Tool) bool { return catalog.Match(pattern, s.Prefix+t.Name) })
 	}
-	prefix := catalog.PortableName(s.Prefix)
-	start, _, wildcard := strings.Cut(catalog.PortableName(pattern), "*")
-	return len(start) > len(prefix) && strings.HasPrefix(start, prefix) || wildcard && strings.HasPrefix(prefix, start)
+	return catalog.MayMatchPrefix(pattern, s.Prefix)
 }
