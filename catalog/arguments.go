@@ -98,6 +98,9 @@ func (t *Tool) normalize(values object) *mcpcore.Error {
 func (t *Tool) takeKey(values object) (string, *mcpcore.Error) {
 	meta, _ := values[metaArgument].(object)
 	given := values[keyArgument]
+	if own, isNumber := given.(number); isNumber && t.ownsKey {
+		given = jsontree.Plain(own)
+	}
 	if _, isText := given.(string); given == nil || given == "" || t.ownsKey && !isText {
 		given = meta[keyArgument]
 	}

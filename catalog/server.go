@@ -39,10 +39,9 @@ func FromServer(prefix string, definitions []jsontext.Value, timeout time.Durati
 		e := &entries[i]
 		e.err = e.read(prefix, raw, timeout)
 	}
-	// A name that was repaired yields to one that was right.
-	for _, repaired := range []bool{false, true} {
+	for precedence := range 3 {
 		for i := range entries {
-			if e := &entries[i]; e.err == nil && repaired == (e.tool.Name != prefix+e.name) {
+			if e := &entries[i]; e.err == nil && e.precedence(prefix) == precedence {
 				e.err = c.claimName(e.tool)
 			}
 		}
@@ -95,6 +94,18 @@ type entry struct {
 	tool     *Tool
 	problems []string // that leave the tool listed
 	err      error    // why it is withheld
+}
+
+// precedence decides between tools whose names differ only in dots or by a repair. The one
+// that is spelled as both would be called comes first, so that its name never runs the other.
+func (e *entry) precedence(prefix string) int {
+	switch {
+	case e.tool.Name != prefix+e.name:
+		return 2
+	case PortableName(e.name) != e.name:
+		return 1
+	}
+	return 0
 }
 
 func (e *entry) note(effect string, cause error) {

@@ -173,7 +173,7 @@ func TestGatewayArgumentsOfAServerTool(t *testing.T) {
 		{`{"properties":{"a":` + own + `}}`, call, "k", `{"a":1}`, 1},
 		{`{"properties":{"_meta":{}}}`, call, "k", `{"_meta":{},"a":1}`, 1},
 		{own, call, "k", `{"a":1,"idempotencyKey":"k"}`, 0},
-		{own, `{"idempotencyKey":7}`, "", `{"idempotencyKey":7}`, 0},
+		{own, `{"idempotencyKey":7}`, "7", `{"idempotencyKey":7}`, 0},
 		{`{"$schema":"urn:unknown","allOf":[{"$ref":"#/$defs/a"}],"$defs":{"a":` + own + `}}`, call, "k", `{"a":1,"idempotencyKey":"k"}`, 0},
 	} {
 		tool, _ := serverTool(t, test.schema)

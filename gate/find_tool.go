@@ -19,7 +19,7 @@ func findTool(ctx context.Context, c *call) *mcpcore.Reply {
 		return nil
 	}
 	err := lookUpTool(c, source.Recent)
-	if err != nil && len(c.serversFor(c.calledAs)) > 0 {
+	if err != nil && len(c.serversFor(c.calledAs)) > 0 || err == nil && mayHaveBecomeAWrite(c) {
 		err = lookUpAgain(ctx, c)
 	}
 	if err != nil {
@@ -32,6 +32,17 @@ func findTool(ctx context.Context, c *call) *mcpcore.Reply {
 	}
 	c.replier.ToolCall = true
 	return nil
+}
+
+// mayHaveBecomeAWrite is true if a server's read is called with an idempotency key. The
+// client may have a newer list than this replica, and a read would run again on a retry.
+func mayHaveBecomeAWrite(c *call) bool {
+	if c.tool.Write || !c.mount.isServer() {
+		return false
+	}
+	inMeta, _ := c.message.IdempotencyKey()
+	return inMeta != "" || c.wrapperKey != "" || c.request.Headers.Get("idempotency-key") != "" ||
+		mcpcore.Select(c.arguments, []string{"idempotencyKey"}) != nil
 }
 
 // lookUpAgain counts against the caller's rate, since it costs a server a list.
@@ -64,6 +75,9 @@ func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 	for _, l := range servers {
 		if tool := l.lookup(c.calledAs); tool != nil {
 			return c.useTool(l, tool)
+		}
+		if l.keeps(c.calledAs) {
+			break
 		}
 	}
 	// A name is unlisted, or unknown, only if every server that could have it has just said so.

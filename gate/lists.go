@@ -88,6 +88,12 @@ func (l listing) lookup(name string) *catalog.Tool {
 	return l.Tools.Lookup(name)
 }
 
+// keeps reports whether a name is the source's. One that denies the caller keeps the
+// names that it had, or their calls would move to another source with the same name.
+func (l listing) keeps(name string) bool {
+	return l.lookup(name) != nil || l.Denied != nil && l.Denied.Lookup(name) != nil
+}
+
 // tools merges the lists, without the tools that lose a collision.
 func (all listings) tools() (tools []*catalog.Tool) {
 	for _, l := range all {
@@ -106,7 +112,7 @@ func (all listings) tools() (tools []*catalog.Tool) {
 // winnerOver returns the source that keeps the name of a tool in l, or nil if no other claims it.
 func (all listings) winnerOver(l listing, tool *catalog.Tool) *Mount {
 	for _, other := range all {
-		if other.mount.rank < l.mount.rank && other.lookup(catalog.PortableName(tool.Name)) != nil {
+		if other.mount.rank < l.mount.rank && other.keeps(catalog.PortableName(tool.Name)) {
 			return other.mount
 		}
 	}

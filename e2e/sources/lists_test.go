@@ -37,6 +37,13 @@ func TestListsFollowTheServer(t *testing.T) {
 		g.alice.Call(t, "pub_two", `{"b":1}`).OK(t)
 		g.alice.Call(t, "pub_two", `{"a":1}`).Fails(t, http.StatusOK, "validation_failed")
 	})
+	t.Run("a read that has become a write runs once", func(t *testing.T) {
+		public.list(`{"name":"three","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`)
+		g.alice.Call(t, "pub_three", "{}").OK(t)
+		public.list(tool("three"))
+		g.alice.Call(t, "pub_three", `{"idempotencyKey":"3"}`).OK(t)
+		equal(t, g.alice.Call(t, "pub_three", `{"idempotencyKey":"3"}`).Replayed(), true)
+	})
 	t.Run("an unlisted name is a write, and no label", func(t *testing.T) {
 		g.alice.Call(t, "own_of_alice", "{}").OK(t)
 		for _, replayed := range []bool{false, true} {
@@ -93,6 +100,22 @@ func TestABadSourceCostsOnlyItsOwnTools(t *testing.T) {
 
 	garbled.list(tool("mended"))
 	g.awaitMetric(t, `mcpgate_source_up{endpoint="corp",source="garbled"} 1`)
+}
+
+func TestANameNeverRunsAnotherTool(t *testing.T) {
+	t.Parallel()
+	one, two := newScripted(t, tool("w"), tool("user.delete"), tool("user_delete")), newScripted(t, tool("w"))
+	one.handle("tools/call", func(r request) string { return textResult(member(r.Params, "name")) })
+	g := start(t, "", fmt.Sprintf(`{name: one, prefix: "", mcp: {url: %q}}`, one.URL), fmt.Sprintf(`{name: two, prefix: "", mcp: {url: %q}}`, two.URL))
+	equal(t, g.alice.Call(t, "user_delete", "{}").Text, `"user_delete"`)
+	g.alice.Call(t, "user.delete", "{}").Fails(t, http.StatusOK, "unknown_tool")
+
+	one.handle("tools/list", func(r request) string { r.w.WriteHeader(http.StatusUnauthorized); return written })
+	for _, name := range []string{"none", "w"} {
+		g.alice.Call(t, name, "{}").Fails(t, http.StatusOK, "platform_api_unavailable")
+	}
+	equal(t, toolNames(t, g.alice), []string{"shop_listOrders", "shop_refundOrder"})
+	equal(t, len(two.take("tools/call")), 0)
 }
 
 func TestPromptsAndResourcesAreMerged(t *testing.T) {

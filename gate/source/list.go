@@ -44,6 +44,8 @@ type List struct {
 	*Contents
 	// Err says why the list is missing, or may be out of date.
 	Err *mcpcore.Error
+	// Denied are the tools that the server listed before it began to deny the caller, or nil.
+	Denied *catalog.Catalog
 	// Expires is zero for a list that only a reload changes.
 	Expires time.Time
 	// Private is set if the list is one caller's own, so that the caller may have chosen its names.

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/semaphore"
 	"golang.org/x/sync/singleflight"
 
+	"mcpgate/catalog"
 	"mcpgate/mcpcore"
 )
 
@@ -29,6 +30,8 @@ type snapshot struct {
 	// err is set if a later request failed, at the time failed.
 	err    *mcpcore.Error
 	failed time.Time
+	// denied takes the place of contents if that failure was a denial.
+	denied *catalog.Catalog
 
 	// weight is the memory that only this snapshot holds.
 	weight uint32

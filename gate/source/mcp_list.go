@@ -143,8 +143,8 @@ func (m *MCP) startFetch(q Query, owner string, shared bool) <-chan singleflight
 		m.options.Metrics.countList(err)
 		if err != nil {
 			got = m.find(q.Kind, owner).with(err)
-			if isDenial(err) { // what it may no longer see, it must not be shown
-				got.contents, got.weight = nil, 0
+			if isDenial(err) && got.contents != nil { // what it may no longer see, it must not be shown
+				got.contents, got.denied = nil, got.contents.Tools
 			}
 		}
 		m.lists.put(q.Kind, owner, got)
@@ -166,7 +166,7 @@ func (m *MCP) listOf(kind mcpcore.ListKind, s *snapshot) List {
 		return List{Err: mcpcore.UpstreamUnavailable.Errorf("%s has not answered yet", m.title()).After(time.Second)}
 	}
 	own := m.lists.get(kind, gateway)
-	list := List{Contents: s.contents, Expires: s.asked.Add(s.ttl), Private: !s.public && (own == nil || own.contents != s.contents)}
+	list := List{Contents: s.contents, Denied: s.denied, Expires: s.asked.Add(s.ttl), Private: !s.public && (own == nil || own.contents != s.contents)}
 	if s.err != nil {
 		list.Err = new(*s.err) // the gate adds to an error's detail
 	}

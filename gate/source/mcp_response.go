@@ -105,7 +105,10 @@ func (m *MCP) interpretError(caller *identity.Caller, failure jsontext.Value, ou
 	code, _ := strconv.Atoi(string(mcpcore.Select(failure, []string{"code"})))
 	complaint := Complaint{Message: mcpcore.SelectText(failure, []string{"message"})}
 	switch {
-	case code == mcpcore.InvalidParams.Code || code == missingCapability || code == urlElicitation:
+	case code == mcpcore.InvalidParams.Code:
+		m.lists.expire(m.ownerOf(caller)) // the arguments passed the schema, so that may be out of date
+		outcome = Refused
+	case code == missingCapability || code == urlElicitation:
 		outcome = Refused
 	case outcome == Refused || isAboutTheRequest(code):
 		// These are about the gateway's request. With their codes, a client would take them to be about its own.
