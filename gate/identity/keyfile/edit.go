@@ -8,11 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"go.yaml.in/yaml/v3"
 )
-
-// ErrExists means that a name already has a key.
-var ErrExists = errors.New("already has a key")
 
 // Create adds a holder to a file, which need not exist, and returns the key. A zero expires means never.
 func Create(path, name string, attributes map[string]string, expires time.Time) (string, error) {
@@ -42,9 +40,9 @@ func Create(path, name string, attributes map[string]string, expires time.Time) 
 			d.add(entry)
 			return nil
 		case old.Revoked: // Rules and APIs know a caller by name, so a new holder would take over the old one's rights.
-			return fmt.Errorf("%s was revoked, and rules and APIs may still trust that name. For the same holder, run `mcpgate keys rotate %[1]s --reinstate`. For another, choose another name, or delete the entry from the file", old.Name)
+			return fmt.Errorf("%s was revoked, and rules and APIs may still trust that name. For the same holder, run `mcpgate keys rotate %[1]s --reinstate`. For another, choose another name, or delete the entry from the file", shellescape.Quote(old.Name))
 		default:
-			return fmt.Errorf("%s %w: replace it with `mcpgate keys rotate %[1]s`, or choose another name", old.Name, ErrExists)
+			return fmt.Errorf("%s already has a key: replace it with `mcpgate keys rotate %[1]s`, or choose another name", shellescape.Quote(old.Name))
 		}
 	})
 }

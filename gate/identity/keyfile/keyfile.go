@@ -58,7 +58,7 @@ func randomHex(bytes int) string {
 }
 
 var (
-	holderName = regexp.MustCompile(`^[\pL\pN][\pL\pM\pN_.@+/-]{0,127}$`)
+	holderName = regexp.MustCompile(`^[\pL\pN]( ?[\pL\pM\pN_.@+/'-]){0,127}$`)
 	// attributeName is strict because it becomes part of a header's name.
 	attributeName = regexp.MustCompile(`^[A-Za-z]\w*$`)
 )
@@ -68,7 +68,7 @@ func checkName(name string) error {
 		return errors.New("this is a key, and not a name: give its holder's name, as `mcpgate keys list` shows it")
 	}
 	if !holderName.MatchString(name) {
-		return fmt.Errorf("the name %q must be at most 128 letters, digits and _.@+/-, and start with a letter or a digit", name)
+		return fmt.Errorf("the name %q must be at most 128 letters, digits, single spaces and _.@+/'-, and start with a letter or a digit", name)
 	}
 	return nil
 }
@@ -92,7 +92,7 @@ func checkAttribute(name string, others map[string]string) error {
 // ParseTime reads a time in RFC 3339. One without a zone is in UTC, and a date stands for its first moment.
 func ParseTime(text string) (time.Time, bool) {
 	text = strings.Replace(strings.TrimSpace(text), " ", "T", 1)
-	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02T15:04Z07:00"} {
+	for _, layout := range []string{time.RFC3339, time.DateOnly, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05", "2006-01-02T15:04", "2006-01-02T15:04Z07:00"} {
 		if t, err := time.Parse(layout, text); err == nil && !t.IsZero() {
 			return t.UTC(), true
 		}
