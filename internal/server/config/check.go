@@ -36,6 +36,9 @@ func Check(file string) (summary string, err error) {
 	for _, e := range config.Endpoints {
 		lines = append(lines, e.summary()...)
 	}
+	for _, warning := range config.warnings {
+		lines = append(lines, "warning: "+printable.Escape(warning))
+	}
 	return strings.Join(lines, "\n"), nil
 }
 

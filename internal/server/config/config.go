@@ -22,6 +22,10 @@ type Config struct {
 
 	file  string // empty for the built-in config
 	files filewatch.Snapshot
+	// keyFiles are by path.
+	keyFiles map[string]*KeyFile
+	// warnings are what is probably a mistake, but must not stop a reload.
+	warnings []string
 }
 
 // AbsolutePath returns the path of the config's file, or "" for the built-in config.

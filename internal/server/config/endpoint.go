@@ -162,6 +162,7 @@ func (l *loader) checkConsistency(n *yamlfile.Node, e Endpoint) {
 func (l *loader) checkCatalog(endpoint, n *yamlfile.Node, s Source, auth Auth) {
 	// An expression that reads an unmapped attribute would refuse every call.
 	for _, need := range s.Catalog.Needs {
+		l.warnIfNoKeyHas(auth.Keys, need.Variable, need.Attribute, s.Catalog.FileName, need.Line)
 		if advice := auth.missingAttribute(need.Variable, need.Attribute); advice != "" {
 			l.catalogMistake(s, need.Line, "this reads %s.%s, which the endpoint %q does not map: %s", need.Variable, need.Attribute, endpoint.Get("name").Text(), advice)
 		}

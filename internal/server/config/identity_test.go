@@ -14,9 +14,12 @@ func TestWhatChangesAnIdentity(t *testing.T) {
 - {name: second, path: /b, catalog: c.yaml, upstream: notary, auth: {sameAs: first}}
 - {name: third, path: /c, catalog: c.yaml, upstream: notary, auth: {oauth: {issuer: "https://issuer", resource: "https://gw/c"}}}
 - {name: fourth, path: /d, catalog: c.yaml, upstream: notary, auth: {spiffe: {allow: ["spiffe://x/*", "spiffe://y/*"]}}}
+- {name: fifth, path: /e, catalog: c.yaml, upstream: notary, auth: {keys: keys.yaml}}
 `
 	dir := t.TempDir()
 	testkit.WriteFile(t, dir, "c.yaml", "name: c\ntools: [{name: t, description: d, route: GET /t}]")
+	testkit.WriteFile(t, dir, "keys.yaml", "")
+	testkit.WriteFile(t, dir, "moved.yaml", "{version: 1, keys: [{name: a, hash: 'sha256:"+strings.Repeat("a", 64)+"'}]}")
 	load := func(text string) *config.Config {
 		c, err := config.Load(testkit.WriteFile(t, dir, "mcpgate.yaml", text))
 		if err != nil {
@@ -36,6 +39,8 @@ func TestWhatChangesAnIdentity(t *testing.T) {
 		{"id: id", "id: email", "first second"},
 		{"{sameAs: first}", "none", "second"},
 		{"//issuer", "//other", "third"},
+		{"keys.yaml", "moved.yaml", ""},
+		{"{keys: keys.yaml}", "none", "fifth"},
 		{"//y/", "//z/", "fourth"},
 	} {
 		after := load(strings.ReplaceAll(original, tc.old, tc.next))

@@ -2,9 +2,13 @@ package config
 
 import (
 	"errors"
+	"fmt"
 	"io/fs"
+	"slices"
 
 	"mcpgate/gate/identity"
+	"mcpgate/gate/identity/keyfile"
+	"mcpgate/internal/filewatch"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -40,4 +44,29 @@ func (l *loader) keyFile(n *yamlfile.Node) *KeyFile {
 		n.Mistakef("keys: %v", err)
 	}
 	return file
+}
+
+// warnIfNoKeyHas notes a probable typo in a rule. It is no mistake, or removing a team's last key would stop the reload.
+func (l *loader) warnIfNoKeyHas(keys *KeyFile, variable, attribute, file string, line int) {
+	if keys == nil || keys.Keys == nil || variable != "actor" || attribute == "id" {
+		return
+	}
+	if slices.ContainsFunc(keys.Keys.Entries(), func(e keyfile.Entry) bool { _, has := e.Attributes[attribute]; return has }) {
+		return
+	}
+	warning := fmt.Sprintf("%s:%d: this reads actor.%s, which no key in %s has, so it is always empty: check the spelling", file, line, attribute, keys.Path)
+	if !slices.Contains(l.warnings, warning) {
+		l.warnings = append(l.warnings, warning)
+	}
+}
+
+// reloadKeys gives the config, which is in service, the keys of each key file that has no mistake.
+func (c *Config) reloadKeys() {
+	for path, file := range c.keyFiles {
+		if data, err := (filewatch.Snapshot{}).ReadFile(path); err == nil {
+			if next, err := identity.ParseKeys(path, data); err == nil {
+				file.Keys.Replace(next)
+			}
+		}
+	}
 }

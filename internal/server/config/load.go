@@ -93,6 +93,7 @@ type loader struct {
 	paths           map[string]int      // the line on which each path is used
 	auths           map[string]Auth     // by endpoint name
 	keyFiles        map[string]*KeyFile // by path
+	warnings        []string
 }
 
 func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool)) (*Config, error) {
@@ -110,6 +111,7 @@ func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (st
 	if mistakes := append(f.Mistakes(), l.catalogMistakes...); len(mistakes) > 0 {
 		return nil, mistakes
 	}
+	config.keyFiles, config.warnings = l.keyFiles, l.warnings
 	return config, nil
 }
 

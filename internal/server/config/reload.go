@@ -13,13 +13,35 @@ import (
 
 // Changes loads the config again each time one of its files has changed and
 // settled, until ctx ends. The built-in config never changes.
+//
+// While the files have mistakes, the last good config's keys still follow their
+// files, so that no typo elsewhere delays a revocation.
 func (c *Config) Changes(ctx context.Context, interval time.Duration) iter.Seq2[*Config, error] {
-	if c.file == "" {
-		return func(func(*Config, error) bool) {}
+	return func(yield func(*Config, error) bool) {
+		if c.file == "" {
+			return
+		}
+		good := c
+		load := func(files filewatch.Snapshot) (*Config, error) {
+			next, err := loadFile(c.file, files)
+			if err != nil {
+				for path := range good.keyFiles {
+					_, _ = files.ReadFile(path) // This only keeps it watched.
+				}
+			}
+			return next, err
+		}
+		for next, err := range filewatch.Changes(ctx, interval, c.files, load) {
+			if err == nil {
+				good = next
+			} else {
+				good.reloadKeys()
+			}
+			if !yield(next, err) {
+				return
+			}
+		}
 	}
-	return filewatch.Changes(ctx, interval, c.files, func(files filewatch.Snapshot) (*Config, error) {
-		return loadFile(c.file, files)
-	})
 }
 
 // Cluster names the cluster by which Envoy reaches the upstream. It is "" for a command.
