@@ -36,7 +36,9 @@ type source struct {
 func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
 	// A pipe has no folder. Resolving its catalogs against the working directory
 	// would load the other side's files, and so hide the edits to them.
-	if info, err := os.Stat(f.Name); err != nil || !info.Mode().IsRegular() {
+	info, err := os.Stat(f.Name)
+	piped := err != nil || !info.Mode().IsRegular()
+	if piped {
 		for _, e := range f.Root.Get("endpoints").Items() {
 			for _, s := range append([]*yamlfile.Node{e}, e.Get("sources").Items()...) {
 				if name := s.Get("catalog").Text(); name != "" && !strings.HasPrefix(name, "builtin:") && !filepath.IsAbs(name) {
@@ -54,6 +56,9 @@ func (r Reader) readConfig(f *yamlfile.File) (*side, error) {
 		e, err := r.readEndpoint(c.Endpoints[i], as[settings](written))
 		if err != nil {
 			return nil, fmt.Errorf("%w: try again", err)
+		}
+		if piped && e.Auth.Keys != nil {
+			e.Auth.Keys = &config.KeyFile{}
 		}
 		e.file = file
 		result.endpoints = append(result.endpoints, e)
@@ -124,6 +129,8 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 
 	auth := as[settings](s["auth"])
 	switch a := e.Auth; {
+	case a.Keys != nil:
+		auth["keys"] = filepath.Clean(as[string](auth["keys"]))
 	case a.Identify != nil:
 		id := group(auth, "identify")
 		drop(id, "source", "forwardKey") // These are compared with the sources.

@@ -118,6 +118,10 @@ func compareSides(before, after *side, endpoint string) (*Report, error) {
 	}
 	wasConfig, isConfig := before.tools == nil, after.tools == nil
 	switch {
+	case before.keys != nil && after.keys != nil:
+		scope{report: r, field: "keys"}.compareKeys(before.keys.entries, after.keys.entries)
+	case before.keys != nil || after.keys != nil:
+		return nil, errors.New("only one side is a key file: compare two key files, or two configs")
 	case wasConfig == isConfig && endpoint != "":
 		return nil, errors.New("--endpoint is for comparing a config with something that is not one: drop it")
 	case wasConfig && isConfig:

@@ -105,6 +105,7 @@ func (s scope) compareEndpoint(old, now endpoint) {
 		}
 	}
 	s.compare(endpointJudges, unknownSecretField, before, after)
+	s.in("auth.keys").compareKeyFiles(old.Auth.Keys, now.Auth.Keys)
 	s.compareSources(old, now)
 }
 

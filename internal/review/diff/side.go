@@ -19,10 +19,11 @@ import (
 
 const maxFileBytes = 64 << 20
 
-// A side is one of the two things compared: a config's endpoints, or else one set of tools.
+// A side is one of the two things compared: a config's endpoints, a key file, or one set of tools.
 type side struct {
 	endpoints []endpoint
 	tools     *toolset
+	keys      *keyFileSide
 	caveats   []string
 }
 
@@ -88,6 +89,9 @@ func (r Reader) parse(name string, data []byte) (*side, error) {
 	f := yamlfile.Parse(name, data)
 	if f.Root.Get("endpoints") != nil {
 		return r.readConfig(f)
+	}
+	if isKeyFile(f.Root) {
+		return readKeyFile(name, data)
 	}
 	if text := decodeText(data); !isCatalog(f.Root) && looksLikeJSON(text) {
 		listing, err := readSaved(text)
