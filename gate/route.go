@@ -16,6 +16,9 @@ const healthSuffix = "/health"
 func route(_ context.Context, c *call) *mcpcore.Reply {
 	path, query, _ := strings.Cut(c.request.Target, "?")
 	endpoint, kind := c.gate.findEndpoint(path)
+	if endpoint == nil && path == registrationPath {
+		return refuseRegistration()
+	}
 	if endpoint == nil {
 		return c.refuse(mcpcore.NotFound.Errorf("there is no endpoint at %s", mcpcore.Quote(path)))
 	}
