@@ -19,7 +19,7 @@ var variants = map[string][]string{
 	"sources":                    {chart.Example("sources"), "--set=catalogs.hr.yaml=tools: []"},
 	"envoy-gateway-with-sources": {chart.Example("envoy-gateway"), chart.Example("sources"), "--set=apiURL=,catalogs.hr.yaml=tools: []"},
 	"istio-with-sources":         {chart.Example("istio"), chart.Example("sources"), "--set=apiURL=,redis.url=,catalogs.hr.yaml=tools: []"},
-	"standalone-with-more": {chart.Example("standalone"), "--set=apiURL=,existingConfigMap=own,tls.clientCA.configMapName=bundle",
+	"standalone-with-more": {chart.Example("standalone"), "--set=apiURL=,existingConfigMap=own,keysSecret=callers,tls.clientCA.configMapName=bundle",
 		"--set=clientAddress.proxyProtocol=true,standalone.envoy.ipv6=true,priorityClassName=high,nodeSelector.pool=edge,image.tag=20260101",
 		"--set=extraEnvFrom[0].secretRef.name=env,imagePullSecrets[0].name=pull,podDisruptionBudget.maxUnavailable=25%,standalone.service.annotations.a=b"},
 	"envoy-gateway-with-more": {chart.Example("envoy-gateway"), "--set=apiURL=https://api.example.com,tls.clientCA.secretName=ca",

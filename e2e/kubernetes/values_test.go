@@ -40,6 +40,8 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"--set-file catalogs.store.yaml=":      own("standalone", "shop.yaml", "tools/store.yaml"),
 		"reads ${API}: add it to extraEnv":     own("standalone", "http://api:8080", "${API}"),
 		"set tls.clientCA to the trust":        own("standalone", "auth: none", "auth: {spiffe: {}}"),
+		"set keysSecret=":                      own("standalone", "auth: none", "auth: {keys: keys.yaml}"),
+		"call it keys.yaml there":              own("istio", "auth: none", "auth: {keys: secret/keys.yaml}"),
 		"either mcp or a catalog":              source("istio", "{name: a, catalog: shop.yaml}"),
 		"--set-file catalogs.hr.yaml=":         source("istio", "{name: a, catalog: hr.yaml, upstream: {url: 'http://a'}}"),
 		"--set-file catalogs.ca.pem=":          source("istio", "{name: a, mcp: {url: 'https://a', caFile: ca.pem}}"),

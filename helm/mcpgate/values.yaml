@@ -21,6 +21,8 @@ config: ""
 catalogs: {}
 # A ConfigMap of more files for the same folder. In standalone mode it may hold the config, as mcpgate.yaml.
 existingConfigMap: ""
+# A Secret with the key files that the config names, for the same folder. A change is reloaded in place.
+keysSecret: ""
 # With no config, the built-in Kenwea and notary endpoints are served for this Platform API.
 apiURL: ""
 

@@ -2,7 +2,10 @@
 
 package chart
 
-import "testing"
+import (
+	"cmp"
+	"testing"
+)
 
 // A Workload is what the tests read of a Deployment or a StatefulSet.
 type Workload struct {
@@ -47,7 +50,7 @@ type Volume struct {
 	Secret    *struct{ SecretName string }
 	ConfigMap *struct{ Name string }
 	Projected *struct {
-		Sources []struct{ ConfigMap struct{ Name string } }
+		Sources []struct{ ConfigMap, Secret struct{ Name string } }
 	}
 }
 
@@ -60,7 +63,7 @@ func (v Volume) sources() (names []string) {
 		return []string{v.ConfigMap.Name}
 	case v.Projected != nil:
 		for _, source := range v.Projected.Sources {
-			names = append(names, source.ConfigMap.Name)
+			names = append(names, cmp.Or(source.ConfigMap.Name, source.Secret.Name))
 		}
 	}
 	return names

@@ -31,6 +31,17 @@
     {{- end -}}
   {{- end -}}
 {{- end -}}
+{{- range $endpoints -}}
+  {{- $named := list (.approval).keys -}}
+  {{- if kindIs "map" .auth }}{{ $named = append $named (get .auth "keys") }}{{ end -}}
+  {{- range compact $named -}}
+    {{- if and (not (hasPrefix "/" .)) (contains "/" (clean .)) -}}
+      {{- fail (printf "config names the key file %s, and all files are in one folder: call it %s there" . (base .)) -}}
+    {{- else if not (or (hasPrefix "/" .) (hasKey $files (clean .)) $v.keysSecret $v.existingConfigMap) -}}
+      {{- fail (printf "config names the key file %s: run `kubectl create secret generic mcpgate-keys --from-file %[1]s`, and set keysSecret=mcpgate-keys" .) -}}
+    {{- end -}}
+  {{- end -}}
+{{- end -}}
 {{- $variables := list "${HOME}" "${PATH}" -}}
 {{- range $v.extraEnv }}{{ $variables = append $variables (printf "${%s}" .name) }}{{ end -}}
 {{- range include "mcpgate.variables" . | fromJsonArray -}}

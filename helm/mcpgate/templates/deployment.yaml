@@ -52,6 +52,9 @@ spec:
               {{- with $v.existingConfigMap }}
               - configMap: {name: {{ quote . }}}
               {{- end }}
+              {{- with $v.keysSecret }}
+              - secret: {name: {{ quote . }}}
+              {{- end }}
         {{- if $standalone }}
         - {name: envoy, emptyDir: {}}
         {{- with include "mcpgate.tlsSecret" . }}
