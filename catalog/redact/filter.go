@@ -104,6 +104,7 @@ type position struct {
 	isRoot, itemsAreRoots bool
 	inner                 []string // the way on to a further root
 	depth, quoted         int
+	tree                  any // the value, if it is a container that a test has decoded
 }
 
 // appendValue writes what remains of a value. If it reports false, the caller discards what it wrote.
@@ -162,17 +163,16 @@ func (f *Filter) appendContainer(out []byte, container jsontext.Value, at positi
 	}
 	pair, isObject := brackets(container), container.Kind() == '{'
 	out = append(out, pair[0])
-	current := child{parent: container, inObject: isObject, index: -1}
+	current := child{parent: container, parentTree: at.tree, inObject: isObject, index: -1}
 	var steps []step
 	for name, value := range children(container) {
-		current.name, current.operand = name, operand{text: value}
-		current.index++
+		current.next(name, value)
 		steps = f.advance(steps[:0], at.steps, &current)
 		if f.err != nil {
 			return out, false
 		}
 
-		next := position{steps: steps, unmet: at.unmet, isRoot: at.itemsAreRoots && !isObject, depth: at.depth + 1, quoted: at.quoted}
+		next := position{steps: steps, unmet: at.unmet, isRoot: at.itemsAreRoots && !isObject, depth: at.depth + 1, quoted: at.quoted, tree: current.tree}
 		if isObject && len(at.inner) > 0 && string(name) == at.inner[0] {
 			next.inner = at.inner[1:]
 			next.isRoot, next.itemsAreRoots = len(next.inner) == 0, len(next.inner) == 0

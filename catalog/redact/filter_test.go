@@ -66,6 +66,7 @@ func TestFilterValue(t *testing.T) {
 		{"hide inside keep", "keep $.a; hide $..ssn", `{"a":{"ssn":1},"b":2}`, `{"a":{}}`},
 		{"a test of a field that is not kept", "keep $[*].id; hide $[?@.private==true]", `[{"id":1,"private":true},{"id":2}]`, `[{"id":2}]`},
 		{"a test of the root", "hide $.a[?@.by != $.me]", `{"me":1,"a":[{"by":1},{"by":2}]}`, `{"me":1,"a":[{"by":1}]}`},
+		{"a test at any depth", "hide $..[?@.private]", `{"a":[{"private":1},{"b":"[{\"private\":1},2]"}]}`, `{"a":[{"b":"[2]"}]}`},
 		{"keep in a string", "keep $.a.id", `{"a":"{\"id\":1,\"x\":2}","b":"{\"id\":1}"}`, `{"a":"{\"id\":1}"}`},
 	} {
 		if got, err := filterOf(t, c.entries).Value([]byte(c.value), nil); string(got) != c.want {
@@ -88,6 +89,7 @@ func TestFilterRefusesWhatItCannotCheck(t *testing.T) {
 		{"hide $..ssn", quoted(`{"a":1}` + "\n" + `{"ssn":1}`), ErrNotJSON},
 		{"keep $.id", `7`, ErrNotJSON},
 		{"hide $[?@.private]", `[{"private":true,"private":false}]`, errAmbiguous},
+		{"hide $[?@.private]", nested(2, strings.Repeat("{},", maxDecodedBytes/bytesPerObject)+"1"), errTooComplex},
 		{"hide $..ssn", nested(maxDepth+2, "1"), errTooComplex},
 		{"hide $..ssn", "[" + quoted(quoted(quoted(quoted(quoted(`{"ssn":1}`))))) + "]", errTooComplex},
 	} {

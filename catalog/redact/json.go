@@ -10,8 +10,8 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// Values are never decoded whole, which could take forty times their size. Each level
-// is read again from its text instead, so these limits bound the time that one answer takes.
+// Values are not decoded, which could take forty times their size. Each level is read
+// again from its text instead, so these limits bound the time that one answer takes.
 const (
 	maxReadBytes = 24 * mcpcore.MaxAnswerBytes
 	maxDepth     = 256

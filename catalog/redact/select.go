@@ -1,6 +1,7 @@
 package redact
 
 import (
+	"bytes"
 	"slices"
 	"time"
 
@@ -14,6 +15,8 @@ import (
 const (
 	// decodeCost is how much more it takes to decode a value than to read it.
 	decodeCost = 3
+	// The memory of a decoded value is estimated beforehand.
+	bytesPerValue, bytesPerObject, maxDecodedBytes = 40, 350, 96 << 20
 	// maxTestTime bounds the tests of one answer, whose cost cannot be counted: one may search the whole answer.
 	maxTestTime = 3 * time.Second
 )
@@ -21,11 +24,27 @@ const (
 // A child is a member or an item, as a selector sees it.
 type child struct {
 	operand
-	parent   jsontext.Value
-	inObject bool
-	name     []byte
-	index    int
-	siblings int // with itself, or 0 until they are counted
+	parent     jsontext.Value
+	parentTree any
+	inObject   bool
+	name       []byte
+	index      int
+	siblings   int // with itself, or 0 until they are counted
+}
+
+// next moves on to the parent's next child. What has been decoded with the parent is not decoded again.
+func (c *child) next(name []byte, value jsontext.Value) {
+	c.name, c.operand = name, operand{text: value}
+	c.index++
+	if value.Kind() == '"' { // it may hold JSON
+		return
+	}
+	switch parent := c.parentTree.(type) {
+	case jsontree.Object:
+		c.tree, c.decoded = parent[string(name)], true
+	case []any:
+		c.tree, c.decoded = parent[c.index], true
+	}
 }
 
 // An operand is a value that a test such as [?@.private] may need decoded.
@@ -111,6 +130,10 @@ func (f *Filter) decode(o *operand) any {
 	text := o.text
 	if container, _ := embedded(text); container != nil {
 		text = container
+	}
+	if bytesPerValue*bytes.Count(text, []byte(","))+bytesPerObject*bytes.Count(text, []byte("{")) > maxDecodedBytes {
+		f.fail(errTooComplex)
+		return nil
 	}
 	var err error
 	if o.tree, err = jsontree.Decode(text); err != nil {
