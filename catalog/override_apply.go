@@ -108,6 +108,7 @@ func (e *editor) apply(fits []Fit) *Tool {
 		return nil
 	}
 	e.catalog.relist(e.original, e.tool)
+	e.tool.loosenOutput()
 	return e.tool
 }
 
