@@ -15,7 +15,9 @@ func importCommand() *cobra.Command {
 		Long: `Writes DIR/mcpgate.yaml, and lists what it leaves out. FILE is a path, a URL, or - for standard input. It is one of:
 
   OpenAPI 3 or Swagger 2.0, in JSON or YAML. It needs --upstream, and its tools go to DIR/catalog.yaml.
-  The JSON in which Claude, Cursor or VS Code lists its MCP servers. Their secrets go to DIR/secrets.env.`,
+  The JSON in which Claude, Cursor or VS Code lists its MCP servers. Their secrets go to DIR/secrets.env.
+
+Unless a route identifies callers, it also writes DIR/keys.yaml, and prints a first key.`,
 		Example: "  mcpgate import openapi.yaml --upstream https://api.example.com --out shop --identify /me\n  mcpgate import .vscode/mcp.json --out gateway",
 		Args:    cobra.ExactArgs(1),
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -26,11 +28,12 @@ func importCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.SortFlags = false
 	flags.StringVar(&o.Upstream, "upstream", "", "the API's `URL`; one with no path gets the specification's base path")
+	flags.StringArrayVar(&o.Headers, "header", nil, "a `header` with the credential that all callers share, such as 'Authorization: Bearer ${API_TOKEN}'")
 	flags.StringVar(&o.Out, "out", "", "the `folder` to write to")
 	flags.StringVar(&o.Name, "name", "", "the endpoint's name (default: from the specification's title, or tools)")
 	flags.StringVar(&o.Auth.Identify, "identify", "", "the `route` that identifies the owner of a bearer key: a path of the API, or a URL for a host's file")
 	flags.StringVar(&o.Auth.ActorID, "actor-id", "id", "the `field` of that route's response that holds the caller's id")
-	flags.StringVar(&o.Auth.Mode, "auth", "", "write `none` to let anyone call")
+	flags.StringVar(&o.Auth.Mode, "auth", "", "`keys` for keys of the gateway's own, which is the default if no route identifies callers; none lets anyone call")
 	flags.StringSliceVar(&o.Filter.Tags, "tag", nil, "only operations with one of these `tags`")
 	flags.StringSliceVar(&o.Filter.Methods, "method", nil, "only operations with one of these `methods`")
 	flags.StringSliceVar(&o.Filter.Operations, "operation", nil, "only these operationIds or tool `names`; * is any text")

@@ -52,15 +52,17 @@ func TestFromAHostsFileToACall(t *testing.T) {
 
 	report, err := rig.Command(t, "import", file, "--out", dir).CombinedOutput()
 	next := regexp.MustCompile(`Next: +mcpgate run (.*)`).FindSubmatch(report)
-	if err != nil || next == nil {
+	key := regexp.MustCompile(`export (MCPGATE_API_KEY=(\w+))`).FindStringSubmatch(string(report))
+	if err != nil || next == nil || key == nil {
 		t.Fatalf("%v\n%s", err, report)
 	}
 	gateway := rig.Run(t, strings.Fields(string(next[1]))...)
-	if got := mustCall(t, connect(t, gateway.URL, ""), "My-Wiki_ping", nil); got != "pong" {
+	gateway.Client().RPC(t, "tools/list", `{}`).Fails(t, http.StatusUnauthorized, "unauthorized")
+	if got := mustCall(t, connect(t, gateway.URL, key[2]), "My-Wiki_ping", nil); got != "pong" {
 		t.Errorf("the call gave %s", got)
 	}
 
-	bridged := rig.ConnectSDK(t, &mcp.CommandTransport{Command: rig.Command(t, "bridge", gateway.URL)}, "")
+	bridged := rig.ConnectSDK(t, &mcp.CommandTransport{Command: rig.Command(t, key[1], "bridge", gateway.URL)}, "")
 	if prompt, err := bridged.GetPrompt(t.Context(), &mcp.GetPromptParams{Name: "My-Wiki_greet"}); err != nil || prompt.Description != "hello" {
 		t.Errorf("through the bridge, the prompt is %v (%v)", prompt, err)
 	}
@@ -71,10 +73,10 @@ func TestFromAHostsFileToACall(t *testing.T) {
 	if page, err := bridged.ReadResource(t.Context(), &mcp.ReadResourceParams{URI: listed.Resources[0].URI}); err != nil || page.Contents[0].Text != "welcome" {
 		t.Errorf("through the bridge, the resource is %v (%v)", page, err)
 	}
-	manifest, _ := rig.Command(t, "manifest", "--name=com.example/tools", gateway.URL).CombinedOutput()
+	manifest, _ := rig.Command(t, key[1], "manifest", "--name=com.example/tools", gateway.URL).CombinedOutput()
 	testkit.Contains(t, string(manifest), "pass one with --description") // One source's instructions do not describe the endpoint.
 
-	findings, err := rig.Command(t, "doctor", gateway.URL).CombinedOutput()
+	findings, err := rig.Command(t, key[1], "doctor", gateway.URL).CombinedOutput()
 	if err == nil || strings.Count(string(findings), "FAIL") != 1 {
 		t.Errorf("want one failure:\n%s", findings)
 	}

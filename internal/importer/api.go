@@ -36,15 +36,30 @@ func importAPI(o Options, fileName string, data []byte, stdout io.Writer) error 
 	}
 
 	upstream = spec.BaseURL(*upstream)
+	headers, err := parseHeaders(o.Headers)
+	if err != nil {
+		return err
+	}
+	if headers.has("Authorization") && o.Auth.Identify != "" {
+		return errors.New("with --identify, Authorization carries each caller's key: remove --identify, or that --header")
+	}
+	// A guessed route would be sent the keys that callers already hold, and would displace the gateway's credential.
+	if o.Auth.Mode == "" && o.Auth.Identify == "" && (o.usesKeys() || headers.has("Authorization")) {
+		o.Auth.Mode = "keys"
+	}
 	auth, callers, err := o.Auth.forAPI(spec, upstream)
 	if err != nil {
 		return err
 	}
 	large := result.Tools > connect.ManyTools
 	search := o.choosesSearch(large)
-	c := configFile{name: name, auth: auth, sources: "catalog: catalog.yaml\n    upstream:\n      url: " + yamlWord(upstream.String())}
+	c := configFile{name: name, auth: auth, sources: "catalog: catalog.yaml\n    upstream:\n      url: " + yamlWord(upstream.String()) + headers.yaml}
 	catalogFile := outputFile{path: filepath.Join(o.Out, "catalog.yaml"), text: result.Catalog}
 	if err := writeFiles(stdout, o.Force, catalogFile, c.output(o.configPath(), search)); err != nil {
+		return err
+	}
+	key, err := o.createFirstKey(stdout)
+	if err != nil {
 		return err
 	}
 
@@ -57,6 +72,7 @@ func importAPI(o Options, fileName string, data []byte, stdout io.Writer) error 
 	}
 	fmt.Fprintf(stdout, "Tools:    %d of %d operations (%d not expressible, %d filtered out)\n",
 		result.Tools, result.Operations, result.Operations-result.Tools-result.Filtered, result.Filtered)
-	fmt.Fprintf(stdout, "List:     %s\nUpstream: %s\nCallers:  %s\nNext:     %s\n", list, upstream, callers, o.runCommand())
+	fmt.Fprintf(stdout, "List:     %s\nUpstream: %s\nCallers:  %s\n%s", list, upstream, callers, headers.report(spec, auth != byKeys && auth != openToAnyone))
+	o.printNextSteps(stdout, key)
 	return nil
 }

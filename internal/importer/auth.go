@@ -12,7 +12,7 @@ import (
 
 // Auth says how the generated endpoint authenticates its callers.
 type Auth struct {
-	// Mode is "none" to let anyone call, and otherwise empty.
+	// Mode is "none" to let anyone call, "keys" for the gateway's own, or empty.
 	Mode string
 	// Identify is the route that identifies the owner of a bearer key, and
 	// ActorID is the field of its response that holds the id.
@@ -23,28 +23,28 @@ var dottedField = regexp.MustCompile(`^[^.\s]+(\.[^.\s]+)*$`)
 
 func (a Auth) check() error {
 	switch {
-	case a.Mode != "" && a.Mode != "none":
-		return errors.New("--auth takes only none: use --identify PATH, or write OAuth or SPIFFE in the config as docs/authentication.md shows")
+	case a.Mode != "" && a.Mode != "none" && a.Mode != "keys":
+		return errors.New("--auth takes keys or none: use --identify PATH, or write OAuth or SPIFFE in the config as docs/authentication.md shows")
 	case a.Mode != "" && a.Identify != "":
-		return errors.New("--auth none and --identify contradict each other: remove one")
+		return fmt.Errorf("--auth %s and --identify contradict each other: remove one", a.Mode)
 	case !dottedField.MatchString(a.ActorID):
 		return errors.New("--actor-id must be a field's name, or names joined by dots, such as user.id")
 	}
 	return nil
 }
 
-// unsetRoute is a placeholder for the identify route. No API serves it, so every key is refused.
-const unsetRoute = "/replace-with-the-route-that-identifies-a-caller"
-
 const openToAnyone = "auth: none # Anyone who reaches the gateway may call."
 
 // forAPI returns the config's auth section, and a summary of who may call. The
 // endpoint is open to anyone only if the user asked for that.
 func (a Auth) forAPI(spec *openapi.Spec, upstream *url.URL) (auth, summary string, _ error) {
-	if a.Mode == "none" {
+	path, origin := spec.GuessIdentifyPath(), " (a guess; --identify and --actor-id set it, and --auth keys uses no route)"
+	switch {
+	case a.Mode == "none":
 		return openToAnyone, "anyone who reaches the gateway", nil
+	case a.Mode == "keys" || path == "" && a.Identify == "":
+		return byKeys, "those who hold a key of the gateway's own", nil
 	}
-	path, origin := spec.GuessIdentifyPath(), " (a guess; --identify and --actor-id set it)"
 	if a.Identify != "" {
 		// The route may be given as a whole URL, or with or without the base path.
 		path, origin = "/"+strings.TrimPrefix(strings.TrimSpace(a.Identify), "/"), ""
@@ -59,9 +59,6 @@ func (a Auth) forAPI(spec *openapi.Spec, upstream *url.URL) (auth, summary strin
 		}
 	}
 	summary = fmt.Sprintf("those whose bearer key GET %s accepts, known by its %q%s", path, a.ActorID, origin)
-	if path == "" {
-		path, summary = unsetRoute, "nobody yet. Import again with --identify PATH or --auth none, or edit auth in the config."
-	}
 	return fmt.Sprintf(`# A caller's bearer key is shown to this route, and then sent with the call.
     # For OAuth or SPIFFE instead, see docs/authentication.md.
     auth:
@@ -70,12 +67,14 @@ func (a Auth) forAPI(spec *openapi.Spec, upstream *url.URL) (auth, summary strin
         actor: {id: %s}`, yamlWord(path), yamlWord(a.ActorID)), summary, nil
 }
 
-// forServers is forAPI for a host's servers. They have no route that could identify
-// a caller, so by default only the gateway's loopback address keeps others out.
+// forServers is forAPI for a host's servers, which have no route that could identify a caller.
 func (a Auth) forServers() (auth, summary string, _ error) {
-	if a.Identify == "" {
+	switch {
+	case a.Mode == "none":
 		return openToAnyone, "anyone who reaches the gateway, with no key, and with your servers' credentials.\n" +
 			"          On 127.0.0.1 that is every user and program of this machine. Set auth before you listen elsewhere.", nil
+	case a.Identify == "":
+		return byKeys, "those who hold a key of the gateway's own. Each of them uses your servers' credentials.", nil
 	}
 	u, ok := parseBaseURL(a.Identify)
 	if !ok || !isBare(u) {

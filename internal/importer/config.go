@@ -19,7 +19,7 @@ type configFile struct {
 }
 
 func (c configFile) output(path string, search bool) outputFile {
-	return outputFile{path: path, text: c.text(search), alike: c.text(!search)}
+	return outputFile{path: path, text: c.text(search), alike: c.text(!search), hasPolicy: true}
 }
 
 func (c configFile) text(search bool) (text []byte) {
@@ -39,12 +39,17 @@ func (o Options) choosesSearch(byDefault bool) bool {
 	if o.List != "" {
 		return o.List == "search"
 	}
-	data, _ := os.ReadFile(o.configPath()) // writeFiles reports a config that cannot be read.
-	endpoint := yamlfile.Parse("", data).Root.Find([]string{"endpoints", "0"})
+	endpoint := o.existingEndpoint()
 	if endpoint == nil {
 		return byDefault
 	}
 	return endpoint.Get("list").Text() == "search"
+}
+
+// existingEndpoint is the first of the config that is in the folder now, or nil.
+func (o Options) existingEndpoint() *yamlfile.Node {
+	data, _ := os.ReadFile(o.configPath()) // writeFiles reports a config that cannot be read.
+	return firstEndpoint(data)
 }
 
 var plainYAML = regexp.MustCompile(`^[A-Za-z/]([\w./:-]*[\w/])?$`)

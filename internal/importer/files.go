@@ -83,6 +83,9 @@ type outputFile struct {
 	alike []byte
 	// private is set for a file of secrets.
 	private bool
+	// hasPolicy is set for the config. Its policy follows the text, and is not in the checksum.
+	hasPolicy bool
+	policy    []byte
 }
 
 // checksumLine is the first line of a generated file. It stops matching the rest
@@ -98,9 +101,20 @@ func writeFiles(stdout io.Writer, force bool, files ...outputFile) error {
 	for _, f := range files {
 		old, err := os.ReadFile(f.path)
 		// An editor or Git may have changed the line endings, which does not count as an edit.
-		old = bytes.ReplaceAll(bom.Trim(old), []byte("\r\n"), []byte("\n"))
-		switch first, rest, _ := bytes.Cut(old, []byte("\n")); {
+		old = bytes.ReplaceAll(bom.Decode(old), []byte("\r\n"), []byte("\n"))
+		first, rest, _ := bytes.Cut(old, []byte("\n"))
+		if f.hasPolicy && len(bytes.TrimSpace(old)) == 0 {
+			f.policy = []byte(defaultPolicy)
+		} else if f.hasPolicy {
+			rest, f.policy = splitPolicy(rest)
+		}
+		switch {
 		case force || errors.Is(err, fs.ErrNotExist) || bytes.Equal(first, checksumLine(rest)):
+			if f.hasPolicy {
+				if err := checkPolicyKept(f.path, old, slices.Concat(f.text, f.policy)); err != nil {
+					return err
+				}
+			}
 			toWrite = append(toWrite, f)
 		case err != nil:
 			return fmt.Errorf("%w: choose another --out", err)
@@ -134,7 +148,7 @@ func (f outputFile) write() error {
 			return err
 		}
 	}
-	return renameio.WriteFile(f.path, fmt.Appendf(checksumLine(f.text), "\n%s", f.text), mode)
+	return renameio.WriteFile(f.path, fmt.Appendf(checksumLine(f.text), "\n%s%s", f.text, f.policy), mode)
 }
 
 // hideFromGit adds a file to the .gitignore of its folder.

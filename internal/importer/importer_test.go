@@ -2,6 +2,7 @@ package importer
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -94,4 +95,28 @@ func TestSearchIsChosenOnce(t *testing.T) {
 			t.Errorf("the user's choice was undone, with force %v", o.Force)
 		}
 	}
+}
+
+func TestAnotherImportKeepsThePolicyAndTheKeys(t *testing.T) {
+	o := Options{Out: t.TempDir()}
+	const servers = `{"mcpServers": {"%s": {"url": "https://wiki.example.com/mcp"}}}`
+	run(t, o, fmt.Sprintf(servers, "wiki"))
+	keys := testkit.ReadFile(t, o.keysPath())
+	const added = "\n      # Writes\n      - match: {write: true}\n        require: actor.id == \"owner\"\n# The end"
+	edited := strings.Replace(testkit.ReadFile(t, o.configPath()), "    sources:", "    default: deny # for now\n    sources:", 1) + added
+	testkit.WriteFile(t, o.Out, "mcpgate.yaml", strings.ReplaceAll(edited, "\n", "\r\n"))
+
+	for _, name := range []string{"docs", "pages"} {
+		report, endpoint := run(t, o, fmt.Sprintf(servers, name))
+		testkit.Contains(t, testkit.ReadFile(t, o.configPath()), "\n    default: deny # for now\n", "maxResultBytes: 100000", added)
+		if endpoint.Source(name) == nil || testkit.ReadFile(t, o.keysPath()) != keys || strings.Contains(report, "mcpgate_") {
+			t.Errorf("the sources are %v, after\n%s", endpoint.Sources, report)
+		}
+		o.Force = true
+	}
+
+	// Not even --force drops a policy that import cannot carry over.
+	testkit.WriteFile(t, o.Out, "mcpgate.yaml", "endpoints:\n- name: tools\n  default: deny\n")
+	o.Source, o.Auth.ActorID = "-", "id"
+	testkit.Contains(t, fmt.Sprint(Run(t.Context(), o, strings.NewReader(fmt.Sprintf(servers, "wiki")), io.Discard)), "cannot keep default")
 }

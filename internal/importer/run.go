@@ -25,6 +25,8 @@ type Options struct {
 	// Source is a file, a URL, or - for standard input.
 	Source   string
 	Upstream string
+	// Headers are sent to the API, each as "Name: value".
+	Headers []string
 	// Out is the folder to write to.
 	Out string
 	// Name is the endpoint's name. It may be empty.

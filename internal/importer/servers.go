@@ -19,11 +19,7 @@ import (
 	"mcpgate/internal/printable"
 )
 
-const (
-	secretsName = "secrets.env"
-	// defaultListen is where `run` listens unless it is told otherwise.
-	defaultListen = "127.0.0.1:8083"
-)
+const secretsName = "secrets.env"
 
 // importServers writes a config whose sources are a host's servers, and a file of their secrets.
 func importServers(o Options, fileName string, data []byte, stdout io.Writer) error {
@@ -42,9 +38,8 @@ func importServers(o Options, fileName string, data []byte, stdout io.Writer) er
 	if err != nil {
 		return err
 	}
-	listen, next := o.listenFlag()
 	options := hostfile.Options{Workspace: workspace}
-	_, options.Port, _ = net.SplitHostPort(listen)
+	_, options.Port, _ = net.SplitHostPort(o.listen())
 	if len(o.Filter.Exclude) > 0 {
 		options.Exclude = openapi.Matcher(o.Filter.Exclude...)
 	}
@@ -63,26 +58,31 @@ func importServers(o Options, fileName string, data []byte, stdout io.Writer) er
 	if err := writeFiles(stdout, o.Force, append(files, c.output(o.configPath(), o.choosesSearch(false)))...); err != nil {
 		return err
 	}
+	key, err := o.createFirstKey(stdout)
+	if err != nil {
+		return err
+	}
 
 	var names []string
 	for _, source := range result.Sources {
 		names = append(names, source.Name)
 	}
 	fmt.Fprintf(stdout, "Sources:  %d of %d servers: %s\n", len(names), len(file.Names()), strings.Join(names, ", "))
-	fmt.Fprintf(stdout, "List:     its size is known only once the gateway runs; then `mcpgate doctor http://%s/mcp` prints it\n", listen)
+	fmt.Fprintf(stdout, "List:     its size is known only once the gateway runs; then `mcpgate doctor %s` prints it\n", o.endpointURL())
 	if len(result.Values) > 0 {
 		fmt.Fprintf(stdout, "Secrets:  in %s, which only you can read, and which Git ignores\n", secrets.path)
 	}
 	if len(result.Required) > 0 {
 		fmt.Fprintf(stdout, "Set:      %s, in the environment or in %s\n", requiredText(result.Required), secrets.path)
 	}
-	fmt.Fprintf(stdout, "Callers:  %s\nNext:     %s%s\n", callers, o.runCommand(), next)
+	fmt.Fprintf(stdout, "Callers:  %s\n", callers)
+	o.printNextSteps(stdout, key)
 	return nil
 }
 
 func (o Options) checkForServers(names []string) error {
-	if o.Upstream != "" || len(o.Filter.Tags)+len(o.Filter.Methods)+len(o.Filter.Operations) > 0 {
-		return errors.New("this is a host's list of MCP servers, and --upstream, --tag, --method and --operation are for an API's specification: drop them")
+	if o.Upstream != "" || len(o.Headers)+len(o.Filter.Tags)+len(o.Filter.Methods)+len(o.Filter.Operations) > 0 {
+		return errors.New("this is a host's list of MCP servers, and --upstream, --header, --tag, --method and --operation are for an API's specification: drop them")
 	}
 	for _, pattern := range o.Filter.Exclude {
 		if !slices.ContainsFunc(names, openapi.Matcher(pattern)) {
@@ -90,19 +90,6 @@ func (o Options) checkForServers(names []string) error {
 		}
 	}
 	return nil
-}
-
-// listenFlag returns where the printed command will listen. It adds a flag if the
-// environment would open an endpoint that has no authentication to the network.
-func (o Options) listenFlag() (address, flag string) {
-	host, _, _ := net.SplitHostPort(o.Listen)
-	switch {
-	case o.Listen == "":
-		return defaultListen, ""
-	case o.Auth.Mode == "" && o.Auth.Identify == "" && host != "localhost" && !net.ParseIP(host).IsLoopback():
-		return defaultListen, " --listen " + defaultListen
-	}
-	return o.Listen, ""
 }
 
 func requiredText(names []string) string {

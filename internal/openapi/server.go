@@ -1,6 +1,7 @@
 package openapi
 
 import (
+	"cmp"
 	"fmt"
 	"net/url"
 	"regexp"
@@ -73,16 +74,43 @@ var whoami = regexp.MustCompile(`(?i)^(/api)?(/v\d+)?(/auth|/users?)?/(user|me|w
 // credential. It returns "" if there is none.
 func (s *Spec) GuessIdentifyPath() string {
 	for _, o := range s.operations {
-		security := o.source.Get("security")
-		if security == nil {
-			security = s.root.Get("security")
-		}
-		open := len(security.Items()) == 0 || slices.ContainsFunc(security.Items(), func(way *node) bool { return len(way.Members()) == 0 })
-		if o.method == "GET" && !open && whoami.MatchString(o.path) {
+		if o.method == "GET" && s.requiredSchemes(o.source) != nil && whoami.MatchString(o.path) {
 			return o.path
 		}
 	}
 	return ""
+}
+
+// requiredSchemes lists the security schemes that an operation accepts. It is nil if the operation is open to anyone.
+func (s *Spec) requiredSchemes(operation *node) (names []string) {
+	for _, way := range cmp.Or(operation.Get("security"), s.root.Get("security")).Items() {
+		if len(way.Members()) == 0 {
+			return nil
+		}
+		names = append(names, way.Members()[0].Key)
+	}
+	return names
+}
+
+var headerName = regexp.MustCompile(`^[\w-]+$`)
+
+// CredentialHeader returns a header in which some operation requires a credential, and
+// the text that goes before the secret. The name is "" if there is none.
+func (s *Spec) CredentialHeader() (name, prefix string) {
+	schemes := cmp.Or(s.root.Get("securityDefinitions"), s.root.Get("components").Get("securitySchemes"))
+	for _, o := range s.operations {
+		for _, required := range s.requiredSchemes(o.source) {
+			switch scheme := schemes.Get(required); {
+			case strings.EqualFold(scalar(cmp.Or(scheme.Get("scheme"), scheme.Get("type"))), "basic"):
+				return "Authorization", "Basic "
+			case scalar(scheme.Get("type")) != "apiKey":
+				return "Authorization", "Bearer "
+			case locationOf(scheme) == inHeader && headerName.MatchString(scalar(scheme.Get("name"))):
+				return scalar(scheme.Get("name")), ""
+			}
+		}
+	}
+	return "", ""
 }
 
 // isCredential reports whether a security scheme names a parameter as its key.
