@@ -17,7 +17,7 @@ func (s Source) Origin() catalog.Origin {
 // overrides returns nil for an endpoint that has none, and denies nothing.
 func (l *loader) overrides(endpoint *yamlfile.Node, e Endpoint) *catalog.Overrides {
 	o := &catalog.Overrides{Deny: endpoint.Get("default").Text() == "deny"}
-	r := overrideReader{file: l.file, endpoint: endpoint, auth: e.Auth, knowsAuth: e.Auth != Auth{} || endpoint.Get("auth").Text() == "none"}
+	r := overrideReader{loader: l, file: l.file, endpoint: endpoint, auth: e.Auth, knowsAuth: e.Auth != Auth{} || endpoint.Get("auth").Text() == "none"}
 	if e.Auth.SameAs != "" {
 		r.auth, r.knowsAuth = l.auths[e.Auth.SameAs]
 	}
@@ -33,6 +33,7 @@ func (l *loader) overrides(endpoint *yamlfile.Node, e Endpoint) *catalog.Overrid
 
 // An overrideReader reads the entries of one endpoint.
 type overrideReader struct {
+	loader   *loader
 	file     string
 	endpoint *yamlfile.Node
 	auth     Auth
@@ -136,6 +137,9 @@ func (r overrideReader) approver(n *yamlfile.Node) *catalog.Condition {
 
 func (r overrideReader) checkAttributes(n *yamlfile.Node, attributes []catalog.Attribute) {
 	for _, a := range attributes {
+		if r.knowsAuth {
+			r.loader.warnIfNoKeyHas(r.auth.Keys, a.Variable, a.Name, r.file, n.Line)
+		}
 		if advice := r.auth.missingAttribute(a.Variable, a.Name); r.knowsAuth && advice != "" {
 			n.Mistakef("this reads %s.%s, which the endpoint's auth does not supply: %s", a.Variable, a.Name, advice)
 		}
