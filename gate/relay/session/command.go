@@ -8,37 +8,35 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strings"
-	"syscall"
+
+	"mcpgate/gate/relay/session/supervisor"
 )
 
 // start runs the command on the given standard streams.
-func (c Command) start(stdin, stdout, stderr *os.File) (*exec.Cmd, error) {
+func (c Command) start(stdin, stdout, stderr *os.File) (pid int, wait func() (status string), err error) {
 	if len(c.Args) == 0 {
-		return nil, errors.New("the command is empty")
+		return 0, nil, errors.New("the command is empty")
 	}
 	if c.Dir != "" {
 		if _, err := os.Stat(c.Dir); err != nil { // Start would blame the program
-			return nil, fmt.Errorf("the command's dir cannot be used: %w", err)
+			return 0, nil, fmt.Errorf("the command's dir cannot be used: %w", err)
 		}
 	}
 	program, found := c.Program()
 	if !found {
-		return nil, fmt.Errorf("the program %q was not found on PATH; install it, or give its full path", c.Args[0])
+		return 0, nil, fmt.Errorf("the program %q was not found on PATH; install it, or give its full path", c.Args[0])
 	}
-	cmd := &exec.Cmd{
+	pid, wait, err = supervisor.Start(&exec.Cmd{
 		Path: program, Args: c.Args, Env: c.environment(), Dir: c.Dir,
 		Stdin: stdin, Stdout: stdout, Stderr: stderr,
-		// In a session of its own, it gets no Ctrl-C from the terminal, and one signal reaches all its children.
-		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
-	}
-	err := cmd.Start()
+	})
 	if errors.Is(err, fs.ErrNotExist) {
-		return nil, fmt.Errorf("the program %q, or the interpreter on its first line, was not found", c.Args[0])
+		return 0, nil, fmt.Errorf("the program %q, or the interpreter on its first line, was not found", c.Args[0])
 	}
 	if err != nil {
-		return nil, fmt.Errorf("the program cannot be started: %w", err)
+		return 0, nil, fmt.Errorf("the program cannot be started: %w", err)
 	}
-	return cmd, nil
+	return pid, wait, nil
 }
 
 // Program searches the PATH that the process will have.

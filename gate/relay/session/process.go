@@ -2,10 +2,8 @@ package session
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"os"
-	"os/exec"
 	"sync"
 	"sync/atomic"
 	"syscall"
@@ -39,34 +37,26 @@ func startProcess(c Command, log *slog.Logger) (*process, error) {
 	stdout, childOut, err2 := os.Pipe()
 	stderr, childErr, err3 := os.Pipe()
 	defer closeAll(childIn, childOut, childErr)
-	var cmd *exec.Cmd
+	var pid int
+	var wait func() string
 	err := errors.Join(err1, err2, err3)
 	if err == nil {
-		cmd, err = c.start(childIn, childOut, childErr)
+		pid, wait, err = c.start(childIn, childOut, childErr)
 	}
 	if err != nil {
 		closeAll(stdin, stdout, stderr)
 		return nil, err
 	}
 
-	pid := cmd.Process.Pid
 	p := &process{pid: pid, stdin: stdin, stdout: stdout, log: newOutputLog(log.With("pid", pid), c.Env), exited: make(chan struct{})}
-	untie, err := tieToGateway(pid)
-	if err != nil {
-		p.log.Warn("an MCP server may outlive the gateway if that is killed", "error", err)
-	}
 	go func() {
 		defer stderr.Close()
 		eachLine(stderr, maxMaskedBytes, func(line []byte, _ bool) { p.log.line("stderr", line) })
 	}()
 	go func() {
 		defer close(p.exited)
-		defer untie()
-		_ = cmd.Wait() // the status has it
-		p.status = fmt.Sprint(cmd.ProcessState)
-		children := childrenOf(pid)
-		p.signal(syscall.SIGKILL)
-		kill(children)
+		p.status = wait()
+		p.signal(syscall.SIGKILL) // for want of a supervisor, or if that was killed
 		for _, output := range []*os.File{stdout, stderr} {
 			_ = output.SetReadDeadline(time.Now().Add(outputGrace)) // fails if it has ended already
 		}
@@ -99,7 +89,6 @@ func (p *process) Close() error {
 		if died {
 			p.unread = unread(p.stdin)
 		}
-		children := childrenOf(p.pid) // once it has exited, a detached child cannot be traced to it
 		p.stdin.Close()
 		if !p.exitsWithin(exitGrace) {
 			p.signal(syscall.SIGTERM)
@@ -108,7 +97,6 @@ func (p *process) Close() error {
 				<-p.exited
 			}
 		}
-		kill(children)
 		if died {
 			p.log.Warn("an MCP server exited", "status", p.status)
 		}
@@ -127,15 +115,3 @@ func (p *process) exitsWithin(limit time.Duration) bool {
 
 // signal reaches the whole process group, which may be empty by now.
 func (p *process) signal(signal syscall.Signal) { _ = syscall.Kill(-p.pid, signal) }
-
-// kill ends the children that a process has left.
-func kill(children []*os.Process) {
-	for _, child := range children {
-		_ = child.Kill() // it may have exited
-		// Where the gateway is a container's first process, it must reap the child, once that is an orphan.
-		time.AfterFunc(time.Second, func() {
-			_, _ = child.Wait()
-			_ = child.Release()
-		})
-	}
-}

@@ -4,9 +4,7 @@ package session
 
 import "os"
 
-// Other systems stop a process group, and learn nothing more about it.
+// Other systems tell nothing about the far end of a pipe.
 
-func tieToGateway(int) (untie func(), err error) { return func() {}, nil }
-func childrenOf(int) []*os.Process               { return nil }
-func unread(*os.File) int64                      { return 0 }
-func hasNoReader(*os.File) bool                  { return false }
+func unread(*os.File) int64     { return 0 }
+func hasNoReader(*os.File) bool { return false }
