@@ -40,6 +40,8 @@ func resultOf(c *call) source.Result {
 		return c.mount.Source.Interpret(c.tool, c.mount.shown(c.caller), c.response)
 	case upstream.NotSent:
 		return failure(source.Refused, "%s cannot be reached", c.mount.upstreamTitle())
+	case upstream.Busy:
+		return source.Result{Outcome: source.Refused, Err: mcpcore.Shed.Errorf("all the processes or sessions of %s are busy, so the call was not sent", c.mount.upstreamTitle()).After(time.Second)}
 	case upstream.TimedOut:
 		return failure(source.Unknown, "%s did not answer within %s", c.mount.upstreamTitle(), c.sent.timeout)
 	default:

@@ -44,8 +44,8 @@ type MCP struct {
 	log      *slog.Logger
 	sessions *session.Pool
 	lists    *listCache
-	// server is what the latest handshake learned.
-	server atomic.Pointer[session.Server]
+	// failedStarts tells [MCP.Watch] that a process did not start, and whose it was.
+	failedStarts chan string
 	// instructions are those that the server gave the gateway itself. A caller's may be private.
 	instructions atomic.Pointer[string]
 
@@ -56,9 +56,9 @@ type MCP struct {
 
 // NewMCP returns a source that has yet to contact its server. It must be closed.
 func NewMCP(o MCPOptions) *MCP {
-	m := &MCP{options: o, log: o.Sessions.Log, lists: newListCache()}
+	m := &MCP{options: o, log: o.Sessions.Log, lists: newListCache(), failedStarts: make(chan string, 1)}
 	m.lifetime, m.stop = context.WithCancel(context.Background())
-	o.Sessions.ListChanged = m.lists.expire
+	o.Sessions.Timeout, o.Sessions.ListChanged, o.Sessions.StartFailed = o.Timeout, m.lists.expire, m.noteFailedStart
 	if o.Command != nil {
 		m.sessions = session.OverStdio(*o.Command, o.Sessions)
 	} else {

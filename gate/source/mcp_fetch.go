@@ -87,6 +87,9 @@ func (f *fetch) close() {
 
 // explain keeps the whole cause for the log, and tells the client only what is safe.
 func (m *MCP) explain(method string, cause error) *mcpcore.Error {
+	if errors.Is(cause, errBusy) {
+		return mcpcore.Shed.Errorf("%s was not sent %s: %v", m.title(), method, errBusy).CausedBy(cause).After(time.Second)
+	}
 	reason, safe := errors.AsType[listError](cause)
 	if !safe {
 		reason = "it is down, or does not speak MCP"
@@ -135,7 +138,6 @@ func (f *fetch) shakeHands(owner string) error {
 		return err
 	}
 	f.server = &server
-	f.MCP.server.Store(&server)
 	if owner == gateway {
 		f.instructions.Store(&server.Instructions)
 	}
@@ -226,6 +228,8 @@ func (f *fetch) ask(ctx context.Context, message outgoing) (jsontext.Value, erro
 	defer response.Body.Close()
 	switch response.Delivery {
 	case upstream.Answered:
+	case upstream.Busy:
+		return nil, errBusy
 	case upstream.TimedOut:
 		return nil, errSlow
 	default:

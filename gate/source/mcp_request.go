@@ -17,7 +17,7 @@ import (
 
 // Request writes a checked call as a JSON-RPC request, in the server's version.
 func (m *MCP) Request(call Call) (*upstream.Request, *mcpcore.Error) {
-	server := m.server.Load()
+	server := m.sessions.Server(m.ownerOf(call.Caller))
 	if server == nil {
 		return nil, mcpcore.UpstreamUnavailable.Errorf("%s has not answered yet, so the call was not sent", m.title()).After(time.Second)
 	}

@@ -139,7 +139,7 @@ func isAboutTheRequest(code int) bool {
 // doubtHandshake has the caller's next call shake hands and list again. A stateless
 // server may have been replaced by one that speaks another version, or wants a session.
 func (m *MCP) doubtHandshake(caller *identity.Caller) {
-	if server := m.server.Load(); server != nil && server.Stateless {
+	if server := m.sessions.Server(gateway); server != nil && server.Stateless {
 		owner := m.ownerOf(caller)
 		m.sessions.Forget(owner)
 		m.lists.expire(owner)

@@ -12,6 +12,7 @@ const (
 	TimedOut
 	Broken   // the connection failed, and the upstream may have read the request
 	Answered // the response is the upstream's own
+	Busy     // it was not sent, because every session or process of its source is in use
 )
 
 // DeliveryOf reads Envoy's response code details. NotSent frees an idempotency

@@ -5,7 +5,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -95,9 +94,6 @@ func (x *exchange) RoundTrip(from *http.Request) (*http.Response, error) {
 	return &http.Response{StatusCode: response.Status, Header: http.Header{"Content-Type": {contentType}}, Body: body}, nil
 }
 
-// unknownSession matches what servers say with a 400, where the specification asks for a 404.
-var unknownSession = regexp.MustCompile(`(?i)no valid session|invalid (or missing )?session.id|session not found|server not initialized`)
-
 // failed describes a POST that got an HTTP error, or no answer.
 func (x *exchange) failed(request *upstream.Request, response relay.Response, body io.Reader) *failure {
 	if response.Delivery != upstream.Answered {
@@ -109,8 +105,7 @@ func (x *exchange) failed(request *upstream.Request, response relay.Response, bo
 	}
 	response.Body = io.NopCloser(bytes.NewReader(text))
 	f := &failure{Response: response}
-	if request.Headers.Get(mcpcore.HeaderSession) != "" &&
-		(response.Status == http.StatusNotFound || response.Status == http.StatusBadRequest && unknownSession.Match(text)) {
+	if request.Headers.Get(mcpcore.HeaderSession) != "" && saysSessionIsGone(response.Status, text, request.Body) {
 		f.gone = true
 		x.session.mu.Lock()
 		x.session.gone = true

@@ -134,9 +134,13 @@ func TestLostSessionIsOpenedAgain(t *testing.T) {
 	t.Parallel()
 	const rpcError = `{"jsonrpc":"2.0","id":null,"error":{"code":-32000,"message":%q}}`
 	for name, gone := range map[string]handler{
-		"the SDK's 404":     nil,
-		"404 with JSON-RPC": reply(404, jsonType, fmt.Sprintf(rpcError, "Session not found")),
-		"400":               reply(400, jsonType, fmt.Sprintf(rpcError, "Bad Request: No valid session ID provided")),
+		"the SDK's 404":       nil,
+		"404 with JSON-RPC":   reply(404, jsonType, fmt.Sprintf(rpcError, "Session not found")),
+		"400":                 reply(400, jsonType, fmt.Sprintf(rpcError, "Bad Request: No valid session ID provided")),
+		"400 with the id":     reply(400, jsonType, `{"jsonrpc":"2.0","id":$ID,"error":{"code":-32000,"message":"Bad Request: No valid session ID provided"}}`),
+		"400 as text":         reply(400, "text/plain", "Bad Request: No valid session ID provided"),
+		"400 after a restart": reply(400, jsonType, fmt.Sprintf(rpcError, "Bad Request: Server not initialized")),
+		"Python's 404":        reply(404, jsonType, `{"jsonrpc":"2.0","id":"server-error","error":{"code":-32600,"message":"Session not found"}}`),
 	} {
 		t.Run(name, func(t *testing.T) {
 			var server *mcptest.Server
@@ -165,6 +169,43 @@ func TestLostSessionIsOpenedAgain(t *testing.T) {
 			f.wantEnded(reasonLost, 1)
 		})
 	}
+}
+
+func TestAToolsErrorIsNotResent(t *testing.T) {
+	t.Parallel()
+	for _, status := range []int{400, 404} {
+		for _, body := range []string{
+			`{"jsonrpc":"2.0","id":$ID,"error":{"code":-32603,"message":"browser session not found"}}`,
+			`{"jsonrpc":"2.0","id":null,"error":{"code":-32603,"message":"Session not found"}}`,
+			`{"jsonrpc":"2.0","id":$ID,"error":{"code":-32000,"message":"Session not found"}}`,
+		} {
+			var sent atomic.Int64
+			f := overHTTP(t, mcptest.Serve(t, mcptest.Mode{}, on(`"browse"`, &sent, reply(status, jsonType, body))), Options{})
+			f.wantCount("ann", 1)
+			equal(t, "status", f.call("ann", "browse", "{}").Status, status)
+			equal(t, fmt.Sprint("requests for ", status, body), sent.Load(), 1)
+			f.wantCount("ann", 2)
+		}
+	}
+}
+
+func TestSessionRefusedInOtherWordsIsReplacedForTheNextCall(t *testing.T) {
+	t.Parallel()
+	var expired atomic.Bool
+	f := overHTTP(t, mcptest.Serve(t, mcptest.Mode{}, on("POST", new(atomic.Int64), func(w http.ResponseWriter, r *http.Request, id string, next http.Handler) {
+		if r.Header.Get(mcpcore.HeaderSession) == "" {
+			expired.Store(false)
+		}
+		if expired.Load() {
+			reply(400, "text/plain", "that has expired")(w, r, id, next)
+		} else {
+			next.ServeHTTP(w, r)
+		}
+	})), Options{})
+	f.wantCount("ann", 1)
+	expired.Store(true)
+	equal(t, "status", f.call("ann", "count", "{}").Status, 400)
+	f.wantCount("ann", 1)
 }
 
 func TestSessionThatIsAlwaysGone(t *testing.T) {

@@ -26,6 +26,8 @@ type Pool struct {
 	lastID atomic.Int64
 	// legacyUntil is the Unix time until which handshakes start with initialize.
 	legacyUntil atomic.Int64
+	// latest is what the latest handshake learned.
+	latest atomic.Pointer[Server]
 	// slots has an element for each process that counts against Max, until it has exited.
 	slots chan struct{}
 	// large has an element for each large response in memory.
@@ -66,7 +68,7 @@ func newPool(o Options) *Pool {
 	p := &Pool{
 		options:   o,
 		probeWait: probeWait,
-		stallWait: stallWait,
+		stallWait: max(2*cmp.Or(o.Timeout, defaultTimeout), minStallWait),
 		slots:     make(chan struct{}, o.Max),
 		large:     make(chan struct{}, maxLargeResponses),
 		sessions:  map[string]*session{},
@@ -93,6 +95,19 @@ func (p *Pool) Open(ctx context.Context, owner string, headers mcpcore.Headers) 
 	}
 	p.release(s)
 	return s.server, nil
+}
+
+// Server returns what an owner's requests must be built for, or nil before the first handshake.
+// A URL has one server for all. A process keeps its version if the command is upgraded.
+func (p *Pool) Server(owner string) *Server {
+	if p.stdio {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if s := p.sessions[owner]; s != nil && !s.opened.IsZero() {
+			return &s.server
+		}
+	}
+	return p.latest.Load()
 }
 
 // Has reports whether the owner has finished a handshake that still holds.
@@ -194,6 +209,7 @@ func (p *Pool) run(s *session, h *handshake) {
 
 	p.mu.Lock()
 	if s.err == nil {
+		p.follow(s.server)
 		s.opened = time.Now()
 	} else {
 		p.retire(s, "")
@@ -206,6 +222,9 @@ func (p *Pool) run(s *session, h *handshake) {
 	if s.err == nil && !s.server.Stateless {
 		p.options.Metrics.open.Inc()
 		defer p.options.Metrics.open.Dec()
+	}
+	if s.err != nil && p.stdio && p.options.StartFailed != nil {
+		p.options.StartFailed(s.owner)
 	}
 	close(s.ready)
 	if s.err != nil || s.server.Stateless {
@@ -241,6 +260,19 @@ func (p *Pool) expire(s *session) {
 }
 
 // The methods below need the mutex.
+
+// follow records a handshake. If a URL now has another kind of server, the earlier ones no longer hold.
+func (p *Pool) follow(server Server) {
+	old := p.latest.Swap(&server)
+	if p.stdio || old == nil || old.Version == server.Version && old.Stateless == server.Stateless {
+		return
+	}
+	for _, s := range p.sessions {
+		if !s.opened.IsZero() {
+			p.retire(s, reasonLost)
+		}
+	}
+}
 
 // evict retires the idle session that was used least recently, if there is one.
 func (p *Pool) evict() bool {

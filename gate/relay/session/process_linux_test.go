@@ -47,17 +47,24 @@ func awaitExit(t *testing.T, text string, count int) {
 // stubborn starts a grandchild that ignores SIGTERM, and outlasts testkit.Timeout.
 const stubborn = `trap '' TERM; sh -c 'sleep 100 & echo child=$! >&2' </dev/null; `
 
+// detached starts an orphan in a session of its own, as a daemon is, and a child of that.
+const detached = `(setsid sh -c 'setsid sleep 100 & echo child=$! >&2; echo; wait' &) | read -r line; `
+
 func TestNoChildIsLeft(t *testing.T) {
 	t.Parallel()
-	const detached = `setsid sleep 100 & echo child=$! >&2; `
-	const ownGroup = `timeout 100 sleep 100 & echo child=$! >&2; `
 	for name, c := range map[string]struct {
 		script string
 		end    func(*fixture)
 	}{
 		"closed":  {detached + `exec "$@"`, func(f *fixture) { f.Close(f.t.Context()) }},
-		"crashed": {ownGroup + `exec "$@"`, func(f *fixture) { f.call("ann", "crash", "{}") }},
-		"deaf":    {`echo child=$$ >&2; "$@"; sleep 100`, func(f *fixture) { f.Forget("ann") }},
+		"crashed": {detached + `exec "$@"`, func(f *fixture) { f.call("ann", "crash", "{}") }},
+		"supervisor stopped": {detached + `exec "$@"`, func(f *fixture) {
+			server, _ := procfs.NewProc(f.pid("ann"))
+			if stat, err := server.Stat(); err != nil || stat.PPID == os.Getpid() || syscall.Kill(stat.PPID, syscall.SIGTERM) != nil {
+				f.t.Fatalf("the server has no supervisor: %v", err)
+			}
+		}},
+		"deaf": {`echo child=$$ >&2; "$@"; sleep 100`, func(f *fixture) { f.Forget("ann") }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -73,7 +80,7 @@ func TestNoChildIsLeft(t *testing.T) {
 func TestSignalsToTheGateway(t *testing.T) {
 	t.Parallel()
 	if os.Getenv("BE_GATEWAY") != "" {
-		f := overStdio(t, script(legacy, stubborn+`echo child=$$ >&2; "$@"; sleep 100`), Options{})
+		f := overStdio(t, script(legacy, stubborn+detached+`echo child=$$ >&2; "$@"; sleep 100`), Options{})
 		pid := f.pid("ann")
 		f.awaitLog("mcptest: started")
 		fmt.Println(f.logged(), "server:", pid)
@@ -91,7 +98,15 @@ func TestSignalsToTheGateway(t *testing.T) {
 		t.Errorf("the server is in the gateway's process group, or gone: %v", err)
 	}
 	gateway.Kill()
-	awaitExit(t, gateway.Stdout(), 2)
+	awaitExit(t, gateway.Stdout(), 3)
+}
+
+func TestCommandGetsOnlyItsStreamsAndArguments(t *testing.T) {
+	t.Parallel()
+	c := Command{Args: []string{"sh", "-c", `printf '[%s]' "$@" >&2; for fd in 2 3 4 5 6; do [ -e /proc/$$/fd/$fd ] && printf $fd >&2; done; echo . >&2`, "sh", "", "a=b", "env:c"}}
+	f := overStdio(t, c, Options{})
+	f.call("ann", "count", "{}")
+	f.awaitLog("[][a=b][env:c]2.")
 }
 
 func TestDeathWhileIdleIsUnnoticed(t *testing.T) {
@@ -125,15 +140,29 @@ func TestSlowStartIsNotAHang(t *testing.T) {
 
 func TestHungProcessIsReplaced(t *testing.T) {
 	t.Parallel()
-	c := script(legacy, `mkdir first && { answer {}; greet; exec sleep 100; }; exec "$@"`)
-	c.Dir = t.TempDir()
-	f := overStdio(t, c, Options{})
-	f.stallWait = 200 * time.Millisecond
-	f.open("ann")
-	testkit.Eventually(t, "a call succeeds", func() bool {
-		ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
-		defer cancel()
-		return read(f.Send(ctx, toolCall("ann", "count", "{}"))).Delivery == upstream.Answered
-	})
-	f.awaitLog("stopped reading")
+	for name, hang := range map[string]string{"deaf": `exec sleep 100`, "reading": `cat >/dev/null; exit`} {
+		t.Run(name, func(t *testing.T) {
+			c := script(legacy, `mkdir first && { answer {}; greet; `+hang+`; }; exec "$@"`)
+			c.Dir = t.TempDir()
+			f := overStdio(t, c, Options{})
+			f.stallWait = 200 * time.Millisecond
+			f.open("ann")
+			testkit.Eventually(t, "a call succeeds", func() bool {
+				ctx, cancel := context.WithTimeout(t.Context(), 100*time.Millisecond)
+				defer cancel()
+				return read(f.Send(ctx, toolCall("ann", "count", "{}"))).Delivery == upstream.Answered
+			})
+			f.awaitLog("has hung")
+		})
+	}
+}
+
+func TestProcessThatAnswersAPingIsKept(t *testing.T) {
+	t.Parallel()
+	f := overStdio(t, Command{Args: mcptest.Command(legacy)}, Options{})
+	f.stallWait = time.Second
+	f.wantCount("ann", 1)
+	f.occupy("ann")()
+	time.Sleep(f.stallWait + 200*time.Millisecond)
+	f.wantCount("ann", 2)
 }

@@ -85,6 +85,8 @@ func (p *Pool) attempt(ctx context.Context, owner string, c *call) (*jsonrpc.Res
 	response, f := s.conn.call(ctx, c)
 	if f != nil && f.gone {
 		p.lose(s)
+	} else if f.mayBeAboutSession() && !s.server.Stateless {
+		p.verify(ctx, s, c)
 	}
 	// Without a session, an id names no request, and closing the stream has cancelled it.
 	switch {
@@ -101,6 +103,9 @@ func (p *Pool) attempt(ctx context.Context, owner string, c *call) (*jsonrpc.Res
 // notOpened reports a failed handshake. Only a refusal of the caller is passed on
 // as an answer: a 500 would suggest that the request may have run.
 func notOpened(err error) *failure {
+	if errors.Is(err, ErrFull) {
+		return fail(upstream.Busy, "%v", err)
+	}
 	if f, ok := errors.AsType[*failure](err); ok && f.Delivery == upstream.Answered {
 		switch f.Status {
 		case http.StatusUnauthorized, http.StatusForbidden, http.StatusTooManyRequests:

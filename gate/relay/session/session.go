@@ -33,6 +33,8 @@ type Options struct {
 	Version string
 	// IdleTimeout is how long an unused session is kept.
 	IdleTimeout time.Duration
+	// Timeout is the limit of a call. A process that ignores a ping for twice as long has hung.
+	Timeout time.Duration
 	// Max bounds the sessions, apart from the gateway's own.
 	Max     int
 	Log     *slog.Logger
@@ -40,10 +42,14 @@ type Options struct {
 	// ListChanged is called when a server says that an owner's tools, prompts or
 	// resources have changed. It must not block.
 	ListChanged func(owner string)
+	// StartFailed is called when an owner's process does not get through its handshake. It must not block.
+	StartFailed func(owner string)
 }
 
 const (
 	defaultIdleTimeout = 10 * time.Minute
+	defaultTimeout     = time.Minute
+	minStallWait       = 5 * time.Second
 	defaultSessions    = 10_000
 	defaultProcesses   = 16
 )

@@ -260,7 +260,7 @@ func TestMax(t *testing.T) {
 		defer f.occupy("ann")()
 		defer f.occupy("cat")()
 		a := f.call("bob", "count", "{}")
-		equal(t, "delivery", a.Delivery, upstream.NotSent)
+		equal(t, "delivery", a.Delivery, upstream.Busy)
 		testkit.Contains(t, a.Cause, ErrFull.Error(), "the limit is 2")
 		f.wantCount("", 2)
 	})

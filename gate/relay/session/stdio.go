@@ -2,6 +2,7 @@ package session
 
 import (
 	"context"
+	"crypto/rand"
 	"io"
 	"log/slog"
 	"math"
@@ -13,16 +14,11 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/gate/upstream"
-	"mcpgate/internal/wait"
 	"mcpgate/mcpcore"
 )
 
-const (
-	// maxNotices bounds the notifications and responses that wait for a process to read them.
-	maxNotices = 256
-	// A process is replaced if it leaves its input unread for stallWait after a call gave up.
-	stallWait = 2 * time.Minute
-)
+// maxNotices bounds the notifications and responses that wait for a process to read them.
+const maxNotices = 256
 
 // A stdioConnection is a session with a process. One goroutine does all the
 // writing, so that a process that does not read blocks no caller.
@@ -39,7 +35,8 @@ type stdioConnection struct {
 	usable    context.Context
 	giveUp    context.CancelFunc
 	stallWait time.Duration
-	watching  atomic.Bool
+	// ping is set while the process has sent no message since it was pinged.
+	ping atomic.Pointer[jsonrpc.Request]
 }
 
 type pendingCall struct {
@@ -105,6 +102,7 @@ func (s *stdioConnection) write(stopped <-chan struct{}) {
 func (s *stdioConnection) read() {
 	for {
 		message, _ := s.conn.Read(context.Background())
+		s.ping.Store(nil)
 		switch message := message.(type) {
 		case *jsonrpc.Request:
 			if response := serve(message, s.listChanged); response != nil {
@@ -174,20 +172,21 @@ func (s *stdioConnection) call(ctx context.Context, request *call) (*jsonrpc.Res
 	return nil, f
 }
 
-// watchForStall gives up on a process that has hung. With steady calls, it would never be idle.
+// watchForStall pings a process that left a call unanswered, and gives up on it if it stays silent.
+// With steady calls, it would never be idle. Any message will do, even an error for the ping.
 func (s *stdioConnection) watchForStall() {
-	if !s.watching.CompareAndSwap(false, true) {
+	id, _ := jsonrpc.MakeID(rand.Text()) // a string is always valid
+	ping := &jsonrpc.Request{ID: id, Method: mcpcore.MethodPing}
+	if !s.ping.CompareAndSwap(nil, ping) {
 		return
 	}
-	waiting := unread(s.process.stdin)
-	position := s.process.written.Load() - waiting
-	go func() {
-		defer s.watching.Store(false)
-		if waiting > 0 && wait.Sleep(s.usable, s.stallWait) == nil && s.process.written.Load()-unread(s.process.stdin) <= position {
-			s.process.log.Warn("an MCP server has stopped reading its input, and is replaced")
+	_ = s.notify(context.Background(), ping, nil) // fails only if the process does not read
+	time.AfterFunc(s.stallWait, func() {
+		if s.ping.Load() == ping && s.usable.Err() == nil {
+			s.process.log.Warn("an MCP server has hung, and is replaced", "silence", s.stallWait.String())
 			s.giveUp()
 		}
-	}()
+	})
 }
 
 func (s *stdioConnection) notify(_ context.Context, message jsonrpc.Message, _ mcpcore.Headers) *failure {
