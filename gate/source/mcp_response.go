@@ -15,8 +15,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// errorEnvelope finds the message in the body of an HTTP error, if that is JSON-RPC.
-// Hidden fields are looked for in its data, as in a result.
+// errorEnvelope finds the message in the body of an HTTP error.
 var errorEnvelope = Envelope{Result: []string{"error", "data"}, ErrorMessage: []string{"error", "message"}}
 
 // Interpret reads the JSON-RPC response in a body. Unlike an API's, a server's
@@ -33,7 +32,7 @@ func (m *MCP) Interpret(tool *catalog.Tool, caller *identity.Caller, r upstream.
 		if status == http.StatusBadRequest || status == http.StatusNotFound {
 			m.doubtHandshake(caller)
 		}
-		return errorEnvelope.refusal(tool, caller, r)
+		return httpRefusal(tool, caller, r, failure)
 	case status/100 != 2:
 		return Result{Outcome: Unknown, Err: mcpcore.UpstreamUnavailable.Errorf("%s failed with status %d", m.title(), status).After(retryAfter(r.Headers))}
 	case errors.Is(err, upstream.ErrTooLarge) && tool.Write:
@@ -46,6 +45,18 @@ func (m *MCP) Interpret(tool *catalog.Tool, caller *identity.Caller, r upstream.
 		return m.interpretError(caller, failure, Unknown)
 	}
 	return m.interpretResult(mcpcore.Select(response, []string{"result"}))
+}
+
+// httpRefusal reads a 4xx as an API's. If the body is a JSON-RPC error, its message is treated as that of any other.
+func httpRefusal(tool *catalog.Tool, caller *identity.Caller, r upstream.Response, failure jsontext.Value) Result {
+	result := errorEnvelope.refusal(tool, caller, r)
+	message, bare := mcpcore.SelectText(failure, []string{"message"}), result.Err
+	if message == "" {
+		return result
+	}
+	return result.complain(Complaint{Message: message, describe: func(message string, _ jsontext.Value) *mcpcore.Error {
+		return bare.Errorf("%s", truncate(message, maxMessageBytes)).After(bare.RetryAfter)
+	}})
 }
 
 func (m *MCP) failure(outcome Outcome, format string, args ...any) Result {
