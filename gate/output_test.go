@@ -40,7 +40,7 @@ func newStaff(t *testing.T, maxResultBytes int) staff {
 	}
 	ssn, _ := redact.Parse("$.ssn")
 	isBob, _ := catalog.NewCondition(`actor.id == "bob"`)
-	for _, tool := range file.Catalog.Tools {
+	for _, tool := range file.Tools {
 		tool.Filters, tool.MaxResultBytes = []catalog.Filter{{Hide: []*redact.Path{ssn}, Unless: isBob}}, maxResultBytes
 	}
 	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), gatetest.HighLimits())

@@ -184,12 +184,12 @@ func BenchmarkFilter(b *testing.B) {
 	for _, c := range []benchmark{
 		{"4KiB", "hide $..ssn", employees(4 << 10)},
 		{"8MiB", "hide $..ssn", records},
-		{"8MiB/keep", "keep $.items[*].id", records},
-		{"8MiB/test", "hide $.items[?@.private==true]", records},
-		{"8MiB/test_anywhere", "hide $..[?@.private==true]", records},
-		{"8MiB/zeros", "hide $..ssn", zeros},
-		{"8MiB/deep_zeros", "hide $..ssn", deep},
-		{"8MiB/deep_zeros/test_anywhere", "hide $..[?@.private==true]", deep},
+		{"8MiB_keep", "keep $.items[*].id", records},
+		{"8MiB_test", "hide $.items[?@.private==true]", records},
+		{"8MiB_test_anywhere", "hide $..[?@.private==true]", records},
+		{"8MiB_zeros", "hide $..ssn", zeros},
+		{"8MiB_deep_zeros", "hide $..ssn", deep},
+		{"8MiB_deep_zeros_test_anywhere", "hide $..[?@.private==true]", deep},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()

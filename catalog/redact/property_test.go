@@ -58,11 +58,11 @@ func (g *generator) value(depth int) any {
 
 func (g *generator) paths(most int) (texts []string) {
 	for range g.IntN(most + 1) {
-		text := "$"
-		for range 1 + g.IntN(3) {
-			text += pick(g, "", "", "..") + "[" + pick(g, "'a'", "'b'", "'a','c'", "*", "*", "0", "-1", "1:", "::2", "-1:0:-2", "?@.a", "?@.b==1", "?@.a==$.a") + "]"
+		segments := make([]string, 1+g.IntN(3))
+		for i := range segments {
+			segments[i] = pick(g, "", "", "..") + "[" + pick(g, "'a'", "'b'", "'a','c'", "*", "*", "0", "-1", "1:", "::2", "-1:0:-2", "?@.a", "?@.b==1", "?@.a==$.a") + "]"
 		}
-		texts = append(texts, text)
+		texts = append(texts, "$"+strings.Join(segments, ""))
 	}
 	return texts
 }

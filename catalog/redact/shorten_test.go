@@ -79,8 +79,8 @@ func TestANoticeTakesTheFormOfItsMethod(t *testing.T) {
 func BenchmarkShorten(b *testing.B) {
 	records, zeros, deep := largeValues()
 	for _, c := range []benchmark{
-		{name: "8MiB", value: records}, {name: "8MiB/zeros", value: zeros}, {name: "8MiB/deep_zeros", value: deep},
-		{name: "8MiB/text", value: jsontext.Value(quoted(strings.Repeat("a line\n", 1<<20)))},
+		{name: "8MiB", value: records}, {name: "8MiB_zeros", value: zeros}, {name: "8MiB_deep_zeros", value: deep},
+		{name: "8MiB_text", value: jsontext.Value(quoted(strings.Repeat("a line\n", 1<<20)))},
 	} {
 		b.Run(c.name, func(b *testing.B) {
 			b.ReportAllocs()
