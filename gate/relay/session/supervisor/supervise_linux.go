@@ -62,7 +62,7 @@ func startCommand() (pid int, err error) {
 	syscall.CloseOnExec(linkFD)
 	for fd := stdinFD; fd <= stderrFD; fd++ {
 		syscall.CloseOnExec(fd)
-		defer syscall.Close(fd) //nolint:errcheck // the gateway must see the command close a stream
+		defer syscall.Close(fd) // the gateway must see the command close a stream
 	}
 	return syscall.ForkExec(os.Getenv(pathVariable), args, &syscall.ProcAttr{
 		Env: env, Files: []uintptr{stdinFD, stdoutFD, stderrFD},
