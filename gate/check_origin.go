@@ -27,7 +27,7 @@ func checkOrigin(_ context.Context, c *call) *mcpcore.Reply {
 		return c.refuse(mcpcore.OriginRejected.Errorf("the origin %s is not allowed; the operator can add its host to the endpoint's origins", mcpcore.Quote(origin)))
 	}
 	c.replyHeaders.Add("access-control-allow-origin", origin)
-	c.replyHeaders.Add("access-control-expose-headers", "Mcp-Session-Id, WWW-Authenticate, Retry-After, X-Request-Id, Idempotent-Replayed")
+	c.replyHeaders.Add("access-control-expose-headers", "Mcp-Session-Id, WWW-Authenticate, Retry-After, X-Request-Id, Idempotent-Replayed, Mcpgate-Shortened")
 	return nil
 }
 
