@@ -80,6 +80,9 @@ func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 			break
 		}
 	}
+	if err := c.errUnpinned(servers); err != nil {
+		return err
+	}
 	// A name is unlisted, or unknown, only if every server that could have it has just said so.
 	for _, l := range servers {
 		if l.Err != nil {
@@ -118,6 +121,8 @@ func (c *call) useTool(l listing, tool *catalog.Tool) *mcpcore.Error {
 		}
 	}
 	c.tool, c.mount, c.record.tool = tool, l.mount, tool.Name
+	// These are as sent, in case the call is refused before they are checked.
+	c.recordArguments(c.arguments)
 	if l.Private && ownTools(l.mount).lookup(tool.Name) == nil { // the caller may have chosen the name
 		c.record.tool = l.mount.Prefix.Name + "(other)"
 	}

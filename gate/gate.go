@@ -44,6 +44,9 @@ type Endpoint struct {
 	Listed []string
 	// Overrides is nil if there are none.
 	Overrides *catalog.Overrides
+	// ConfigVersion and the values of AuditedAttributes go into each audit line.
+	ConfigVersion     string
+	AuditedAttributes []string
 
 	Auth   Authenticator
 	Store  Store

@@ -15,9 +15,12 @@ type step func(*source.Contents) *source.Contents
 // govern gives a source what its endpoint's config says about it. That lies outside
 // the source, so that a reload of it restarts no process and fetches no list.
 func (m *Mount) govern(e *Endpoint) {
-	m.origin = catalog.Origin{Name: m.Name, Prefix: m.Prefix.Name, Trusted: m.Trusted || !m.isServer()}
+	m.origin = catalog.Origin{Name: m.Name, Prefix: m.Prefix.Name, Trusted: m.Trusted || !m.isServer(), Locked: m.Lock != nil}
 	m.overrides, m.steps = e.Overrides, nil
 	m.itemTool = e.Overrides.ForItems(m.origin)
+	if m.Lock != nil {
+		m.steps = append(m.steps, m.applyLock)
+	}
 	if e.Overrides != nil {
 		m.steps = append(m.steps, m.applyOverrides)
 	}
@@ -28,6 +31,9 @@ func (m *Mount) list(q source.Query) listing {
 	l := listing{m, m.Source.List(q)}
 	if len(m.steps) > 0 && q.Kind == mcpcore.ToolList && l.Contents != nil {
 		l.Contents = l.Derive(m, m.runSteps)
+	}
+	if m.Lock != nil && q.Kind == mcpcore.ToolList {
+		m.Lock.finish(&l.List, q.Caller)
 	}
 	return l
 }

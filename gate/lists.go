@@ -190,6 +190,9 @@ func (all listings) problems(collisions []collision) (problems []mcpcore.SourceP
 		if l.Err != nil {
 			add(1, "%s", l.Err.Detail)
 		}
+		for _, problem := range l.lockProblems() {
+			add(1, "%s", problem)
+		}
 		if flaws := l.withheld(); len(flaws) > 0 {
 			add(len(flaws), "%s is withheld: %s", mcpcore.Quote(flaws[0].Tool), flaws[0].Problem)
 		}

@@ -23,6 +23,8 @@ type Mount struct {
 	ForwardKey bool
 	// Trusted lets overrides believe what an MCP server says of its tools.
 	Trusted bool
+	// Lock is nil unless the source is an MCP server whose tools are pinned.
+	Lock *Lock
 
 	// rank decides a collision: the source with the lower rank keeps the name.
 	rank int

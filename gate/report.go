@@ -26,13 +26,16 @@ func report(ctx context.Context, c *call) *mcpcore.Reply {
 	return nil
 }
 
-// A record is what operators learn of a call. It holds no text that a client
-// chose, so that no client can grow the metrics or put a secret in a log.
+// A record is what operators learn of a call. But for the chosen arguments, it holds no
+// text that a client chose, so that no client can grow the metrics or put a secret in a log.
 type record struct {
 	method string
 	// tool labels the metrics. It is the tool's name, unless a caller may have chosen that.
 	tool    string
 	outcome outcome
+	// withheldTool names a tool that was not found, because it is not pinned.
+	withheldTool string
+	arguments    []slog.Attr
 	// reason names the error, unless the error is the upstream's own.
 	reason string
 	// cause says what lay behind a failure, in more detail than a client gets.
@@ -125,7 +128,7 @@ func (c *call) recordNoReply() {
 
 func audit(ctx context.Context, c *call) {
 	r := &c.record
-	line := append(make([]slog.Attr, 0, 16),
+	line := append(make([]slog.Attr, 0, 20),
 		slog.String("requestId", c.replier.RequestID),
 		slog.String("endpoint", c.endpoint.Name),
 		slog.String("actor", c.caller.Actor["id"]),
@@ -151,6 +154,8 @@ func audit(ctx context.Context, c *call) {
 	addIfSet("error", r.reason)
 	addIfSet("cause", r.cause)
 	addIfSet("traceId", c.traceID())
+	addIfSet("configVersion", c.endpoint.ConfigVersion)
+	line = append(line, slog.GroupAttrs("attributes", c.auditedAttributes()...), slog.GroupAttrs("arguments", r.arguments...)) // slog omits an empty group
 	c.gate.options.Log.LogAttrs(ctx, slog.LevelInfo, "audit", line...)
 }
 
@@ -159,7 +164,7 @@ func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 
 // toolName is the listed name, or "" if no tool was found.
 func (c *call) toolName() string {
 	if c.tool == nil || !c.callsTool() {
-		return ""
+		return c.record.withheldTool
 	}
 	return c.tool.Name
 }

@@ -61,7 +61,7 @@ func searchTools(_ context.Context, c *call) *mcpcore.Reply {
 	found := search.Find(indexes, arguments.Query, arguments.Limit, func(tool *catalog.Tool) bool {
 		return isVisible(c, tool) && (tool.Public || !stranger) && all.serves(tool)
 	})
-	return new(c.replier.Result(searchResult(found, portable, c.problemsOf(all, nil))))
+	return new(c.replier.Result(searchResult(found, portable, c.problemsOf(all.outagesOnly(), nil))))
 }
 
 // serves is false for a tool that loses a collision.

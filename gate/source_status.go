@@ -58,6 +58,7 @@ func collectSource(out chan<- prometheus.Metric, e *Endpoint, l listing, collisi
 	}
 	gauge(sourceWithheld, len(l.withheld()), "invalid")
 	gauge(sourceWithheld, lost, "collision")
+	gauge(sourceWithheld, l.countUnpinned(), "unpinned")
 	if server.Health() == nil {
 		gauge(sourceUp, 1)
 	} else {

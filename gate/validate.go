@@ -73,6 +73,9 @@ func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
 		}
 		return err
 	}
+	if len(c.tool.AuditedArguments) > 0 {
+		c.recordArguments(arguments.JSON())
+	}
 	if err := identifyWrite(c, arguments); err != nil {
 		return err
 	}

@@ -51,6 +51,7 @@ var (
 	Forbidden              = Kind{Name: "forbidden", Status: http.StatusForbidden}
 	OriginRejected         = Kind{Name: "origin_rejected", Status: http.StatusForbidden}
 	ActorConfusion         = Kind{Name: "actor_confusion_rejected", Status: http.StatusForbidden}
+	ToolWithheld           = Kind{Name: "tool_withheld", Status: http.StatusForbidden}
 	NotFound               = Kind{Name: "not_found", Status: http.StatusNotFound}
 	MethodNotAllowed       = Kind{Name: "method_not_allowed", Status: http.StatusMethodNotAllowed}
 	IdempotencyConflict    = Kind{Name: "idempotency_conflict", Status: http.StatusConflict}

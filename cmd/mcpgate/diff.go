@@ -2,6 +2,7 @@ package main
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"os"
 	"strings"
@@ -14,18 +15,29 @@ import (
 
 func diffCommand() *cobra.Command {
 	var f connectFlags
+	var live surveyFlags
 	var asJSON bool
-	var endpoint, failOn, oldKeyVariable, newKeyVariable string
+	var endpoint, failOn, liveConfig, oldKeyVariable, newKeyVariable string
 	cmd := &cobra.Command{
-		Use:   "diff OLD NEW",
+		Use:   "diff (OLD NEW | --live CONFIG)",
 		Short: "Report what a change breaks or loosens",
-		Long: `Each side is a config, a catalog, builtin:NAME, a saved tools/list, - for standard input, or an endpoint's URL.
+		Long: `Each side is a config, a catalog, a lock file, builtin:NAME, a saved tools/list, - for standard input, or an endpoint's URL.
 The key in MCPGATE_API_KEY goes only to the URL in MCPGATE_URL or, if that is not set, to the only URL given.
 A config's variables and CA files are not needed.
 
+With --live, a config's lock files are compared with what its MCP servers list now. That starts its commands.
+
 The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one needs review, and 1 on an error.`,
 		Example: "  mcpgate diff <(git show main:shop.yaml) shop.yaml\n  mcpgate diff approved.json https://mcp.example.com/mcp",
-		Args:    cobra.ExactArgs(2),
+		Args: func(cmd *cobra.Command, args []string) error {
+			switch {
+			case liveConfig != "":
+				return cobra.ExactArgs(0)(cmd, args)
+			case live.keyVariables != nil:
+				return errors.New("--key-env goes with --live: for a URL, use --old-key-env or --new-key-env")
+			}
+			return cobra.ExactArgs(2)(cmd, args)
+		},
 		RunE: func(cmd *cobra.Command, args []string) error {
 			failing, err := diff.FailingLevels(failOn)
 			if err != nil {
@@ -37,8 +49,13 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 				return err
 			}
 			reader := diff.Reader{Client: f.options(), OldKey: oldKey, NewKey: newKey, Limits: server.DefaultLimits()}
-			report, err := reader.Compare(cmd.Context(), args[0], args[1], endpoint)
-			if err != nil {
+			var report *diff.Report
+			if liveConfig != "" {
+				report, err = live.compareLive(cmd.Context(), liveConfig)
+			} else {
+				report, err = reader.Compare(cmd.Context(), args[0], args[1], endpoint)
+			}
+			if report == nil || err != nil && len(report.Findings) == 0 {
 				return err
 			}
 			if asJSON {
@@ -46,10 +63,10 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 			} else {
 				fmt.Print(report)
 			}
-			if code := report.ExitCode(failing); code != 0 {
+			if code := report.ExitCode(failing); code != 0 && err == nil {
 				return exitCode(code)
 			}
-			return nil
+			return err
 		},
 	}
 	flags := cmd.Flags()
@@ -58,6 +75,8 @@ The exit code is 2 if a change breaks callers or loosens a gate, else 3 if one n
 	flags.StringVar(&endpoint, "endpoint", "", "the `name` of the config's endpoint to compare with a catalog or a list")
 	flags.StringVar(&oldKeyVariable, "old-key-env", "", "the environment `variable` that holds the key for OLD's URL")
 	flags.StringVar(&newKeyVariable, "new-key-env", "", "the environment `variable` that holds the key for NEW's URL")
+	flags.StringVar(&liveConfig, "live", "", "the `config` whose lock files to compare with its MCP servers")
+	live.register(flags)
 	f.register(flags)
 	return cmd
 }

@@ -7,10 +7,10 @@ import (
 	"mcpgate/catalog"
 )
 
-// With returns a list of tools that has other tools, and the same flaws and unlisted names.
+// With returns a list of tools that has other tools, and the same flaws, and unlisted and unpinned names.
 func (c *Contents) With(tools *catalog.Catalog) *Contents {
 	changed := newToolContents(tools)
-	changed.Unlisted, changed.Flaws = c.Unlisted, slices.Clip(c.Flaws)
+	changed.Unlisted, changed.Unpinned, changed.Flaws = c.Unlisted, c.Unpinned, slices.Clip(c.Flaws)
 	return changed
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/lockfile"
 	"mcpgate/catalog/search"
 	"mcpgate/gate/identity"
 	"mcpgate/mcpcore"
@@ -51,6 +52,8 @@ type List struct {
 	// Private is set if the list is one caller's own, so that the caller may have chosen its names.
 	Private      bool
 	Instructions string
+	// InstructionsReplaced is set if the server gives others than those that are pinned.
+	InstructionsReplaced bool
 }
 
 // Contents are the items of a list, under their prefixed names. They never change.
@@ -63,10 +66,21 @@ type Contents struct {
 	Unlisted func(name string) *catalog.Tool
 	// Flaws are what was wrong with the server's definitions.
 	Flaws []catalog.Flaw
+	// Digests has each definition's, by the tool's name at the server. Only a server's own list has them.
+	Digests  map[string]lockfile.Digest
+	Unpinned Unpinned
 
 	derived *derivation // set in a list of tools
 	digest  [32]byte    // of the server's definitions
 	bytes   int         // their size
+}
+
+// Unpinned are the tools that a lock file keeps out of a list. The zero value has none.
+type Unpinned struct {
+	// Names are those at the server.
+	Names []string
+	// Tools are what would be served if they were pinned.
+	Tools *catalog.Catalog
 }
 
 // An Item is a prompt, a resource or a resource template.

@@ -44,6 +44,7 @@ type MCP struct {
 	log      *slog.Logger
 	sessions *session.Pool
 	lists    *listCache
+	changes  *changeLog
 	// failedStarts tells [MCP.Watch] that a process did not start, and whose it was.
 	failedStarts chan string
 	// instructions are those that the server gave the gateway itself. A caller's may be private.
@@ -56,7 +57,7 @@ type MCP struct {
 
 // NewMCP returns a source that has yet to contact its server. It must be closed.
 func NewMCP(o MCPOptions) *MCP {
-	m := &MCP{options: o, log: o.Sessions.Log, lists: newListCache(), failedStarts: make(chan string, 1)}
+	m := &MCP{options: o, log: o.Sessions.Log, lists: newListCache(), changes: newChangeLog(), failedStarts: make(chan string, 1)}
 	m.lifetime, m.stop = context.WithCancel(context.Background())
 	o.Sessions.Timeout, o.Sessions.ListChanged, o.Sessions.StartFailed = o.Timeout, m.lists.expire, m.noteFailedStart
 	if o.Command != nil {

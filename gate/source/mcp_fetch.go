@@ -76,6 +76,9 @@ func (m *MCP) fetch(q Query, owner string) (*snapshot, *mcpcore.Error) {
 		}
 		return nil, m.explain(q.Kind.Method, err)
 	}
+	if q.Kind == mcpcore.ToolList {
+		m.noteChanges(owner, m.find(q.Kind, owner), got)
+	}
 	return got, nil
 }
 
@@ -139,7 +142,7 @@ func (f *fetch) shakeHands(owner string) error {
 	}
 	f.server = &server
 	if owner == gateway {
-		f.instructions.Store(&server.Instructions)
+		f.noteInstructions(server.Instructions)
 	}
 	return nil
 }

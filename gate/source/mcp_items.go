@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/lockfile"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
@@ -19,7 +20,7 @@ func (m *MCP) build(kind mcpcore.ListKind, definitions []jsontext.Value) *Conten
 	if kind == mcpcore.ToolList {
 		tools, flaws := catalog.FromServer(o.Prefix.Name, definitions, o.Timeout)
 		contents := newToolContents(tools)
-		contents.Flaws = flaws
+		contents.Flaws, contents.Digests = flaws, lockfile.Digests(definitions)
 		if o.AcceptUnlisted {
 			contents.Unlisted = func(name string) *catalog.Tool { return catalog.Unlisted(o.Prefix.Name, name, o.Timeout) }
 		}

@@ -26,7 +26,9 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 	for i, c := range cfg.Endpoints {
 		var mounts []*gate.Mount
 		for _, source := range c.Sources {
-			mounts = append(mounts, s.newMount(c.Name, source))
+			mount := s.newMount(c.Name, source)
+			mount.Lock = s.newLock(c, source)
+			mounts = append(mounts, mount)
 		}
 		endpoints = append(endpoints, &gate.Endpoint{
 			Name:          c.Name,
@@ -48,6 +50,9 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			Sessions: c.Sessions,
 			Origins:  c.Origins,
 			Kenwea:   c.Kenwea,
+
+			ConfigVersion:     cfg.Version,
+			AuditedAttributes: c.AuditedAttributes,
 		})
 	}
 	s.mcpServers.keepOnly(cfg)

@@ -12,7 +12,7 @@ import (
 	"mcpgate/envoy"
 )
 
-// opsHandler serves metrics and health checks. It has no authentication, so clients must not be able to reach it.
+// opsHandler serves metrics, health checks and the config. It has no authentication, so clients must not be able to reach it.
 func (s *server) opsHandler(envoyAdmin string) http.Handler {
 	metrics := promhttp.HandlerFor(s.registry, promhttp.HandlerOpts{})
 
@@ -20,6 +20,7 @@ func (s *server) opsHandler(envoyAdmin string) http.Handler {
 	mux.Handle("GET /metrics", promhttp.InstrumentMetricHandler(s.registry, metrics))
 	mux.HandleFunc("GET /livez", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
 	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, r *http.Request) { s.readyz(w, r, envoyAdmin) })
+	mux.HandleFunc("GET /config", s.showConfig)
 	if envoyAdmin != "" {
 		mux.HandleFunc("GET /metrics/envoy", envoy.NewAdmin(envoyAdmin).ServeMetrics)
 	}

@@ -96,12 +96,13 @@ func (r *reloader) reload(ctx context.Context, change loaded) (settled bool) {
 		log.Error("the changed config has mistakes, so the last good one stays in service", "version", r.wanted.Version, "error", change.err)
 		return false
 	}
+	previous := r.wanted
 	r.wanted = change.config
 	r.server.options.relinkStore(r.wanted)
 	settled = r.router.prepare(ctx, r.wanted)
 	possible, holds := r.holdBack()
 	r.apply(ctx, possible, holds)
-	log.Info("config reloaded", "version", r.wanted.Version)
+	log.Info("config reloaded", "version", r.wanted.Version, "files", r.wanted.ChangedFiles(previous), "changes", r.wanted.ChangesSince(previous))
 	return settled
 }
 
@@ -148,6 +149,7 @@ func (r *reloader) apply(ctx context.Context, cfg *config.Config, holds map[stri
 	r.server.gate.Serve(slices.DeleteFunc(endpoints, func(e *gate.Endpoint) bool { return withdrawn(e.Name) })...)
 	r.serving = slices.DeleteFunc(slices.Clone(cfg.Endpoints), func(e config.Endpoint) bool { return withdrawn(e.Name) })
 
+	r.server.inService.Store(&inService{cfg, holds, time.Now()})
 	r.metrics.info.Reset()
 	r.metrics.info.WithLabelValues(cfg.Version).Set(1)
 	r.metrics.heldBack.Reset()

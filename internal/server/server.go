@@ -115,6 +115,8 @@ type server struct {
 	ops    *http.Server
 	opsURL string
 	ready  atomic.Bool
+	// inService is set before the operations listener serves.
+	inService atomic.Pointer[inService]
 
 	stopReloading context.CancelFunc
 	// failed receives the error of the first supervised component that stops.

@@ -224,6 +224,15 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="McpgateToolsWithheld",job="gw",endpoint="shop",source="wiki",reason="collision"}', value: 1}]}
 
+  - name: an MCP server changes a pinned tool
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_source_tools_withheld{job="gw",endpoint="shop",source="wiki",reason="unpinned"}', values: 1x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 3m, exp_samples: &unpinned [{labels: '{alertname="McpgateToolsUnpinned",job="gw",endpoint="shop",source="wiki"}', value: 1}]}
+      - {expr: *firing, eval_time: 20m, exp_samples: *unpinned}
+
   - name: a command dies every minute
     interval: 1m
     input_series:

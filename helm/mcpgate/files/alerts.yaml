@@ -83,12 +83,21 @@ groups:
 
       - alert: McpgateToolsWithheld
         expr: |
-          max by (namespace, job, endpoint, source, reason) (mcpgate_source_tools_withheld) > 0
+          max by (namespace, job, endpoint, source, reason) (mcpgate_source_tools_withheld{reason!="unpinned"}) > 0
         for: 15m
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} tools of {{ $labels.source }} are not served at {{ $labels.endpoint }} ({{ $labels.reason }})."
           runbook: docs/monitoring.md#mcpgatetoolswithheld
+
+      - alert: McpgateToolsUnpinned
+        expr: |
+          max by (namespace, job, endpoint, source) (mcpgate_source_tools_withheld{reason="unpinned"}) > 0
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} tools of {{ $labels.source }} differ from the lock file of {{ $labels.endpoint }}, and are withheld."
+          runbook: docs/monitoring.md#mcpgatetoolsunpinned
 
       # One restart of a server ends all its sessions, so this waits longer than its window.
       - alert: McpgateSourceSessionsLost

@@ -41,6 +41,9 @@
       {{- fail (printf "config names the key file %s: run `kubectl create secret generic mcpgate-keys --from-file %[1]s`, and set keysSecret=mcpgate-keys" .) -}}
     {{- end -}}
   {{- end -}}
+  {{- if and .lock (not (or (hasPrefix "/" .lock) (hasKey $files (clean .lock)) $v.existingConfigMap)) -}}
+    {{- fail (printf "config names the lock file %s: call it mcpgate.lock there, and add --set-file catalogs.mcpgate.lock=%[1]s" .lock) -}}
+  {{- end -}}
 {{- end -}}
 {{- $variables := list "${HOME}" "${PATH}" -}}
 {{- range $v.extraEnv }}{{ $variables = append $variables (printf "${%s}" .name) }}{{ end -}}

@@ -118,6 +118,7 @@ func normalizeUpstream(s settings, u config.Upstream) {
 
 func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 	drop(s, "sources", "catalog", "upstream")
+	s["lock"], group(s, "audit")["actor"] = e.Lock != nil, e.AuditedAttributes // A lock file's tools are compared, and its path is not.
 	s["list"], s["listed"] = e.Search, e.Listed
 	s["path"], s["sessions"] = e.Path, e.Sessions
 	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), gate.AlwaysAllowsOrigin)

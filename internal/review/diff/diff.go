@@ -122,6 +122,10 @@ func compareSides(before, after *side, endpoint string) (*Report, error) {
 		scope{report: r, field: "keys"}.compareKeys(before.keys.entries, after.keys.entries)
 	case before.keys != nil || after.keys != nil:
 		return nil, errors.New("only one side is a key file: compare two key files, or two configs")
+	case before.lock != nil && after.lock != nil:
+		scope{report: r}.compareLockFiles(before.lock, after.lock)
+	case before.lock != nil || after.lock != nil:
+		return nil, errOneLock
 	case wasConfig == isConfig && endpoint != "":
 		return nil, errors.New("--endpoint is for comparing a config with something that is not one: drop it")
 	case wasConfig && isConfig:
@@ -136,8 +140,18 @@ func compareSides(before, after *side, endpoint string) (*Report, error) {
 		now, old = s.listedOnly(now, old)
 		s.compareTools(old, now)
 	}
-	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return slices.Index(levels, a.Level) - slices.Index(levels, b.Level) })
+	r.sort()
 	return r, nil
+}
+
+func (r *Report) sort() {
+	slices.SortStableFunc(r.Findings, func(a, b Finding) int { return slices.Index(levels, a.Level) - slices.Index(levels, b.Level) })
+}
+
+// Add merges another report into r.
+func (r *Report) Add(other *Report) {
+	r.Findings, r.Caveats = append(r.Findings, other.Findings...), append(r.Caveats, other.Caveats...)
+	r.sort()
 }
 
 // A scope adds findings about one endpoint, source, tool or field to a report.

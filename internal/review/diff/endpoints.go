@@ -38,6 +38,9 @@ var endpointJudges = judges{
 		withValues(Note, "these tools now stay listed"),
 		withValues(Review, "these no longer keep tools listed; the tools can still be called")),
 
+	"lock":        judgeLock,
+	"audit.actor": members(equal, withValues(Note, "audit lines now have these attributes"), withValues(Review, "audit lines no longer have these attributes")),
+
 	"auth.keys":             withValues(Review, "the keys are read from another file"),
 	"auth.sameAs":           all(authorityChanged, credentialsInvalid),
 	"auth.identify.path":    authorityChanged,

@@ -108,6 +108,8 @@ var everyField = []change{
 	{"SHOP.auth.spiffe.allow.0=spiffe://a/ns/*", "looser", "breaking", "SHOP.auth={spiffe: {allow: [spiffe://a/ns/shop/*]}}"},
 	{"endpoints.2.auth.sameAs=shop", "breaking looser", "breaking looser", "endpoints.2={name: b, path: /b, catalog: shop.yaml, upstream: notary, auth: {sameAs: first}}"},
 
+	{"CORP.lock=mcpgate.lock", "review", "looser", corp},
+	{"SHOP.audit.actor.0=id", "note", "review", ""},
 	{"SHOP.list=search", "review", "breaking", ""},
 	{"SHOP.listed.0=shop_order", "note", "review", "SHOP.list=search"},
 	{"CORP.auth.identify.source=b", "breaking looser", "breaking looser", secondAPI},

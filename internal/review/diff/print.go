@@ -63,7 +63,7 @@ type entry struct {
 }
 
 func (e entry) lines(tools []string) []string {
-	parts := slices.DeleteFunc([]string{strings.TrimSuffix(e.endpoint+"/"+e.source, "/"), strings.Join(tools, ", "), e.field, e.detail}, func(part string) bool { return part == "" })
+	parts := slices.DeleteFunc([]string{strings.Trim(e.endpoint+"/"+e.source, "/"), strings.Join(tools, ", "), e.field, e.detail}, func(part string) bool { return part == "" })
 	lines := []string{fmt.Sprintf("%-9s %s", e.level, strings.Join(parts, ": "))}
 	if e.before != "" {
 		lines = append(lines, "          - "+e.before)

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/catalog/lockfile"
 	"mcpgate/internal/connect"
 	"mcpgate/internal/review"
 	"mcpgate/internal/server/config"
@@ -19,11 +20,12 @@ import (
 
 const maxFileBytes = 64 << 20
 
-// A side is one of the two things compared: a config's endpoints, a key file, or one set of tools.
+// A side is one of the two things compared: a config's endpoints, a key file, a lock file, or one set of tools.
 type side struct {
 	endpoints []endpoint
 	tools     *toolset
 	keys      *keyFileSide
+	lock      lockfile.File
 	caveats   []string
 }
 
@@ -92,6 +94,13 @@ func (r Reader) parse(name string, data []byte) (*side, error) {
 	}
 	if isKeyFile(f.Root) {
 		return readKeyFile(name, data)
+	}
+	if lockfile.IsOne(data) {
+		lock, err := lockfile.Parse(data)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", name, err)
+		}
+		return &side{lock: lock}, nil
 	}
 	if text := decodeText(data); !isCatalog(f.Root) && looksLikeJSON(text) {
 		listing, err := readSaved(text)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/lockfile"
 )
 
 var (
@@ -60,8 +61,8 @@ func (s scope) compareSources(old, now endpoint) {
 		s.source = ""
 		authorityChanged(s.in("auth.identify.source"), was, is)
 	}
-	if slices.ContainsFunc(now.sources, func(source source) bool { return source.MCP != nil }) {
-		s.report.caveat("A config does not show the tools of its MCP servers. To see those change, compare a saved tools/list with the endpoint's URL.")
+	if (old.Lock == nil || now.Lock == nil) && slices.ContainsFunc(now.sources, func(source source) bool { return source.MCP != nil }) {
+		s.report.caveat("A config does not show the tools of its MCP servers. To see those change, pin them with `mcpgate lock`.")
 	}
 }
 
@@ -97,6 +98,8 @@ func (s scope) reportNewSource(e endpoint, added source) {
 		s.add(Looser, "the command is new: the gateway runs another program, as its own user")
 	case e.authMethod() == "none":
 		s.add(Looser, "%s is new, and open to anyone", added.kind())
+	case added.MCP != nil && e.Lock != nil:
+		s.add(Review, "the MCP server is new")
 	case added.MCP != nil:
 		s.add(Review, "the MCP server is new, and every caller may use whatever it lists")
 	default:
@@ -109,6 +112,9 @@ func (s scope) reportNewSource(e endpoint, added source) {
 		s.compare(sourceJudges, unknownSecretField,
 			settings{"mcp": settings{"shared": false, "acceptUnlisted": false}},
 			settings{"mcp": settings{"shared": added.MCP.Shared, "acceptUnlisted": added.MCP.AcceptUnlisted}})
+		if e.Lock != nil {
+			s.comparePins(lockfile.Source{}, e.Lock.Pinned[added.Name])
+		}
 		return
 	}
 	tools := added.tools.withPrefix(added.Prefix)
@@ -144,6 +150,7 @@ func (s scope) compareSource(old, now endpoint, before, after source) {
 		s.in("prefix").show(Breaking, "every tool has a new name, and the old ones can no longer be called", before.Prefix+"*", after.Prefix+"*")
 	}
 	if before.MCP != nil {
+		s.compareLockedSource(old, now, before.Name, after.Name)
 		return
 	}
 	// Under the same prefix, the tools' other changes show. Otherwise each would only be removed and added.

@@ -12,6 +12,7 @@ import (
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/filewatch"
+	"mcpgate/internal/yamlfile"
 )
 
 // A Config is everything that one gateway serves.
@@ -26,6 +27,8 @@ type Config struct {
 	keyFiles map[string]*KeyFile
 	// warnings are what is probably a mistake, but must not stop a reload.
 	warnings []string
+	// written is the config's text, in which no variable is expanded.
+	written *yamlfile.Node
 }
 
 // AbsolutePath returns the path of the config's file, or "" for the built-in config.
@@ -60,6 +63,10 @@ type Endpoint struct {
 	Limits   Limits
 	// Overrides is nil if there are none, and the default is to allow.
 	Overrides *catalog.Overrides
+	// Lock is nil unless the tools of the MCP sources are pinned.
+	Lock *Lock
+	// AuditedAttributes name those of the actor that go into each audit line.
+	AuditedAttributes []string
 	// Origins are the lower-case hosts whose web pages may call, in addition to loopback.
 	Origins []string
 	// Kenwea turns on the dialect that Kenwea's own clients speak.

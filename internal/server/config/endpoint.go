@@ -32,6 +32,7 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 	e.Overrides = l.overrides(n, e)
 	e.Listed = listed(n, e)
 	forwardKeys(n, e)
+	e.Lock, e.AuditedAttributes = l.lock(n.Get("lock"), e.Sources), l.auditedAttributes(n, e.Auth)
 	checkNames(n, e)
 	l.checkConsistency(n, e)
 	return e

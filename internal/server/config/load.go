@@ -28,12 +28,12 @@ var (
 func Load(file string) (*Config, error) { return loadFile(file, filewatch.Snapshot{}) }
 
 // loadFile records every file that it reads in files, even if it fails.
-func loadFile(file string, files filewatch.Snapshot) (*Config, error) {
+func loadFile(file string, files filewatch.Snapshot, options ...func(*loader)) (*Config, error) {
 	data, err := readFile(files, file)
 	if err != nil {
 		return nil, err
 	}
-	config, err := load(yamlfile.Parse(file, data), files, os.LookupEnv)
+	config, err := load(yamlfile.Parse(file, data), files, os.LookupEnv, options...)
 	if err != nil {
 		return nil, err
 	}
@@ -94,17 +94,22 @@ type loader struct {
 	auths           map[string]Auth     // by endpoint name
 	keyFiles        map[string]*KeyFile // by path
 	warnings        []string
+	locks           map[string]*Lock // by path
+	locking         bool             // lock files are about to be written, and may be absent
 }
 
-func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool)) (*Config, error) {
+func load(f *yamlfile.File, files filewatch.Snapshot, lookupEnv func(string) (string, bool), options ...func(*loader)) (*Config, error) {
 	f.Validate(format)
 	l := &loader{
 		file: f.Name, dir: filepath.Dir(f.Name), files: files, lookupEnv: lookupEnv,
 		catalogs: map[string]*catalogfile.File{}, names: map[string]int{}, paths: map[string]int{},
-		auths: map[string]Auth{}, keyFiles: map[string]*KeyFile{},
+		auths: map[string]Auth{}, keyFiles: map[string]*KeyFile{}, locks: map[string]*Lock{},
+	}
+	for _, option := range options {
+		option(l)
 	}
 	l.readEnvFile(f.Root.Get("envFile"))
-	config := &Config{}
+	config := &Config{written: f.Root}
 	for _, n := range f.Root.Get("endpoints").Items() {
 		config.Endpoints = append(config.Endpoints, l.endpoint(n))
 	}
