@@ -320,7 +320,7 @@ func ruleOf(spec Rule, require *expression, defaultError string) rule {
 		refusal = mcpcore.ValidationFailed
 	}
 	detail := cmp.Or(strings.TrimSpace(spec.Detail), "the call must satisfy "+strings.TrimSpace(spec.Require))
-	return rule{require, refusal, detail}
+	return rule{require, refusal, detail, strings.TrimSpace(spec.Require)}
 }
 
 // expression compiles CEL, and records the caller's attributes that it reads.

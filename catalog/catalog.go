@@ -29,7 +29,7 @@ type Catalog struct {
 	hasDottedName bool
 	prefix        string // of every name, but not of the names in descriptions
 	attributes    []Attribute
-	matched       map[Selector]bool
+	matched       selectorSet
 }
 
 // An Attribute is an attribute of the [Caller] that an expression reads.
@@ -113,6 +113,7 @@ type Tool struct {
 	// declare arguments of its own under the names of the gateway's.
 	server            *serverSchema
 	ownsKey, ownsMeta bool
+	unlisted          bool // its server has given no definition
 
 	input            jsontext.Value // as a catalog gives it
 	annotations      Annotations    // likewise

@@ -26,6 +26,7 @@ type rule struct {
 	require *expression
 	refusal mcpcore.Kind
 	detail  string
+	text    string
 }
 
 // An identity is an argument that may only name the caller.
@@ -41,6 +42,17 @@ func (t *Tool) IdentityArguments() (names []string) {
 	}
 	return names
 }
+
+// Rules returns the CEL of the rules over a call's arguments.
+func (t *Tool) Rules() (texts []string) {
+	for _, r := range t.rules {
+		texts = append(texts, r.text)
+	}
+	return texts
+}
+
+// Restricted reports whether an access rule, of its catalog or an override, may keep a caller from the tool.
+func (t *Tool) Restricted() bool { return len(t.access)+len(t.required) > 0 }
 
 // Admit applies the access rules, which decide whether a caller may use the
 // tool at all.

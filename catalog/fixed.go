@@ -57,7 +57,7 @@ func (t *Tool) Declares(name string) bool {
 
 // fix makes an argument fixed, in place of any earlier value for it.
 func (t *Tool) fix(f *FixedArgument) error {
-	if !t.isUnlisted() && !t.Declares(f.Name) {
+	if !t.unlisted && !t.Declares(f.Name) {
 		_, s := t.declared()
 		if similar := similarName(f.Name, s.names()); similar != "" {
 			return fmt.Errorf("it has no argument %s: did you mean %s?", f.Name, similar)
@@ -96,7 +96,7 @@ func (t *Tool) FixedValue(f *FixedArgument, c Caller) (string, *mcpcore.Error) {
 
 func (t *Tool) fixedValue(f *FixedArgument, c Caller) (any, *mcpcore.Error) {
 	// Most authenticators give an absent attribute as "", and to most APIs an empty filter means all.
-	c.Actor = maps.Clone(c.Actor)
+	c.Actor, c.Sparse = maps.Clone(c.Actor), false
 	maps.DeleteFunc(c.Actor, func(_, value string) bool { return strings.TrimSpace(value) == "" })
 	value, err := f.value.json(nil, c)
 	if err != nil || absent(value) || value == "" {

@@ -50,6 +50,15 @@ func (o *Override) Grants() bool { return o.Allow || o.Require != nil }
 // Guards reports whether the entry has what no server's word can free a tool from.
 func (o *Override) Guards() bool { return o.Require != nil || o.Approver != nil }
 
+// SharedQuotas returns the entry's quotas, each of which counts all the tools that it matches together.
+func (o *Override) SharedQuotas() []Quota {
+	quotas := slices.Clone(o.Quotas)
+	for i := range quotas {
+		quotas[i].Shared = o.Match.String()
+	}
+	return quotas
+}
+
 // A CompiledRule is a rule over args, actor and policy that is not yet bound to a tool.
 type CompiledRule struct {
 	Rule
@@ -106,6 +115,11 @@ func (o *Overrides) ForItems(from Origin) *Tool {
 		return nil
 	}
 	return t
+}
+
+// LimitCallers reports whether they may keep anyone from a tool.
+func (o *Overrides) LimitCallers() bool {
+	return o != nil && (o.Deny || slices.ContainsFunc(o.Entries, func(entry *Override) bool { return entry.Require != nil }))
 }
 
 // MayUse reports false for a caller who can have nothing of a source, whatever the source lists.

@@ -21,7 +21,7 @@ type Failure struct {
 // Flaw reports the failure for a tool of an MCP server.
 func (f Failure) Flaw() Flaw {
 	problem := fmt.Sprintf("the override on line %d cannot be applied: %s", f.Entry.Line, f.Problem)
-	return Flaw{Tool: shortText(cmp.Or(f.Tool.UpstreamName, f.Tool.Name), 128), Problem: shortText(problem, 300), Withheld: true}
+	return Flaw{Tool: shortText(cmp.Or(f.Tool.UpstreamName, f.Tool.Name), 128), Problem: shortText(problem, 300), Withheld: true, ByOverride: true}
 }
 
 // Apply returns the catalog as it is served. It lacks the tools that are denied, and those that have a failure.
@@ -29,10 +29,10 @@ func (o *Overrides) Apply(from Origin, c *Catalog) (served *Catalog, failures []
 	if o == nil {
 		return c, nil
 	}
-	matches, newNames := &Catalog{matched: map[Selector]bool{}}, map[string]*Tool{}
+	matched, newNames := selectorSet{}, map[string]*Tool{}
 	served = c.Edit(func(original *Tool) *Tool {
 		fits := o.Fits(from, original)
-		matches.noteMatches(original.Name, fits)
+		matched.add(original.Name, fits)
 		if !o.Serves(fits) {
 			return nil
 		}
@@ -44,7 +44,7 @@ func (o *Overrides) Apply(from Origin, c *Catalog) (served *Catalog, failures []
 		failures = append(failures, e.failures...)
 		return t
 	})
-	served.matched = matches.matched
+	served.matched = matched
 	return served, failures
 }
 
@@ -153,10 +153,7 @@ func (t *Tool) limitCalls(entry *Override) {
 	if t.Write { // a read can simply be repeated
 		t.Idempotency = cmp.Or(entry.Idempotency, t.Idempotency)
 	}
-	for _, quota := range entry.Quotas {
-		quota.Shared = entry.Match.String()
-		t.Quotas = append(t.Quotas, quota)
-	}
+	t.Quotas = append(t.Quotas, entry.SharedQuotas()...)
 	for _, name := range entry.AuditedArguments {
 		if !slices.Contains(t.AuditedArguments, name) {
 			t.AuditedArguments = append(t.AuditedArguments, name)

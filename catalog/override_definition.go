@@ -12,7 +12,7 @@ import (
 // relist brings the definition of t up to date with what overrides have changed.
 func (c *Catalog) relist(original, t *Tool) {
 	sameInput := t.Idempotency == original.Idempotency && len(t.fixed) == 0
-	if t.isUnlisted() || sameInput && t.Write == original.Write && t.Name == original.Name && t.Description == original.Description {
+	if t.unlisted || sameInput && t.Write == original.Write && t.Name == original.Name && t.Description == original.Description {
 		return
 	}
 	d := membersOf(t.listed).with("name", jsontree.Encode(t.Name))

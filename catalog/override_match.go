@@ -114,7 +114,7 @@ func (o *Overrides) Fits(from Origin, t *Tool) (fits []Fit) {
 	if o == nil {
 		return nil
 	}
-	believed := (from.Trusted || t.Pinned) && !t.isUnlisted()
+	believed := (from.Trusted || t.Pinned) && !t.unlisted
 	own := belief{tags: t.Tags, write: t.Write, sureTags: believed, sureWrite: believed}
 	set := own
 	named := slices.DeleteFunc(slices.Clone(o.Entries), func(entry *Override) bool { return !entry.Match.MatchesName(from, t.Name) })
@@ -170,11 +170,14 @@ func (s Selector) Matcher() Matcher {
 // Matched reports whether a selector chose a tool, when [Overrides.Apply] made this catalog.
 func (c *Catalog) Matched(s Selector) bool { return c.matched[s] }
 
-func (c *Catalog) noteMatches(name string, fits []Fit) {
+type selectorSet map[Selector]bool
+
+// add records the selectors that choose a tool.
+func (set selectorSet) add(name string, fits []Fit) {
 	for _, fit := range fits {
 		for _, s := range fit.Entry.Selectors() {
 			if (fit.Described || fit.Certain) && (s.Pattern == "" || Match(s.Pattern, name)) {
-				c.matched[s] = true
+				set[s] = true
 			}
 		}
 	}

@@ -23,6 +23,8 @@ type Flaw struct {
 	Tool, Problem string
 	// Withheld is set if the tool was left out of the catalog.
 	Withheld bool
+	// ByOverride is set if the fault is that of an override, and not of the definition.
+	ByOverride bool
 }
 
 // maxCompileTime is how long FromServer compiles schemas to report their flaws.
@@ -52,7 +54,7 @@ func FromServer(prefix string, definitions []jsontext.Value, timeout time.Durati
 	for i, e := range entries {
 		name := shortText(cmp.Or(e.name, "#"+strconv.Itoa(i+1)), 128)
 		if e.err != nil {
-			flaws = append(flaws, Flaw{name, shortText(e.err.Error(), 300), true})
+			flaws = append(flaws, Flaw{Tool: name, Problem: shortText(e.err.Error(), 300), Withheld: true})
 			continue
 		}
 		c.Tools = append(c.Tools, e.tool)
@@ -60,7 +62,7 @@ func FromServer(prefix string, definitions []jsontext.Value, timeout time.Durati
 			e.note("only the server checks its arguments", e.tool.server.compiled().err)
 		}
 		for _, problem := range e.problems {
-			flaws = append(flaws, Flaw{name, shortText(problem, 300), false})
+			flaws = append(flaws, Flaw{Tool: name, Problem: shortText(problem, 300)})
 		}
 	}
 	return c, flaws
@@ -74,11 +76,9 @@ func Unlisted(prefix, name string, timeout time.Duration) *Tool {
 	}
 	return &Tool{
 		Name: prefix + name, UpstreamName: name, Timeout: cmp.Or(timeout, defaultTimeout),
-		Write: true, Idempotency: IdempotencyOptional,
+		Write: true, Idempotency: IdempotencyOptional, unlisted: true,
 	}
 }
-
-func (t *Tool) isUnlisted() bool { return t.listed == nil }
 
 func (c *Catalog) claimName(t *Tool) error {
 	if other := c.Lookup(PortableName(t.Name)); other != nil {
@@ -133,7 +133,7 @@ func (e *entry) read(prefix string, raw jsontext.Value, timeout time.Duration) e
 	if d, err = repairDefinition(d); err != nil {
 		return err
 	}
-	e.tool, t.UpstreamName, t.guarded = t, e.name, serverGuarded
+	e.tool, t.UpstreamName, t.guarded, t.unlisted = t, e.name, serverGuarded, false
 	annotations := membersOf(d.get("annotations"))
 	t.Title, t.Description = cmp.Or(d.text("title"), annotations.text("title")), d.text("description")
 	t.Tags = fastMCPTags(membersOf(d.get("_meta")))

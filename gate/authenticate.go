@@ -39,6 +39,8 @@ func dependsOnCaller(c *call) bool {
 	switch c.message.Method {
 	case mcpcore.MethodCallTool, mcpcore.MethodListTools, mcpcore.MethodInitialize, mcpcore.MethodPing, mcpcore.MethodCancelled:
 		return true
+	case mcpcore.MethodDiscover: // for its instructions
+		return c.endpoint.Overrides.LimitCallers()
 	}
 	_, isList := mcpcore.ListKindOf(c.message.Method)
 	return c.direct || c.replier.BeyondTools && (isList || readsItem(c.message.Method))

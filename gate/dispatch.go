@@ -24,7 +24,7 @@ func dispatch(ctx context.Context, c *call) *mcpcore.Reply {
 	case kind == mcpcore.ToolList, isList && beyondTools:
 		return list(c, kind)
 	case method == mcpcore.MethodDiscover && modern:
-		return new(c.replier.Discovered(instructions(c)))
+		return new(c.replier.Discovered(instructions(c), c.endpoint.Overrides.LimitCallers()))
 	case method == mcpcore.MethodInitialize && !modern:
 		return initialize(ctx, c, instructions(c))
 	case method == mcpcore.MethodPing && !modern:

@@ -63,6 +63,7 @@ type Endpoint struct {
 	mounts, catalogs, servers []*Mount
 	searchMount               *Mount
 	loggedCollisions          sync.Map
+	loggedOverrides           sync.Map
 	slots                     *slots
 }
 
@@ -187,7 +188,7 @@ func New(o Options) *Gate {
 	g.lifetime, g.abort = context.WithCancel(context.Background())
 	g.endpoints.Store(&map[string]*Endpoint{})
 	if o.Registerer != nil {
-		o.Registerer.MustRegister(sourceStatus{g})
+		o.Registerer.MustRegister(sourceStatus{g}, overrideStatus{g})
 	}
 	return g
 }

@@ -75,7 +75,7 @@ func (m *Mount) resemblesListed(listed *source.Contents, name string) bool {
 // mayUse is false if the overrides leave the caller nothing of a source.
 func (c *call) mayUse(m *Mount) bool {
 	switch {
-	case m.overrides == nil:
+	case !m.overrides.LimitCallers():
 		return true
 	case m.isServer():
 		return m.overrides.MayUse(m.origin, c.caller.Caller)

@@ -42,6 +42,7 @@ func list(c *call, kind mcpcore.ListKind) *mcpcore.Reply {
 		items, collisions = all.items()
 	}
 	c.gate.logCollisions(c.endpoint, collisions)
+	c.gate.reportOverrides(c.endpoint)
 
 	page, err := pageFrom(cursor, items)
 	if err != nil {

@@ -1,7 +1,11 @@
 package gate
 
 import (
+	"slices"
+
 	"github.com/prometheus/client_golang/prometheus"
+
+	"mcpgate/catalog"
 )
 
 // sourceStatus reports on each source when it is scraped, from the gateway's own lists.
@@ -56,7 +60,9 @@ func collectSource(out chan<- prometheus.Metric, e *Endpoint, l listing, collisi
 	if !isServer {
 		return
 	}
-	gauge(sourceWithheld, len(l.withheld()), "invalid")
+	invalid := len(slices.DeleteFunc(l.withheld(), func(f catalog.Flaw) bool { return f.ByOverride }))
+	gauge(sourceWithheld, invalid, "invalid")
+	gauge(sourceWithheld, len(l.withheld())-invalid, "override")
 	gauge(sourceWithheld, lost, "collision")
 	gauge(sourceWithheld, l.countUnpinned(), "unpinned")
 	if server.Health() == nil {

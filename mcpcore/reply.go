@@ -81,15 +81,19 @@ func (r *Replier) Initialized(instructions string) Reply {
 	}{r.Version, r.capabilities(), r.Server, instructions})
 }
 
-// Discovered renders the result of server/discover.
-func (r *Replier) Discovered(instructions string) Reply {
+// Discovered renders the result of server/discover. If the instructions depend on the caller, no cache may keep it.
+func (r *Replier) Discovered(instructions string, forCaller bool) Reply {
+	ttl, scope := 300_000, "public"
+	if forCaller {
+		ttl, scope = 0, "private"
+	}
 	object := marshal(struct {
 		TTLMs             int          `json:"ttlMs"`
 		CacheScope        string       `json:"cacheScope"`
 		SupportedVersions []Version    `json:"supportedVersions"`
 		Capabilities      capabilities `json:"capabilities"`
 		Instructions      string       `json:"instructions,omitzero"`
-	}{300_000, "public", Versions, r.capabilities(), instructions})
+	}{ttl, scope, Versions, r.capabilities(), instructions})
 	out := r.openResult(len(object), resultComplete, Object{})
 	out = append(out, object[1:]...) // openResult has written the opening brace.
 	return JSON(http.StatusOK, append(out, '}'))

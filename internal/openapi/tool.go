@@ -98,6 +98,7 @@ func (t *tool) render() *yamlNode {
 	}
 
 	m := mapping{}.with("name", text(t.name)).with("description", text(t.description())).with("route", text(t.method+" "+t.routePath()))
+	m = m.with("tags", texts(slices.DeleteFunc(slices.Clone(t.tags), func(tag string) bool { return tag == "" })))
 	hasBody, usuallyHasBody := t.contentType != "", t.writes() && t.method != http.MethodDelete
 	if hasBody || usuallyHasBody {
 		m = m.with("query", texts(query))

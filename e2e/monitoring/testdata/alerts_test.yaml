@@ -233,6 +233,15 @@ tests:
       - {expr: *firing, eval_time: 3m, exp_samples: &unpinned [{labels: '{alertname="McpgateToolsUnpinned",job="gw",endpoint="shop",source="wiki"}', value: 1}]}
       - {expr: *firing, eval_time: 20m, exp_samples: *unpinned}
 
+  - name: an MCP server has renamed a tool that an override names
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_overrides_unmatched{job="gw",endpoint="shop"}', values: 1x60}
+      - {series: 'mcpgate_overrides_unmatched{job="gw",endpoint="other"}', values: 0x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 16m, exp_samples: [{labels: '{alertname="McpgateOverrideUnmatched",job="gw",endpoint="shop"}', value: 1}]}
+
   - name: a command dies every minute
     interval: 1m
     input_series:

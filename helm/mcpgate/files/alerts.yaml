@@ -99,6 +99,15 @@ groups:
           summary: "{{ $value }} tools of {{ $labels.source }} differ from the lock file of {{ $labels.endpoint }}, and are withheld."
           runbook: docs/monitoring.md#mcpgatetoolsunpinned
 
+      - alert: McpgateOverrideUnmatched
+        expr: |
+          max by (namespace, job, endpoint) (mcpgate_overrides_unmatched) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} overrides of {{ $labels.endpoint }} match no tool."
+          runbook: docs/monitoring.md#mcpgateoverrideunmatched
+
       # One restart of a server ends all its sessions, so this waits longer than its window.
       - alert: McpgateSourceSessionsLost
         expr: |

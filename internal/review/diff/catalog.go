@@ -26,6 +26,8 @@ type toolset struct {
 	policies map[string]settings
 	// root is the catalog's file.
 	root *yamlfile.Node
+	// denied names the catalog's tools that its endpoint does not serve.
+	denied []string
 	// unlisted, if set, picks the tools that list: search keeps out of the other side.
 	unlisted func(name string) bool
 }
@@ -122,7 +124,7 @@ func toolSettings(t *catalog.Tool, s, file settings) settings {
 	})
 	maps.Copy(s, settings{
 		"write": t.Write, "public": t.Public, "secretResult": t.SecretResult, "priority": t.LowPriority,
-		"idempotency": string(t.Idempotency), "timeout": t.Timeout, "scopes": t.Scopes, "quotas": t.Quotas,
+		"idempotency": string(t.Idempotency), "timeout": t.Timeout, "tags": t.Tags, "scopes": t.Scopes, "quotas": t.Quotas,
 		"access": access, "rules": rules, "identityArguments": exempt,
 	})
 	group(s, "synonyms")
@@ -199,7 +201,7 @@ func (set *toolset) hiddenBy(live *toolset) (names []string) {
 	for _, t := range set.catalog.Tools {
 		isThis := func(d review.Definition) bool { return set.catalog.Lookup(d.Name) == t }
 		switch {
-		case len(t.Access) == 0 || set.unlisted != nil && set.unlisted(t.Name):
+		case !t.Restricted() || set.unlisted != nil && set.unlisted(t.Name):
 		case slices.ContainsFunc(live.anonymous.Tools, isThis):
 			return nil
 		case !slices.ContainsFunc(listed, isThis):

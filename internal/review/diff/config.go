@@ -96,6 +96,7 @@ func sourceSettings(c config.Source, s settings) settings {
 		normalizeUpstream(group(s, "upstream"), c.Upstream)
 		return s
 	}
+	s["trusted"] = c.Trusted
 	mcp := group(s, "mcp")
 	maps.Copy(mcp, settings{"timeout": c.MCP.Timeout, "idleTimeout": c.MCP.IdleTimeout, "acceptUnlisted": c.MCP.AcceptUnlisted})
 	if c.MCP.Command == nil {
@@ -117,7 +118,8 @@ func normalizeUpstream(s settings, u config.Upstream) {
 }
 
 func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
-	drop(s, "sources", "catalog", "upstream")
+	drop(s, "sources", "catalog", "upstream", "overrides") // Overrides are compared with the sources.
+	s["default"] = e.Overrides != nil && e.Overrides.Deny
 	s["lock"], group(s, "audit")["actor"] = e.Lock != nil, e.AuditedAttributes // A lock file's tools are compared, and its path is not.
 	s["list"], s["listed"] = e.Search, e.Listed
 	s["path"], s["sessions"] = e.Path, e.Sessions

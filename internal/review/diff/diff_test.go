@@ -51,7 +51,7 @@ func set(in any, path []string, value any) any {
 	return fields
 }
 
-var shorthand = strings.NewReplacer("TOOL", "tools.0", "SHOP", "endpoints.1", "CORP", "endpoints.2", "HR", "endpoints.2.sources.0", "WIKI", "endpoints.2.sources.1", "TIME", "endpoints.2.sources.2")
+var shorthand = strings.NewReplacer("TOOL", "tools.0", "SHOP", "endpoints.1", "CORP", "endpoints.2", "ENTRY", "endpoints.2.overrides.0", "HR", "endpoints.2.sources.0", "WIKI", "endpoints.2.sources.1", "TIME", "endpoints.2.sources.2")
 
 // edited reads the files of testdata after edits such as "TOOL.public=true; timeout=1s".
 func edited(t *testing.T, edits string) *side {

@@ -27,6 +27,10 @@ var endpointJudges = judges{
 		withoutValues(Looser, "a session id alone may now read"),
 		withoutValues(Breaking, "a caller with only a session is now refused")),
 
+	"default": toggle(
+		withoutValues(Breaking, "is now deny, so only what an override grants is served"),
+		withoutValues(Looser, "is now allow, so what no override grants is served to every caller")),
+
 	"limits.rate":           judgeRate,
 	"limits.inFlight":       judgeCap,
 	"limits.callerInFlight": judgeCap,

@@ -19,6 +19,9 @@ const (
 		{name: hr, catalog: shop.yaml, upstream: {url: "https://hr.example.com"}},
 		{name: wiki, mcp: {url: "https://wiki.example.com/hunter2/?key=hunter2", headers: {X-Token: hunter2}}},
 		{name: time, mcp: {command: [hunter2, --key, hunter2], env: {TOKEN: hunter2}}}]}`
+	// governed adds an entry that matches the tools of hr, and may match those of wiki and time.
+	governed  = corp + "; CORP.overrides=[{match: {tools: ['*order']}, timeout: 30s}]"
+	hiding    = governed + "; ENTRY.hide=[$.a]"
 	secondAPI = corp + "; CORP.sources.3={name: b, catalog: builtin:notary, upstream: {url: 'https://b.example.com'}}"
 )
 
@@ -40,6 +43,7 @@ var everyField = []change{
 	{"TOOL.title=Order", "note", "note", ""},
 	{"TOOL.description=Buy.", "note", "note", ""},
 	{"TOOL.aliases.1=get", "note", "breaking", ""},
+	{"TOOL.tags.0=orders", "note", "review", ""},
 	{"TOOL.route=POST /other/{id}", "breaking", "breaking", ""},
 	{"tools.1.answer='1'", "review", "review", ""},
 	{"TOOL.input.properties.count.maximum=5", "breaking", "looser", ""},
@@ -134,6 +138,33 @@ var everyField = []change{
 	{"TIME.mcp.dir=servers", "review", "review", corp},
 	{"TIME.mcp.shared=true", "looser", "breaking", corp},
 	{"TIME.mcp.maxProcesses=2", "breaking", "looser", corp},
+
+	{"CORP.default=deny", "breaking", "looser", corp},
+	{"WIKI.trusted=true", "looser", "breaking", corp},
+	{"ENTRY.match.tools.0=hr_shop.about", "breaking looser note", "breaking looser review", hiding},
+	{"ENTRY.match.sources.0=wiki", "looser note", "breaking review", hiding},
+	{"ENTRY.match.tags.0=orders", "breaking looser review note", "breaking looser review note", hiding},
+	{"ENTRY.match.write=false", "breaking looser review note", "breaking looser review note", hiding},
+	{"ENTRY.require=actor.id == 'a'", "breaking", "looser", governed},
+	{"ENTRY.allow=true", "looser", "breaking", governed + "; CORP.default=deny"},
+	{"ENTRY.rules.0.require=args.count < 3", "breaking", "looser", governed},
+	{"ENTRY.rules.0.error=too_many", "review", "review", governed + "; ENTRY.rules.0.require=args.count < 3"},
+	{"ENTRY.rules.0.detail=Fewer.", "note", "note", governed + "; ENTRY.rules.0.require=args.count < 3"},
+	{"ENTRY.quotas.0.per=actor.id", "breaking", "looser", governed + "; ENTRY.quotas.0={per: actor, rate: 1/m}"},
+	{"ENTRY.quotas.0.rate=2/m", "looser", "breaking", governed + "; ENTRY.quotas.0={per: actor, rate: 1/m}"},
+	{"ENTRY.idempotency=required", "breaking", "looser", governed},
+	{"ENTRY.timeout=1s", "review", "note", governed},
+	{"ENTRY.description=Buy.", "note", "note", governed},
+	{"ENTRY.name=buy", "review", "breaking review note", governed + "; ENTRY.match.tools.0=hr_shop.order"},
+	{"ENTRY.write=false", "looser", "breaking note", governed},
+	{"ENTRY.arguments.id=actor.id", "breaking", "looser", governed},
+	{"ENTRY.hide.0=$..ssn", "breaking", "looser", governed},
+	{"ENTRY.keep.1=$.b", "looser", "breaking", governed + "; ENTRY.keep=[$.a]"},
+	{"ENTRY.when=actor.id == 'a'", "looser", "breaking", hiding},
+	{"ENTRY.unless=actor.id == 'a'", "looser", "breaking", hiding},
+	{"ENTRY.maxResultBytes=5000", "review", "looser", governed},
+	{"ENTRY.approval.by=actor.id == 'a'", "breaking", "looser", governed},
+	{"ENTRY.audit.arguments.0=id", "review", "review", governed},
 }
 
 // leaves lists the fields of a format, as patterns in which * is a key or an index.

@@ -43,7 +43,7 @@ func (s scope) compareWithConfig(before, after *side, name string) error {
 			s.report.caveat("A config does not show the tools of an MCP server, so those of %s were not compared.", source.Name)
 			continue
 		}
-		own := *source.tools.withPrefix(source.Prefix)
+		own := *e.served(source, source.Prefix)
 		own.unlisted = func(name string) bool {
 			return searches && !slices.ContainsFunc(e.Listed, func(pattern string) bool { return catalog.Match(pattern, name) }) &&
 				!slices.ContainsFunc(share.listing.Tools, func(d review.Definition) bool { return catalog.Match(name, d.Name) })
@@ -86,6 +86,9 @@ func (e endpoint) counterpartOf(other *toolset) (*toolset, error) {
 func (e endpoint) ownerOf(name string) int {
 	owner, longest := -1, -1
 	for i, s := range e.sources {
+		if e.Overrides.RenamesTo(s.Origin(), name) && (s.MCP != nil || e.served(s, s.Prefix).catalog.Lookup(name) != nil) {
+			return i
+		}
 		if !catalog.Match(s.Prefix+"*", name) {
 			continue
 		}

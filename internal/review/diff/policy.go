@@ -24,7 +24,8 @@ var catalogJudges = judges{
 
 var requestChanged = withValues(Review, "the upstream gets a different request")
 
-var toolJudges = judges{
+var toolJudges = overrideJudges.with(judges{
+	"tags":   members(strings.EqualFold, withValues(Note, "were added"), withValues(Review, "overrides no longer match the tool by these")),
 	"route":  withValues(Breaking, "now leads to another route"),
 	"answer": expression("the result was edited"),
 
@@ -56,7 +57,7 @@ var toolJudges = judges{
 	"identityArguments": members(equal,
 		withValues(Looser, "the tool now declares these, so they may name anyone"),
 		withValues(Breaking, "the tool no longer declares these, so they may only name the caller")),
-}
+})
 
 var judgeScopes = members(equal, withValues(Breaking, "a token now needs more scopes"), withValues(Looser, "a token needs fewer scopes"))
 
@@ -101,7 +102,9 @@ func within(rate, other catalog.Rate) bool {
 func enforces(quotas, others []catalog.Quota) bool {
 	for _, other := range others {
 		if !slices.ContainsFunc(quotas, func(q catalog.Quota) bool {
-			return (q.Per == other.Per || q.Per == catalog.PerAll) && within(q.Rate, other.Rate)
+			_, byAttribute := q.Per.Attribute()
+			callers := q.Per == other.Per || q.Per == catalog.PerAll || byAttribute && other.Per == catalog.PerActor
+			return callers && (q.Shared != "" || other.Shared == "") && within(q.Rate, other.Rate)
 		}) {
 			return false
 		}
@@ -114,6 +117,9 @@ func judgeQuotas(s scope, before, after any) {
 	texts := func(quotas []catalog.Quota) (list []string) {
 		for _, q := range quotas {
 			list = append(list, q.Rate.String()+" per "+string(q.Per))
+			if q.Shared != "" {
+				list[len(list)-1] += ", over " + q.Shared
+			}
 		}
 		return list
 	}
@@ -123,6 +129,19 @@ func judgeQuotas(s scope, before, after any) {
 	if !enforces(now, old) {
 		s.show(Looser, "allows calls that were over a quota", texts(old), texts(now))
 	}
+	if enforces(old, now) && enforces(now, old) && !slices.Equal(sharing(old), sharing(now)) {
+		s.show(Review, "other tools may share a quota, and its count starts again", texts(old), texts(now))
+	}
+}
+
+func sharing(quotas []catalog.Quota) (groups []string) {
+	for _, q := range quotas {
+		if q.Shared != "" {
+			groups = append(groups, q.Shared)
+		}
+	}
+	slices.Sort(groups)
+	return slices.Compact(groups)
 }
 
 // A rule is one of a tool's rules, or an access rule that it names.

@@ -21,6 +21,10 @@ var sourceJudges = judges{
 	"upstream.url":     upstreamChanged,
 	"upstream.headers": headersChanged,
 
+	"trusted": toggle(
+		withoutValues(Looser, "the server's readOnlyHint and tags can now free a tool from require and approval, or grant it"),
+		withoutValues(Breaking, "the server's readOnlyHint and tags no longer free or grant a tool that is not pinned")),
+
 	"mcp.url":     upstreamChanged,
 	"mcp.headers": headersChanged,
 	"mcp.command": judgeCommand,
@@ -100,6 +104,8 @@ func (s scope) reportNewSource(e endpoint, added source) {
 		s.add(Looser, "%s is new, and open to anyone", added.kind())
 	case added.MCP != nil && e.Lock != nil:
 		s.add(Review, "the MCP server is new")
+	case added.MCP != nil && e.Overrides != nil:
+		s.add(Review, "the MCP server is new, and callers may use whatever it lists and the overrides allow")
 	case added.MCP != nil:
 		s.add(Review, "the MCP server is new, and every caller may use whatever it lists")
 	default:
@@ -117,7 +123,7 @@ func (s scope) reportNewSource(e endpoint, added source) {
 		}
 		return
 	}
-	tools := added.tools.withPrefix(added.Prefix)
+	tools := e.served(added, added.Prefix)
 	d := toolsDiff{now: newNameTable(tools, tools.listing)}
 	for _, tool := range tools.listing.Tools {
 		s.tool = tool.Name
@@ -151,14 +157,15 @@ func (s scope) compareSource(old, now endpoint, before, after source) {
 	}
 	if before.MCP != nil {
 		s.compareLockedSource(old, now, before.Name, after.Name)
+		s.compareServerEntries(old, now, before, after)
 		return
 	}
 	// Under the same prefix, the tools' other changes show. Otherwise each would only be removed and added.
-	oldTools := before.tools.withPrefix(after.Prefix)
+	oldTools := old.served(before, after.Prefix)
 	if !renamed || oldTools == nil {
-		oldTools = before.tools.withPrefix(before.Prefix)
+		oldTools = old.served(before, before.Prefix)
 	}
-	s.compareTools(oldTools, after.tools.withPrefix(after.Prefix))
+	s.compareTools(oldTools, now.served(after, after.Prefix))
 
 	oldFile, _ := os.Stat(before.Catalog.FileName) // This is nil for a built-in catalog, and SameFile is then false.
 	nowFile, _ := os.Stat(after.Catalog.FileName)

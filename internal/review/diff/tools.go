@@ -96,10 +96,14 @@ func (d toolsDiff) resolve(name string) string {
 
 // reportUnpaired reports a tool that only one side lists.
 func (d toolsDiff) reportUnpaired(s scope, name string) {
-	switch decision := review.CompareDefinition(name, d.old.listing, d.now.listing); decision.State {
-	case review.NameRemoved:
+	switch decision := review.CompareDefinition(name, d.old.listing, d.now.listing); {
+	case decision.State == review.NameRemoved && d.now.deniesToolOf(d.old.toolset, name):
+		s.add(Breaking, "is now denied by default")
+	case decision.State == review.NameAdded && d.old.deniesToolOf(d.now.toolset, name):
+		s.add(Looser, "was denied by default, and is now served")
+	case decision.State == review.NameRemoved:
 		s.add(Breaking, "was removed")
-	case review.NameAdded:
+	case decision.State == review.NameAdded:
 		s.show(Note, "was added", nil, d.now.listing.Tools[decision.AfterIndex].Fields["description"])
 		if d.bothCatalogs {
 			d.checkNewTool(s, name)

@@ -67,7 +67,7 @@ func (s *server) handle(line stdio.Line) mcpcore.Reply {
 	case message.Method == mcpcore.MethodPing && !modern:
 		return replier.Empty()
 	case message.Method == mcpcore.MethodDiscover && modern:
-		return replier.Discovered("")
+		return replier.Discovered("", false)
 	}
 	return replier.Fail(mcpcore.MethodNotFound.Errorf("%s is not a method of this server; it serves tools, which tools/list shows", mcpcore.Quote(message.Method)))
 }

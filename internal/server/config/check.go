@@ -53,6 +53,9 @@ func (e Endpoint) summary() []string {
 	lines := []string{fmt.Sprintf("  %s: %s at %s%s", e.Name, count(len(e.Sources), "source"), e.Path, search)}
 	for _, s := range e.Sources {
 		lines = append(lines, "    "+printable.Escape(s.summary()))
+		for _, warning := range e.trustWarnings(s) {
+			lines = append(lines, "      warning: "+warning)
+		}
 		if s.MCP != nil && s.MCP.Command != nil {
 			if problem := s.MCP.problem(); problem != "" {
 				lines = append(lines, "      warning: "+printable.Escape(problem))

@@ -105,6 +105,9 @@ func TestMistakes(t *testing.T) {
 	write(t, "windows.pem", "\ufeff-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n")
 	write(t, "broken.yaml", shop+"timeout: soon\n")
 	write(t, "roles.yaml", shop+"access: {staff: {require: actor.role == 'staff' && policy.active}}\n")
+	write(t, "hr.yaml", shop+"  - {name: pay, aliases: [send], tags: [payroll], description: Pay., route: POST /pay, input: {type: object, properties: {amount: {}}}}\n"+
+		"  - {name: about, description: About., answer: '1'}\n")
+	write(t, "teams.yaml", shop+"  - {name: get, description: Get., route: GET /, quotas: [{per: actor.team, rate: 1/d}]}\n")
 	write(t, "scoped.yaml", shop+"  - {name: buy, description: Buy., route: POST /orders, scopes: [buy]}\n")
 	for _, file := range archive.Files {
 		t.Run(file.Name, func(t *testing.T) {

@@ -205,3 +205,21 @@ func (c overridesCheck) checkEffect(entry *catalog.Override) {
 		}
 	}
 }
+
+// trustWarnings names the entries that do not do for a server what they say, since its word is not taken.
+func (e Endpoint) trustWarnings(s Source) (warnings []string) {
+	if e.Overrides == nil || e.Lock != nil || s.Origin().Trusted {
+		return nil
+	}
+	const remedy = "add sources to its match, pin the server with lock, or set trusted"
+	for _, o := range e.Overrides.Entries {
+		switch {
+		case !o.Match.MayMatch(s.Origin()):
+		case len(o.Match.Tags) > 0 && o.Guards():
+			warnings = append(warnings, fmt.Sprintf("its tags are not believed, so the require or approval of line %d applies to tools without them too: %s", o.Line, remedy))
+		case e.Overrides.Deny && o.Grants() && o.Match.TakesServersWord():
+			warnings = append(warnings, fmt.Sprintf("its tags and readOnlyHint are not believed, so line %d grants none of its tools: %s", o.Line, remedy))
+		}
+	}
+	return warnings
+}
