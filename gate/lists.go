@@ -88,10 +88,10 @@ func (l listing) lookup(name string) *catalog.Tool {
 	return l.Tools.Lookup(name)
 }
 
-// keeps reports whether a name is the source's. One that denies the caller keeps the
-// names that it had, or their calls would move to another source with the same name.
+// keeps reports whether a name is the source's. It keeps those of unpinned tools and, if it denies
+// the caller, the names that it had. Otherwise their calls would move to another source with the same name.
 func (l listing) keeps(name string) bool {
-	return l.lookup(name) != nil || l.Denied != nil && l.Denied.Lookup(name) != nil
+	return l.lookup(name) != nil || l.Denied != nil && l.Denied.Lookup(name) != nil || l.unpinned(name) != nil
 }
 
 // tools merges the lists, without the tools that lose a collision.

@@ -110,13 +110,18 @@ func (l listing) countUnpinned() (count int) {
 	return count
 }
 
+// unpinned finds a tool that the lock withholds, or returns nil.
+func (l listing) unpinned(name string) *catalog.Tool {
+	if l.Contents == nil || l.Unpinned.Tools == nil {
+		return nil
+	}
+	return l.Unpinned.Tools.Lookup(name)
+}
+
 // errUnpinned explains a name that only the lock keeps from the caller, or returns nil.
 func (c *call) errUnpinned(servers listings) *mcpcore.Error {
 	for _, l := range servers {
-		if l.Contents == nil || l.Unpinned.Tools == nil {
-			continue
-		}
-		if tool := l.Unpinned.Tools.Lookup(c.calledAs); tool != nil && tool.Admit(c.caller.Caller) == nil {
+		if tool := l.unpinned(c.calledAs); tool != nil && tool.Admit(c.caller.Caller) == nil {
 			c.mount, c.record.withheldTool = l.mount, tool.Name
 			return mcpcore.ToolWithheld.Errorf("%s is new or has changed at %s, so the call was not sent; the gateway's operator must first review it, and run `mcpgate lock`",
 				tool.Name, l.mount.upstreamTitle())
