@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"maps"
+	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
@@ -27,6 +28,11 @@ func (c *Config) ChangedFiles(old *Config) []string {
 func (c *Config) ChangesSince(old *Config) []string {
 	var found changes
 	found.inFields("", old.written, c.written)
+	for _, path := range slices.Sorted(maps.Keys(c.keyFiles)) {
+		if before := old.keyFiles[path]; before != nil {
+			found.inKeys(filepath.Base(path)+": key ", before, c.keyFiles[path])
+		}
+	}
 	for _, e := range c.Endpoints {
 		if i := slices.IndexFunc(old.Endpoints, func(other Endpoint) bool { return other.Name == e.Name }); i >= 0 {
 			found.inFiles(old.Endpoints[i], e)
@@ -105,9 +111,8 @@ func partsOf(n *yamlfile.Node) map[string]*yamlfile.Node {
 	return parts
 }
 
-// inFiles compares what an endpoint reads from other files than the config.
+// inFiles compares the tools that an endpoint reads from catalogs and its lock file.
 func (c *changes) inFiles(old, now Endpoint) {
-	c.inKeys(now.Name+": key ", old.Auth.Keys, now.Auth.Keys)
 	for _, s := range now.Sources {
 		at := now.Name + "/" + s.Name + ": "
 		before := old.Source(s.Name)
@@ -126,9 +131,6 @@ func (c *changes) inFiles(old, now Endpoint) {
 }
 
 func (c *changes) inKeys(prefix string, old, now *KeyFile) {
-	if old == nil || now == nil {
-		return
-	}
 	compareMaps(c, prefix, old.byName(), now.byName(), func(what string, old, now keyfile.Entry) {
 		switch {
 		case now.Revoked && !old.Revoked:

@@ -61,7 +61,7 @@ func TestChangesAreNamedWithoutTheirValues(t *testing.T) {
 
 	want := []string{
 		"endpoints.corp.auth.identify.headers.name changed", "endpoints.corp.sources.manual added", "endpoints.corp.sources.wiki.mcp.url changed",
-		"endpoints.corp.sources.docs removed", "hr: key ann rotated", "hr: key cy added", "hr: key bob removed", "hr/hr: tool b changed",
+		"endpoints.corp.sources.docs removed", "keys.yaml: key ann rotated", "keys.yaml: key cy added", "keys.yaml: key bob removed", "hr/hr: tool b changed",
 	}
 	if diff := cmp.Diff(want, after.ChangesSince(before)); diff != "" {
 		t.Error(diff)
