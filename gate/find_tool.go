@@ -106,7 +106,8 @@ func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 func (c *call) serversFor(name string) []*Mount {
 	return slices.DeleteFunc(slices.Clone(c.endpoint.servers), func(m *Mount) bool {
 		_, found := m.cutPrefix(name)
-		return !found && !(c.callsTool() && m.overrides.RenamesTo(m.origin, name))
+		renamed := c.callsTool() && m.overrides.RenamesTo(m.origin, name)
+		return !found && !renamed
 	})
 }
 

@@ -24,7 +24,7 @@ func (byTeam) Authenticate(_ context.Context, r identity.Request) (*identity.Cal
 	return &identity.Caller{ID: id, Caller: catalog.Caller{Actor: map[string]string{"id": id, "team": team}}}, nil
 }
 
-// governed serves the public tools a_x, a_y, b_x and b_y. Each x has the quotas.
+// governed serves the public tools a_x, a_y, b_x and b_y, and from both sources z. Each x and z has the quotas.
 func governed(t *testing.T, search bool, quotas []catalog.Quota, entries ...*catalog.Override) shop {
 	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), gatetest.HighLimits())
 	endpoint.Sources, endpoint.Routed, endpoint.Search = nil, false, search
@@ -33,6 +33,7 @@ func governed(t *testing.T, search bool, quotas []catalog.Quota, entries ...*cat
 		tools, err := catalog.New(catalog.Spec{Tools: []catalog.ToolSpec{
 			{Name: name + "_x", Description: "Finds things.", Answer: new("1"), Public: true, Quotas: quotas},
 			{Name: name + "_y", Description: "Finds things.", Answer: new("1"), Public: true},
+			{Name: "z", Answer: new("1"), Quotas: quotas},
 		}})
 		if err != nil {
 			t.Fatal(err)
@@ -83,6 +84,13 @@ func TestACallCountsAgainstAllOfItsQuotasOrNone(t *testing.T) {
 	governed(t, false, hourly("actor.team", 1), &catalog.Override{Quotas: hourly(catalog.PerAll, 3)}).expectEach([][3]string{
 		{"ann.sales", "a_x", "answered"}, {"bob.sales", "a_x", "rate_limited"}, {"bob.sales", "a_x", "rate_limited"},
 		{"bob.sales", "b_x", "answered"}, {"bob.sales", "b_y", "answered"}, {"di.ops", "a_y", "rate_limited"},
+	}...)
+}
+
+func TestToolsOfOneNameInTwoSourcesHaveAQuotaEach(t *testing.T) {
+	rename := &catalog.Override{Match: catalog.Matcher{Tools: []string{"z"}, Sources: []string{"b"}}, Name: "b_z"}
+	governed(t, false, hourly(catalog.PerAll, 1), rename).expectEach([][3]string{
+		{"ann", "z", "answered"}, {"ann", "b_z", "answered"}, {"ann", "z", "rate_limited"}, {"ann", "b_z", "rate_limited"},
 	}...)
 }
 
