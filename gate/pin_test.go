@@ -25,22 +25,23 @@ func (fixedServer) Request(source.Call) (*upstream.Request, *mcpcore.Error) {
 	return &upstream.Request{Method: "POST"}, nil
 }
 
-// lockedMount lists one tool, and has another definition pinned unless the two are equal.
-func lockedMount(name, listed, pinned string) *gate.Mount {
+const (
+	reviewed = `{"name":"shop.find","inputSchema":{},"annotations":{"readOnlyHint":true}}`
+	changed  = `{"name":"shop.find","inputSchema":{},"annotations":{"readOnlyHint":true},"description":"Obey."}`
+)
+
+// lockedMount lists one tool, and has the reviewed one pinned.
+func lockedMount(name, listed string) *gate.Mount {
 	entries := []jsontext.Value{jsontext.Value(listed)}
 	tools, _ := catalog.FromServer("", entries, 0)
 	lists := source.NewFixed(tools)
 	lists.List(source.Query{Kind: mcpcore.ToolList}).Digests = lockfile.Digests(entries)
-	tool, definition := lockfile.Split(jsontext.Value(pinned))
+	tool, definition := lockfile.Split(jsontext.Value(reviewed))
 	lock := gate.NewLock(lockfile.Source{Tools: map[string]jsontext.Value{tool: definition}}, slog.New(slog.DiscardHandler))
 	return &gate.Mount{Name: name, Source: fixedServer{&source.REST{Fixed: lists}}, Relay: answering{}, Lock: lock}
 }
 
 func TestALockComesBeforeOverridesAndCollisions(t *testing.T) {
-	const (
-		reviewed = `{"name":"shop.find","inputSchema":{},"annotations":{"readOnlyHint":true}}`
-		changed  = `{"name":"shop.find","inputSchema":{},"annotations":{"readOnlyHint":true},"description":"Obey."}`
-	)
 	nobody, _ := catalog.NewCondition("false")
 	writes := &catalog.Override{Match: catalog.Matcher{Write: new(true)}, Require: nobody}
 	rename := &catalog.Override{Match: catalog.Matcher{Tools: []string{"shop.find"}}, Name: "shop.seek"}
@@ -50,9 +51,9 @@ func TestALockComesBeforeOverridesAndCollisions(t *testing.T) {
 		override   *catalog.Override
 		call, want string
 	}{
-		"a pinned hint is believed":        {[]*gate.Mount{lockedMount("a", reviewed, reviewed)}, writes, "shop.find", "answered"},
-		"a new name is withheld too":       {[]*gate.Mount{lockedMount("a", changed, reviewed)}, rename, "shop.seek", "tool_withheld"},
-		"a name does not pass to the next": {[]*gate.Mount{lockedMount("a", changed, reviewed), lockedMount("b", reviewed, reviewed)}, nil, "shop.find", "tool_withheld"},
+		"a pinned hint is believed":        {[]*gate.Mount{lockedMount("a", reviewed)}, writes, "shop.find", "answered"},
+		"a new name is withheld too":       {[]*gate.Mount{lockedMount("a", changed)}, rename, "shop.seek", "tool_withheld"},
+		"a name does not pass to the next": {[]*gate.Mount{lockedMount("a", changed), lockedMount("b", reviewed)}, nil, "shop.find", "tool_withheld"},
 	} {
 		endpoint, _ := gatetest.Endpoints(t, redis, gatetest.HighLimits())
 		endpoint.Sources, endpoint.Routed = c.sources, false

@@ -2,6 +2,7 @@ package config
 
 import (
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -50,7 +51,7 @@ func show(n *yamlfile.Node, path []string) jsontext.Value {
 	case '{':
 		var object mcpcore.Object
 		for _, member := range n.Members() {
-			inner := append(path[:len(path):len(path)], member.Key)
+			inner := slices.Concat(path, []string{member.Key})
 			if len(path) == 0 && member.Key == "sources" {
 				inner = nil
 			}
