@@ -184,7 +184,8 @@ func (c *Claim) findEarlierForm(attempt Attempt) bool {
 // send runs claim.lua, and fills in the claim from its reply.
 func (n *Namespace) send(ctx context.Context, claim *Claim, attempt Attempt) error {
 	args := claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records, attempt.LookOnly)
-	err := n.do(ctx, opClaim, func(ctx context.Context) error { return n.runClaim(ctx, claim, args) })
+	command := claimCommand{claimScript, claim.keys, args, claim.read}
+	err := n.do(ctx, opClaim, func(ctx context.Context) error { return n.runClaim(ctx, command) })
 	if err != nil && !errors.Is(err, errDown) && !attempt.LookOnly {
 		// Redis may have made the claim, or may still make it, so release it later.
 		n.backlog.add(pendingWork{run: n.settlement(claim, OutcomeRefused, nil)})
@@ -193,11 +194,7 @@ func (n *Namespace) send(ctx context.Context, claim *Claim, attempt Attempt) err
 }
 
 // read fills in the claim from the reply of claim.lua.
-func (c *Claim) read(cmd *redis.Cmd) error {
-	reply, err := cmd.StringSlice()
-	if err != nil {
-		return err
-	}
+func (c *Claim) read(reply []string) {
 	c.State = State(reply[0])
 	switch c.State {
 	case StateClaimed:
@@ -210,7 +207,6 @@ func (c *Claim) read(cmd *redis.Cmd) error {
 		ms, _ := strconv.Atoi(reply[1])
 		c.Wait = time.Duration(ms) * time.Millisecond
 	}
-	return nil
 }
 
 // Settle records how a claimed attempt ended, with the result to replay if there

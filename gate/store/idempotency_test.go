@@ -98,11 +98,11 @@ func TestALateAnswerCannotOverwriteANewerOne(t *testing.T) {
 // resend does what the Redis client does when a reply is lost.
 func (n *Namespace) resend(t *testing.T, c *Claim) State {
 	t.Helper()
-	again := &Claim{}
-	if err := again.read(claimScript.Run(t.Context(), n.client, c.keys, c.argsWith(60_000, false, 10)...)); err != nil {
+	reply, err := claimScript.Run(t.Context(), n.client, c.keys, c.argsWith(60_000, false, 10)...).StringSlice()
+	if err != nil {
 		t.Fatal(err)
 	}
-	return again.State
+	return State(reply[0])
 }
 
 func TestALateSuccessEndsTheTries(t *testing.T) {

@@ -64,12 +64,17 @@ func TestResultsGiveWayBeforeAnythingIsRefused(t *testing.T) {
 	s.keys(t)
 }
 
-func TestResultsGiveWayOnEveryNodeOfACluster(t *testing.T) {
-	t.Parallel()
+func startCluster(t *testing.T) []*redistest.Server {
+	t.Helper()
 	if !strings.Contains(redistest.StartServer(t).Do("COMMAND", "INFO", "EVAL_RO"), "eval_ro") {
 		t.Skip("the test's cluster needs Redis 7")
 	}
-	nodes := redistest.StartCluster(t, 2)
+	return redistest.StartCluster(t, 2)
+}
+
+func TestResultsGiveWayOnEveryNodeOfACluster(t *testing.T) {
+	t.Parallel()
+	nodes := startCluster(t)
 	for _, node := range nodes {
 		node.Do("CONFIG", "SET", "maxmemory", "16mb")
 	}

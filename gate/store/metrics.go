@@ -9,13 +9,14 @@ import (
 type operation string
 
 const (
-	opPing    operation = "ping"
-	opLimit   operation = "limit"
-	opClaim   operation = "claim"
-	opSettle  operation = "settle"
-	opKeyless operation = "keyless"
-	opSession operation = "session"
-	opInUse   operation = "roster"
+	opPing     operation = "ping"
+	opLimit    operation = "limit"
+	opClaim    operation = "claim"
+	opSettle   operation = "settle"
+	opKeyless  operation = "keyless"
+	opApproval operation = "approval"
+	opSession  operation = "session"
+	opInUse    operation = "roster"
 )
 
 type metrics struct {
@@ -56,7 +57,7 @@ func newMetrics(registerer prometheus.Registerer, s *Store) metrics {
 			Name: "mcpgate_redis_results_dropped_total", Help: "Results of writes that were dropped, or not stored, because the store was near its memory limit.",
 		}),
 	}
-	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opKeyless, opSession, opInUse} {
+	for _, op := range []operation{opPing, opLimit, opClaim, opSettle, opKeyless, opApproval, opSession, opInUse} {
 		m.duration[op] = duration.WithLabelValues(string(op))
 		m.errors[op] = errors.WithLabelValues(string(op))
 	}

@@ -1,5 +1,5 @@
-// Package store keeps in Redis what replicas share: sessions, rate limits and
-// idempotency records.
+// Package store keeps in Redis what replicas share: sessions, rate limits,
+// idempotency records and approvals.
 //
 // Every key expires, and no credential or session id is stored in the clear.
 // Every operation ends within [Options.Timeout]. None ends sooner because its
@@ -9,6 +9,7 @@ package store
 import (
 	"cmp"
 	"context"
+	"crypto/rand"
 	"errors"
 	"log/slog"
 	"sync"
@@ -44,7 +45,7 @@ type Options struct {
 	// Replicas is how many replicas must hold a claim before it counts. Nil means
 	// one whenever the claim's master has a replica online, and otherwise none.
 	Replicas *int
-	// Secrets go into the encryption of stored results.
+	// Secrets go into the encryption of stored results and approvals.
 	Secrets Secrets
 	// Timeout limits each operation. Zero means [DefaultTimeout].
 	Timeout    time.Duration
@@ -61,6 +62,7 @@ type Store struct {
 	timeout   time.Duration
 	limits    recordLimits
 	secrets   Secrets
+	ownSecret string // known to this process alone
 	log       *slog.Logger
 	metrics   metrics
 
@@ -89,13 +91,14 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		}
 	}()
 	s := &Store{
-		replicas: o.Replicas,
-		timeout:  cmp.Or(o.Timeout, DefaultTimeout),
-		limits:   defaultRecordLimits,
-		secrets:  o.Secrets,
-		log:      o.Log,
-		warnings: rate.Sometimes{Interval: 10 * time.Second},
-		stop:     stop,
+		replicas:  o.Replicas,
+		timeout:   cmp.Or(o.Timeout, DefaultTimeout),
+		limits:    defaultRecordLimits,
+		secrets:   o.Secrets,
+		ownSecret: rand.Text(),
+		log:       o.Log,
+		warnings:  rate.Sometimes{Interval: 10 * time.Second},
+		stop:      stop,
 
 		registration:   registration{lock: make(chan struct{}, 1)},
 		memoryWarnings: rate.Sometimes{Interval: time.Minute},
