@@ -62,10 +62,11 @@ type call struct {
 	checkSlot, endpointSlot, upstreamSlot, sourceSlot slot
 
 	// validate:
-	idempotencyKey string
-	fingerprints   catalog.Fingerprints // of any write whose tool takes a key
-	upstream       *upstream.Request
-	localResult    jsontext.Value // in place of upstream, for a tool with no route
+	idempotencyKey   string
+	fingerprints     catalog.Fingerprints // of any write whose tool takes a key
+	checkedArguments jsontext.Value       // only for a call that needs approval
+	upstream         *upstream.Request
+	localResult      jsontext.Value // in place of upstream, for a tool with no route
 
 	// claim:
 	claim          *store.Claim // nil unless this call holds its idempotency key
@@ -74,6 +75,9 @@ type call struct {
 	// detectRetry:
 	keyless            *store.Keyless // nil unless the store knows of this call
 	stopWatchingClient func() bool
+
+	// approve:
+	approval *store.Approval // nil unless the call has a request for approval
 
 	// forward:
 	sent     sentRequest

@@ -15,6 +15,8 @@ import (
 func checkHTTP(ctx context.Context, c *call) *mcpcore.Reply {
 	method := c.request.Method
 	switch {
+	case c.pathKind == approvalsPath:
+		return checkApprovalsHTTP(c)
 	case method == http.MethodOptions:
 		return preflight(c.request.Headers)
 	case c.pathKind == healthPath:

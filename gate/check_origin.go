@@ -19,7 +19,7 @@ func AlwaysAllowsOrigin(host string) bool {
 // endpoint. It lets the allowed pages read the reply.
 func checkOrigin(_ context.Context, c *call) *mcpcore.Reply {
 	origin := c.request.Headers.Get("origin")
-	if origin == "" {
+	if origin == "" || c.pathKind == approvalsPath { // that page allows no origin but its own, and checks that itself
 		return nil
 	}
 	c.replyHeaders.Add("vary", "Origin")

@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"mcpgate/catalog"
+	"mcpgate/gate/approval"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/relay"
 	"mcpgate/gate/source"
@@ -51,6 +52,8 @@ type Endpoint struct {
 	Auth   Authenticator
 	Store  Store
 	Limits Limits
+	// Approval is nil if the endpoint has no approvers.
+	Approval *approval.Service
 
 	// Sessions lets clients of the older protocol versions read with a session id alone.
 	Sessions bool
@@ -160,6 +163,7 @@ type Options struct {
 type Gate struct {
 	options   Options
 	metrics   metrics
+	approvals *approval.Reporter
 	endpoints atomic.Pointer[map[string]*Endpoint] // by path
 
 	localRates localRates
@@ -186,6 +190,7 @@ func New(o Options) *Gate {
 		memory:       newMemoryBudget(o.Memory),
 	}
 	g.lifetime, g.abort = context.WithCancel(context.Background())
+	g.approvals = approval.NewReporter(g.lifetime, o.Log, o.Registerer)
 	g.endpoints.Store(&map[string]*Endpoint{})
 	if o.Registerer != nil {
 		o.Registerer.MustRegister(sourceStatus{g}, overrideStatus{g})
@@ -207,6 +212,9 @@ func (g *Gate) Serve(endpoints ...*Endpoint) {
 			e.slots = newSlots(e.Limits, g.metrics.inFlight.WithLabelValues(e.Name))
 		}
 		e.arrangeMounts()
+		if e.Approval != nil {
+			e.Approval.ReportTo(g.approvals)
+		}
 		after[e.Path] = e
 	}
 	g.metrics.declare(endpoints)

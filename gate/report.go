@@ -151,6 +151,9 @@ func audit(ctx context.Context, c *call) {
 		addIfSet("method", r.method)
 	}
 	addIfSet("actorType", c.caller.Actor["type"])
+	reference, approver := c.approvalAttributes()
+	addIfSet("approval", reference)
+	addIfSet("approver", approver)
 	addIfSet("error", r.reason)
 	addIfSet("cause", r.cause)
 	addIfSet("traceId", c.traceID())

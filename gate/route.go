@@ -35,13 +35,14 @@ func route(_ context.Context, c *call) *mcpcore.Reply {
 	return nil
 }
 
-// A pathKind is one of the three paths that each endpoint has.
+// A pathKind is one of the paths that an endpoint has.
 type pathKind int
 
 const (
-	mcpPath      pathKind = iota // PATH
-	healthPath                   // PATH/health
-	metadataPath                 // /.well-known/oauth-protected-resource/PATH
+	mcpPath       pathKind = iota // PATH
+	healthPath                    // PATH/health
+	metadataPath                  // /.well-known/oauth-protected-resource/PATH
+	approvalsPath                 // PATH/approvals and PATH/approvals/ID
 )
 
 func (g *Gate) findEndpoint(path string) (*Endpoint, pathKind) {
@@ -52,6 +53,9 @@ func (g *Gate) findEndpoint(path string) (*Endpoint, pathKind) {
 	}
 	if rest, ok := strings.CutPrefix(path, identity.MetadataPrefix); ok {
 		return endpoints[rest], metadataPath
+	}
+	if e := findApprovals(endpoints, path); e != nil {
+		return e, approvalsPath
 	}
 	return endpoints[strings.TrimSuffix(path, healthSuffix)], healthPath
 }

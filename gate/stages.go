@@ -32,6 +32,7 @@ var stages = [...][]stage{
 		checkProxy,
 	},
 	onRequestBody: {
+		serveApprovals,
 		parse,
 		authenticate,
 		dispatch, // only what a source must answer goes further
@@ -48,12 +49,13 @@ var stages = [...][]stage{
 		searchTools,
 		claim,
 		detectRetry,
-		reserve, // after those, so that no cap or quota refuses a replay
+		approve, // after those, so that a replay needs no approval
+		reserve, // after those, so that no cap or quota refuses a replay, or is used by asking
 		forward,
 	},
 	onResponse: {interpret},
 	onOutput:   {hideFields, shorten, render},
-	onEnd:      {settle},
+	onEnd:      {settle, settleApproval},
 	onClose:    {report},
 }
 

@@ -83,6 +83,9 @@ func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
 		return err
 	}
 
+	if c.needsApproval() {
+		c.checkedArguments = arguments.ToApprove()
+	}
 	switch {
 	case c.mount == c.endpoint.searchMount:
 		c.arguments = arguments.JSON()

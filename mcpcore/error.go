@@ -52,6 +52,8 @@ var (
 	OriginRejected         = Kind{Name: "origin_rejected", Status: http.StatusForbidden}
 	ActorConfusion         = Kind{Name: "actor_confusion_rejected", Status: http.StatusForbidden}
 	ToolWithheld           = Kind{Name: "tool_withheld", Status: http.StatusForbidden}
+	ApprovalRequired       = Kind{Name: "approval_required", Status: http.StatusForbidden}
+	ApprovalDenied         = Kind{Name: "approval_denied", Status: http.StatusForbidden}
 	NotFound               = Kind{Name: "not_found", Status: http.StatusNotFound}
 	MethodNotAllowed       = Kind{Name: "method_not_allowed", Status: http.StatusMethodNotAllowed}
 	IdempotencyConflict    = Kind{Name: "idempotency_conflict", Status: http.StatusConflict}
@@ -78,6 +80,8 @@ type Error struct {
 	RetryAfter time.Duration
 	// Challenge is the WWW-Authenticate header. If it is empty, a 401 gets "Bearer".
 	Challenge string
+	// ApprovalURL is the page on which a person can approve the call.
+	ApprovalURL string
 	// Data, if set, is the data of another server's JSON-RPC error, which is sent in place of the gateway's.
 	Data jsontext.Value
 	// Cause is for the server's log, and is never sent.
@@ -142,6 +146,7 @@ type errorData struct {
 	Detail            string    `json:"detail"`
 	RequestID         string    `json:"requestId"`
 	RetryAfterSeconds int       `json:"retryAfterSeconds,omitzero"`
+	ApprovalURL       string    `json:"approvalUrl,omitzero"`
 	Supported         []Version `json:"supported,omitzero"`
 	Requested         Version   `json:"requested,omitzero"`
 }
@@ -183,7 +188,7 @@ func (k Kind) inVersion(v Version) Kind {
 // Fail renders an error in the caller's [Form].
 func (r *Replier) Fail(err *Error) Reply {
 	data := errorData{
-		Error: err.Name, Detail: err.Detail, RequestID: r.RequestID,
+		Error: err.Name, Detail: err.Detail, RequestID: r.RequestID, ApprovalURL: err.ApprovalURL,
 		RetryAfterSeconds: int((err.RetryAfter + time.Second - 1) / time.Second),
 	}
 	if err.Kind == UnsupportedVersion {

@@ -30,6 +30,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			mount.Lock = s.newLock(c, source)
 			mounts = append(mounts, mount)
 		}
+		callers := s.newAuthenticator(cfg, c, namespaces[i])
 		endpoints = append(endpoints, &gate.Endpoint{
 			Name:          c.Name,
 			Path:          c.Path,
@@ -40,7 +41,8 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			Search:        c.Search,
 			Listed:        c.Listed,
 			Overrides:     c.Overrides,
-			Auth:          s.newAuthenticator(cfg, c, namespaces[i]),
+			Auth:          callers,
+			Approval:      newApproval(cfg, c, callers, namespaces[i]),
 			Store:         namespaces[i],
 			Limits: gate.Limits{
 				Rate:           cmp.Or(c.Limits.Rate, s.options.RateLimit),

@@ -130,6 +130,8 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 		"callerInFlight": cmp.Or(e.Limits.CallerInFlight, r.Limits.CallerInFlight),
 	})
 
+	normalizeApproval(group(s, "approval"), e.Approval)
+
 	auth := as[settings](s["auth"])
 	switch a := e.Auth; {
 	case a.Keys != nil:

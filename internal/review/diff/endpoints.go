@@ -45,6 +45,15 @@ var endpointJudges = judges{
 	"lock":        judgeLock,
 	"audit.actor": members(equal, withValues(Note, "audit lines now have these attributes"), withValues(Review, "audit lines no longer have these attributes")),
 
+	"approval.url":         withoutValues(Review, "approvers are sent to another address, where they type their keys"),
+	"approval.keys":        toggle(withValues(Looser, "the holders of other keys may now approve"), withValues(Review, "the holders of these keys may no longer approve")),
+	"approval.webhook.url": toggle(withoutValues(Review, "requests are announced to another service"), withoutValues(Review, "requests are no longer announced")),
+	"approval.webhook.arguments": toggle(
+		withoutValues(Looser, "the webhook's service now sees the arguments of calls"),
+		withoutValues(Note, "announcements no longer show the arguments")),
+	"approval.maxPending": judgeCap,
+	"approval.expires":    judgeApprovalExpiry,
+
 	"auth.keys":             withValues(Review, "the keys are read from another file"),
 	"auth.sameAs":           all(authorityChanged, credentialsInvalid),
 	"auth.identify.path":    authorityChanged,

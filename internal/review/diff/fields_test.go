@@ -114,6 +114,14 @@ var everyField = []change{
 
 	{"CORP.lock=mcpgate.lock", "review", "looser", corp},
 	{"SHOP.audit.actor.0=id", "note", "review", ""},
+
+	{"SHOP.approval.url=https://mcp.example.com", "review", "review", ""},
+	{"SHOP.approval.keys=approvers.yaml", "looser", "review", ""},
+	{"SHOP.approval.expires=2h", "looser", "review", ""},
+	{"SHOP.approval.maxPending=5", "breaking", "looser", ""},
+	{"SHOP.approval.webhook.url=https://chat.example.com/hunter2", "review", "review", ""},
+	{"SHOP.approval.webhook.arguments=true", "looser", "note", "SHOP.approval.webhook.url=https://chat.example.com/hunter2"},
+
 	{"SHOP.list=search", "review", "breaking", ""},
 	{"SHOP.listed.0=shop_order", "note", "review", "SHOP.list=search"},
 	{"CORP.auth.identify.source=b", "breaking looser", "breaking looser", secondAPI},

@@ -60,6 +60,8 @@ type Endpoint struct {
 	Listed   []string
 	Auth     Auth
 	Sessions bool
+	// Approval is nil if the endpoint says nothing of approval.
+	Approval *Approval
 	Limits   Limits
 	// Overrides is nil if there are none, and the default is to allow.
 	Overrides *catalog.Overrides

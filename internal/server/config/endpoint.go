@@ -31,6 +31,7 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 	e.Auth = l.auth(n.Get("auth"), e.Path)
 	e.Overrides = l.overrides(n, e)
 	e.Listed = listed(n, e)
+	e.Approval = l.approval(n, e)
 	forwardKeys(n, e)
 	e.Lock, e.AuditedAttributes = l.lock(n.Get("lock"), e.Sources), l.auditedAttributes(n, e.Auth)
 	checkNames(n, e)
