@@ -36,7 +36,7 @@ func main() {
 	root.SetVersionTemplate("mcpgate {{.Version}}\n")
 	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), importCommand(), notaryCommand(), versionCommand())
 	root.AddCommand(bridgeCommand(), initCommand(), doctorCommand(), manifestCommand())
-	root.AddCommand(diffCommand(), explainCommand(), lockCommand(), reviewCommand(), writesCommand(), keysCommand())
+	root.AddCommand(diffCommand(), explainCommand(), lockCommand(), reviewCommand(), writesCommand(), approvalsCommand(), keysCommand())
 
 	cmd, err := root.ExecuteC()
 	code, printed := errors.AsType[exitCode](err)

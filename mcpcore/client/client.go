@@ -109,6 +109,17 @@ func (c *Client) Get(ctx context.Context, u *url.URL) (*Response, error) {
 	return c.WithoutKey().do(ctx, http.MethodGet, u, nil, nil, nil)
 }
 
+// Below sends a request, with the key, to a path that follows the endpoint's. With a body it is a POST.
+func (c *Client) Below(ctx context.Context, path string, body jsontext.Value) (*Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	method := http.MethodGet
+	if body != nil {
+		method = http.MethodPost
+	}
+	return c.do(ctx, method, c.url.JoinPath(path), body, nil, nil)
+}
+
 // Issuer returns the OAuth issuer that the endpoint's metadata names, or "" if it has none.
 func (c *Client) Issuer(ctx context.Context) (string, error) {
 	path := "/.well-known/oauth-protected-resource" + strings.TrimSuffix(c.url.Path, "/")
