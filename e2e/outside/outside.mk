@@ -13,7 +13,7 @@ SOURCES = git ls-files --cached --others --exclude-standard
 
 .PHONY: outside packages lint
 
-outside: .tools/envoy $(NPM) $(SDKS) $(SERVERS) ## Run the official SDKs, MCP servers, the conformance suite, the Inspector, openssl, cosign and Prometheus against the gateway
+outside: .tools/envoy $(NPM) $(SDKS) $(SERVERS) ## Run the official SDKs, MCP servers, the conformance suite, the Inspector, openssl, cosign, Chromium and Prometheus against the gateway
 	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE) ./e2e/monitoring
 
 packages: build $(CONDA) ## Have the notary judge popular npm packages, and print the table for its docs
