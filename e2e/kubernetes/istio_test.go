@@ -40,8 +40,10 @@ func patches(t *testing.T, objects chart.Objects) []patch {
 }
 
 type istioRoute struct {
-	Name           string
-	Match          []struct{ URI struct{ Exact string } }
+	Name  string
+	Match []struct {
+		URI struct{ Exact, Prefix string }
+	}
 	DirectResponse struct{ Status int }
 	Route          []struct {
 		Destination struct {
@@ -90,7 +92,11 @@ func (s sharedGateway) startPatched(t *testing.T) (base string) {
 			action = fmt.Sprintf(`"route":{"cluster":"outbound|%d||%s"}`, to.Destination.Port.Number, to.Destination.Host)
 		}
 		for _, match := range r.Match {
-			route := parseRoute(t, fmt.Sprintf(`{"match":{"path":%q},%s}`, match.URI.Exact, action))
+			kind, path := "path", match.URI.Exact
+			if path == "" {
+				kind, path = "prefix", match.URI.Prefix
+			}
+			route := parseRoute(t, fmt.Sprintf(`{"match":{%q:%q},%s}`, kind, path, action))
 			for _, p := range patches(t, s.objects) {
 				if p.Match.RouteConfiguration.Vhost.Route.Name == r.Name {
 					proto.Merge(route, parseRoute(t, string(p.Patch.Value)))

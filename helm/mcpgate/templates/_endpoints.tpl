@@ -71,12 +71,16 @@
 A route for each endpoint: name, paths, host and authority (as the upstream
 expects them), and service, if the upstream is a plain HTTP Service. An endpoint
 with sources has relayed in place of the last three: the processor sends its every call.
+One that may need approval also has approvals: the path of that page, and of all below it.
 */}}
 {{- define "mcpgate.routes" -}}
 {{- $routes := list -}}
 {{- range include "mcpgate.endpoints" . | fromJsonArray -}}
   {{- $path := regexReplaceAll "/+$" (trim .path) "" -}}
   {{- $route := dict "name" (toString .name) "paths" (list $path (print $path "/") (print $path "/health") (print "/.well-known/oauth-protected-resource" $path)) -}}
+  {{- range $section := prepend (.overrides | default list) . -}}
+    {{- if and (kindIs "map" $section) (hasKey $section "approval") }}{{ $_ := set $route "approvals" (print $path "/approvals") }}{{ end -}}
+  {{- end -}}
   {{- if .sources -}}
     {{- $routes = append $routes (set $route "relayed" true) -}}
     {{- continue -}}

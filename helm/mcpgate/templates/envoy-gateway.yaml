@@ -33,6 +33,9 @@ spec:
         {{- range .paths }}
         - path: {type: Exact, value: {{ quote . }}}
         {{- end }}
+        {{- with .approvals }}
+        - path: {type: PathPrefix, value: {{ quote . }}}
+        {{- end }}
       {{- if and .host (not (regexMatch `^[\d.]+$|:` .host)) }}
       filters:
         - {type: URLRewrite, urlRewrite: {hostname: {{ quote .host }}}}

@@ -17,6 +17,10 @@ spec:
         {{- range .paths }}
         - uri: {exact: {{ quote . }}}
         {{- end }}
+        {{- with .approvals }}
+        - uri: {exact: {{ quote . }}}
+        - uri: {prefix: {{ print . "/" | quote }}}
+        {{- end }}
       # The patch that enables the processor also sets the upstream, so nothing is forwarded unchecked if the patch does not apply.
       directResponse:
         status: 503
