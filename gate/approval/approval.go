@@ -38,8 +38,8 @@ type Authenticator interface {
 // A Service handles the approvals of one endpoint.
 type Service struct {
 	Settings
-	// Endpoint is the endpoint's name.
-	Endpoint, Path string
+	// Endpoint is the endpoint's name. It and ConfigVersion are for audit lines.
+	Endpoint, Path, ConfigVersion string
 	// Approvers sign in with a key from one of KeyFiles, or else one that Identify accepts, if it is set.
 	KeyFiles []*identity.Keys
 	Identify Authenticator

@@ -84,5 +84,6 @@ func (s *Service) audit(ctx context.Context, r *Request, person *identity.Caller
 		slog.String("method", "approval"),
 		slog.String("approval", a.Reference()),
 		slog.String("approver", person.Actor["id"]),
+		slog.String("configVersion", s.ConfigVersion),
 	)
 }

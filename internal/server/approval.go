@@ -12,7 +12,7 @@ func newApproval(cfg *config.Config, c config.Endpoint, callers gate.Authenticat
 	if c.Approval == nil {
 		return nil
 	}
-	service := &approval.Service{Settings: c.Approval.Settings, Endpoint: c.Name, Path: c.Path, Store: records}
+	service := &approval.Service{Settings: c.Approval.Settings, Endpoint: c.Name, Path: c.Path, ConfigVersion: cfg.Version, Store: records}
 	auth := cfg.Authority(c).Auth
 	for _, file := range []*config.KeyFile{c.Approval.Keys, auth.Keys} {
 		if file != nil {
