@@ -124,6 +124,7 @@ func TestWhatAServersAnswerMeans(t *testing.T) {
 		"invalid params":              {says(`"error":{"code":-32602,"message":"bad"}`), "server_error", `"outcome":"rejected"`, 2},
 		"a fault":                     {says(`"error":{"code":-32603,"message":"oops"}`), "outcome_unknown", `"outcome":"unknown"`, 1},
 		"input, from a legacy client": {says(`"result":{"resultType":"input_required","requestState":"x"}`), "input_required", `"outcome":"rejected"`, 2},
+		"a fault under 400":           {func(r request) string { r.w.WriteHeader(400); return `"error":{"code":-32603,"message":"oops"}` }, "outcome_unknown", `"outcome":"unknown"`, 1},
 		"429":                         {status(429), "platform_rejected", `"outcome":"rejected"`, 2},
 		"500":                         {status(500), "outcome_unknown", `"outcome":"unknown"`, 1},
 		"an empty 200":                {status(200), "outcome_unknown", `"outcome":"unknown"`, 1},

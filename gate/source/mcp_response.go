@@ -121,6 +121,8 @@ func (m *MCP) interpretError(caller *identity.Caller, failure jsontext.Value, ou
 		outcome = Refused
 	case code == missingCapability || code == urlElicitation:
 		outcome = Refused
+	case code == mcpcore.InternalError.Code: // a tool's own fault, whatever the HTTP status
+		outcome = Unknown
 	case outcome == Refused || isAboutTheRequest(code):
 		// These are about the gateway's request. With their codes, a client would take them to be about its own.
 		m.doubtHandshake(caller)
