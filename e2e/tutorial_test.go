@@ -14,24 +14,35 @@ import (
 
 var (
 	tutorialBlock     = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
-	tutorialVariable  = regexp.MustCompile(`^\w+=`)
-	tutorialRequestID = regexp.MustCompile(`\b[A-Z2-7]{26}\b`)
+	tutorialVariable  = regexp.MustCompile(`^\w+='`)
+	// tutorialNoise matches what differs from run to run: ids and times.
+	tutorialNoise = regexp.MustCompile(`\b[A-Z2-7]{26}\b|\d{4}-\d\d-\d\dT[\d:]{8}Z`)
 )
 
-// TestTutorial follows docs/tutorial.md from top to bottom. It saves the page's
-// files, runs its commands, and compares what they print with the page. Only
-// the ports differ.
 func TestTutorial(t *testing.T) {
+	t.Parallel()
+	followTutorial(t, "tutorial.md", "docs/tutorial")
+}
+
+func TestTutorialForTwoTeams(t *testing.T) {
+	t.Parallel()
+	followTutorial(t, "two-teams.md", ".")
+}
+
+// followTutorial follows a page from top to bottom, with docs/tutorial copied to
+// filesDir. It saves the page's files, runs its commands, and compares what they
+// print with the page. Only the ports differ.
+func followTutorial(t *testing.T, name, filesDir string) {
 	for _, program := range []string{"bash", "curl", "jq", "python3"} {
 		testkit.NeedProgram(t, program)
 	}
-	page, err := os.ReadFile("../docs/tutorial.md")
+	page, err := os.ReadFile("../docs/" + name)
 	if err != nil {
 		t.Fatal(err)
 	}
 	reader := &tutorialReader{t: t, dir: t.TempDir(), env: rig.Command(t).Env}
 	reader.env = append(reader.env, "PATH="+filepath.Dir(testkit.Binary(t))+":"+os.Getenv("PATH"))
-	if err := os.CopyFS(filepath.Join(reader.dir, "docs", "tutorial"), os.DirFS("../docs/tutorial")); err != nil {
+	if err := os.CopyFS(filepath.Join(reader.dir, filesDir), os.DirFS("../docs/tutorial")); err != nil {
 		t.Fatal(err)
 	}
 
@@ -84,9 +95,21 @@ func (r *tutorialReader) save(block string) {
 	if err := os.WriteFile(path, append(before, block...), 0o600); err != nil {
 		r.t.Fatal(err)
 	}
-	if r.gateway != nil {
-		r.gateway.Await(r.t, "the config is reloaded", func() bool { return strings.Contains(r.gateway.Log(), "config reloaded") })
+	r.awaitReload()
+}
+
+// awaitReload waits for a running gateway to load a change. A page makes only one.
+func (r *tutorialReader) awaitReload() {
+	if r.gateway == nil {
+		return
 	}
+	r.gateway.Await(r.t, "the config is reloaded", func() bool { return strings.Contains(r.log(), "config reloaded") })
+}
+
+// log is the gateway's, which a page may have sent to a file.
+func (r *tutorialReader) log() string {
+	file, _ := os.ReadFile(filepath.Join(r.dir, "gateway.log"))
+	return r.gateway.Log() + string(file)
 }
 
 // run runs the lines of a block that start with a prompt, and expects the other lines as their output.
@@ -107,16 +130,22 @@ func (r *tutorialReader) run(block string) {
 	var got string
 	switch {
 	case strings.HasPrefix(script, "python3 "):
-		got = r.startServer(script, "Shop API").Stdout()
+		got = r.startServer(script, " API: ").Stdout()
 	case strings.HasPrefix(script, "mcpgate run "):
 		r.gateway = r.startServer(script, "Ready.")
 		got = r.gateway.Stdout()
 	default:
+		if strings.Contains(script, "gateway.log") { // An audit line is written after its reply.
+			r.gateway.Await(r.t, "the calls are audited", func() bool { return strings.Contains(r.log(), `"outcome":"replayed"`) })
+		}
 		output, _ := r.shell(script).CombinedOutput() // The page also shows a command that fails.
 		got = string(output)
 	}
-	if withoutRequestIDs(got) != withoutRequestIDs(want) {
+	if withoutNoise(got) != withoutNoise(want) {
 		r.t.Fatalf("$ %sprinted:\n%s\nbut the page has:\n%s", script, got, want)
+	}
+	if strings.HasPrefix(script, "mcpgate keys revoke ") {
+		r.awaitReload()
 	}
 }
 
@@ -133,6 +162,6 @@ func (r *tutorialReader) shell(script string) *exec.Cmd {
 	return cmd
 }
 
-func withoutRequestIDs(output string) string {
-	return tutorialRequestID.ReplaceAllString(strings.TrimSpace(output), "ID")
+func withoutNoise(output string) string {
+	return tutorialNoise.ReplaceAllString(strings.TrimSpace(output), "ID")
 }

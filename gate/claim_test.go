@@ -73,8 +73,8 @@ func TestRetriesAcrossCatalogEdits(t *testing.T) {
 					if err != nil {
 						t.Fatal(err)
 					}
-					edited := *endpoint
-					edited.Sources[0].Source = &source.REST{Fixed: source.NewFixed(file.Catalog), Defaults: upstream.NewDefaults(nil, "", "test")}
+					edited := gate.Endpoint{Name: endpoint.Name, Path: endpoint.Path, Routed: true, Auth: endpoint.Auth, Store: endpoint.Store, Limits: endpoint.Limits}
+					edited.Sources = []*gate.Mount{{Source: &source.REST{Fixed: source.NewFixed(file.Catalog), Defaults: upstream.NewDefaults(nil, "", "test")}}}
 					s.gate.Serve(&edited)
 					name, arguments, _ := strings.Cut(call, " ")
 					return s.post("/mcp", fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":%q,"arguments":%s,"_meta":{"idempotencyKey":%q}}}`,
