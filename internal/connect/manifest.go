@@ -70,10 +70,12 @@ func (m *Manifest) Complete(ctx context.Context, endpoint string, o Options, aut
 		}
 	}
 	if m.Name == "" || m.Description == "" || m.Version == "" {
-		if auth != AuthOAuth { // Only an OAuth endpoint needs a credential for the handshake.
-			o = o.WithoutKey()
+		// The key is sent only to an endpoint that needs one for the handshake.
+		err := m.askServer(ctx, endpoint, o.WithoutKey())
+		if refusal(err).BlamesCredential() {
+			err = m.askServer(ctx, endpoint, o)
 		}
-		if err := m.askServer(ctx, endpoint, o); err != nil {
+		if err != nil {
 			return err
 		}
 	}
