@@ -72,11 +72,11 @@ func newApprovingShop(t *testing.T, redisAddress, catalogSettings string) approv
 // keysOf gives each name the key NAME_key.
 func keysOf(t *testing.T, names ...string) *identity.Keys {
 	t.Helper()
-	file := "version: 1\nkeys:\n"
+	file := []byte("version: 1\nkeys:\n")
 	for _, name := range names {
-		file += fmt.Sprintf("- {name: %s, hash: %q}\n", name, keyfile.HashOf(name+"_key"))
+		file = fmt.Appendf(file, "- {name: %s, hash: %q}\n", name, keyfile.HashOf(name+"_key"))
 	}
-	keys, err := identity.ParseKeys("approvers.yaml", []byte(file))
+	keys, err := identity.ParseKeys("approvers.yaml", file)
 	if err != nil {
 		t.Fatal(err)
 	}
