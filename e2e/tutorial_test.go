@@ -13,8 +13,8 @@ import (
 )
 
 var (
-	tutorialBlock     = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
-	tutorialVariable  = regexp.MustCompile(`^\w+='`)
+	tutorialBlock    = regexp.MustCompile("(?s)```(\\w+)\n(.*?)```")
+	tutorialVariable = regexp.MustCompile(`^\w+='`)
 	// tutorialNoise matches what differs from run to run: ids and times.
 	tutorialNoise = regexp.MustCompile(`\b[A-Z2-7]{26}\b|\d{4}-\d\d-\d\dT[\d:]{8}Z`)
 )

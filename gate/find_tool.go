@@ -137,9 +137,9 @@ func errUnknownTool(c *call) *mcpcore.Error {
 		return errNoSuchMethod(c)
 	case c.wrapped:
 		asResult := mcpcore.Kind{Name: mcpcore.UnknownTool.Name, Status: http.StatusNotFound}
-		return asResult.Errorf("there is no tool named %s; %s finds those there are", name, searchToolsName)
+		return asResult.Errorf("there is no tool named %s; %s finds those there are", name, mcpcore.SearchTools)
 	case c.endpoint.Search:
-		return mcpcore.UnknownTool.Errorf("there is no tool named %s; %s finds those there are", name, searchToolsName)
+		return mcpcore.UnknownTool.Errorf("there is no tool named %s; %s finds those there are", name, mcpcore.SearchTools)
 	default:
 		return mcpcore.UnknownTool.Errorf("there is no tool named %s; tools/list shows those there are", name)
 	}

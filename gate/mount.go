@@ -46,7 +46,7 @@ func (e *Endpoint) arrangeMounts() {
 	}
 	e.mounts = e.Sources
 	if e.Search {
-		e.searchMount = newSearchMount(e.Sources)
+		e.searchMount = newSearchMount(e)
 		e.mounts = append([]*Mount{e.searchMount}, e.Sources...)
 	}
 	e.catalogs = slices.DeleteFunc(slices.Clone(e.mounts), (*Mount).isServer)

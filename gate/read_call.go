@@ -17,7 +17,7 @@ func readCall(_ context.Context, c *call) *mcpcore.Reply {
 	default:
 		c.calledAs, c.arguments, err = c.message.ToolCall()
 	}
-	if err == nil && c.endpoint.Search && c.calledAs == callToolName {
+	if err == nil && c.endpoint.Search && c.calledAs == mcpcore.CallTool {
 		c.replier.ToolCall = true // the model wrote the inner call, and must see what is wrong with it
 		err = unwrapCall(c)
 	}
@@ -48,11 +48,11 @@ func unwrapCall(c *call) *mcpcore.Error {
 		case name == "name" || name == "idempotencyKey":
 			return mcpcore.ValidationFailed.Errorf("%s must be a string", name)
 		default: // ignoring it would run the tool without that argument
-			return mcpcore.ValidationFailed.Errorf("%s takes name and arguments: put %s inside arguments", callToolName, mcpcore.Quote(name))
+			return mcpcore.ValidationFailed.Errorf("%s takes name and arguments: put %s inside arguments", mcpcore.CallTool, mcpcore.Quote(name))
 		}
 	}
-	if c.calledAs == "" || c.calledAs == callToolName {
-		return mcpcore.ValidationFailed.Errorf("name must be that of a tool which %s found", searchToolsName)
+	if c.calledAs == "" || c.calledAs == mcpcore.CallTool {
+		return mcpcore.ValidationFailed.Errorf("name must be that of a tool which %s found", mcpcore.SearchTools)
 	}
 	return nil
 }

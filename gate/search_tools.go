@@ -15,12 +15,6 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// The two tools that an endpoint with [Endpoint.Search] lists in place of the others.
-const (
-	searchToolsName = "search_tools"
-	callToolName    = "call_tool"
-)
-
 const (
 	searchToolsInput = `{"type":"object","properties":{
 		"query":{"type":"string","minLength":1,"maxLength":1000,"description":"What you want to do, in a few plain words, such as: comment on an issue"},
@@ -92,27 +86,30 @@ func searchResult(tools []*catalog.Tool, portable bool, problems []mcpcore.Sourc
 }
 
 // newSearchMount returns the source of the two tools. Neither reaches it: [readCall] and [searchTools] serve them.
-func newSearchMount(sources []*Mount) *Mount {
+func newSearchMount(e *Endpoint) *Mount {
 	var names []string
 	public := false
-	for _, m := range sources {
+	for _, m := range e.Sources {
 		names = append(names, m.Name)
 		if own := ownTools(m); !m.isServer() && own.Contents != nil {
 			go own.Index() // a large one takes longer than a search may
 			public = public || slices.ContainsFunc(own.Tools.Tools, func(t *catalog.Tool) bool { return t.Public })
 		}
 	}
+	if e.Overrides.LimitCallers() { // all callers share the description, and some may not know of every source
+		names = []string{"this server"}
+	}
 	tools, err := catalog.New(catalog.Spec{
 		Instructions: "This server has more tools than it lists. Find them with search_tools, and call them with call_tool.",
 		Tools: []catalog.ToolSpec{{
-			Name: searchToolsName, Title: "Search tools", Input: []byte(searchToolsInput), Public: public,
+			Name: mcpcore.SearchTools, Title: "Search tools", Input: []byte(searchToolsInput), Public: public,
 			Description: fmt.Sprintf("Finds the tools for a task among those of %.1000s, which are too many to list. "+
 				"Returns the best first, each with its input schema. Search for one action at a time, and use other words if none fits. "+
 				"Then call the tool with call_tool.", strings.Join(names, ", ")),
 			Defaults: map[string]jsontext.Value{"limit": []byte("5")},
 			Write:    new(false), Annotations: catalog.Annotations{OpenWorld: new(false)},
 		}, {
-			Name: callToolName, Title: "Call a tool", Input: []byte(callToolInput),
+			Name: mcpcore.CallTool, Title: "Call a tool", Input: []byte(callToolInput),
 			Description: "Calls a tool that search_tools found, and returns its result.",
 		}},
 	})
@@ -124,7 +121,7 @@ func newSearchMount(sources []*Mount) *Mount {
 
 // keepsListed reports whether tools/list shows a tool that the caller has.
 func (e *Endpoint) keepsListed(tool *catalog.Tool) bool {
-	if !e.Search || tool.Name == searchToolsName || tool.Name == callToolName {
+	if !e.Search || tool.Name == mcpcore.SearchTools || tool.Name == mcpcore.CallTool {
 		return true
 	}
 	return slices.ContainsFunc(e.Listed, func(pattern string) bool {

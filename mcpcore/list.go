@@ -22,6 +22,12 @@ var (
 	TemplateList = ListKind{MethodListTemplates, "resourceTemplates"}
 )
 
+// The tools that an endpoint with `list: search` lists in place of the others.
+const (
+	SearchTools = "search_tools"
+	CallTool    = "call_tool"
+)
+
 // ListKindOf returns the kind that a method lists, if it lists any.
 func ListKindOf(method string) (_ ListKind, ok bool) {
 	for _, kind := range []ListKind{ToolList, PromptList, ResourceList, TemplateList} {

@@ -90,7 +90,7 @@ func TestIdentifyResponses(t *testing.T) {
 		p := newPlatform()
 		i := p.replica(t)
 		caller, _ := i.Authenticate(t.Context(), about("good"))
-		if got := fmt.Sprint(caller.Caller); got != "{map[id:12345678901234567890 team:] map[can:true may:false]}" {
+		if got := fmt.Sprint(caller.Actor, caller.Policy); got != "map[id:12345678901234567890 team:] map[can:true may:false]" {
 			t.Errorf("caller = %s", got)
 		}
 		const outage = "platform_api_unavailable"

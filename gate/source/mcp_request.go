@@ -26,6 +26,9 @@ func (m *MCP) Request(call Call) (*upstream.Request, *mcpcore.Error) {
 		return nil, err
 	}
 	message := outgoing{id: call.RequestID, method: call.Method, params: call.Params, meta: call.Message.Meta(), continuation: continuation}
+	if len(call.Tool.Approvers) > 0 { // nobody was shown it
+		message.meta = nil
+	}
 	var arguments jsontext.Value
 	if call.Method == mcpcore.MethodCallTool {
 		arguments = call.Arguments.JSON()

@@ -1,9 +1,7 @@
 package client
 
 import (
-	"encoding/base64"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -42,36 +40,16 @@ func (s Session) Headers(message jsontext.Value, mirrored []mcpcore.MirroredArgu
 	h.Add(mcpcore.HeaderVersion, string(version))
 	h.Add(mcpcore.HeaderMethod, method)
 	switch method {
-	case mcpcore.MethodCallTool, "prompts/get":
-		h.Add(mcpcore.HeaderName, headerValue(Member(params, "name")))
-	case "resources/read":
-		h.Add(mcpcore.HeaderName, headerValue(Member(params, "uri")))
+	case mcpcore.MethodCallTool, mcpcore.MethodGetPrompt:
+		h.Add(mcpcore.HeaderName, mcpcore.EncodeMirror(Text(params, "name")))
+	case mcpcore.MethodReadResource:
+		h.Add(mcpcore.HeaderName, mcpcore.EncodeMirror(Text(params, "uri")))
 	}
 	for _, argument := range mirrored {
-		h.Add(mcpcore.HeaderParamPrefix+strings.ToLower(argument.Header), headerValue(Member(Member(params, "arguments"), argument.Path...)))
+		header := argument.HeaderFor(Member(params, "arguments"))
+		h.Add(header.Name, header.Value)
 	}
 	return h
-}
-
-// headerValue encodes a value for a header. It returns "" for null, an array or
-// an object, which are not mirrored.
-func headerValue(value jsontext.Value) string {
-	switch value.Kind() {
-	case 't', 'f':
-		return string(value)
-	case '0':
-		plain, _ := mcpcore.PlainNumber(string(value))
-		return plain
-	case '"':
-		// Text with a comma is encoded too, since HTTP may read it as joining two headers.
-		unsafe := func(r rune) bool { return r < ' ' || r > '~' || r == ',' }
-		text := Text(value)
-		if text == "" || text != strings.TrimSpace(text) || strings.HasPrefix(text, "=?base64?") || strings.ContainsFunc(text, unsafe) {
-			return "=?base64?" + base64.StdEncoding.EncodeToString([]byte(text)) + "?="
-		}
-		return text
-	}
-	return ""
 }
 
 // MirroredArguments returns the arguments that an input schema marks with x-mcp-header.

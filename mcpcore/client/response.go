@@ -1,18 +1,14 @@
 package client
 
 import (
-	"bufio"
-	"bytes"
 	"cmp"
 	"crypto/tls"
 	"errors"
 	"io"
-	"mime"
 	"net/http"
 	"strconv"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/bom"
@@ -29,7 +25,7 @@ type Response struct {
 }
 
 func readBody(resp *http.Response, onMessage func(jsontext.Value)) (jsontext.Value, error) {
-	if mediaType, _, _ := mime.ParseMediaType(resp.Header.Get("Content-Type")); mediaType == "text/event-stream" {
+	if mcpcore.IsEventStream(resp.Header.Get("Content-Type")) {
 		return readEvents(resp.Body, onMessage)
 	}
 	body, err := io.ReadAll(http.MaxBytesReader(nil, resp.Body, mcpcore.MaxReplyBytes))
@@ -38,37 +34,23 @@ func readBody(resp *http.Response, onMessage func(jsontext.Value)) (jsontext.Val
 
 // readEvents reads server-sent events until one holds a JSON-RPC response, and returns that one.
 func readEvents(stream io.Reader, onMessage func(jsontext.Value)) (jsontext.Value, error) {
-	lines := bufio.NewScanner(stream)
-	lines.Buffer(nil, mcpcore.MaxReplyBytes)
-	var event jsontext.Value
-	for lines.Scan() {
-		line := bom.Trim(lines.Bytes())
-		if data, ok := bytes.CutPrefix(line, []byte("data:")); ok {
-			event = append(append(event, data...), '\n')
+	events := mcpcore.EventStream{OnMessage: onMessage}
+	for part := make([]byte, 32<<10); events.Len() <= mcpcore.MaxReplyBytes; {
+		n, err := stream.Read(part)
+		switch response := events.Add(part[:n]); {
+		case response != nil:
+			return response, nil
+		case err == io.EOF:
+			return nil, errors.New("the event stream ended before the answer")
+		case err != nil:
+			return nil, err
 		}
-		if len(event) > mcpcore.MaxReplyBytes {
-			return nil, bufio.ErrTooLong
-		}
-		if len(line) > 0 {
-			continue // Only a blank line ends an event.
-		}
-		if isResponse(event) {
-			return event, nil
-		}
-		if onMessage != nil && event.IsValid(mcpcore.Lenient...) && Text(event, "method") != "" {
-			onMessage(event)
-		}
-		event = nil
 	}
-	return nil, cmp.Or(lines.Err(), errors.New("the event stream ended before the answer"))
+	return nil, errors.New("an event of the stream is too large")
 }
 
 // IsJSONRPC reports whether the body is a JSON-RPC result or error, whatever its id.
-func (r *Response) IsJSONRPC() bool { return isResponse(r.Body) }
-
-func isResponse(m jsontext.Value) bool {
-	return m.IsValid(mcpcore.Lenient...) && (Member(m, "result") != nil || Member(m, "error", "code").Kind() == '0')
-}
+func (r *Response) IsJSONRPC() bool { return mcpcore.IsResponse(r.Body) }
 
 // Failure returns the error in a response, or nil for a success. It reads both
 // a JSON-RPC error and a tool result with isError. Name is empty unless the
@@ -113,9 +95,8 @@ func Text(v jsontext.Value, path ...string) string { return mcpcore.SelectText(v
 
 // firstItem returns the first item of an array, or nil.
 func firstItem(array jsontext.Value) jsontext.Value {
-	var items []jsontext.Value
-	if json.Unmarshal(array, &items, mcpcore.Lenient...) != nil || len(items) == 0 {
-		return nil
+	for item := range mcpcore.Items(array) {
+		return item
 	}
-	return items[0]
+	return nil
 }

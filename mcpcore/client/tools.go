@@ -12,12 +12,6 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// The tools that an endpoint with `list: search` lists in place of the others.
-const (
-	SearchTools = "search_tools"
-	CallTool    = "call_tool"
-)
-
 // A List is every page of a tools/list.
 type List struct {
 	Tools []jsontext.Value
@@ -36,8 +30,8 @@ func (l List) Has(name string) bool {
 	return slices.ContainsFunc(l.Tools, func(tool jsontext.Value) bool { return Text(tool, "name") == name })
 }
 
-// IsSearch reports whether the endpoint has more tools, to be found with [SearchTools].
-func (l List) IsSearch() bool { return l.Has(SearchTools) && l.Has(CallTool) }
+// IsSearch reports whether the endpoint has more tools, to be found with [mcpcore.SearchTools].
+func (l List) IsSearch() bool { return l.Has(mcpcore.SearchTools) && l.Has(mcpcore.CallTool) }
 
 // ListTools connects, lists the tools, and disconnects.
 func (c *Client) ListTools(ctx context.Context) (List, error) {
@@ -80,10 +74,10 @@ func (c *Conn) ListTools(ctx context.Context) (list List, _ error) {
 	return List{}, fmt.Errorf("tools/list has not ended after %d pages; tell the server's operator", maxPages)
 }
 
-// Search returns the definitions that [SearchTools] finds.
+// Search returns the definitions that [mcpcore.SearchTools] finds.
 func (c *Conn) Search(ctx context.Context, query string) ([]jsontext.Value, error) {
 	arguments, _ := json.Marshal(map[string]string{"query": query}, mcpcore.Lenient...) // This cannot fail on a string.
-	r, err := c.request(ctx, mcpcore.MethodCallTool, params{Name: SearchTools, Arguments: arguments})
+	r, err := c.request(ctx, mcpcore.MethodCallTool, params{Name: mcpcore.SearchTools, Arguments: arguments})
 	if err != nil {
 		return nil, err
 	}

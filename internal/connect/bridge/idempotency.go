@@ -64,7 +64,7 @@ func (c *call) addKey(unknown *unknownWrites) bool {
 	}
 	arguments := &m.Params.Arguments
 	name, own := m.Params.Name, *arguments
-	if name == client.CallTool && (c.tool == nil || c.tool.wrapped) {
+	if name == mcpcore.CallTool && (c.tool == nil || c.tool.wrapped) {
 		// The write is that of the tool which call_tool names, and a key in its own arguments wins.
 		name, own = client.Text(arguments.Rest, "name"), keyedArguments{}
 		if inner := client.Member(arguments.Rest, "arguments"); inner != nil && json.Unmarshal(inner, &own) != nil {

@@ -59,7 +59,7 @@ func (l *toolCache) find(ctx context.Context, conn *client.Conn, message jsontex
 	}
 	name := client.Text(message, "params", "name")
 	t, searches := l.lookup(name)
-	wrapped := searches && name == client.CallTool
+	wrapped := searches && name == mcpcore.CallTool
 	if wrapped {
 		name = client.Text(message, "params", "arguments", "name")
 		t, _ = l.lookup(name)

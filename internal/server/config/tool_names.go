@@ -8,10 +8,11 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/internal/yamlfile"
+	"mcpgate/mcpcore"
 )
 
 // SearchTools are the names that an endpoint with list: search keeps for itself.
-var SearchTools = []string{"search_tools", "call_tool"}
+var SearchTools = []string{mcpcore.SearchTools, mcpcore.CallTool}
 
 // checkNames reports a name that the prefix makes too long, or that would call two tools.
 // The tools of an MCP server are known only later, so the gate checks those.
