@@ -13,6 +13,7 @@ import (
 
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
+	"mcpgate/mcpcore"
 	"mcpgate/mcpcore/client"
 )
 
@@ -29,7 +30,7 @@ func newLossyProxy(t *testing.T, endpoint string) *lossyProxy {
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(body))
-		if client.Text(body, "method") == "tools/call" && client.Text(body, "params", "name") != client.SearchTools {
+		if client.Text(body, "method") == "tools/call" && client.Text(body, "params", "name") != mcpcore.SearchTools {
 			lossy.calls.Add(1)
 			if lossy.lose.Add(-1) >= 0 {
 				proxy.ServeHTTP(httptest.NewRecorder(), r)
