@@ -15,6 +15,7 @@ var (
 	ErrNotJSON    = errors.New("it is not a JSON object or array")
 	ErrBinary     = errors.New("it holds an image or other binary data")
 	errTooComplex = errors.New("it is too large or too deeply nested")
+	errMalformed  = errors.New("a string in it looks like JSON with a hidden field, but is not valid")
 	errAmbiguous  = errors.New("a value that a path tests repeats a key, or is not UTF-8")
 )
 
@@ -124,6 +125,9 @@ func (f *Filter) appendValue(out []byte, value jsontext.Value, at position) (_ [
 		f.fail(errTooComplex)
 	}
 	if container == nil {
+		if len(at.unmet) == 0 {
+			f.checkMalformed(value, at.steps)
+		}
 		return append(out, value...), len(at.unmet) == 0
 	}
 	before := f.removed

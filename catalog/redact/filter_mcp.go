@@ -119,12 +119,28 @@ func (f *Filter) structuredContent(result jsontext.Value) (jsontext.Value, error
 		return nil, nil
 	}
 	inner := wrapperOf(structured, result)
-	if wrapped := member(structured, inner...); inner != nil && wrapped.Kind() == '"' && string(wrapped) != `""` {
-		if container, _ := embedded(wrapped); container == nil {
-			return nil, ErrNotJSON
-		}
+	if inner != nil && holdsProse(member(structured, inner...)) {
+		return nil, ErrNotJSON
 	}
 	return f.Value(structured, inner)
+}
+
+// holdsProse reports whether a tool's own value is prose, or a list with some.
+func holdsProse(value jsontext.Value) bool {
+	if value.Kind() != '[' {
+		return isProse(value)
+	}
+	for item := range mcpcore.Items(value) {
+		if isProse(item) {
+			return true
+		}
+	}
+	return false
+}
+
+func isProse(value jsontext.Value) bool {
+	container, _ := embedded(value)
+	return value.Kind() == '"' && string(value) != `""` && container == nil
 }
 
 // wrapperOf returns the path to the tool's own value, if a server has put that in an object only

@@ -74,8 +74,7 @@ func unquote(value jsontext.Value) []byte {
 // embedded returns the object or array that a string holds as JSON, and how often it was
 // quoted. It returns nil for any other value. It looks no further once that is over maxQuoting.
 func embedded(value jsontext.Value) (container jsontext.Value, quoted int) {
-	const possibleStarts = "{[\\ \xef" // the last is that of a byte order mark
-	for value.Kind() == '"' && bytes.IndexByte([]byte(possibleStarts), value[1]) >= 0 {
+	for mayHoldJSON(value) {
 		if quoted++; quoted > maxQuoting {
 			return nil, quoted
 		}
@@ -88,6 +87,12 @@ func embedded(value jsontext.Value) (container jsontext.Value, quoted int) {
 		}
 	}
 	return nil, 0
+}
+
+// mayHoldJSON rules out most strings by their first byte.
+func mayHoldJSON(value jsontext.Value) bool {
+	const possibleStarts = "{[\\ \xef" // the last is that of a byte order mark
+	return value.Kind() == '"' && bytes.IndexByte([]byte(possibleStarts), value[1]) >= 0
 }
 
 func member(object jsontext.Value, path ...string) jsontext.Value {
