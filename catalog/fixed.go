@@ -8,7 +8,6 @@ import (
 	"regexp"
 	"slices"
 	"strings"
-	"unicode"
 
 	"mcpgate/internal/jsontree"
 	"mcpgate/mcpcore"
@@ -20,6 +19,8 @@ type FixedArgument struct {
 	Name, Text string
 
 	value *expression
+	// implied is set if it is fixed only because it is sent under the name of one that is.
+	implied bool
 }
 
 // NewFixedArgument compiles the value of an argument.
@@ -33,7 +34,7 @@ func NewFixedArgument(name, text string) (*FixedArgument, error) {
 	case e.reads["args"] != nil:
 		return nil, errReadsArgs
 	}
-	return &FixedArgument{name, text, e}, nil
+	return &FixedArgument{Name: name, Text: text, value: e}, nil
 }
 
 // Attributes lists what the value reads about the caller.
@@ -55,7 +56,8 @@ func (t *Tool) Declares(name string) bool {
 	return t.shape.declares(name)
 }
 
-// fix makes an argument fixed, in place of any earlier value for it.
+// fix makes an argument fixed, in place of any earlier value for it. Its namesakes
+// get the same value, unless they have been given their own.
 func (t *Tool) fix(f *FixedArgument) error {
 	if !t.unlisted && !t.Declares(f.Name) {
 		_, s := t.declared()
@@ -64,9 +66,18 @@ func (t *Tool) fix(f *FixedArgument) error {
 		}
 		return fmt.Errorf("it has no argument %s, only %s", f.Name, cmp.Or(strings.Join(s.names(), ", "), "undeclared ones"))
 	}
+	t.setFixed(f)
+	for _, name := range t.namesakes(f.Name) {
+		if !slices.ContainsFunc(t.fixed, func(other *FixedArgument) bool { return other.Name == name && !other.implied }) {
+			t.setFixed(&FixedArgument{Name: name, Text: f.Text, value: f.value, implied: true})
+		}
+	}
+	return nil
+}
+
+func (t *Tool) setFixed(f *FixedArgument) {
 	t.fixed = append(slices.DeleteFunc(t.fixed, func(other *FixedArgument) bool { return other.Name == f.Name }), f)
 	delete(t.defaults, f.Name)
-	return nil
 }
 
 // Fix sets the fixed arguments of a call. It comes between [Tool.Read] and [Tool.Check].
@@ -82,6 +93,9 @@ func (t *Tool) Fix(a *Arguments, c Caller) *mcpcore.Error {
 		}
 		if other := t.otherSpelling(f.Name, a.values); other != "" {
 			return mcpcore.ValidationFailed.Errorf("%s could be read as %s, which is set by the gateway: leave it out", mcpcore.Quote(other), f.Name)
+		}
+		if member := t.conflictInBody(f.Name, value, a.values); member != "" {
+			return mcpcore.ValidationFailed.Errorf("%s in %s differs from %s, which is set by the gateway: leave it out", mcpcore.Quote(member), t.route.body.argument, f.Name)
 		}
 		a.values[f.Name] = value
 	}
@@ -141,37 +155,4 @@ func convert(value any, s shape) (_ any, fits bool) {
 		return convert([]any{value}, s)
 	}
 	return nil, false
-}
-
-// otherSpelling finds an undeclared argument that an upstream may read as a fixed
-// one. Many take team_id for teamId, and merge the query with the body.
-func (t *Tool) otherSpelling(fixed string, values object) string {
-	spellings := []string{lettersOf(fixed)}
-	if r := t.route; r != nil {
-		parameters := r.query
-		if r.body != nil {
-			parameters = slices.Concat(r.query, r.body.parameters)
-		}
-		for _, p := range parameters {
-			if p.argument == fixed {
-				spellings = append(spellings, lettersOf(p.name))
-			}
-		}
-	}
-	for name := range values {
-		if name != fixed && slices.Contains(spellings, lettersOf(name)) && !t.IsFixed(name) && !t.Declares(name) {
-			return name
-		}
-	}
-	return ""
-}
-
-// lettersOf drops a name's case and punctuation.
-func lettersOf(name string) string {
-	return strings.Map(func(r rune) rune {
-		if !unicode.IsLetter(r) && !unicode.IsDigit(r) {
-			return -1
-		}
-		return unicode.ToLower(unicode.ToUpper(r))
-	}, name)
 }

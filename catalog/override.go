@@ -97,7 +97,7 @@ type Origin struct {
 }
 
 // ForItems returns the tool that stands for the prompts and resources of a source,
-// with what the entries that cover all of it set. It returns nil if they are denied.
+// with what the entries that cover all of its reads set. It returns nil if they are denied.
 func (o *Overrides) ForItems(from Origin) *Tool {
 	t := &Tool{Idempotency: IdempotencyNone}
 	if o == nil {
@@ -105,7 +105,7 @@ func (o *Overrides) ForItems(from Origin) *Tool {
 	}
 	granted := !o.Deny
 	for _, entry := range o.Entries {
-		if entry.Match.Covers(from) {
+		if entry.Match.CoversItems(from) {
 			granted = granted || entry.Grants()
 			t.addRequire(entry.Require)
 			t.limitResults(entry)

@@ -48,10 +48,24 @@ func (m Matcher) MatchesName(from Origin, name string) bool {
 	return m.matchesSource(from) && anyOrNone(m.Tools, func(pattern string) bool { return Match(pattern, name) })
 }
 
+// matchesInAnyCase is [Matcher.MatchesName] without regard to letter case.
+func (m Matcher) matchesInAnyCase(from Origin, name string) bool {
+	name = strings.ToLower(name)
+	return m.matchesSource(from) && anyOrNone(m.Tools, func(pattern string) bool { return Match(strings.ToLower(pattern), name) })
+}
+
 // Covers reports whether the matcher chooses every tool that a source could have.
 func (m Matcher) Covers(from Origin) bool {
 	return len(m.Tags) == 0 && m.Write == nil && m.matchesSource(from) &&
 		anyOrNone(m.Tools, func(pattern string) bool { return strings.HasSuffix(pattern, "*") && Match(pattern, from.Prefix) })
+}
+
+// CoversItems reports whether the matcher chooses a source's prompts and resources, which are reads.
+func (m Matcher) CoversItems(from Origin) bool {
+	if m.Write != nil && !*m.Write {
+		m.Write = nil
+	}
+	return m.Covers(from)
 }
 
 // MayMatch reports whether a source could have a tool that the matcher chooses.
@@ -70,7 +84,7 @@ func MayMatchPrefix(pattern, prefix string) bool {
 func (m Matcher) TakesServersWord() bool { return len(m.Tags) > 0 || m.Write != nil && !*m.Write }
 
 func (m Matcher) mayGrant(from Origin) bool {
-	return m.MayMatch(from) && (from.Trusted || from.Locked || !m.TakesServersWord())
+	return m.CoversItems(from) || m.MayMatch(from) && (from.Trusted || from.Locked || !m.TakesServersWord())
 }
 
 // A Fit says how far an entry applies to a tool. The three verdicts differ only
@@ -117,17 +131,28 @@ func (o *Overrides) Fits(from Origin, t *Tool) (fits []Fit) {
 	believed := (from.Trusted || t.Pinned) && !t.unlisted
 	own := belief{tags: t.Tags, write: t.Write, sureTags: believed, sureWrite: believed}
 	set := own
-	named := slices.DeleteFunc(slices.Clone(o.Entries), func(entry *Override) bool { return !entry.Match.MatchesName(from, t.Name) })
+	// The caller spells an unlisted name, and the server may ignore its case. In another case it is restricted, but not granted.
+	named := slices.DeleteFunc(slices.Clone(o.Entries), func(entry *Override) bool {
+		if t.unlisted {
+			return !entry.Match.matchesInAnyCase(from, t.Name)
+		}
+		return !entry.Match.MatchesName(from, t.Name)
+	})
+	fitOf := func(b belief, entry *Override) Fit {
+		fit := b.fit(entry)
+		fit.Certain = fit.Certain && entry.Match.MatchesName(from, t.Name)
+		return fit
+	}
 	for _, entry := range named {
-		if fit := own.fit(entry); entry.Write != nil && fit.Described {
+		if fit := fitOf(own, entry); entry.Write != nil && fit.Described {
 			// An entry for the writes would not have matched, had the server said otherwise.
 			set.write, set.sureWrite = *entry.Write, fit.Certain && (believed || entry.Match.Write == nil)
 		}
 	}
 	for _, entry := range named {
-		fit := set.fit(entry)
+		fit := fitOf(set, entry)
 		if entry.Write != nil {
-			fit = own.fit(entry)
+			fit = fitOf(own, entry)
 		}
 		if fit.Described || fit.Possible && entry.Guards() || fit.Certain && entry.Allow {
 			fits = append(fits, fit)

@@ -202,3 +202,66 @@ func TestAnEntryThatDoesNotSuitAToolWithholdsIt(t *testing.T) {
 		}
 	}
 }
+
+func TestEveryArgumentSentUnderAFixedNameIsFixed(t *testing.T) {
+	build := func(input string, route catalog.RouteSpec) *catalog.Catalog {
+		return compiled(catalog.New(catalog.Spec{Tools: []catalog.ToolSpec{{Name: "t", Input: []byte(input), Route: &route}}}))
+	}
+	const input = `{"type":"object","required":["team"],"properties":{"team":{"type":"string"},"twin":{"type":"string"},"n":{"type":"string"}}}`
+	rename := map[string]string{"twin": "team"}
+	for place, route := range map[string]catalog.RouteSpec{
+		"query":  {Pattern: "POST /t", Query: []string{"twin"}, Rename: rename},
+		"body":   {Pattern: "POST /t/{team}", Rename: rename},
+		"header": {Pattern: "GET /t", Headers: []catalog.HeaderArgument{{Argument: "twin", Header: "Team"}}},
+	} {
+		tools := build(input, route)
+		for _, fixed := range []string{"team", "twin"} {
+			served, _ := fixing(fixed, "actor.team").Apply(untrusted, tools)
+			tool := served.Tools[0]
+			got := fmt.Sprintln(sentFor(tool, "a", `{"n":"1"}`), sentFor(tool, "a", `{"twin":"b"}`), sentFor(tool, "a", `{"team":"b"}`))
+			if got != `{"n":"1","team":"a","twin":"a"} validation_failed validation_failed`+"\n" || strings.Contains(string(tool.Definition(true, true)), "twin") {
+				t.Errorf("%s, with %s fixed: %s", place, fixed, got)
+			}
+		}
+		served, _ := entries(fixing("twin", "'own'").Entries[0], fixing("team", "actor.team").Entries[0]).Apply(untrusted, tools)
+		if got := sentFor(served.Tools[0], "a", `{}`); got != `{"team":"a","twin":"own"}` {
+			t.Errorf("%s, with a value for each: %s", place, got)
+		}
+	}
+
+	served, _ := fixing("team", "actor.team").Apply(untrusted, build(`{"type":"object","properties":{"team":{"type":"string"},"body":{"type":"object"}}}`,
+		catalog.RouteSpec{Pattern: "POST /t", Query: []string{"team"}, BodyArgument: new("body")}))
+	for given, want := range map[string]string{"a": `{"body":{"team":"a"},"team":"a"}`, "b": "validation_failed"} {
+		if got := sentFor(served.Tools[0], "a", `{"body":{"team":"`+given+`"}}`); got != want {
+			t.Errorf("the team %s in a whole body: %s", given, got)
+		}
+	}
+}
+
+func TestPromptsAndResourcesAreReads(t *testing.T) {
+	sales := compiled(catalog.NewCondition(`actor.team == "sales"`))
+	member, outsider := catalog.Caller{Actor: map[string]string{"team": "sales"}}, catalog.Caller{Sparse: true}
+	for _, write := range []bool{false, true} {
+		o := entries(&catalog.Override{Match: catalog.Matcher{Sources: []string{"w"}, Write: &write}, Require: sales, Filter: &catalog.Filter{}})
+		if items := o.ForItems(untrusted); items.MeetsOverrides(outsider) != write || (items.Filters == nil) != write || !o.MayUse(untrusted, outsider) {
+			t.Errorf("an entry for write: %t gives them %+v", write, items)
+		}
+		o.Deny = true
+		if granted := o.ForItems(untrusted) != nil; granted == write || !o.MayUse(untrusted, member) || o.MayUse(untrusted, outsider) {
+			t.Errorf("an entry for write: %t, under a default denial: granted is %t", write, granted)
+		}
+	}
+}
+
+func TestAnUnlistedNameIsRestrictedInAnyCaseAndGrantedInOne(t *testing.T) {
+	secret, variant := catalog.Matcher{Tools: []string{"w_secret_op"}}, catalog.Unlisted("w_", "Secret_Op", 0)
+	o := fixing("team", "actor.team")
+	o.Entries[0].Match, o.Entries[0].Require = secret, compiled(catalog.NewCondition("false"))
+	if tool := o.ApplyUnlisted(untrusted, variant); tool.MeetsOverrides(catalog.Caller{}) || !tool.IsFixed("team") {
+		t.Error("another case escapes the entry")
+	}
+	o.Deny = true
+	if o.ApplyUnlisted(untrusted, variant) != nil || o.ApplyUnlisted(untrusted, catalog.Unlisted("w_", "secret_op", 0)) == nil {
+		t.Error("only the exact name should be granted")
+	}
+}

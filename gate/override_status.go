@@ -22,6 +22,13 @@ func (s overrideStatus) Collect(out chan<- prometheus.Metric) {
 	}
 }
 
+// ReportOverrides logs the overrides that do not suit the lists which are known by now.
+func (g *Gate) ReportOverrides() {
+	for _, e := range *g.endpoints.Load() {
+		g.reportOverrides(e)
+	}
+}
+
 // reportOverrides logs each override that matches nothing or withholds a tool, once under one config.
 // It goes by the gateway's own lists, and returns the number that match nothing.
 func (g *Gate) reportOverrides(e *Endpoint) (unmatched int) {
@@ -63,5 +70,5 @@ func (l listing) mayMatch(s catalog.Selector) bool {
 		return true
 	}
 	m, from := s.Matcher(), l.mount.origin
-	return m.Covers(from) || m.MayMatch(from) && (l.Contents == nil || l.Unlisted != nil)
+	return m.CoversItems(from) || m.MayMatch(from) && (l.Contents == nil || l.Unlisted != nil)
 }

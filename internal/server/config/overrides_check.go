@@ -107,10 +107,14 @@ func (c overridesCheck) checkMatch(entry *catalog.Override) (sound bool) {
 		if patterns := oneOrMore(match.Get("tools")); len(patterns) > 0 {
 			at = patterns[i]
 		}
-		switch {
+		switch oldName := c.oldNameFor(s); {
 		case len(entry.Match.Tools) > 0 && !validPattern.MatchString(s.Pattern):
 			at.Mistakef("%q must be one tool's name, in which only * is a wildcard", s.Pattern)
-		case slices.ContainsFunc(c.served, func(served *catalog.Catalog) bool { return served.Matched(s) }), len(c.serversFor(s.Matcher())) > 0:
+		case slices.ContainsFunc(c.served, func(served *catalog.Catalog) bool { return served.Matched(s) }):
+			continue
+		case oldName != "":
+			at.Mistakef("%q matches a tool's new name, but patterns match names before renaming: write the old name, %q", s.Pattern, oldName)
+		case len(c.serversFor(s.Matcher())) > 0:
 			continue
 		default:
 			at.Mistakef("this matches no tool (%s): %s", s.Matcher(), c.adviceFor(s))
@@ -118,6 +122,33 @@ func (c overridesCheck) checkMatch(entry *catalog.Override) (sound bool) {
 		sound = false
 	}
 	return sound
+}
+
+// oldNameFor returns the name of the tool that a selector misses by spelling out its new one, or "".
+// A wider pattern may be meant for a server's other tools.
+func (c overridesCheck) oldNameFor(s catalog.Selector) string {
+	spelled := catalog.PortableName(strings.ReplaceAll(s.Pattern, "*", ""))
+	for _, other := range c.overrides.Entries {
+		if other.Name == "" || catalog.PortableName(other.Name) != spelled {
+			continue
+		}
+		name, from, known := c.renamedBy(other)
+		if known && s.Matcher().MatchesName(from, other.Name) && !s.Matcher().MatchesName(from, name) {
+			return name
+		}
+	}
+	return ""
+}
+
+// renamedBy returns the old name and the source of the one tool that an entry renames.
+func (c overridesCheck) renamedBy(entry *catalog.Override) (name string, from catalog.Origin, known bool) {
+	if matched := c.matchedBy(entry); len(matched) == 1 {
+		return matched[0].Name, matched[0].source.Origin(), true
+	}
+	if servers := c.serversFor(entry.Match); len(servers) == 1 && len(entry.Match.Tools) == 1 {
+		return entry.Match.Tools[0], servers[0].Origin(), true
+	}
+	return "", catalog.Origin{}, false
 }
 
 // adviceFor guesses why a selector matches nothing.
