@@ -219,4 +219,5 @@ func (g *Gate) Serve(endpoints ...*Endpoint) {
 	}
 	g.metrics.declare(endpoints)
 	g.endpoints.Store(&after)
+	g.ReportOverrides()
 }

@@ -112,3 +112,38 @@ func TestRequireGuardsAPublicToolUnderEveryName(t *testing.T) {
 		}
 	}
 }
+
+// lateServer is an MCP server whose list is unknown until the test sets it.
+type lateServer struct {
+	source.REST
+	tools source.List
+}
+
+func (s *lateServer) List(source.Query) source.List { return s.tools }
+func (s *lateServer) Health() *mcpcore.Error        { return s.tools.Err }
+
+func TestAnUnmatchedOverrideIsLoggedOnceTheListIsKnown(t *testing.T) {
+	var log strings.Builder
+	g := gate.New(gate.Options{Log: slog.New(slog.NewTextHandler(&log, nil))})
+	server := &lateServer{tools: source.List{Err: mcpcore.InternalError.Errorf("not yet")}}
+	serve := func() {
+		typo := &catalog.Override{Match: catalog.Matcher{Tools: []string{"typo"}}, Allow: true}
+		g.Serve(&gate.Endpoint{
+			Name: "e", Path: "/mcp", Limits: gatetest.HighLimits(),
+			Sources: []*gate.Mount{{Name: "w", Source: server}}, Overrides: &catalog.Overrides{Entries: []*catalog.Override{typo}},
+		})
+	}
+	expectLines := func(when string, want int) {
+		if got := strings.Count(log.String(), "matches no tool"); got != want {
+			t.Errorf("%s: %d lines, want %d", when, got, want)
+		}
+	}
+	serve()
+	expectLines("with no list", 0)
+	server.tools = source.NewFixed(&catalog.Catalog{}).List(source.Query{Kind: mcpcore.ToolList})
+	g.ReportOverrides()
+	g.ReportOverrides()
+	expectLines("after two checks", 1)
+	serve()
+	expectLines("after a reload", 2)
+}

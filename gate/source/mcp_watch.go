@@ -17,7 +17,7 @@ const (
 )
 
 // Watch keeps the gateway's own list of tools, and so the source's health, up to date
-// until the source is closed. It calls checked after the first check.
+// until the source is closed. It calls checked after each check.
 func (m *MCP) Watch(checked func()) {
 	failures, doubted := 0, false
 	for first := true; m.lifetime.Err() == nil; first = false {
@@ -29,9 +29,7 @@ func (m *MCP) Watch(checked func()) {
 		case err == nil && (first || failures > 0):
 			m.log.Info("a source is up")
 		}
-		if first {
-			checked()
-		}
+		checked()
 
 		if err == nil {
 			failures, doubted = 0, m.awaitFailedStart()

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -31,7 +32,7 @@ func watched(t *testing.T, o MCPOptions) *MCP {
 	m := NewMCP(o)
 	t.Cleanup(func() { m.Close(t.Context()) })
 	checked := make(chan struct{})
-	go m.Watch(func() { close(checked) })
+	go m.Watch(sync.OnceFunc(func() { close(checked) }))
 	<-checked
 	return m
 }

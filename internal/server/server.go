@@ -207,7 +207,7 @@ func (s *server) fail(err error) {
 
 // serve prints the banner, and reports ready until ctx ends or a supervised component fails.
 func (s *server) serve(ctx context.Context, banner string) error {
-	s.mcpServers.watch(ctx)
+	s.mcpServers.watch(ctx, s.gate.ReportOverrides)
 	s.ready.Store(true)
 	defer s.ready.Store(false)
 	fmt.Fprintf(s.options.Stdout, "%sOperations:   %s (/metrics, /livez, /readyz)\nReady. Press Ctrl-C to stop.\n", banner, s.opsURL)

@@ -92,8 +92,8 @@ type mcpServers struct {
 
 	mu      sync.Mutex
 	running map[sourceKey]*mcpServer
-	// watching is set once the servers can be reached, which may need Envoy.
-	watching bool
+	// afterCheck follows each check of a server. It is nil until the servers can be reached, which may need Envoy.
+	afterCheck func()
 	// lifetime ends when the gateway stops, and every server then closes at once.
 	lifetime context.Context
 	stop     context.CancelFunc
@@ -124,8 +124,8 @@ func (m *mcpServers) get(endpoint string, settings config.Source, build func() *
 	}
 	m.retire(key)
 	m.running[key] = &mcpServer{build(), settings}
-	if m.watching {
-		go m.running[key].Watch(func() {})
+	if m.afterCheck != nil {
+		go m.running[key].Watch(m.afterCheck)
 	}
 	return m.running[key].MCP
 }
@@ -159,12 +159,16 @@ func (m *mcpServers) retire(key sourceKey) {
 }
 
 // watch starts to check the servers, and waits a little for their first lists.
-func (m *mcpServers) watch(ctx context.Context) {
+func (m *mcpServers) watch(ctx context.Context, afterCheck func()) {
 	m.mu.Lock()
-	m.watching = true
+	m.afterCheck = afterCheck
 	checked := make(chan struct{}, len(m.running))
 	for _, server := range m.running {
-		go server.Watch(func() { checked <- struct{}{} })
+		first := sync.OnceFunc(func() { checked <- struct{}{} })
+		go server.Watch(func() {
+			afterCheck()
+			first()
+		})
 	}
 	m.mu.Unlock()
 
