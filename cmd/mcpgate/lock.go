@@ -102,17 +102,17 @@ func (f *surveyFlags) survey(ctx context.Context, file string, use func(*config.
 	return errors.Join(failures...)
 }
 
-// checkHasLock refuses a config that pins nothing, and warns of each endpoint that could and does not.
+// checkHasLock refuses a config that pins nothing, and notes each endpoint that could and does not.
 func checkHasLock(file string, cfg *config.Config) error {
 	for _, e := range cfg.Endpoints {
 		if e.Lock != nil || !slices.ContainsFunc(e.Sources, func(s config.Source) bool { return s.MCP != nil }) {
 			continue
 		}
-		advice := fmt.Errorf("the endpoint %s has no lock file: in %s, add the line \"lock: mcpgate.lock\" beside its path, and run `mcpgate lock --config %[2]s`", e.Name, file)
 		if len(cfg.Locks()) == 0 {
-			return advice
+			return fmt.Errorf("the endpoint %s has no lock file: in %s, add the line \"lock: mcpgate.lock\" beside its path, and run `mcpgate lock --config %[2]s`", e.Name, file)
 		}
-		fmt.Fprintln(os.Stderr, "mcpgate:", advice)
+		// Standard output may be JSON.
+		fmt.Fprintf(os.Stderr, "Note: the endpoint %s is not pinned, so it is left out. To pin it, add the line \"lock: mcpgate.lock\" beside its path.\n", e.Name)
 	}
 	if len(cfg.Locks()) == 0 {
 		return fmt.Errorf("%s has no MCP server, so there is nothing to pin: a catalog changes only when you edit it", file)
