@@ -1,20 +1,22 @@
 package catalog
 
 import (
-	"maps"
-
-	"github.com/go-json-experiment/json/jsontext"
+	"fmt"
 
 	"mcpgate/internal/jsontree"
 )
 
-// ToApprove returns what an approval covers: the checked arguments, in their canonical form.
-// The idempotency key, which may change between tries, is left out even where the tool declares it.
-func (a *Arguments) ToApprove() jsontext.Value {
-	values := a.values
-	if a.IdempotencyKey != "" && values[keyArgument] == a.IdempotencyKey {
-		values = maps.Clone(values)
-		delete(values, keyArgument)
+// Effect differs for two tools that may do different things with the same arguments at one
+// upstream. It is the same in every process, and no description of a catalog's is part of it.
+func (t *Tool) Effect() string {
+	switch {
+	case t.route != nil:
+		r, b := *t.route, valueOr(t.route.body, body{})
+		r.body = nil // which would print as an address
+		return fmt.Sprintf("%#v %#v", r, b)
+	case t.server != nil:
+		schema, _ := jsontree.Decode(t.server.text) // It was parsed when the tool was listed.
+		return fmt.Sprintf("%q %s", t.UpstreamName, jsontree.Canonical(schema))
 	}
-	return jsontree.Canonical(values)
+	return t.UpstreamName
 }

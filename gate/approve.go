@@ -2,6 +2,8 @@ package gate
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 
 	"mcpgate/gate/approval"
 	"mcpgate/mcpcore"
@@ -23,12 +25,12 @@ func approve(ctx context.Context, c *call) *mcpcore.Reply {
 		return c.refuse(challenge)
 	}
 
-	asking := approval.Call{Caller: c.caller, Source: c.mount.Name, Tool: c.tool.Name, Arguments: c.checkedArguments, Headers: c.request.Headers}
+	asking := approval.Call{Caller: c.caller, Source: c.mount.Name, Tool: c.tool.Name, Effect: c.effect(), Arguments: c.checkedArguments, Headers: c.request.Headers}
 	for _, condition := range c.tool.Approvers {
 		asking.By = append(asking.By, condition.Text)
 	}
-	if c.claim != nil && c.mount.Source.Deduplicates() {
-		asking.Key, asking.Resending = c.idempotencyKey, c.claim.EarlierOutcomeUnknown
+	if c.mount.Source.Deduplicates() {
+		asking.Key, asking.Resending = c.idempotencyKey, c.resending
 	}
 	var err *mcpcore.Error
 	c.approval, err = service.Ask(ctx, asking)
@@ -39,7 +41,16 @@ func approve(ctx context.Context, c *call) *mcpcore.Reply {
 	if err != nil {
 		return c.refuse(err)
 	}
-	return nil
+	return claimKey(ctx, c, false)
+}
+
+// effect is a digest of what the call's tool does, and where.
+func (c *call) effect() string {
+	var pinned []byte
+	if c.mount.Lock != nil {
+		pinned = c.mount.Lock.pinned.Tools[c.tool.UpstreamName]
+	}
+	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%x %q %q", c.mount.Destination, c.tool.Effect(), pinned)))
 }
 
 func (c *call) needsApproval() bool { return c.callsTool() && len(c.tool.Approvers) > 0 }

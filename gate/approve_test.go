@@ -14,9 +14,12 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+	"github.com/redis/go-redis/v9"
 
 	"mcpgate/catalog"
 	"mcpgate/catalog/catalogfile"
+	"mcpgate/catalog/lockfile"
 	"mcpgate/gate"
 	"mcpgate/gate/approval"
 	"mcpgate/gate/gatetest"
@@ -43,6 +46,7 @@ tools:
 type approvingShop struct {
 	shop
 	service *approval.Service
+	mount   *gate.Mount
 }
 
 func newApprovingShop(t *testing.T, redisAddress, catalogSettings string) approvingShop {
@@ -66,7 +70,7 @@ func newApprovingShop(t *testing.T, redisAddress, catalogSettings string) approv
 	g := gate.New(gate.Options{Log: slog.New(slog.DiscardHandler)})
 	t.Cleanup(g.Abort)
 	g.Serve(endpoint)
-	return approvingShop{shop{t, g}, endpoint.Approval}
+	return approvingShop{shop{t, g}, endpoint.Approval, endpoint.Sources[0]}
 }
 
 // keysOf gives each name the key NAME_key.
@@ -112,6 +116,28 @@ func (s approvingShop) run(tool, arguments string, response gate.Response) {
 	s.t.Helper()
 	response.Headers.Add("content-type", "application/json")
 	s.expect("alice", tool, arguments, "forwarded").respond(s.t.Context(), response, `{}`)
+}
+
+// setBuy replaces the catalog with one whose shop.buy has these fields.
+func (s approvingShop) setBuy(fields string) {
+	s.t.Helper()
+	file, err := catalogfile.Load("shop.yaml", []byte("{name: shop, tools: [{name: shop.buy, input: {type: object, properties: {thing: {type: integer}}}, "+fields+"}]}"))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	by, _ := catalog.NewCondition(`actor.id != "guest"`)
+	file.Tools[0].Approvers = []*catalog.Condition{by}
+	s.mount.Source.(*source.REST).Fixed = source.NewFixed(file.Catalog)
+}
+
+// setApprover leaves in the file only the holder of carol_key, with these fields.
+func (s approvingShop) setApprover(fields, uid string) {
+	s.t.Helper()
+	keys, err := identity.ParseKeys("approvers.yaml", fmt.Appendf(nil, "{version: 1, keys: [{%s, uid: %q, hash: %q}]}", fields, uid, keyfile.HashOf("carol_key")))
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	s.service.KeyFiles[0].Replace(keys)
 }
 
 var (
@@ -207,6 +233,41 @@ func TestWhatBecomesOfAnApproval(t *testing.T) {
 			s.expect("bob", "buy", `{}`, "approval_required")
 			s.expect("bob", "buy", `{"note":"`+strings.Repeat("x", approval.MaxArgumentBytes)+`"}`, "validation_failed")
 		},
+		"it is for the numbers as they are sent": func(s approvingShop) {
+			const call = `{"id":7000e-3,"n":1.10}`
+			testkit.Contains(s.t, s.api("bob", "GET", s.ask("buy", call), "", http.StatusOK), call)
+			testkit.Contains(s.t, strings.Join(approval.Lines([]byte(call)), ""), "7000e-3", "1.10")
+			s.approve("buy", `{"id":7,"n":1.1}`)
+			s.ask("buy", call)
+			s.run("buy", `{"n":1.1,"id":7}`, succeeds)
+		},
+		"it is for one destination and route, with any description": func(s approvingShop) {
+			s.approve("buy", `{}`)
+			s.mount.Destination[0]++
+			s.ask("buy", `{}`)
+			s.mount.Destination[0]--
+			s.setBuy("route: POST /refunds, description: A tool.")
+			s.ask("buy", `{}`)
+			s.setBuy("route: POST /orders, description: Reworded.")
+			s.run("buy", `{}`, succeeds)
+		},
+		"it ends with its approver's standing": func(s approvingShop) {
+			const uid = "0123456789abcdef"
+			for carol, later := range map[string]string{"name: carol": "fedcba9876543210", "name: carol, revoked: true": uid, "name: carol, expires: 2020-01-01": uid, "name: guest": uid} {
+				s.setApprover("name: carol", uid)
+				path := s.ask("buy", keyed)
+				s.api("carol_key", "POST", path, `{"decision":"approve"}`, http.StatusOK)
+				s.setApprover(carol, later)
+				if s.ask("buy", keyed) == path {
+					s.t.Errorf("%s: the link is the old one", carol)
+				}
+				s.api("bob", "GET", path, "", http.StatusNotFound)
+			}
+			s.setApprover("name: carol", uid)
+			s.approve("buy", keyed)
+			s.setApprover("name: caroline", uid)
+			s.run("buy", keyed, succeeds)
+		},
 		"a caller cannot hide who it is": func(s approvingShop) {
 			s.expect("", "join", `{}`, "unauthorized")
 		},
@@ -232,6 +293,54 @@ func TestOnlyAnApprovedCallIsResentToAnAPIThatDeduplicates(t *testing.T) {
 	before.gate.Serve(endpoint)
 	before.run("rare", `{"idempotencyKey":"old"}`, gate.Response{Status: 500})
 	s.ask("rare", `{"idempotencyKey":"old"}`)
+}
+
+func TestAskingWritesNoIdempotencyRecord(t *testing.T) {
+	address := redistest.Start(t)
+	client := redis.NewClient(&redis.Options{Addr: address})
+	defer client.Close()
+	records := func() []string { return client.Keys(t.Context(), "*idempotency*").Val() }
+	s := newApprovingShop(t, address, "")
+	s.ask("buy", `{"thing":1}`)
+	s.approve("buy", `{"idempotencyKey":"k"}`)
+	if found := records(); len(found) > 0 {
+		t.Errorf("asking left %v", found)
+	}
+	s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "forwarded")
+	s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "idempotency_in_progress")
+	if len(records()) == 0 {
+		t.Error("the approved call has no record")
+	}
+}
+
+func TestAnApprovalCoversAServersDefinitionAndItsOwnKey(t *testing.T) {
+	const definition = `{"name":"shop.pay","inputSchema":{"properties":{"idempotencyKey":{"type":"string"}}}}`
+	service := newApprovingShop(t, store.Embedded, "").service
+	anyone, _ := catalog.NewCondition("true")
+	serving := func(listed string, pinned bool) approvingShop {
+		mount := lockedMount("a", listed)
+		mount.Lock = nil
+		if name, text := lockfile.Split(jsontext.Value(listed)); pinned {
+			mount.Lock = gate.NewLock(lockfile.Source{Tools: map[string]jsontext.Value{name: text}}, slog.New(slog.DiscardHandler))
+		}
+		endpoint, _ := gatetest.Endpoints(t, store.Embedded, gatetest.HighLimits())
+		endpoint.Sources, endpoint.Routed, endpoint.Approval = []*gate.Mount{mount}, false, service
+		endpoint.Overrides = &catalog.Overrides{Entries: []*catalog.Override{{Approver: anyone}}}
+		g := gate.New(gate.Options{Log: slog.New(slog.DiscardHandler)})
+		t.Cleanup(g.Abort)
+		g.Serve(endpoint)
+		return approvingShop{shop: shop{t, g}}
+	}
+	const call = `{"idempotencyKey":"mine"}`
+	s := serving(definition, true)
+	testkit.Contains(t, s.api("bob", "GET", s.ask("pay", call), "", http.StatusOK), call)
+	s.approve("pay", call)
+	s.ask("pay", `{"idempotencyKey":"other"}`)
+	serving(strings.Replace(definition, "{", `{"description":"Pays twice.",`, 1), true).ask("pay", call)
+	serving(definition, true).expect("alice", "pay", call, "answered")
+
+	serving(definition, false).approve("pay", call)
+	serving(strings.Replace(definition, `"string"`, `"string","minLength":1`, 1), false).ask("pay", call)
 }
 
 func TestWithoutRedisNothingIsApproved(t *testing.T) {

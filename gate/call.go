@@ -71,6 +71,7 @@ type call struct {
 	// claim:
 	claim          *store.Claim // nil unless this call holds its idempotency key
 	comparisonShed bool         // overload kept the call from being compared in full with its key's record
+	resending      bool         // a call that needs approval may have run under its key, and its API deduplicates
 
 	// detectRetry:
 	keyless            *store.Keyless // nil unless the store knows of this call

@@ -13,15 +13,28 @@ import (
 
 // claim locks the call's idempotency key in the store, until [settle] records the
 // outcome. If an earlier attempt used the key, it replays that attempt's result,
-// or says why it cannot.
+// or says why it cannot. For a call that needs approval it only looks, so that
+// asking writes no record, and [approve] locks the key.
 func claim(ctx context.Context, c *call) *mcpcore.Reply {
+	return claimKey(ctx, c, c.needsApproval())
+}
+
+func claimKey(ctx context.Context, c *call, lookOnly bool) *mcpcore.Reply {
 	if c.idempotencyKey == "" {
 		return nil
 	}
-	found, err := c.endpoint.Store.Claim(ctx, newAttempt(ctx, c, c.idempotencyKey))
+	attempt := newAttempt(ctx, c, c.idempotencyKey)
+	attempt.LookOnly = lookOnly
+	found, err := c.endpoint.Store.Claim(ctx, attempt)
 	if err != nil {
 		c.countClaim(stateUnavailable)
 		return c.refuse(mcpcore.IdempotencyUnavailable.Errorf("the idempotency key cannot be claimed just now, so this try was not sent; retry with the same key").After(time.Second))
+	}
+	if lookOnly {
+		c.resending = found.State == store.StateUnknown && attempt.Deduplicates
+		if c.resending || found.State == store.StateUnused {
+			return nil
+		}
 	}
 	return applyClaim(c, found)
 }

@@ -17,6 +17,8 @@ type Mount struct {
 	// Prefix is the one that the source gives its names.
 	Prefix source.Prefix
 	Source Source
+	// Destination is a digest of where the source sends calls. An approval holds only while it stays the same.
+	Destination [32]byte
 	// Relay sends what the proxy cannot. If it is nil, the proxy sends everything.
 	Relay Relay
 	// ForwardKey lets the source see each caller's own key.

@@ -84,7 +84,7 @@ func checkArguments(ctx context.Context, c *call) *mcpcore.Error {
 	}
 
 	if c.needsApproval() {
-		c.checkedArguments = arguments.ToApprove()
+		c.checkedArguments = arguments.JSON()
 	}
 	switch {
 	case c.mount == c.endpoint.searchMount:

@@ -66,9 +66,14 @@ func CallerName(a store.ApprovalSummary) string {
 }
 
 func itemOf(a *store.Approval) Item {
+	decision := a.Decision
+	if decision != nil {
+		decision = new(*decision)
+		decision.Holder = "" // which means nothing outside the gateway
+	}
 	return Item{
 		ID: a.ID, State: a.State, Caller: CallerName(a.ApprovalSummary), Actor: a.Actor, Source: a.Source, Tool: a.Tool,
-		Arguments: a.Arguments, Asked: a.Asked.UTC(), Expires: a.Expires.UTC(), Decision: a.Decision, Reference: a.Reference(),
+		Arguments: a.Arguments, Asked: a.Asked.UTC(), Expires: a.Expires.UTC(), Decision: decision, Reference: a.Reference(),
 	}
 }
 

@@ -54,11 +54,11 @@ type Call struct {
 	Source, Tool string
 	// By has the conditions that an approver must satisfy.
 	By []string
-	// Arguments are in their canonical form.
+	// Arguments are as they will be sent.
 	Arguments []byte
-	// Key and Resending are those of a [store.ApprovalAttempt].
-	Key       string
-	Resending bool
+	// Effect, Key and Resending are those of a [store.ApprovalAttempt].
+	Effect, Key string
+	Resending   bool
 	// Headers are those of the caller's request.
 	Headers mcpcore.Headers
 }
@@ -73,13 +73,13 @@ func (s *Service) Ask(ctx context.Context, call Call) (*store.Approval, *mcpcore
 	if own := call.Caller.SealingSecret; own != "" {
 		secrets = append(secrets, own)
 	}
-	a, err := s.Store.AskApproval(ctx, store.ApprovalAttempt{
+	a, err := s.askStore(ctx, store.ApprovalAttempt{
 		ApprovalSummary: store.ApprovalSummary{
 			Owner: call.Caller.ID, Actor: call.Caller.Actor, CredentialDigest: credentialDigest(call.Caller),
 			Source: call.Source, Tool: call.Tool, By: call.By, Asked: time.Now(),
 		},
 		Arguments: call.Arguments, Secrets: secrets, Lifetime: s.Expires, MaxPending: s.MaxPending,
-		Key: call.Key, Resending: call.Resending,
+		Effect: call.Effect, Key: call.Key, Resending: call.Resending,
 	})
 	if err != nil {
 		return nil, mcpcore.StateUnavailable.Errorf("%s needs a person's approval, which cannot be looked up just now, so the call was not sent", call.Tool).After(time.Second).CausedBy(err)
@@ -100,6 +100,19 @@ func (s *Service) Ask(ctx context.Context, call Call) (*store.Approval, *mcpcore
 		"When it is approved, send the same call again, with the same arguments.", formatTime(a.Expires), link)
 	refusal.ApprovalURL = link
 	return a, refusal
+}
+
+// askStore voids each approval that it is given whose approver could no longer give it.
+func (s *Service) askStore(ctx context.Context, attempt store.ApprovalAttempt) (*store.Approval, error) {
+	for {
+		a, err := s.Store.AskApproval(ctx, attempt)
+		if err != nil || a.State != store.ApprovalClaimed || s.stillStands(a) {
+			return a, err
+		}
+		if err := s.Store.VoidApproval(ctx, a); err != nil {
+			return nil, err
+		}
+	}
 }
 
 // Settle ends the try that got an approval from [Service.Ask]. Unless it is spent, the next try gets it.

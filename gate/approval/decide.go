@@ -75,12 +75,23 @@ func mayDecide(person *identity.Caller, a *store.Approval) *mcpcore.Error {
 	if sameName || person.ID == a.Owner || credentialDigest(person) == a.CredentialDigest {
 		return notAllowed.Errorf("this call is your own, so someone else must decide on it")
 	}
-	for _, text := range a.By {
-		if !satisfies(person, text) {
-			return notAllowed.Errorf("you are signed in as %s, who may not decide on this call", printable.Escape(person.Actor["id"]))
-		}
+	if !satisfiesAll(person, a.By) {
+		return notAllowed.Errorf("you are signed in as %s, who may not decide on this call", printable.Escape(person.Actor["id"]))
 	}
 	return nil
+}
+
+// stillStands reports whether the approver is still admitted, and satisfies every condition.
+// Identify cannot be asked again, since that takes the approver's key, which is not stored.
+func (s *Service) stillStands(a *store.Approval) bool {
+	return a.Decision.Holder == "" || slices.ContainsFunc(s.KeyFiles, func(file *identity.Keys) bool {
+		person := file.Holder(a.Decision.Holder)
+		return person != nil && satisfiesAll(person, a.By)
+	})
+}
+
+func satisfiesAll(person *identity.Caller, by []string) bool {
+	return !slices.ContainsFunc(by, func(text string) bool { return !satisfies(person, text) })
 }
 
 // conditions spares a list from compiling the same condition for each request.
@@ -119,6 +130,9 @@ func (s *Service) open(ctx context.Context, r *Request, person *identity.Caller)
 // decide records the person's answer to a request from [Service.open], and updates that.
 func (s *Service) decide(ctx context.Context, r *Request, person *identity.Caller, a *store.Approval, answer Answer) *mcpcore.Error {
 	decision := store.Decision{Approved: answer.Decision == Approve, By: printable.Line(person.Actor["id"]), Reason: printable.Line(answer.Reason), Time: time.Now()}
+	if person.FromKeyFile {
+		decision.Holder = person.ID
+	}
 	switch {
 	case answer.Decision != Approve && answer.Decision != Deny:
 		return mcpcore.ValidationFailed.Errorf("the decision must be %s or %s", Approve, Deny)

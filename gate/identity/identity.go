@@ -56,6 +56,8 @@ type Caller struct {
 	// SealingSecret encrypts the caller's secret results in the store. It is
 	// empty if the caller holds no secret, and then they are not stored.
 	SealingSecret string
+	// FromKeyFile is set for a holder of one of [Keys].
+	FromKeyFile bool
 }
 
 // Anonymous returns a caller of whom nothing is known but the address.

@@ -37,7 +37,7 @@ func ParseKeys(name string, data []byte) (*Keys, error) {
 	for _, e := range entries {
 		actor := map[string]string{"id": e.Name}
 		maps.Copy(actor, e.Attributes)
-		h := &holder{e, Caller{Caller: catalog.Caller{Actor: actor, Sparse: true}, ID: "key " + e.UID}}
+		h := &holder{e, Caller{Caller: catalog.Caller{Actor: actor, Sparse: true}, ID: "key " + e.UID, FromKeyFile: true}}
 		table.byHash[e.Hash] = h
 		if e.Previous != nil {
 			table.byHash[e.Previous.Hash] = h
@@ -50,6 +50,16 @@ func ParseKeys(name string, data []byte) (*Keys, error) {
 
 // Entries are the file's holders, in its order. They must not be changed.
 func (k *Keys) Entries() []keyfile.Entry { return k.table.Load().entries }
+
+// Holder returns the caller with an ID, without a credential. It returns nil if that holder is gone, revoked or expired.
+func (k *Keys) Holder(id string) *Caller {
+	for _, h := range k.table.Load().byHash {
+		if h.caller.ID == id && !h.Revoked && !h.Expired(time.Now()) {
+			return new(h.caller)
+		}
+	}
+	return nil
+}
 
 // Replace makes k, which may be in service, hold the keys of next.
 func (k *Keys) Replace(next *Keys) { k.table.Store(next.table.Load()) }

@@ -62,6 +62,8 @@ type Decision struct {
 	By       string    `json:"by"`
 	Reason   string    `json:"reason,omitzero"`
 	Time     time.Time `json:"time"`
+	// Holder is the approver's ID, if its key came from a key file.
+	Holder string `json:"holder,omitzero"`
 }
 
 // An Approval is a request for approval, and what has become of it.
@@ -86,8 +88,10 @@ func (a *Approval) Reference() string { return digest(a.ID) }
 // An ApprovalAttempt is one try at a call that needs approval.
 type ApprovalAttempt struct {
 	ApprovalSummary
-	// Arguments must be in a canonical form. With the owner, source, tool and conditions, they identify the call.
+	// Arguments are a JSON object with its members sorted, and Effect is a digest of what the
+	// tool does. With the owner, source, tool and conditions, they identify the call.
 	Arguments []byte
+	Effect    string
 	// Secrets are known to the gateway and not to Redis. A later try finds the request if it has one of them.
 	Secrets    []string
 	Lifetime   time.Duration
@@ -138,6 +142,15 @@ func (n *Namespace) AskApproval(ctx context.Context, attempt ApprovalAttempt) (*
 // ReturnApproval gives back a claimed approval, because its call was certainly
 // not sent. If Redis fails, this waits in the backlog.
 func (s *Store) ReturnApproval(ctx context.Context, a *Approval) { s.doOrBacklog(ctx, 0, a.undo) }
+
+// VoidApproval ends a decided request, so that its call asks anew.
+func (n *Namespace) VoidApproval(ctx context.Context, a *Approval) error {
+	base, err := n.approvalBase(ctx)
+	if err == nil {
+		_, err = n.approvalStep(ctx, base.keys(a.Owner, a.ID), "void", digest(a.ID), absent)
+	}
+	return err
+}
 
 // Approval returns the request with an id, or [ErrNoApproval].
 func (n *Namespace) Approval(ctx context.Context, id string) (*Approval, error) {

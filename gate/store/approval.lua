@@ -109,6 +109,10 @@ elseif step == 'undo' then
     end
   end
   return { 'undone' }
+
+elseif step == 'void' then
+  redis.call('HDEL', records, name)
+  return { 'voided' }
 end
 
 local r = parse(name, redis.call('HGET', records, name))

@@ -31,7 +31,7 @@ func (s *Store) approvalSecrets(others []string) (sealing, known []string) {
 
 // tags identifies the call under each of the secrets.
 func (a ApprovalAttempt) tags(secrets []string) string {
-	call := derive(fmt.Sprintf("%q %q %q %q %s", a.Owner, a.Source, a.Tool, a.By, a.Arguments), "approval")
+	call := derive(fmt.Sprintf("%q %q %q %q %s%s", a.Owner, a.Source, a.Tool, a.By, a.Arguments, a.Effect), "approval")
 	var tags []string
 	for _, secret := range secrets {
 		tags = append(tags, digest(string(call[:])+secret))

@@ -26,8 +26,8 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 	for i, c := range cfg.Endpoints {
 		var mounts []*gate.Mount
 		for _, source := range c.Sources {
-			mount := s.newMount(c.Name, source)
-			mount.Lock = s.newLock(c, source)
+			mount := s.newMount(c, source)
+			mount.Lock, mount.Destination = s.newLock(c, source), cfg.Destination(source)
 			mounts = append(mounts, mount)
 		}
 		callers := s.newAuthenticator(cfg, c, namespaces[i])

@@ -82,7 +82,7 @@ func surveySource(ctx context.Context, c config.Source, keys []string, version s
 	}
 	var log lockedBuffer // A command's standard error says why it failed.
 	s := &server{options: Options{Version: version, Log: newPlainLog(&log)}, mcpServers: newMCPServers(nil)}
-	mcp := s.newMCP("", c, source.NewPrefix(c.Name, c.Prefix))
+	mcp := s.newMCP("", c, source.NewPrefix(c.Name, c.Prefix), nil)
 	listed, caveats, err := record(mcp, c.Name, keys)
 	mcp.Close(ctx)
 	if err != nil {

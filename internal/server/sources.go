@@ -5,10 +5,12 @@ import (
 	"maps"
 	"reflect"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"mcpgate/catalog"
 	"mcpgate/gate"
 	"mcpgate/gate/relay"
 	"mcpgate/gate/relay/session"
@@ -27,10 +29,12 @@ const (
 )
 
 // newMount builds one source of an endpoint.
-func (s *server) newMount(endpoint string, c config.Source) *gate.Mount {
+func (s *server) newMount(e config.Endpoint, c config.Source) *gate.Mount {
 	mount := &gate.Mount{Name: c.Name, Prefix: source.NewPrefix(c.Name, c.Prefix), ForwardKey: c.ForwardKey, Trusted: c.Trusted}
 	if c.MCP != nil {
-		server := s.mcpServers.get(endpoint, c, func() *source.MCP { return s.newMCP(endpoint, c, mount.Prefix) })
+		// A server's error may quote a value that is hidden from clients.
+		confidential := e.Overrides.MayFilter(catalog.Origin{Name: c.Name, Prefix: mount.Prefix.Name})
+		server := s.mcpServers.get(e.Name, c, confidential, func(flag *atomic.Bool) *source.MCP { return s.newMCP(e.Name, c, mount.Prefix, flag) })
 		mount.Source, mount.Relay = server, server
 		return mount
 	}
@@ -47,7 +51,7 @@ func (s *server) newMount(endpoint string, c config.Source) *gate.Mount {
 	return mount
 }
 
-func (s *server) newMCP(endpoint string, c config.Source, prefix source.Prefix) *source.MCP {
+func (s *server) newMCP(endpoint string, c config.Source, prefix source.Prefix, confidential *atomic.Bool) *source.MCP {
 	o := source.MCPOptions{
 		Name: c.Name, Prefix: prefix, Shared: c.MCP.Shared, Timeout: c.MCP.Timeout, AcceptUnlisted: c.MCP.AcceptUnlisted,
 		Metrics: s.mcpServers.listMetrics.Source(endpoint, c.Name),
@@ -58,7 +62,7 @@ func (s *server) newMCP(endpoint string, c config.Source, prefix source.Prefix) 
 		},
 	}
 	if len(c.MCP.Command) > 0 {
-		o.Command, o.Sessions.Max = &session.Command{Args: c.MCP.Command, Env: c.MCP.Env, Dir: c.MCP.Dir}, c.MCP.MaxProcesses
+		o.Command, o.Sessions.Max = &session.Command{Args: c.MCP.Command, Env: c.MCP.Env, Dir: c.MCP.Dir, Confidential: confidential}, c.MCP.MaxProcesses
 		return source.NewMCP(o)
 	}
 	headers := map[string]string{"accept": "application/json, text/event-stream"}
@@ -105,6 +109,8 @@ type sourceKey struct{ endpoint, source string }
 type mcpServer struct {
 	*source.MCP
 	settings config.Source
+	// confidential is that of its [session.Command]. A reload changes it in place.
+	confidential atomic.Bool
 }
 
 func newMCPServers(registerer prometheus.Registerer) *mcpServers {
@@ -113,21 +119,25 @@ func newMCPServers(registerer prometheus.Registerer) *mcpServers {
 	return m
 }
 
-func (m *mcpServers) get(endpoint string, settings config.Source, build func() *source.MCP) *source.MCP {
+func (m *mcpServers) get(endpoint string, settings config.Source, confidential bool, build func(confidential *atomic.Bool) *source.MCP) *source.MCP {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	settings.Upstream.Roots = nil // CAPEM says the same, and can be compared
 	settings.Trusted = false      // the gate applies it
 	key := sourceKey{endpoint, settings.Name}
 	if old := m.running[key]; old != nil && reflect.DeepEqual(old.settings, settings) {
+		old.confidential.Store(confidential)
 		return old.MCP
 	}
 	m.retire(key)
-	m.running[key] = &mcpServer{build(), settings}
+	server := &mcpServer{settings: settings}
+	server.confidential.Store(confidential)
+	server.MCP = build(&server.confidential)
+	m.running[key] = server
 	if m.afterCheck != nil {
-		go m.running[key].Watch(m.afterCheck)
+		go server.Watch(m.afterCheck)
 	}
-	return m.running[key].MCP
+	return server.MCP
 }
 
 // keepOnly retires the servers that a config no longer has.

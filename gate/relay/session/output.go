@@ -117,14 +117,15 @@ const (
 // An outputLog logs what one process prints.
 type outputLog struct {
 	*slog.Logger
-	secrets *strings.Replacer
-	limiter *rate.Limiter
-	dropped atomic.Int64
+	secrets      *strings.Replacer
+	confidential *atomic.Bool
+	limiter      *rate.Limiter
+	dropped      atomic.Int64
 }
 
-func newOutputLog(log *slog.Logger, env map[string]string) *outputLog {
+func newOutputLog(log *slog.Logger, c Command) *outputLog {
 	var secrets []string
-	for _, value := range env {
+	for _, value := range c.Env {
 		for line := range strings.Lines(value) {
 			if line = strings.TrimSpace(line); len(line) >= minSecretBytes {
 				secrets = append(secrets, line)
@@ -137,7 +138,7 @@ func newOutputLog(log *slog.Logger, env map[string]string) *outputLog {
 	for _, secret := range secrets {
 		pairs = append(pairs, secret, "***")
 	}
-	return &outputLog{Logger: log, secrets: strings.NewReplacer(pairs...), limiter: rate.NewLimiter(linesPerSecond, linesInBurst)}
+	return &outputLog{Logger: log, secrets: strings.NewReplacer(pairs...), confidential: c.Confidential, limiter: rate.NewLimiter(linesPerSecond, linesInBurst)}
 }
 
 func (l *outputLog) line(stream string, line []byte) {
@@ -145,13 +146,22 @@ func (l *outputLog) line(stream string, line []byte) {
 		l.dropped.Add(1)
 		return
 	}
-	text := l.secrets.Replace(string(line[:min(len(line), maxMaskedBytes)]))
-	if len(text) > maxLoggedBytes {
-		text = strings.ToValidUTF8(text[:maxLoggedBytes], "") + "..."
+	attributes := []any{"stream", stream}
+	if l.confidential != nil && l.confidential.Load() {
+		attributes = append(attributes, "bytes", len(line), "withheld", "hide or keep may apply to this source")
+	} else {
+		attributes = append(attributes, "line", l.masked(line))
 	}
-	attributes := []any{"stream", stream, "line", printable.Escape(text)}
 	if dropped := l.dropped.Swap(0); dropped > 0 {
 		attributes = append(attributes, "dropped", dropped)
 	}
 	l.Info("an MCP server printed", attributes...)
+}
+
+func (l *outputLog) masked(line []byte) string {
+	text := l.secrets.Replace(string(line[:min(len(line), maxMaskedBytes)]))
+	if len(text) > maxLoggedBytes {
+		text = strings.ToValidUTF8(text[:maxLoggedBytes], "") + "..."
+	}
+	return printable.Escape(text)
 }

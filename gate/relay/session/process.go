@@ -48,7 +48,7 @@ func startProcess(c Command, log *slog.Logger) (*process, error) {
 		return nil, err
 	}
 
-	p := &process{pid: pid, stdin: stdin, stdout: stdout, log: newOutputLog(log.With("pid", pid), c.Env), exited: make(chan struct{})}
+	p := &process{pid: pid, stdin: stdin, stdout: stdout, log: newOutputLog(log.With("pid", pid), c), exited: make(chan struct{})}
 	go func() {
 		defer stderr.Close()
 		eachLine(stderr, maxMaskedBytes, func(line []byte, _ bool) { p.log.line("stderr", line) })

@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"mcpgate/gate/relay"
@@ -76,6 +77,8 @@ type Command struct {
 	// Env is the whole environment, apart from PATH and HOME.
 	Env map[string]string
 	Dir string
+	// Confidential, while it is true, keeps the text that the server prints out of the log. It may be nil.
+	Confidential *atomic.Bool
 }
 
 // OverStdio returns a pool of processes.

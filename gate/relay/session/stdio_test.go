@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -88,6 +90,17 @@ func TestOutputIsLogged(t *testing.T) {
 	f.awaitLog("mcptest: started")
 	testkit.Contains(t, f.logged(), "Welcome!", `level\":\"info`, "line=42", `key *** in UTC\\u001b[0m`, "0***")
 	equal(t, "the log has a secret or an owner", strings.Contains(f.logged(), "hunt") || strings.Contains(f.logged(), "ann"), false)
+}
+
+func TestConfidentialOutputIsOnlyCounted(t *testing.T) {
+	var logged strings.Builder
+	var confidential atomic.Bool
+	log := newOutputLog(slog.New(slog.NewTextHandler(&logged, nil)), Command{Confidential: &confidential})
+	log.line("stderr", []byte("before"))
+	confidential.Store(true)
+	log.line("stderr", []byte("'ssn': '078-05-1120'"))
+	testkit.Contains(t, logged.String(), "line=before", "bytes=20")
+	equal(t, "the log has the text", strings.Contains(logged.String(), "ssn"), false)
 }
 
 func TestOutputIsBounded(t *testing.T) {
