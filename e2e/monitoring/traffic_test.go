@@ -46,9 +46,13 @@ func startGateway(t *testing.T) gateway {
       - {name: wiki, mcp: {url: %q, acceptUnlisted: true}}
       - {name: twin, prefix: wiki_, mcp: {url: %[1]q}}
       - {name: down, mcp: {url: "http://%s/mcp"}}
+    approval: {keys: approvers.yaml}
+    overrides: [{match: {tools: [wiki_crash]}, approval: {by: "true"}}]
 `, mcptest.Serve(t, mcptest.Mode{}).URL, testkit.FreeAddress())
 	config = strings.Replace(config, "${MCPGATE_API_URL}", api.URL, 1)
-	gw := rig.Run(t, "--config", testkit.WriteFile(t, t.TempDir(), "mcpgate.yaml", config), "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
+	dir := t.TempDir()
+	testkit.WriteFile(t, dir, "approvers.yaml", "{version: 1, keys: []}")
+	gw := rig.Run(t, "--config", testkit.WriteFile(t, dir, "mcpgate.yaml", config), "--tls-cert", cert.CertFile, "--tls-key", cert.KeyFile,
 		"--notary-registry", registry.URL, "--notary-ca", registry.CAFile)
 	transport := &http.Transport{TLSClientConfig: &tls.Config{RootCAs: cert.Roots}}
 	t.Cleanup(transport.CloseIdleConnections)

@@ -8,7 +8,7 @@ from kenwea_mcp import KenweaMCPClient, KenweaMCPError, resolve_config
 
 
 def relay(url: str) -> None:
-    client = KenweaMCPClient(resolve_config(url=url))
+    client = KenweaMCPClient(resolve_config(url=url, api_key=os.environ["MCPGATE_API_KEY"]))
     version = client.initialize()["protocolVersion"]
     tools = [tool["name"] for tool in client.list_tools()["tools"]]
     print(json.dumps({"version": version, "tools": tools}), flush=True)
