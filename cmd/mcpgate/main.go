@@ -1,4 +1,4 @@
-// Command mcpgate puts an MCP endpoint in front of a REST API.
+// Command mcpgate puts an MCP endpoint in front of REST APIs and MCP servers.
 // docs/running.md is its manual.
 package main
 
@@ -23,7 +23,7 @@ func main() {
 	began := false
 	root := &cobra.Command{
 		Use:           "mcpgate",
-		Short:         "An MCP gateway for REST APIs, on Envoy",
+		Short:         "An MCP gateway for REST APIs and MCP servers, on Envoy",
 		Example:       "  mcpgate run --demo",
 		Version:       buildVersion(),
 		SilenceUsage:  true,
