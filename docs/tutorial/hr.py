@@ -18,9 +18,11 @@ class Employee:
     ssn: str
 
 
-STAFF = {
-    f"/employees/{n}": Employee(n, "people" if n % 100 == 0 else "support", f"123-45-{n:04}") for n in range(1, 5001)
-}
+def hire(n: int) -> Employee:
+    return Employee(n, "people" if n % 100 == 0 else "support", f"123-45-{n:04}")
+
+
+STAFF = {f"/employees/{n}": hire(n) for n in range(1, 5001)}
 
 
 class Staff(BaseHTTPRequestHandler):
@@ -28,8 +30,10 @@ class Staff(BaseHTTPRequestHandler):
         url = urlsplit(self.path)
         if url.path == "/employees":
             query = parse_qs(url.query)
-            team, limit = query.get("team", [""])[0], int(query.get("limit", [len(STAFF)])[0])
-            self.reply(200, [asdict(e) for e in STAFF.values() if team in ("", e.team)][:limit])
+            team = query.get("team", [""])[0]
+            limit = int(query["limit"][0]) if "limit" in query else None
+            found = [asdict(e) for e in STAFF.values() if team in ("", e.team)]
+            self.reply(200, found[:limit])
         else:
             self.reply_with(STAFF.get(url.path))
 

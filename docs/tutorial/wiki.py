@@ -27,7 +27,13 @@ def answer(method: str, params: Params) -> dict[str, object]:
     match method:
         case "initialize":
             server = {"name": "wiki", "version": "1"}
-            return {"result": {"protocolVersion": "2025-11-25", "capabilities": {"tools": {}}, "serverInfo": server}}
+            return {
+                "result": {
+                    "protocolVersion": "2025-11-25",
+                    "capabilities": {"tools": {}},
+                    "serverInfo": server,
+                }
+            }
         case "tools/list":
             return {"result": {"tools": json.loads(Path("wiki.json").read_text())}}
         case "tools/call":
@@ -40,7 +46,10 @@ def main() -> None:
         request = json.loads(line)
         if "id" in request:
             response = answer(request["method"], request.get("params", {}))
-            print(json.dumps({"jsonrpc": "2.0", "id": request["id"], **response}), flush=True)
+            print(
+                json.dumps({"jsonrpc": "2.0", "id": request["id"], **response}),
+                flush=True,
+            )
 
 
 if __name__ == "__main__":
