@@ -105,7 +105,7 @@ func TestReplicasAgreeAgainAfterAFlush(t *testing.T) {
 }
 
 func TestARenameWhileRedisIsAway(t *testing.T) {
-	server := redistest.StartServer(t, "--appendonly", "yes")
+	server := redistest.StartServer(t, "--appendonly", "yes", "--appendfsync", "always")
 	before := open(t, server.Addr)
 	newFirstRelease(t, before).write(attempt("owner"), OutcomeDone, "first") // which registers nothing
 	server.Kill()
