@@ -10,6 +10,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/jsontree"
+	"mcpgate/internal/printable"
 	"mcpgate/internal/violation"
 	"mcpgate/mcpcore"
 )
@@ -108,7 +109,7 @@ func explain(failure error, arguments []string) *mcpcore.Error {
 			hint = ". The arguments are: " + cmp.Or(strings.Join(arguments, ", "), "none")
 		}
 	}
-	return mcpcore.ValidationFailed.Errorf("%s", cut(strings.Join(problems, "; ")+hint, maxExplanationBytes))
+	return mcpcore.ValidationFailed.Errorf("%s", printable.Cut(strings.Join(problems, "; ")+hint, maxExplanationBytes))
 }
 
 func enforce(rules []rule, args object, c Caller) *mcpcore.Error {

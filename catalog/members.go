@@ -79,14 +79,3 @@ func itemsOf(raw jsontext.Value) (items []jsontext.Value) {
 	}
 	return items
 }
-
-func joinItems(items []jsontext.Value) jsontext.Value {
-	out := jsontext.Value{'['}
-	for i, item := range items {
-		if i > 0 {
-			out = append(out, ',')
-		}
-		out = append(out, item...)
-	}
-	return append(out, ']')
-}

@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/jsontree"
+	"mcpgate/mcpcore"
 )
 
 // relist brings the definition of t up to date with what overrides have changed.
@@ -59,7 +60,7 @@ func (t *Tool) withoutFixed(input jsontext.Value) jsontext.Value {
 		if len(required) == 0 {
 			return s.without("required")
 		}
-		return s.with("required", joinItems(required))
+		return s.with("required", mcpcore.Array(required))
 	})
 }
 

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"regexp"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -239,12 +238,5 @@ func nameOfInvalid(raw jsontext.Value) string {
 
 // shortText makes a server's text fit for a log or a message.
 func shortText(text string, limit int) string {
-	return cut(printable.Escape(cut(text, limit)), limit)
-}
-
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
+	return printable.Cut(printable.Escape(printable.Cut(text, limit)), limit)
 }

@@ -139,14 +139,14 @@ func repairDefinition(d members) (members, error) {
 				return nil, fmt.Errorf("in its icons, %w", err)
 			}
 		}
-		d = d.with("icons", joinItems(icons))
+		d = d.with("icons", mcpcore.Array(icons))
 	}
 	return d, nil
 }
 
 func repairIcon(icon members) (jsontext.Value, error) {
 	if sizes := icon.get("sizes"); sizes.Kind() == '"' { // as in a draft of the protocol
-		icon = icon.with("sizes", joinItems([]jsontext.Value{sizes}))
+		icon = icon.with("sizes", mcpcore.Array([]jsontext.Value{sizes}))
 	}
 	icon, err := conform(icon, iconTypes)
 	switch theme := icon.text("theme"); {

@@ -14,6 +14,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"mcpgate/internal/jsontree"
+	"mcpgate/internal/printable"
 	"mcpgate/internal/violation"
 )
 
@@ -96,7 +97,7 @@ func compileServerSchema(text jsontext.Value) compiledSchema {
 	patterns := patternCompiler{compiled: map[string]*serverPattern{}}
 	root, err := compileInput(document, patterns.compile)
 	if err != nil {
-		return compiledSchema{err: errors.New(cut(compileProblem(err), 300))}
+		return compiledSchema{err: errors.New(printable.Cut(compileProblem(err), 300))}
 	}
 
 	c := compiledSchema{schema: root, bytes: 4*len(text) + 64*patterns.size}

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/internal/jsontree"
+	"mcpgate/mcpcore"
 )
 
 // The keywords that hold schemas, from draft 4 on.
@@ -47,7 +48,7 @@ func (at place) edit(schema jsontext.Value, edit func(place, members) members) j
 			for j, item := range items {
 				items[j] = place{pointer: list.AppendToken(strconv.Itoa(j))}.edit(item, edit)
 			}
-			keywords[i].Value = joinItems(items)
+			keywords[i].Value = mcpcore.Array(items)
 		case kind == '{' && slices.Contains(schemaMapKeywords, keyword.Name):
 			parent, named := at.pointer.AppendToken(keyword.Name), membersOf(keyword.Value)
 			for j, member := range named {

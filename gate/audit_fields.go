@@ -2,7 +2,6 @@ package gate
 
 import (
 	"log/slog"
-	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -42,7 +41,7 @@ func auditedValue(value jsontext.Value) jsontext.Value {
 		text = string(value)
 	}
 	if len(text) > maxAuditedBytes {
-		value = mcpcore.String(strings.ToValidUTF8(text[:maxAuditedBytes], "") + "...")
+		value = mcpcore.String(printable.Cut(text, maxAuditedBytes))
 	} else if value.Kind() == '"' {
 		value = mcpcore.String(text)
 	}

@@ -55,7 +55,7 @@ func (c *call) lists(mounts []*Mount, kind mcpcore.ListKind, freshness source.Fr
 	var asking sync.WaitGroup
 	for i, m := range mounts {
 		ask := func() { all[i] = c.ask(m, c.queryOf(m, kind, freshness)) }
-		if m.isServer() && freshness != source.Known {
+		if m.isServer() {
 			asking.Go(ask)
 		} else {
 			ask()

@@ -45,3 +45,11 @@ func Blank(text string) string {
 
 // Line is [Blank], with single spaces between words and none around them.
 func Line(text string) string { return strings.Join(strings.Fields(Blank(text)), " ") }
+
+// Cut ends a text of over limit bytes with "...", between characters.
+func Cut(text string, limit int) string {
+	if len(text) <= limit {
+		return text
+	}
+	return strings.ToValidUTF8(text[:limit], "") + "..."
+}

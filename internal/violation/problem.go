@@ -10,6 +10,7 @@ import (
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
 
+	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
 
@@ -33,7 +34,7 @@ func problem(failure jsonschema.ErrorKind) string {
 	case *kind.Pattern:
 		return fmt.Sprintf("must match %s, and %s does not", k.Want, show(k.Got))
 	case *kind.Format:
-		return fmt.Sprintf("must be a valid %s: %s", k.Want, cut(k.Err.Error(), 200))
+		return fmt.Sprintf("must be a valid %s: %s", k.Want, printable.Cut(k.Err.Error(), 200))
 	case *kind.Minimum:
 		return bound("at least", k.Want, k.Got)
 	case *kind.Maximum:
@@ -65,7 +66,7 @@ func problem(failure jsonschema.ErrorKind) string {
 	case *kind.Not:
 		return "has a form that its schema rules out"
 	default:
-		return "is not valid: " + cut(k.LocalizedString(message.NewPrinter(language.English)), 200)
+		return "is not valid: " + printable.Cut(k.LocalizedString(message.NewPrinter(language.English)), 200)
 	}
 }
 
@@ -75,7 +76,7 @@ func bound(relation string, want, got *big.Rat) string {
 
 func decimal(number *big.Rat) string {
 	digits, _ := number.FloatPrec()
-	return cut(number.FloatString(digits), 60)
+	return printable.Cut(number.FloatString(digits), 60)
 }
 
 func size(relation string, want int, unit string, got int) string {
@@ -90,7 +91,7 @@ func list[T any](values []T, separator string, name func(T) string) string {
 	for i, value := range values {
 		names[i] = name(value)
 	}
-	return cut(strings.Join(names, separator), maxListBytes)
+	return printable.Cut(strings.Join(names, separator), maxListBytes)
 }
 
 func show(value any) string {
@@ -104,6 +105,6 @@ func show(value any) string {
 	case []any:
 		return "an array"
 	default:
-		return cut(fmt.Sprint(value), 60)
+		return printable.Cut(fmt.Sprint(value), 60)
 	}
 }

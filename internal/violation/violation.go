@@ -14,6 +14,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 	"github.com/santhosh-tekuri/jsonschema/v6/kind"
 
+	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
 
@@ -135,7 +136,7 @@ func (c *collector) alternatives(failure *jsonschema.ValidationError) {
 			reasons = append(reasons, name+" "+v.Problem)
 		}
 	}
-	c.add(Violation{Path: path, Problem: "fits none of its forms (" + cut(strings.Join(reasons, ", or "), maxListBytes) + ")"})
+	c.add(Violation{Path: path, Problem: "fits none of its forms (" + printable.Cut(strings.Join(reasons, ", or "), maxListBytes) + ")"})
 }
 
 // compareSteps orders names alphabetically and indexes by size.
@@ -165,12 +166,5 @@ func Field(path []string) string {
 			field.WriteString("." + step)
 		}
 	}
-	return cut(strings.TrimPrefix(field.String(), "."), 300)
-}
-
-func cut(text string, limit int) string {
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
+	return printable.Cut(strings.TrimPrefix(field.String(), "."), 300)
 }

@@ -160,8 +160,6 @@ func (l *outputLog) line(stream string, line []byte) {
 
 func (l *outputLog) masked(line []byte) string {
 	text := l.secrets.Replace(string(line[:min(len(line), maxMaskedBytes)]))
-	if len(text) > maxLoggedBytes {
-		text = strings.ToValidUTF8(text[:maxLoggedBytes], "") + "..."
-	}
+	text = printable.Cut(text, maxLoggedBytes)
 	return printable.Escape(text)
 }
