@@ -11,22 +11,16 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// builtinTools are the host's own.
+// builtinTools are the definitions of the host's own.
 type builtinTools struct {
-	// byName has every spelling.
-	byName map[string]*api.Tool
 	// listed is for a tenant. It is full, so appending to it makes a copy.
 	listed []jsontext.Value
 	// listedWithKey also declares tenant_key, for a caller who has sent no key.
 	listedWithKey []jsontext.Value
 }
 
-func newBuiltinTools(families ...[]*api.Tool) builtinTools {
-	b := builtinTools{byName: map[string]*api.Tool{}}
-	for _, tool := range slices.Concat(families...) {
-		for _, name := range tool.Names() {
-			b.byName[name] = tool
-		}
+func newBuiltinTools(tools []*api.Tool) (b builtinTools) {
+	for _, tool := range tools {
 		b.listed = append(b.listed, definition(tool, tool.Input))
 		b.listedWithKey = append(b.listedWithKey, definition(tool, withTenantKey(tool)))
 	}

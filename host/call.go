@@ -24,7 +24,7 @@ type call struct {
 }
 
 func (h *Host) serveCall(ctx context.Context, c *call, replier *mcpcore.Replier) mcpcore.Reply {
-	start, builtin, label := time.Now(), h.builtin.byName[c.name], "published"
+	start, builtin, label := time.Now(), h.parts.Find(c.name), "published"
 	if builtin != nil {
 		label = builtin.Name
 	}
@@ -65,6 +65,9 @@ func (h *Host) run(ctx context.Context, c *call, builtin *api.Tool) (_ jsontext.
 }
 
 func (h *Host) callBuiltin(ctx context.Context, c *call, tool *api.Tool) (jsontext.Value, error) {
+	if err := c.caller.Need(tool.Scope); err != nil {
+		return nil, err
+	}
 	run, err := bind(ctx, tool, c.arguments)
 	switch {
 	case err != nil, c.caller.Tenant != "":

@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -21,7 +22,7 @@ import (
 func start(t *testing.T, o Options) *Host {
 	t.Helper()
 	if o.Database == "" {
-		o.Database = databasetest.Location(t)
+		o.Database = databasetest.Migrated(t)
 	}
 	o.SecretKeys, o.PublicURL = strings.Repeat("ab", 32), "https://host.example/"
 	o.Log = cmp.Or(o.Log, slog.New(slog.NewTextHandler(t.Output(), nil)))
@@ -133,6 +134,22 @@ func execute(t *testing.T, h *Host, statement string) {
 	if err != nil {
 		t.Fatal(err)
 	}
+}
+
+// runChore does a chore as if it were some other time.
+func runChore(t *testing.T, h *Host, name string, now time.Time) {
+	t.Helper()
+	for _, part := range h.parts.All {
+		for _, chore := range part.Chores {
+			if chore.Name == name {
+				if err := chore.Run(t.Context(), now); err != nil {
+					t.Fatal(err)
+				}
+				return
+			}
+		}
+	}
+	t.Fatalf("there is no chore %q", name)
 }
 
 func wantTenants(t *testing.T, h *Host, want int64) {

@@ -6,6 +6,7 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"log/slog"
 	"net/http"
 	"net/netip"
@@ -16,11 +17,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"mcpgate/host/api"
-	"mcpgate/host/billing"
-	"mcpgate/host/data"
 	"mcpgate/host/database"
-	"mcpgate/host/kind"
-	"mcpgate/host/quickstart"
+	"mcpgate/host/jobs"
 	"mcpgate/host/runner"
 	"mcpgate/host/tenant"
 	"mcpgate/host/tool"
@@ -61,11 +59,13 @@ type Host struct {
 	*Store
 	server  mcpcore.Server
 	log     *slog.Logger
+	jobs    *jobs.Queue
 	metrics metrics
+	parts   api.Parts
 	builtin builtinTools
 	tools   *tool.Service
-	// stopHousekeeping returns once that has ended.
-	stopHousekeeping func()
+	// Each of these returns once its work has ended.
+	stopChores, stopJobs func()
 }
 
 // EgressOptions are Egress, with the host's own name and its database refused.
@@ -80,7 +80,7 @@ func (o Options) EgressOptions() egress.Options {
 	return o.Egress
 }
 
-// New opens the host's data, and starts its housekeeping. The context is only that of starting.
+// New opens the host's data, and starts its chores and jobs. The context is only that of starting.
 func New(ctx context.Context, o Options) (*Host, error) {
 	guard, err := egress.New(o.EgressOptions())
 	if err != nil {
@@ -94,29 +94,17 @@ func New(ctx context.Context, o Options) (*Host, error) {
 		Store: store, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version},
 		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants),
 	}
-	tenantData := data.New(h.DB, o.Runner)
-	h.tools = tool.New(tool.Options{
-		DB: h.DB, Secrets: h.Secrets, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
-		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
-	})
-	h.builtin = newBuiltinTools(
-		h.Tenants.Tools(),
-		quickstart.Tools(h.Plans, o.Runner, h.Tenants.HowToGetAKey()),
-		h.tools.Tools(),
-		h.Secrets.Tools(),
-		tenantData.Tools(),
-		billing.Tools(h.Plans,
-			h.tools.Usage,
-			h.Secrets.Usage,
-			tenantData.Usage,
-		),
-	)
-	h.startHousekeeping(
-		h.Tenants.Prune,
-		h.DB.PruneCounters,
-		h.tools.Prune,
-		tenantData.Prune,
-	)
+	if h.jobs, err = jobs.New(h.DB, h.log); err != nil {
+		return nil, errors.Join(err, h.DB.Close())
+	}
+	if err := h.addParts(o, guard); err != nil {
+		return nil, errors.Join(err, h.DB.Close())
+	}
+	h.builtin = newBuiltinTools(h.parts.Tools())
+	if h.stopJobs, err = h.jobs.Start(); err != nil {
+		return nil, errors.Join(err, h.DB.Close())
+	}
+	h.stopChores = h.startChores()
 	return h, nil
 }
 
@@ -128,9 +116,21 @@ func (h *Host) Handler() http.Handler {
 	return mux
 }
 
+// Pages serves what anyone may open. It believes nothing of a request but RemoteAddr.
+func (h *Host) Pages() http.Handler {
+	mux := http.NewServeMux()
+	for _, part := range h.parts.All {
+		for pattern, page := range part.Pages {
+			mux.Handle(pattern, page)
+		}
+	}
+	return mux
+}
+
 // Close is for when no request is under way.
 func (h *Host) Close() error {
-	h.stopHousekeeping()
+	h.stopChores()
+	h.stopJobs()
 	h.tools.Engine.Close()
 	return h.DB.Close()
 }

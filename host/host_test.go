@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http/httptest"
+	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
@@ -50,6 +51,10 @@ func TestTheList(t *testing.T) {
 		t.Errorf("the gate finds fault with the list: %v", flaws)
 	}
 	reference := testkit.ReadFile(t, "../docs/host-reference.md")
+	pages, _ := filepath.Glob("../docs/host/*.md")
+	for _, page := range pages {
+		reference += testkit.ReadFile(t, page)
+	}
 	for tool := range mcpcore.Items(list) {
 		name := mcpcore.SelectText(tool, []string{"name"})
 		if takesKey := mcpcore.Select(tool, []string{"inputSchema", "properties", "tenant_key"}) != nil; takesKey != (name != "signup") {
@@ -81,8 +86,9 @@ func TestFailuresAreHiddenLoggedAndCounted(t *testing.T) {
 	var log bytes.Buffer
 	registry := prometheus.NewRegistry()
 	h := start(t, Options{Metrics: registry, Log: slog.New(slog.NewTextHandler(&log, nil))})
-	h.stopHousekeeping()
-	h.builtin.byName["host.broken"] = api.Define(api.Tool{Name: "host.broken"}, func(context.Context, *api.Caller, struct{}) (int, error) { panic("a private cause") })
+	h.stopChores()
+	broken := api.Define(api.Tool{Name: "host.broken"}, func(context.Context, *api.Caller, struct{}) (int, error) { panic("a private cause") })
+	h.parts.Add(api.Part{Tools: []*api.Tool{broken}})
 
 	panicked := anonymous(t, h).call("host.broken", `{}`).fails("internal").has(`"requestId":"r1"`)
 	if strings.Contains(string(panicked.value), "private") || strings.Contains(string(panicked.meta), "notRun") || !strings.Contains(log.String(), "a private cause") {

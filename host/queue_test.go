@@ -21,7 +21,7 @@ func TestOnlyLargeArgumentsQueue(t *testing.T) {
 	c.run("wide", `{}`).ok()
 	for name, arguments := range map[string]string{"wide": large, "host.tool.call": `{"name":"none","args":` + large + `}`} {
 		ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
-		_, err := c.host.run(ctx, &call{request: readRequest(c.header), name: name, arguments: jsontext.Value(arguments)}, c.host.builtin.byName[name])
+		_, err := c.host.run(ctx, &call{request: readRequest(c.header), name: name, arguments: jsontext.Value(arguments)}, c.host.parts.Find(name))
 		if ctx.Err() == nil {
 			t.Errorf("%s did not wait: %v", name, err)
 		}

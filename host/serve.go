@@ -33,7 +33,9 @@ func readRequest(header http.Header) *request {
 	address, _ := netip.ParseAddr(header.Get("X-Mcpgate-Address"))
 	_, key, _ := strings.Cut(header.Get("Authorization"), " ")
 	return &request{
-		caller:  api.Caller{Address: address, RequestID: header.Get("X-Request-Id"), Session: header.Get("X-Mcpgate-Session")},
+		caller: api.Caller{
+			Address: address, RequestID: header.Get("X-Request-Id"), Session: header.Get("X-Mcpgate-Session"), Invite: header.Get("X-Mcpgate-Path-Token"),
+		},
 		key:     strings.TrimSpace(key),
 		place:   tenant.Place(header.Get("X-Mcpgate-Key-From")),
 		vouched: tenant.GatewayCaller{Digest: header.Get("X-Mcpgate-Caller"), Name: header.Get("X-Mcpgate-Actor-Id")},

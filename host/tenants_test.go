@@ -110,9 +110,7 @@ func TestHandoff(t *testing.T) {
 	execute(t, h, `UPDATE handoffs SET expires_at = expires_at - 300000`)
 	c.call("host.redeem", token+"}").fails("handoff_token_expired")
 
-	if err := h.Tenants.Prune(t.Context(), time.Now().Add(25*time.Hour)); err != nil {
-		t.Fatal(err)
-	}
+	runChore(t, h, "prune tenants", time.Now().Add(25*time.Hour))
 	wantTenants(t, h, 3)
 }
 

@@ -24,6 +24,8 @@ type Caller struct {
 	Plan   *plan.Plan
 	// Key is the label of the key that was sent. It is empty if the gateway vouches for the caller.
 	Key string
+	// Grant limits what that key may do. It is nil for the tenant's own key.
+	Grant *Grant
 	// Kind labels the call's metrics. It is set by the published tool that the client called.
 	Kind string
 
@@ -31,11 +33,17 @@ type Caller struct {
 	RequestID string
 	// Session is the client's session id, if it has one. It never authenticates.
 	Session string
+	// Invite is the code in the URL that the client connected to, if that is an invite's. It has not been checked.
+	Invite string
 }
 
 // A Tool is one of the host's own.
 type Tool struct {
 	Name, Description string
+	// Scope is what a key needs to call it.
+	Scope Scope
+	// InModule is set if tenants' code can call it too, through the mcphost module.
+	InModule bool
 	// Alias is set if the tool also has mcphost's old name, whose last dot is an underscore.
 	Alias bool
 	// Write is set if the tool changes something, and Destructive if that can lose something.

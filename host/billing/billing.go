@@ -10,22 +10,19 @@ import (
 	"mcpgate/host/plan"
 )
 
-// A Meter reports a tenant's use of some quotas.
-type Meter func(ctx context.Context, tenant string) ([]plan.Use, error)
-
 type service struct {
-	plans  *plan.Set
-	meters []Meter
+	plans *plan.Set
+	parts *api.Parts
 }
 
-// Tools returns billing.*.
-func Tools(plans *plan.Set, meters ...Meter) []*api.Tool {
-	s := service{plans, meters}
-	return []*api.Tool{
-		api.Define(api.Tool{Name: "billing.plans", Keyless: true, Description: "List the plans and their limits."}, s.list),
-		api.Define(api.Tool{Name: "billing.status", Description: "Show your plan, and how much of each quota you have used."}, s.status),
+// Part has billing.*.
+func Part(plans *plan.Set, parts *api.Parts) api.Part {
+	s := service{plans, parts}
+	return api.Part{Tools: []*api.Tool{
+		api.Define(api.Tool{Name: "billing.plans", Scope: api.AnyKey, Keyless: true, Description: "List the plans and their limits."}, s.list),
+		api.Define(api.Tool{Name: "billing.status", Scope: api.Read, Description: "Show your plan, and how much of each quota you have used."}, s.status),
 		api.Define(api.Tool{Name: "billing.checkout", Description: "Learn how to move to another plan."}, s.checkout),
-	}
+	}}
 }
 
 type planList struct {
@@ -50,8 +47,11 @@ type use struct {
 
 func (s service) status(ctx context.Context, caller *api.Caller, _ struct{}) (status, error) {
 	result := status{caller.Plan.Name, map[plan.Quota]use{}}
-	for _, meter := range s.meters {
-		uses, err := meter(ctx, caller.Tenant)
+	for _, part := range s.parts.All {
+		if part.Usage == nil {
+			continue
+		}
+		uses, err := part.Usage(ctx, caller.Tenant)
 		if err != nil {
 			return status{}, err
 		}

@@ -30,7 +30,7 @@ func newClient(t *testing.T, runner runner.Service) client {
 	t.Parallel()
 	db := databasetest.Open(t)
 	service := data.New(db, runner)
-	return client{t, db, service, service.Tools(), databasetest.NewTenant(t, db)}
+	return client{t, db, service, service.Part().Tools, databasetest.NewTenant(t, db)}
 }
 
 func (c client) otherTenant() client {

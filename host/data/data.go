@@ -22,8 +22,10 @@ func New(db *database.DB, runner runner.Service) *Service {
 	return &Service{db: db, runner: runner, queries: newQueryQueue()}
 }
 
-// Tools returns host.state.* and host.table.*.
-func (s *Service) Tools() []*api.Tool { return handlers{Service: s}.tools() }
+// Part has host.state.* and host.table.*.
+func (s *Service) Part() api.Part {
+	return api.Part{Tools: handlers{Service: s}.tools(), Usage: s.Usage, Chores: []api.Chore{api.Pruning("dropped tables", s.Prune)}}
+}
 
 // Usage reports what a tenant has stored. The quota of rows is for each table, so it gives the longest.
 func (s *Service) Usage(ctx context.Context, tenant string) ([]plan.Use, error) {
@@ -87,15 +89,15 @@ func (h handlers) write(ctx context.Context, tenant string, change func(store) e
 
 func (h handlers) tools() []*api.Tool {
 	return []*api.Tool{
-		api.Define(api.Tool{Name: "host.state.get", Description: "Read a value of your state, which all your tools share."}, h.getState),
-		api.Define(api.Tool{Name: "host.state.set", Write: true, Destructive: true, Description: "Keep a JSON value under a key, in place of any other."}, h.setState),
-		api.Define(api.Tool{Name: "host.state.delete", Write: true, Destructive: true, Description: "Delete a key of your state."}, h.deleteState),
-		api.Define(api.Tool{Name: "host.state.list", Description: "List your state's keys in order, with their values."}, h.listState),
-		api.Define(api.Tool{Name: "host.table.create", Write: true, Description: "Make a table. Making the same one again is harmless."}, h.createTable),
-		alsoOneRow(api.Define(api.Tool{Name: "host.table.append", Write: true, Description: "Add rows to a table: all of them, or none. Rows cannot be changed later."}, h.appendRows)),
-		api.Define(api.Tool{Name: "host.table.query", Description: "Run one SQLite SELECT on your tables, of at most 1,000 rows, 1 MiB and 5 s."}, h.query),
-		api.Define(api.Tool{Name: "host.table.list", Description: "List your tables."}, h.listTables),
-		api.Define(api.Tool{Name: "host.table.schema", Description: "Show a table's columns, and how many rows it has."}, h.describeTable),
-		api.Define(api.Tool{Name: "host.table.drop", Write: true, Destructive: true, Description: "Delete a table and its rows."}, h.dropTable),
+		api.Define(api.Tool{Name: "host.state.get", Scope: api.StateRead, InModule: true, Description: "Read a value of your state, which all your tools share."}, h.getState),
+		api.Define(api.Tool{Name: "host.state.set", Scope: api.StateWrite, InModule: true, Write: true, Destructive: true, Description: "Keep a JSON value under a key, in place of any other."}, h.setState),
+		api.Define(api.Tool{Name: "host.state.delete", Scope: api.StateWrite, InModule: true, Write: true, Destructive: true, Description: "Delete a key of your state."}, h.deleteState),
+		api.Define(api.Tool{Name: "host.state.list", Scope: api.StateRead, InModule: true, Description: "List your state's keys in order, with their values."}, h.listState),
+		api.Define(api.Tool{Name: "host.table.create", Scope: api.StateWrite, InModule: true, Write: true, Description: "Make a table. Making the same one again is harmless."}, h.createTable),
+		alsoOneRow(api.Define(api.Tool{Name: "host.table.append", Scope: api.StateWrite, InModule: true, Write: true, Description: "Add rows to a table: all of them, or none. Rows cannot be changed later."}, h.appendRows)),
+		api.Define(api.Tool{Name: "host.table.query", Scope: api.StateRead, InModule: true, Description: "Run one SQLite SELECT on your tables, of at most 1,000 rows, 1 MiB and 5 s."}, h.query),
+		api.Define(api.Tool{Name: "host.table.list", Scope: api.StateRead, InModule: true, Description: "List your tables."}, h.listTables),
+		api.Define(api.Tool{Name: "host.table.schema", Scope: api.StateRead, InModule: true, Description: "Show a table's columns, and how many rows it has."}, h.describeTable),
+		api.Define(api.Tool{Name: "host.table.drop", Scope: api.StateWrite, InModule: true, Write: true, Destructive: true, Description: "Delete a table and its rows."}, h.dropTable),
 	}
 }

@@ -3,8 +3,6 @@ package data
 import (
 	"context"
 	"time"
-
-	"mcpgate/host/database"
 )
 
 // Prune deletes the rows of tables whose dropping was interrupted.
@@ -32,14 +30,8 @@ func (s *Service) purge(ctx context.Context, tenant, id string) error {
 			AND start < 2000000 + (SELECT min(start) FROM table_batches WHERE table_id = $1) LIMIT 5000)`,
 		`DELETE FROM tenant_tables WHERE id = $1`,
 	} {
-		for deleted := int64(1); deleted > 0; {
-			err := s.db.Write(ctx, tenant, func(tx database.Session) (err error) {
-				deleted, err = tx.Exec(ctx, statement, id)
-				return err
-			})
-			if err != nil {
-				return err
-			}
+		if err := s.db.Drain(ctx, tenant, statement, id); err != nil {
+			return err
 		}
 	}
 	return nil

@@ -38,7 +38,7 @@ func TestQueriesRunInTheSandbox(t *testing.T) {
 // BenchmarkLargestTable queries as many rows and bytes as the pro plan allows, with no copy made yet.
 func BenchmarkLargestTable(b *testing.B) {
 	db := databasetest.Open(b)
-	c := client{TB: b, db: db, tools: data.New(db, nil).Tools(), caller: databasetest.NewTenant(b, db)}
+	c := client{TB: b, db: db, tools: data.New(db, nil).Part().Tools, caller: databasetest.NewTenant(b, db)}
 	c.caller.Plan = plan.Pro()
 	c.call("table.create", `{"name":"t","primary_key":"id","columns":{"id":"integer","at":"timestamp","a":"text"}}`)
 	row := fmt.Sprintf(`{"at":1798761600,"a":%q}`, strings.Repeat("x", 2580))
@@ -46,7 +46,7 @@ func BenchmarkLargestTable(b *testing.B) {
 		c.call("table.append", `{"table":"t","rows":[`+strings.Join(slices.Repeat([]string{row}, 400), ",")+`]}`)
 	}
 	for b.Loop() {
-		c.tools = data.New(db, runnertest.New(b)).Tools()
+		c.tools = data.New(db, runnertest.New(b)).Part().Tools
 		for range 10 { // a busy machine takes more than one try
 			if _, err := c.try("table.query", sql("SELECT 1 FROM t LIMIT 1")); !fault.Is(err, fault.TableBoundExceeded) {
 				break

@@ -6,10 +6,13 @@ package database
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"strings"
 	"time"
+
+	"github.com/riverqueue/river/riverdriver"
 
 	"mcpgate/host/fault"
 )
@@ -22,12 +25,16 @@ type DB struct {
 	Session
 	engine   engine
 	postgres bool
+	signals  signals
 }
 
 // An engine is SQLite or PostgreSQL. Its statements are those of readers.
 type engine interface {
 	statements
-	write(ctx context.Context, subject string, sync bool, change func(Session) error) error
+	write(ctx context.Context, subjects []string, sync bool, change func(Session) error) error
+	// listen starts to pass on the signals of other replicas, unless it has.
+	listen(to *signals)
+	jobDriver() riverdriver.Driver[*sql.Tx]
 	close() error
 }
 
@@ -60,7 +67,7 @@ func Open(ctx context.Context, location string) (_ *DB, err error) {
 	if err := CheckLocation(location); err != nil {
 		return nil, err
 	}
-	db := &DB{postgres: IsPostgres(location)}
+	db := &DB{postgres: IsPostgres(location), signals: signals{byTopic: map[string]map[chan struct{}]bool{}}}
 	if db.postgres {
 		db.engine, err = openPostgres(ctx, location)
 	} else {
@@ -83,14 +90,49 @@ func (db *DB) Close() error { return db.engine.close() }
 //
 // Others may be waiting, so change must do nothing slow, and use only tx.
 func (db *DB) Write(ctx context.Context, subject string, change func(tx Session) error) error {
-	return db.engine.write(ctx, subject, true, change)
+	return db.write(ctx, []string{subject}, true, change)
+}
+
+// WriteAll is [DB.Write] for a change of several subjects, such as a sender and its recipients.
+func (db *DB) WriteAll(ctx context.Context, subjects []string, change func(tx Session) error) error {
+	return db.write(ctx, subjects, true, change)
 }
 
 // WriteUnsynced is [DB.Write] without the wait for the disk, for a change that no client is told of.
 // Others see it at once, and it outlives the process. Until the next Write, a power cut can undo it.
 func (db *DB) WriteUnsynced(ctx context.Context, subject string, change func(tx Session) error) error {
-	return db.engine.write(ctx, subject, false, change)
+	return db.write(ctx, []string{subject}, false, change)
 }
+
+func (db *DB) write(ctx context.Context, subjects []string, sync bool, change func(tx Session) error) error {
+	var topics []string
+	err := db.engine.write(ctx, subjects, sync, func(tx Session) error {
+		err := change(tx)
+		topics = tx.topics
+		return err
+	})
+	if err == nil {
+		for _, topic := range topics {
+			db.signals.wake(topic)
+		}
+	}
+	return err
+}
+
+// Drain repeats a statement that changes a limited number of rows, until it changes none.
+// Each round is a write of its own, so that no other waits for long.
+func (db *DB) Drain(ctx context.Context, subject, statement string, args ...any) (err error) {
+	for changed := int64(1); changed > 0 && err == nil; {
+		err = db.Write(ctx, subject, func(tx Session) (err error) {
+			changed, err = tx.Exec(ctx, statement, args...)
+			return err
+		})
+	}
+	return err
+}
+
+// JobDriver is how River reaches the database.
+func (db *DB) JobDriver() riverdriver.Driver[*sql.Tx] { return db.engine.jobDriver() }
 
 // A turn is a lock that is given in the order of asking.
 type turn chan struct{}

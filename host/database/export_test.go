@@ -15,3 +15,10 @@ func Shorten(t *testing.T) (wal int64) {
 
 // Batch identifies the SQLite transaction that a change is in.
 func (db *DB) Batch() any { return db.engine.(*sqliteEngine).open }
+
+// NeverRecheck leaves waits to their signals, for a test that is not parallel.
+func NeverRecheck(t *testing.T) {
+	old := recheckInterval
+	t.Cleanup(func() { recheckInterval = old })
+	recheckInterval = time.Hour
+}

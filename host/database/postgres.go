@@ -10,21 +10,26 @@ import (
 	"slices"
 	"time"
 
-	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 	"github.com/pressly/goose/v3"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riverdatabasesql"
 
 	"mcpgate/host/fault"
 )
 
-// postgresConnections is the most that one replica opens. PostgreSQL allows 100 in all by default.
+// postgresConnections is the most that one replica opens, beside two that listen. PostgreSQL allows 100 in all by default.
 const postgresConnections = 16
 
 type postgresEngine struct {
 	postgresStatements
+	postgresListener
 	pool *sqlx.DB
+	// jobSignals opens the connection on which River hears of new jobs.
+	jobSignals *pgxpool.Pool
 	// turns keep the writes of one subject from filling the pool while they wait for each other.
 	turns [256]turn
 }
@@ -49,10 +54,11 @@ func Addresses(location string) (addresses []string) {
 }
 
 func openPostgres(ctx context.Context, location string) (*postgresEngine, error) {
-	config, err := pgx.ParseConfig(location)
+	poolConfig, err := pgxpool.ParseConfig(location)
 	if err != nil {
 		return nil, errBadURL // err may quote the password
 	}
+	config := poolConfig.ConnConfig
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "mcpgate")
 	pool := sqlx.NewDb(stdlib.OpenDB(*config), "pgx")
@@ -62,7 +68,11 @@ func openPostgres(ctx context.Context, location string) (*postgresEngine, error)
 	if err := migratePostgres(ctx, pool); err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	e := &postgresEngine{postgresStatements: postgresStatements{pool}, pool: pool}
+	jobSignals, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), poolConfig)
+	if err != nil {
+		return nil, errors.Join(err, pool.Close())
+	}
+	e := &postgresEngine{postgresStatements: postgresStatements{pool}, postgresListener: postgresListener{config: config}, pool: pool, jobSignals: jobSignals}
 	for i := range e.turns {
 		e.turns[i] = make(turn, 1)
 	}
@@ -78,7 +88,7 @@ func migratePostgres(ctx context.Context, pool *sqlx.DB) error {
 	if _, err := lock.ExecContext(ctx, `SELECT pg_advisory_xact_lock($1)`, lockOf("migrations")); err != nil {
 		return err
 	}
-	return migrate(ctx, goose.DialectPostgres, pool.DB)
+	return migrate(ctx, goose.DialectPostgres, pool.DB, riverdatabasesql.New(pool.DB))
 }
 
 func lockOf(subject string) int64 {
@@ -87,15 +97,45 @@ func lockOf(subject string) int64 {
 	return int64(hash.Sum64() >> 1)
 }
 
-func (e *postgresEngine) close() error { return e.pool.Close() }
+func (e *postgresEngine) jobDriver() riverdriver.Driver[*sql.Tx] {
+	return riverdatabasesql.NewWithPgxListener(e.pool.DB, e.jobSignals)
+}
 
-func (e *postgresEngine) write(ctx context.Context, subject string, sync bool, change func(Session) error) (err error) {
-	lock := lockOf(subject)
-	turn := e.turns[lock%int64(len(e.turns))]
-	if err := turn.take(ctx); err != nil {
+func (e *postgresEngine) close() error {
+	e.postgresListener.close()
+	e.jobSignals.Close()
+	return e.pool.Close()
+}
+
+// takeTurns returns the subjects' locks. Every write takes its turns, and then its locks, in ascending order, so none can deadlock.
+func (e *postgresEngine) takeTurns(ctx context.Context, subjects []string) (locks []int64, release func(), _ error) {
+	var turns []int64
+	for _, subject := range subjects {
+		locks, turns = append(locks, lockOf(subject)), append(turns, lockOf(subject)%int64(len(e.turns)))
+	}
+	slices.Sort(locks)
+	slices.Sort(turns)
+	var taken []turn
+	release = func() {
+		for _, t := range taken {
+			t.release()
+		}
+	}
+	for _, i := range slices.Compact(turns) {
+		if err := e.turns[i].take(ctx); err != nil {
+			return nil, release, err
+		}
+		taken = append(taken, e.turns[i])
+	}
+	return locks, release, nil
+}
+
+func (e *postgresEngine) write(ctx context.Context, subjects []string, sync bool, change func(Session) error) (err error) {
+	locks, release, err := e.takeTurns(ctx, subjects)
+	defer release()
+	if err != nil {
 		return err
 	}
-	defer turn.release()
 	connecting, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	conn, err := e.pool.Connx(connecting)
@@ -103,32 +143,61 @@ func (e *postgresEngine) write(ctx context.Context, subject string, sync bool, c
 		return storageFault(err)
 	}
 	defer conn.Close()
-	tx := postgresStatements{conn}
-	committed := false
+	// A transaction has one context, which therefore ends only if its beginning or its end takes too long.
+	lifetime, giveUp := context.WithCancel(context.Background())
+	defer giveUp()
+	patiently := func(step func() error) error {
+		defer time.AfterFunc(patience, giveUp).Stop()
+		return step()
+	}
+	var tx *sql.Tx
 	defer func() {
+		if tx != nil {
+			_ = patiently(tx.Rollback) // it may have been committed
+		}
 		// After a failover the connection may lead to a server that only reads, so one that has failed is not used again.
-		if !committed && (fault.Is(err, fault.Storage) || control(tx, "ROLLBACK") != nil) {
+		if fault.Is(err, fault.Storage) {
 			discard(conn)
 		}
 	}()
-	// One round trip. The server's own limits free the lock of a replica that has frozen.
-	begin := fmt.Sprintf(`BEGIN ISOLATION LEVEL READ COMMITTED; SET LOCAL statement_timeout = %d;
-		SET LOCAL idle_in_transaction_session_timeout = %[1]d; SELECT pg_advisory_xact_lock(%d)`, patience.Milliseconds(), lock)
-	if !sync {
-		begin += "; SET LOCAL synchronous_commit = off"
-	}
-	if err := control(tx, begin); err != nil {
+	err = patiently(func() (err error) {
+		tx, err = conn.BeginTx(lifetime, &sql.TxOptions{Isolation: sql.LevelReadCommitted})
+		return err
+	})
+	if err != nil {
 		return storageFault(err)
 	}
-	if err := runChange(tx, change); err != nil {
+	on := postgresStatements{conn}
+	if err := control(on, lockingStatement(locks, sync)); err != nil {
+		return storageFault(err)
+	}
+	err = runChange(on, tx, func(s Session) error {
+		err := change(s)
+		if err == nil && len(s.topics) > 0 {
+			_, err = s.Exec(ctx, `SELECT pg_notify($1, topic) FROM unnest($2::text[]) AS topic`, signalChannel, s.topics)
+		}
+		return err
+	})
+	if err != nil {
 		return err
 	}
-	err = control(tx, "COMMIT")
-	committed = err == nil
-	if refusal, ok := errors.AsType[*pgconn.PgError](err); committed || ok && refusal.SeverityUnlocalized == "ERROR" {
+	err = patiently(tx.Commit)
+	if refusal, ok := errors.AsType[*pgconn.PgError](err); err == nil || ok && refusal.SeverityUnlocalized == "ERROR" {
 		return storageFault(err)
 	}
 	return unknownOutcome(err)
+}
+
+// lockingStatement is one round trip. The server's own limits free the locks of a replica that has frozen.
+func lockingStatement(locks []int64, sync bool) string {
+	statement := fmt.Appendf(nil, `SET LOCAL statement_timeout = %d; SET LOCAL idle_in_transaction_session_timeout = %[1]d`, patience.Milliseconds())
+	if !sync {
+		statement = append(statement, "; SET LOCAL synchronous_commit = off"...)
+	}
+	for _, lock := range locks {
+		statement = fmt.Appendf(statement, "; SELECT pg_advisory_xact_lock(%d)", lock)
+	}
+	return string(statement)
 }
 
 // A postgresLink is the pool, or one connection. The driver prepares each statement once for each.

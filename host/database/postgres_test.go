@@ -64,7 +64,7 @@ func relay(client net.Conn, socket string, current *atomic.Int32) {
 		if err != nil || now == stopped {
 			return
 		}
-		if now == lostAtCommit && bytes.Contains(buffer[:n], []byte("COMMIT\x00")) {
+		if now == lostAtCommit && bytes.Contains(buffer[:n], []byte("commit\x00")) {
 			_ = client.Close()
 		}
 		if now != hung {

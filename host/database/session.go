@@ -10,8 +10,15 @@ import (
 // A Session runs statements, inside a transaction or outside one.
 type Session struct {
 	on statements
-	// failure is a transaction's first. Nothing runs after it, since the database may have ended the transaction.
-	failure *error
+	// transaction is nil outside one.
+	*transaction
+}
+
+type transaction struct {
+	tx *sql.Tx
+	// failure is its first. Nothing runs after it, since the database may have ended the transaction.
+	failure error
+	topics  []string
 }
 
 // A statement is ready to run. Those of sqlx are such.
@@ -26,7 +33,7 @@ type statements interface {
 	use(ctx context.Context, query string, run func(context.Context, statement) error) error
 }
 
-// control runs a statement such as COMMIT, whether or not the caller has left.
+// control runs a statement such as SAVEPOINT, whether or not the caller has left.
 func control(on statements, query string) error {
 	return on.use(context.Background(), query, func(ctx context.Context, s statement) error {
 		_, err := s.ExecContext(ctx)
@@ -35,23 +42,36 @@ func control(on statements, query string) error {
 }
 
 // runChange is for a transaction that has begun.
-func runChange(on statements, change func(Session) error) error {
-	var failure error
-	err := change(Session{on, &failure})
-	return cmp.Or(err, storageFault(failure))
+func runChange(on statements, tx *sql.Tx, change func(Session) error) error {
+	s := Session{on, &transaction{tx: tx}}
+	err := change(s)
+	return cmp.Or(err, storageFault(s.failure))
 }
 
 func (s Session) run(ctx context.Context, query string, run func(context.Context, statement) error) error {
-	if s.failure != nil && *s.failure != nil {
-		return storageFault(*s.failure)
+	return s.step(ctx, func(ctx context.Context) error { return s.on.use(ctx, query, run) })
+}
+
+// Lend lets a library run its own statements in the transaction.
+func (s Session) Lend(ctx context.Context, use func(context.Context, *sql.Tx) error) error {
+	return s.step(ctx, func(ctx context.Context) error {
+		ctx, cancel := context.WithTimeout(ctx, patience)
+		defer cancel()
+		return use(ctx, s.tx)
+	})
+}
+
+func (s Session) step(ctx context.Context, do func(context.Context) error) error {
+	if s.transaction != nil && s.failure != nil {
+		return storageFault(s.failure)
 	}
 	err := ctx.Err()
 	if err == nil {
 		// To interrupt a statement would cost others their transaction on SQLite, and a connection on PostgreSQL.
-		err = s.on.use(context.WithoutCancel(ctx), query, run)
+		err = do(context.WithoutCancel(ctx))
 	}
-	if s.failure != nil {
-		*s.failure = err
+	if s.transaction != nil {
+		s.failure = err
 	}
 	return storageFault(err)
 }

@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -14,6 +15,8 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/jmoiron/sqlx"
 	"github.com/pressly/goose/v3"
+	"github.com/riverqueue/river/riverdriver"
+	"github.com/riverqueue/river/riverdriver/riversqlite"
 	_ "modernc.org/sqlite" // the driver sqlite
 )
 
@@ -23,6 +26,8 @@ type sqliteEngine struct {
 	*prepared
 	*sqliteWriter
 	readers *sqlx.DB
+	// jobs is River's one connection.
+	jobs *sqlx.DB
 }
 
 // connectSQLite opens no file yet, and never makes one.
@@ -49,16 +54,26 @@ func openSQLite(ctx context.Context, file string) (*sqliteEngine, error) {
 		return nil, err
 	}
 	writers := connectSQLite(file, "journal_mode(wal)", "synchronous(full)", fmt.Sprintf("journal_size_limit(%d)", walBytes/2))
-	if err := migrate(ctx, goose.DialectSQLite3, writers.DB); err != nil {
+	if err := migrate(ctx, goose.DialectSQLite3, writers.DB, riversqlite.New(writers.DB)); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", file, err), writers.Close())
 	}
 	readers := connectSQLite(file, "query_only(1)")
 	readers.SetMaxOpenConns(sqliteReaders)
 	readers.SetMaxIdleConns(sqliteReaders)
-	return &sqliteEngine{&prepared{on: readers}, &sqliteWriter{file: file, pool: writers, turn: make(turn, 1)}, readers}, nil
+	// River's own writes need not wait for the disk: if one is lost, a job starts again.
+	jobs := connectSQLite(file, "synchronous(normal)")
+	jobs.SetMaxOpenConns(1)
+	return &sqliteEngine{&prepared{on: readers}, &sqliteWriter{file: file, pool: writers, turn: make(turn, 1)}, readers, jobs}, nil
 }
 
-func (e *sqliteEngine) close() error { return errors.Join(e.readers.Close(), e.sqliteWriter.close()) }
+// listen has nothing to do, since one host has the file.
+func (e *sqliteEngine) listen(*signals) {}
+
+func (e *sqliteEngine) jobDriver() riverdriver.Driver[*sql.Tx] { return riversqlite.New(e.jobs.DB) }
+
+func (e *sqliteEngine) close() error {
+	return errors.Join(e.readers.Close(), e.jobs.Close(), e.sqliteWriter.close())
+}
 
 func createPrivate(file string) error {
 	f, err := os.OpenFile(file, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)

@@ -2,6 +2,7 @@ package database
 
 import (
 	"context"
+	"database/sql"
 	"database/sql/driver"
 	"errors"
 	"fmt"
@@ -28,6 +29,8 @@ type sqliteWriter struct {
 	// conn and its statements are nil until the first write, and after a failure.
 	conn       *sqlx.Conn
 	statements *prepared
+	// tx is conn's latest transaction.
+	tx *sql.Tx
 	// syncs says whether conn's commits wait for the disk.
 	syncs bool
 	open  *batch
@@ -43,7 +46,7 @@ type batch struct {
 	mayBeKept bool
 }
 
-func (w *sqliteWriter) write(ctx context.Context, _ string, sync bool, change func(Session) error) error {
+func (w *sqliteWriter) write(ctx context.Context, _ []string, sync bool, change func(Session) error) error {
 	b, err := w.add(ctx, sync, change)
 	if b == nil {
 		return err
@@ -92,12 +95,12 @@ func (w *sqliteWriter) add(ctx context.Context, sync bool, change func(Session) 
 			b.failure = errors.Join(errors.Unwrap(err), b.failure)
 		}
 	}()
-	err = runChange(w.statements, change)
+	err = runChange(w.statements, w.tx, change)
 	kept = err == nil
 	return b, err
 }
 
-func (w *sqliteWriter) begin(sync bool) error {
+func (w *sqliteWriter) begin(sync bool) (err error) {
 	fresh := w.conn == nil
 	if fresh {
 		conn, err := w.pool.Connx(context.Background())
@@ -116,7 +119,8 @@ func (w *sqliteWriter) begin(sync bool) error {
 		}
 		w.syncs = sync
 	}
-	return control(w.statements, "BEGIN IMMEDIATE")
+	w.tx, err = w.conn.BeginTx(context.Background(), nil)
+	return err
 }
 
 // step runs a statement of the open batch, unless that has failed.
@@ -137,6 +141,9 @@ func (w *sqliteWriter) fail(err error) {
 
 // disconnect follows any failure. A new connection has no transaction, and notices a file that can be written again.
 func (w *sqliteWriter) disconnect() {
+	if w.tx != nil {
+		_ = w.tx.Rollback() // it may have ended
+	}
 	if w.conn != nil {
 		w.statements.closeAll() // or SQLite would keep the connection, and its locks
 		discard(w.conn)
@@ -158,10 +165,10 @@ func (w *sqliteWriter) finish(b *batch) {
 }
 
 func (w *sqliteWriter) commit() {
-	b := w.open
-	if w.step("COMMIT"); b.failure != nil {
-		failure, _ := errors.AsType[*sqlite.Error](b.failure)
-		b.mayBeKept = failure == nil || failure.Code() != sqlite3.SQLITE_FULL && failure.Code() != sqlite3.SQLITE_IOERR_WRITE
+	if err := w.tx.Commit(); err != nil {
+		failure, _ := errors.AsType[*sqlite.Error](err)
+		w.open.mayBeKept = failure == nil || failure.Code() != sqlite3.SQLITE_FULL && failure.Code() != sqlite3.SQLITE_IOERR_WRITE
+		w.fail(err)
 		return
 	}
 	w.open = nil

@@ -20,11 +20,6 @@ var schema []byte
 
 var format = yamlfile.NewFormat(schema)
 
-// otherQuotas are mcphost's for features that the host lacks. A file may set them, to no effect.
-var otherQuotas = strings.Fields(`shared_tools_max invites_max delegated_keys_max delegated_ttl_max_s schedules_max
-	schedule_min_interval_s job_max_s jobs_concurrent docs_max docs_bytes_max docs_chunks_max export_bytes_max
-	msgs_per_hour recipients_per_msg_max inbox_rows_max tasks_open_max`)
-
 // A Set is the plans of one host.
 type Set struct {
 	// All starts with free and pro.
@@ -101,7 +96,7 @@ func (p *Plan) change(node *yamlfile.Node) {
 			p.Limits[Quota(member.Key)] = integer(member)
 			continue
 		}
-		if member.Key == "network" || member.Key == "extends" || slices.Contains(otherQuotas, member.Key) {
+		if member.Key == "network" || member.Key == "extends" {
 			continue
 		}
 		var quotas []string

@@ -25,6 +25,22 @@ const (
 	TableTablesMax           Quota = "table_tables_max"
 	TableRowsMax             Quota = "table_rows_max"
 	TableBytesMax            Quota = "table_bytes_max"
+	SharedToolsMax           Quota = "shared_tools_max"
+	InvitesMax               Quota = "invites_max"
+	DelegatedKeysMax         Quota = "delegated_keys_max"
+	DelegatedTTLMaxS         Quota = "delegated_ttl_max_s"
+	SchedulesMax             Quota = "schedules_max"
+	ScheduleMinIntervalS     Quota = "schedule_min_interval_s"
+	JobMaxS                  Quota = "job_max_s"
+	JobsConcurrent           Quota = "jobs_concurrent"
+	DocsMax                  Quota = "docs_max"
+	DocsBytesMax             Quota = "docs_bytes_max"
+	DocsChunksMax            Quota = "docs_chunks_max"
+	ExportBytesMax           Quota = "export_bytes_max"
+	MsgsPerHour              Quota = "msgs_per_hour"
+	RecipientsPerMsgMax      Quota = "recipients_per_msg_max"
+	InboxRowsMax             Quota = "inbox_rows_max"
+	TasksOpenMax             Quota = "tasks_open_max"
 )
 
 // A Plan is a set of limits. It never changes after it is built.
@@ -52,6 +68,22 @@ func Free() *Plan {
 		TableTablesMax:           5,
 		TableRowsMax:             5000,
 		TableBytesMax:            10 << 20,
+		SharedToolsMax:           3,
+		InvitesMax:               3,
+		DelegatedKeysMax:         10,
+		DelegatedTTLMaxS:         86_400,
+		SchedulesMax:             3,
+		ScheduleMinIntervalS:     300,
+		JobMaxS:                  300,
+		JobsConcurrent:           1,
+		DocsMax:                  200,
+		DocsBytesMax:             50 << 20,
+		DocsChunksMax:            10_000,
+		ExportBytesMax:           50 << 20,
+		MsgsPerHour:              60,
+		RecipientsPerMsgMax:      5,
+		InboxRowsMax:             2000,
+		TasksOpenMax:             20,
 	}}
 }
 
@@ -71,6 +103,22 @@ func Pro() *Plan {
 		TableTablesMax:           50,
 		TableRowsMax:             200_000,
 		TableBytesMax:            500 << 20,
+		SharedToolsMax:           50,
+		InvitesMax:               25,
+		DelegatedKeysMax:         200,
+		DelegatedTTLMaxS:         30 * 86_400,
+		SchedulesMax:             25,
+		ScheduleMinIntervalS:     60,
+		JobMaxS:                  900,
+		JobsConcurrent:           3,
+		DocsMax:                  20_000,
+		DocsBytesMax:             5 << 30,
+		DocsChunksMax:            50_000,
+		ExportBytesMax:           1 << 30,
+		MsgsPerHour:              2000,
+		RecipientsPerMsgMax:      20,
+		InboxRowsMax:             20_000,
+		TasksOpenMax:             200,
 	}}
 }
 

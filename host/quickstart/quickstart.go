@@ -52,17 +52,17 @@ type service struct {
 	howToGetAKey string
 }
 
-// Tools returns host.quickstart. It says which kinds cannot run, if it has a runner to ask.
-func Tools(plans *plan.Set, runner runner.Service, howToGetAKey string) []*api.Tool {
+// Part has host.quickstart. It says which kinds cannot run, if it has a runner to ask.
+func Part(plans *plan.Set, runner runner.Service, howToGetAKey string) api.Part {
 	s := &service{plans: plans, runner: runner, howToGetAKey: howToGetAKey}
 	file := yamlfile.Parse("guide.yaml", guideFile)
 	if err := cmp.Or(file.Err(), json.Unmarshal(file.Root.JSON(), &s.guide, json.RejectUnknownMembers(true))); err != nil {
 		panic(err)
 	}
-	return []*api.Tool{api.Define(api.Tool{
-		Name: "host.quickstart", Keyless: true,
+	return api.Part{Tools: []*api.Tool{api.Define(api.Tool{
+		Name: "host.quickstart", Scope: api.AnyKey, Keyless: true,
 		Description: "Start here. Gives the steps to publish a tool, a starter tool with its exact calls, the fields of a spec, the limits, and what code can use. Needs no key.",
-	}, s.quickstart)}
+	}, s.quickstart)}}
 }
 
 type arguments struct {

@@ -27,6 +27,8 @@ const (
 type key struct {
 	id   string
 	aead cipher.AEAD
+	// signing is derived from it, for [Store.Sign].
+	signing []byte
 }
 
 // parseKeys reads a list of keys, with commas or line breaks between them.
@@ -43,7 +45,8 @@ func parseKeys(list string) (keys []key, _ error) {
 		block, _ := aes.NewCipher(raw) // the size is right
 		aead, _ := cipher.NewGCMWithRandomNonce(block)
 		id := sha256.Sum256(append([]byte("mcpgate host key id\x00"), raw...))
-		keys = append(keys, key{hex.EncodeToString(id[:8]), aead})
+		signing := sha256.Sum256(append([]byte("mcpgate host signing key\x00"), raw...))
+		keys = append(keys, key{hex.EncodeToString(id[:8]), aead, signing[:]})
 	}
 	if len(keys) == 0 {
 		return nil, errors.New("it holds no key")

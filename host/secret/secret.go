@@ -62,17 +62,19 @@ func (s *Store) Usage(ctx context.Context, tenant string) ([]plan.Use, error) {
 	return []plan.Use{{Quota: plan.SecretsMax, Used: int64(len(names))}}, err
 }
 
-// Tools returns host.secret.*.
-func (s *Store) Tools() []*api.Tool {
+// Part has host.secret.*.
+func (s *Store) Part() api.Part { return api.Part{Tools: s.tools(), Usage: s.Usage} }
+
+func (s *Store) tools() []*api.Tool {
 	return []*api.Tool{
 		api.Define(api.Tool{
-			Name: "host.secret.set", Alias: true, Write: true,
+			Name: "host.secret.set", Scope: api.SecretsWrite, Alias: true, Write: true,
 			Description: "Store or replace a secret, such as an API token. It is never returned. An http tool uses it as {{ secret.NAME }}. " +
 				"Code that lists it in its spec's secrets gets the variable SECRET_<NAME>, in upper case.",
 		}, s.set),
-		api.Define(api.Tool{Name: "host.secret.list", Alias: true, Description: "List the names of your secrets."}, s.list),
+		api.Define(api.Tool{Name: "host.secret.list", Scope: api.SecretsWrite, Alias: true, Description: "List the names of your secrets."}, s.list),
 		api.Define(api.Tool{
-			Name: "host.secret.delete", Alias: true, Write: true, Destructive: true,
+			Name: "host.secret.delete", Scope: api.SecretsWrite, Alias: true, Write: true, Destructive: true,
 			Description: "Delete a secret. Tools that use it fail until it is set again.",
 		}, s.delete),
 	}

@@ -101,19 +101,23 @@ func (s *Service) askTheOperator() string {
 	return "ask at " + s.o.SupportURL
 }
 
-// Tools returns signup, and the tools of a tenant's own account.
-func (s *Service) Tools() []*api.Tool {
+// Part has signup, and the tools of a tenant's own account.
+func (s *Service) Part() api.Part {
+	return api.Part{Tools: s.tools(), Chores: []api.Chore{api.Pruning("tenants", s.Prune), api.Pruning("counters", s.db.PruneCounters)}}
+}
+
+func (s *Service) tools() []*api.Tool {
 	return []*api.Tool{
 		api.Define(api.Tool{
-			Name: "signup", Write: true, Keyless: true, SecretResult: true,
+			Name: "signup", Scope: api.AnyKey, Write: true, Keyless: true, SecretResult: true,
 			Description: "Make a tenant, and get its key, which is shown once. Pass it as tenant_key on every later call, " +
 				"or as the header Authorization: Bearer KEY. If you have a key already, use that.",
 		}, s.signup),
 		api.Define(api.Tool{
-			Name: "host.redeem", Write: true, Keyless: true, SecretResult: true,
+			Name: "host.redeem", Scope: api.AnyKey, Write: true, Keyless: true, SecretResult: true,
 			Description: "Exchange a handoff token from signup for the tenant's key, once.",
 		}, s.redeem),
-		api.Define(api.Tool{Name: "host.whoami", Description: "Show your tenant, its namespace and its plan."}, s.whoami),
+		api.Define(api.Tool{Name: "host.whoami", Scope: api.AnyKey, Description: "Show your tenant, its namespace and its plan."}, s.whoami),
 		api.Define(api.Tool{
 			Name: "host.key.rotate", Alias: true, Write: true, Destructive: true, SecretResult: true,
 			Description: "Replace your key and your personal URL. The old ones stop working at once, so save the new ones. " +

@@ -17,7 +17,6 @@ const (
 	// writeTimeout bounds a write that must not end with its request.
 	writeTimeout = 10 * time.Second
 	retryAfter   = 250 * time.Millisecond
-	pruneBatch   = 1000
 )
 
 // An entry is a piece of work that limits apply to. While it runs, its row in the table
@@ -226,13 +225,7 @@ func (s *Service) Usage(ctx context.Context, tenant string) ([]plan.Use, error) 
 	return uses, nil
 }
 
-// Prune deletes the calls that are past their retention, in batches that keep no other write waiting for long.
-func (s *Service) Prune(ctx context.Context, now time.Time) (err error) {
-	for deleted := int64(pruneBatch); deleted == pruneBatch && err == nil; {
-		err = s.DB.Write(ctx, "calls", func(tx database.Session) (err error) {
-			deleted, err = tx.Exec(ctx, `DELETE FROM calls WHERE (tenant, id) IN (SELECT tenant, id FROM calls WHERE expires_at <= $1 LIMIT $2)`, now.UnixMilli(), pruneBatch)
-			return err
-		})
-	}
-	return err
+// Prune deletes the calls that are past their retention.
+func (s *Service) Prune(ctx context.Context, now time.Time) error {
+	return s.DB.Drain(ctx, "calls", `DELETE FROM calls WHERE (tenant, id) IN (SELECT tenant, id FROM calls WHERE expires_at <= $1 LIMIT 1000)`, now.UnixMilli())
 }

@@ -3,7 +3,6 @@ package tool
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -23,12 +22,8 @@ func (s *Service) serveModule(ctx context.Context, c *call, operation string, ar
 	if operation == "call" {
 		return s.callChild(ctx, c, arguments)
 	}
-	tools := s.dataTools
-	if c.draft != nil {
-		tools = c.draft.Tools()
-	}
-	i := slices.IndexFunc(tools, func(t *api.Tool) bool { return strings.TrimPrefix(t.Name, "host.") == operation })
-	if i < 0 {
+	tool := s.Parts.Find("host." + operation)
+	if tool == nil || !tool.InModule {
 		return nil, fault.InvalidParams.Errorf("mcphost has no function %s; host.quickstart lists them", mcpcore.Quote(operation))
 	}
 	if c.operations.Add(1) > maxStateOperations {
@@ -38,7 +33,13 @@ func (s *Service) serveModule(ctx context.Context, c *call, operation string, ar
 				Value int    `json:"value"`
 			}{"state_operations_per_call", maxStateOperations})
 	}
-	return tools[i].Call(ctx, c.caller, arguments)
+	if c.draft != nil {
+		drafted := c.draft.Tools()
+		if i := slices.IndexFunc(drafted, func(t *api.Tool) bool { return t.Name == tool.Name }); i >= 0 {
+			tool = drafted[i]
+		}
+	}
+	return tool.Call(ctx, c.caller, arguments)
 }
 
 // callChild runs another of the owner's tools. The context ends with the parent's time.

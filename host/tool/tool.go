@@ -38,7 +38,8 @@ type Secrets interface {
 type Options struct {
 	DB      *database.DB
 	Secrets Secrets
-	// Data serves the mcphost module.
+	// Parts serve the mcphost module, and Data makes the drafts that stand in for it during a test.
+	Parts  *api.Parts
 	Data   *data.Service
 	Engine *kind.Engine
 	// ConcurrentCalls caps the sandboxed and http calls of all tenants on this replica.
@@ -49,7 +50,6 @@ type Options struct {
 // A Service is safe for concurrent use.
 type Service struct {
 	Options
-	dataTools []*api.Tool
 	// versions are by id. What is current is read from the database at each call.
 	versions    *otter.Cache[string, *version]
 	schemaTurns wait.Turns
@@ -59,39 +59,43 @@ type Service struct {
 // New returns a Service.
 func New(o Options) *Service {
 	o.Log = cmp.Or(o.Log, slog.Default())
-	return &Service{Options: o, dataTools: o.Data.Tools(), versions: newVersionCache(), hostSlots: semaphore.NewWeighted(o.ConcurrentCalls)}
+	return &Service{Options: o, versions: newVersionCache(), hostSlots: semaphore.NewWeighted(o.ConcurrentCalls)}
 }
 
-// Tools returns host.tool.* and host.spec.test.
-func (s *Service) Tools() []*api.Tool {
+// Part has host.tool.* and host.spec.test.
+func (s *Service) Part() api.Part {
+	return api.Part{Tools: s.tools(), Usage: s.Usage, Chores: []api.Chore{api.Pruning("calls", s.Prune)}}
+}
+
+func (s *Service) tools() []*api.Tool {
 	return []*api.Tool{
 		api.Define(api.Tool{
-			Name: "host.tool.publish", Alias: true, Write: true,
+			Name: "host.tool.publish", Scope: api.ToolsWrite, Alias: true, Write: true,
 			Description: "Publish a tool, which can be called at once. Publishing a name again adds a version, and makes it current. " +
 				`Specs: python or js {"source": code that defines main(args)}; http {"method": "GET", "url": "https://api.example.com/items/{{ id }}"}; ` +
 				`echo {"schema": a JSON Schema}; wasm {"component": base64}. host.quickstart has the other fields.`,
 		}, s.publish),
 		api.Define(api.Tool{
-			Name: "host.tool.call", Alias: true, Write: true, Destructive: true,
+			Name: "host.tool.call", Scope: api.ToolsCall, Alias: true, Write: true, Destructive: true,
 			Description: "Call one of your published tools, whether or not your client lists it yet.",
 		}, s.callByName),
 		api.Define(api.Tool{
-			Name: "host.tool.test", Alias: true, Write: true,
+			Name: "host.tool.test", Scope: api.ToolsCall, Alias: true, Write: true,
 			Description: "Try a published tool without spending a call. Its writes to state and tables are listed, and not kept. " +
 				"An http tool sends a GET, and only shows any other request. Code that has the network really uses it.",
 		}, s.testTool),
 		api.Define(api.Tool{
-			Name: "host.spec.test", Alias: true, Write: true,
+			Name: "host.spec.test", Scope: api.ToolsWrite, Alias: true, Write: true,
 			Description: "Try a spec without publishing it, and see the schema and requirements that are inferred. " +
 				"It stores nothing. An http spec only shows its requests.",
 		}, s.testSpec),
-		api.Define(api.Tool{Name: "host.tool.list", Alias: true, Description: "List your published tools."}, s.list),
-		api.Define(api.Tool{Name: "host.tool.logs", Alias: true, Description: "Show what a tool's latest calls printed, and how each ended, oldest first."}, s.logs),
-		api.Define(api.Tool{Name: "host.tool.history", Alias: true, Description: "List the versions of a tool, newest first."}, s.history),
-		api.Define(api.Tool{Name: "host.tool.diff", Alias: true, Description: "Show how the specs of two versions of a tool differ."}, s.diff),
-		api.Define(api.Tool{Name: "host.tool.rollback", Alias: true, Write: true, Description: "Make another version of a tool the current one."}, s.rollback),
+		api.Define(api.Tool{Name: "host.tool.list", Scope: api.ToolsRead, Alias: true, Description: "List your published tools."}, s.list),
+		api.Define(api.Tool{Name: "host.tool.logs", Scope: api.ToolsRead, Alias: true, Description: "Show what a tool's latest calls printed, and how each ended, oldest first."}, s.logs),
+		api.Define(api.Tool{Name: "host.tool.history", Scope: api.ToolsRead, Alias: true, Description: "List the versions of a tool, newest first."}, s.history),
+		api.Define(api.Tool{Name: "host.tool.diff", Scope: api.ToolsRead, Alias: true, Description: "Show how the specs of two versions of a tool differ."}, s.diff),
+		api.Define(api.Tool{Name: "host.tool.rollback", Scope: api.ToolsWrite, Alias: true, Write: true, Description: "Make another version of a tool the current one."}, s.rollback),
 		api.Define(api.Tool{
-			Name: "host.tool.remove", Alias: true, Write: true, Destructive: true,
+			Name: "host.tool.remove", Scope: api.ToolsWrite, Alias: true, Write: true, Destructive: true,
 			Description: "Delete a tool, with all of its versions. State and tables stay.",
 		}, s.remove),
 	}

@@ -71,8 +71,8 @@ var migrated = sync.OnceValues(func() ([]byte, error) {
 	return os.ReadFile(file)
 })
 
-// Open returns a new, migrated database, which is closed when the test ends.
-func Open(t testing.TB) *database.DB {
+// Migrated is [Location] for a test that is not about migrating.
+func Migrated(t testing.TB) string {
 	t.Helper()
 	location := Location(t)
 	if !database.IsPostgres(location) {
@@ -81,7 +81,13 @@ func Open(t testing.TB) *database.DB {
 			t.Fatal(err)
 		}
 	}
-	return OpenAt(t, location)
+	return location
+}
+
+// Open returns a new, migrated database, which is closed when the test ends.
+func Open(t testing.TB) *database.DB {
+	t.Helper()
+	return OpenAt(t, Migrated(t))
 }
 
 // OpenAt opens a database until the test ends.

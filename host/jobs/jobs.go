@@ -1,0 +1,93 @@
+// Package jobs does work in the background, on River. A job is added in the transaction of the
+// change that calls for it, so there is never one without the other. Any replica may do it.
+//
+// A job can start again after a crash, so it must be safe to repeat. Its arguments hold
+// only ids, never a tenant's content, since they outlive the erasing of a tenant.
+package jobs
+
+import (
+	"context"
+	"database/sql"
+	"log/slog"
+	"time"
+
+	"github.com/riverqueue/river"
+
+	"mcpgate/host/database"
+)
+
+// The queues. Each has its own workers on a replica, so that long jobs never hold up short ones.
+const (
+	Short = river.QueueDefault
+	Long  = "long"
+)
+
+const (
+	shortTimeout = 30 * time.Second
+	// stopTimeout is how long running jobs get to end when the host stops.
+	stopTimeout = 5 * time.Second
+)
+
+// A Queue is safe for concurrent use, once it has started.
+type Queue struct {
+	client  *river.Client[*sql.Tx]
+	workers *river.Workers
+	handles bool
+}
+
+// New returns the queue in a database. Jobs can be added at once, and are done once it has started.
+func New(db *database.DB, log *slog.Logger) (*Queue, error) {
+	workers := river.NewWorkers()
+	client, err := river.NewClient(db.JobDriver(), &river.Config{
+		Workers: workers, Logger: slog.New(warningsOnly{log.Handler()}),
+		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}},
+		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: 5 * time.Second,
+		// The job of a replica that has died is tried again once this, or its own longer timeout, has passed.
+		JobTimeout: shortTimeout, RescueStuckJobsAfter: shortTimeout + 10*time.Second,
+		// With River's backoff, the last is about four hours after the first.
+		MaxAttempts:                 10,
+		CompletedJobRetentionPeriod: time.Minute, CancelledJobRetentionPeriod: time.Minute, DiscardedJobRetentionPeriod: 24 * time.Hour,
+		SoftStopTimeout: stopTimeout,
+	})
+	return &Queue{client: client, workers: workers}, err
+}
+
+// Handle says how to do one kind of job, before the queue starts. Args may choose
+// its queue and its attempts, as [river.JobArgsWithInsertOpts]. A zero timeout is 30 seconds.
+func Handle[Args river.JobArgs](q *Queue, timeout time.Duration, work func(context.Context, *river.Job[Args]) error) {
+	q.handles = true
+	river.AddWorker(q.workers, &worker[Args]{timeout: timeout, work: work})
+}
+
+type worker[Args river.JobArgs] struct {
+	river.WorkerDefaults[Args]
+	timeout time.Duration
+	work    func(context.Context, *river.Job[Args]) error
+}
+
+func (w *worker[Args]) Timeout(*river.Job[Args]) time.Duration { return w.timeout }
+
+func (w *worker[Args]) Work(ctx context.Context, job *river.Job[Args]) error { return w.work(ctx, job) }
+
+// Add makes a job part of a transaction.
+func (q *Queue) Add(ctx context.Context, tx database.Session, args river.JobArgs) error {
+	return tx.Lend(ctx, func(ctx context.Context, tx *sql.Tx) error {
+		_, err := q.client.InsertTx(ctx, tx, args, nil)
+		return err
+	})
+}
+
+// Start returns a function that stops the work, and waits for that.
+func (q *Queue) Start() (stop func(), _ error) {
+	if !q.handles { // River refuses to start
+		return func() {}, nil
+	}
+	return func() { _ = q.client.Stop(context.Background()) }, q.client.Start(context.Background())
+}
+
+// warningsOnly drops River's reports of its normal work.
+type warningsOnly struct{ slog.Handler }
+
+func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
+	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+}

@@ -1,0 +1,28 @@
+package host
+
+import (
+	"mcpgate/host/billing"
+	"mcpgate/host/data"
+	"mcpgate/host/kind"
+	"mcpgate/host/quickstart"
+	"mcpgate/host/tool"
+	"mcpgate/internal/egress"
+)
+
+// addParts builds the host's features. Their tools are listed in this order.
+func (h *Host) addParts(o Options, guard *egress.Guard) error {
+	tenantData := data.New(h.DB, o.Runner)
+	h.tools = tool.New(tool.Options{
+		DB: h.DB, Secrets: h.Secrets, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
+		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
+	})
+	h.parts.Add(
+		h.Tenants.Part(),
+		quickstart.Part(h.Plans, o.Runner, h.Tenants.HowToGetAKey()),
+		h.tools.Part(),
+		h.Secrets.Part(),
+		tenantData.Part(),
+		billing.Part(h.Plans, &h.parts),
+	)
+	return nil
+}
