@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"mcpgate/host/api"
+	"mcpgate/host/credential"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 )
@@ -16,7 +17,7 @@ const adviceForAHandoff = "Whoever will hold the key calls host.redeem with the 
 	"`openssl rand -hex 32 | tr -d '\\n' | tee tenant.key | openssl sha256`, and pass that digest as key_sha256."
 
 func addHandoff(ctx context.Context, tx database.Session, tenant, token string) error {
-	_, err := tx.Exec(ctx, `INSERT INTO handoffs (tenant, hash, expires_at) VALUES ($1, $2, $3)`, tenant, digest(token), time.Now().Add(handoffLifetime).UnixMilli())
+	_, err := tx.Exec(ctx, `INSERT INTO handoffs (tenant, hash, expires_at) VALUES ($1, $2, $3)`, tenant, credential.Digest(token), time.Now().Add(handoffLifetime).UnixMilli())
 	return err
 }
 
@@ -33,7 +34,7 @@ type redeemed struct {
 
 // redeem gives a tenant its first key. None exists before, so none waits in the database.
 func (s *Service) redeem(ctx context.Context, caller *api.Caller, args redeemArgs) (result redeemed, _ error) {
-	token := digest(strings.TrimSpace(args.HandoffToken))
+	token := credential.Digest(strings.TrimSpace(args.HandoffToken))
 	var hash string
 	if result.Key, hash = args.orNew(); result.Key != "" {
 		result.Next = adviceForAKey

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"mcpgate/host/api"
+	"mcpgate/host/credential"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 )
@@ -31,7 +32,7 @@ func (s *Service) Onboard(ctx context.Context, caller *api.Caller) (*Onboarding,
 		"keep secrets: they are not shown again. A client that connects to url needs no key. A tenant that is still empty after a day is deleted."}
 	subject := t.ID
 	if caller.Session != "" {
-		subject = "session " + digest(caller.Session)
+		subject = "session " + credential.Digest(caller.Session)
 	}
 	err := s.db.Write(ctx, subject, func(tx database.Session) (err error) {
 		if err := refuseKnownSession(ctx, tx, caller.Session); err != nil {
@@ -76,13 +77,13 @@ func noteSession(ctx context.Context, tx database.Session, session, tenant strin
 		return nil
 	}
 	_, err := tx.Exec(ctx, `INSERT INTO sessions (hash, tenant, expires_at) VALUES ($1, $2, $3)
-		ON CONFLICT (hash) DO UPDATE SET tenant = excluded.tenant, expires_at = excluded.expires_at`, digest(session), tenant, time.Now().Add(sessionLifetime).UnixMilli())
+		ON CONFLICT (hash) DO UPDATE SET tenant = excluded.tenant, expires_at = excluded.expires_at`, credential.Digest(session), tenant, time.Now().Add(sessionLifetime).UnixMilli())
 	return err
 }
 
 func refuseKnownSession(ctx context.Context, tx database.Session, session string) error {
 	var tenant string
-	if found, err := tx.Get(ctx, &tenant, `SELECT tenant FROM sessions WHERE hash = $1`, digest(session)); !found {
+	if found, err := tx.Get(ctx, &tenant, `SELECT tenant FROM sessions WHERE hash = $1`, credential.Digest(session)); !found {
 		return err
 	}
 	return fault.TenantKeyMissing.Errorf("this connection has made the tenant %s; pass its key as the argument tenant_key. "+

@@ -2,13 +2,11 @@ package tenant
 
 import (
 	"context"
-	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"strings"
 	"time"
 
 	"mcpgate/host/api"
+	"mcpgate/host/credential"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 )
@@ -22,20 +20,7 @@ const (
 // minKeyLength keeps out a guessable key that a tenant chose.
 const minKeyLength = 32
 
-// newCredential has 256 random bits, after a prefix that says what it is for.
-func newCredential(prefix string) string {
-	random := make([]byte, 32)
-	rand.Read(random)
-	return prefix + hex.EncodeToString(random)
-}
-
-// digest needs no salt, and need not be slow, because credentials are too random to guess.
-func digest(credential string) string {
-	sum := sha256.Sum256([]byte(credential))
-	return hex.EncodeToString(sum[:])
-}
-
-func newKey() string { return newCredential("hostkey_") }
+func newKey() string { return credential.New("hostkey_") }
 
 // A chosenKey is the argument with which a tenant sets a key that it has made itself.
 type chosenKey struct {
@@ -48,7 +33,7 @@ func (c chosenKey) orNew() (key, hash string) {
 		return "", strings.ToLower(c.KeySHA256)
 	}
 	key = newKey()
-	return key, digest(key)
+	return key, credential.Digest(key)
 }
 
 func refuseKeyInUse(ctx context.Context, tx database.Session, hash string) error {
@@ -75,8 +60,8 @@ func (s *Service) setKeyAndURL(ctx context.Context, tx database.Session, tenant 
 	if err := setKey(ctx, tx, tenant, ownKey, hash); err != nil {
 		return "", "", err
 	}
-	inURL := newCredential("hosturl_")
-	return key, s.o.PublicURL + "/u/" + inURL + s.o.MCPPath, setKey(ctx, tx, tenant, urlKey, digest(inURL))
+	inURL := credential.New("hosturl_")
+	return key, s.o.PublicURL + "/u/" + inURL + s.o.MCPPath, setKey(ctx, tx, tenant, urlKey, credential.Digest(inURL))
 }
 
 // A Place is where in its request a client put a key.
@@ -94,7 +79,7 @@ func (s *Service) Authenticate(ctx context.Context, caller *api.Caller, key stri
 		Tenant
 		Label string `db:"label"`
 	}
-	found, err := s.db.Get(ctx, &row, `SELECT t.id, t.plan, t.disabled, k.label FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.hash = $1`, digest(key))
+	found, err := s.db.Get(ctx, &row, `SELECT t.id, t.plan, t.disabled, k.label FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.hash = $1`, credential.Digest(key))
 	const causes = "it may have been rotated, or its tenant stayed empty for a day and expired"
 	switch found = found && len(key) >= minKeyLength; {
 	case err != nil:

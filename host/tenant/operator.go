@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"mcpgate/host/credential"
 	"mcpgate/host/database"
 )
 
@@ -14,9 +15,9 @@ func (s *Service) NewInvitation(ctx context.Context, uses int, lifetime time.Dur
 	if uses < 1 || lifetime <= 0 {
 		return "", errors.New("an invitation needs at least one use, and a time to be used in")
 	}
-	code = newCredential("invite_")
+	code = credential.New("invite_")
 	return code, s.db.Write(ctx, "invitations", func(tx database.Session) error {
-		_, err := tx.Exec(ctx, `INSERT INTO signup_invitations (hash, uses_left, expires_at) VALUES ($1, $2, $3)`, digest(code), uses, time.Now().Add(lifetime).UnixMilli())
+		_, err := tx.Exec(ctx, `INSERT INTO signup_invitations (hash, uses_left, expires_at) VALUES ($1, $2, $3)`, credential.Digest(code), uses, time.Now().Add(lifetime).UnixMilli())
 		return err
 	})
 }
@@ -62,7 +63,7 @@ func (s *Service) ResetKey(ctx context.Context, tenant string) (key string, _ er
 				return err
 			}
 		}
-		return setKey(ctx, tx, tenant, ownKey, digest(key))
+		return setKey(ctx, tx, tenant, ownKey, credential.Digest(key))
 	})
 }
 

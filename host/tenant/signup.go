@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcpgate/host/api"
+	"mcpgate/host/credential"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 	"mcpgate/internal/printable"
@@ -78,7 +79,7 @@ func (s *Service) signup(ctx context.Context, caller *api.Caller, args signupArg
 	way, expiresAt := waySignup, (*int64)(nil)
 	if args.Handoff {
 		way, expiresAt = wayHandoff, new(t.CreatedAt+emptyLifetime.Milliseconds())
-		result.HandoffToken, result.ExpiresIn, result.Next = newCredential("handoff_"), int(handoffLifetime.Seconds()), adviceForAHandoff
+		result.HandoffToken, result.ExpiresIn, result.Next = credential.New("handoff_"), int(handoffLifetime.Seconds()), adviceForAHandoff
 	} else {
 		result.Key, result.Next = newKey(), adviceForAKey
 	}
@@ -95,7 +96,7 @@ func (s *Service) signup(ctx context.Context, caller *api.Caller, args signupArg
 		if args.Handoff {
 			return addHandoff(ctx, tx, t.ID, result.HandoffToken)
 		}
-		return setKey(ctx, tx, t.ID, ownKey, digest(result.Key))
+		return setKey(ctx, tx, t.ID, ownKey, credential.Digest(result.Key))
 	})
 	if err == nil {
 		s.signups.WithLabelValues(way).Inc()
@@ -111,7 +112,7 @@ func (s *Service) admit(ctx context.Context, tx database.Session, address netip.
 		return fault.SignupClosed.Errorf("this host takes no new tenants; pass your key as tenant_key if you have one, or %s", s.askTheOperator())
 	case invitation != "":
 		used, err := tx.Exec(ctx, `UPDATE signup_invitations SET uses_left = uses_left - 1 WHERE hash = $1 AND uses_left > 0 AND expires_at > $2`,
-			digest(invitation), now.UnixMilli())
+			credential.Digest(invitation), now.UnixMilli())
 		if err == nil && used == 0 {
 			return fault.InviteInvalid.Errorf("the invitation is unknown, used up or expired; for another, %s", s.askTheOperator())
 		}
