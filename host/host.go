@@ -60,6 +60,7 @@ type Host struct {
 	server  mcpcore.Server
 	log     *slog.Logger
 	jobs    *jobs.Queue
+	waits   *api.Waits
 	metrics metrics
 	parts   api.Parts
 	builtin builtinTools
@@ -92,7 +93,7 @@ func New(ctx context.Context, o Options) (*Host, error) {
 	}
 	h := &Host{
 		Store: store, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version},
-		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants),
+		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB),
 	}
 	if h.jobs, err = jobs.New(h.DB, h.log); err != nil {
 		return nil, errors.Join(err, h.DB.Close())
@@ -126,6 +127,9 @@ func (h *Host) Pages() http.Handler {
 	}
 	return mux
 }
+
+// EndWaits answers the calls that only wait, so that a host which is stopping need not wait for them.
+func (h *Host) EndWaits() { h.waits.End() }
 
 // Close is for when no request is under way.
 func (h *Host) Close() error {
