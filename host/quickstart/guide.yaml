@@ -29,6 +29,11 @@ module:
   table.drop(name): "{name, dropped}"
   call(name, args, timeout_s): The result of another of your tools. timeout_s is optional. Calls nest at most 4 deep, and number at most 50.
 
+# Each is a list of at most ten lines. Keep them in alphabetical order.
+topics:
+  sharing:
+    - host.tool.share lets other tenants call one of your tools. It runs with your secrets and data, which they never see.
+
 kinds:
   echo:
     spec_fields:

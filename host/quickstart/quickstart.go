@@ -5,7 +5,9 @@ import (
 	"cmp"
 	"context"
 	_ "embed"
+	"maps"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -28,6 +30,8 @@ type guide struct {
 	Fixed         jsontext.Value       `json:"fixed_limits"`
 	Module        jsontext.Value       `json:"module"`
 	Kinds         map[string]kindGuide `json:"kinds"`
+	// Topics teach the rest of the host, each in a few lines.
+	Topics map[string][]string `json:"topics"`
 }
 
 type kindGuide struct {
@@ -66,7 +70,8 @@ func Part(plans *plan.Set, runner runner.Service, howToGetAKey string) api.Part 
 }
 
 type arguments struct {
-	Kind string `json:"kind,omitzero" jsonschema:"python, js, http, echo or wasm" schema:"default: python"`
+	Kind  string `json:"kind,omitzero" jsonschema:"python, js, http, echo or wasm" schema:"default: python"`
+	Topic string `json:"topic,omitzero" jsonschema:"Read about one of the result's topics instead"`
 }
 
 type result struct {
@@ -79,6 +84,12 @@ type result struct {
 	TryBeforeCall string         `json:"try_before_call"`
 	Limits        limits         `json:"limits"`
 	SandboxAPI    *sandboxAPI    `json:"sandbox_api,omitzero"`
+	Topics        []string       `json:"topics"`
+}
+
+type topicResult struct {
+	Topic string   `json:"topic"`
+	Steps []string `json:"steps"`
 }
 
 type limits struct {
@@ -116,7 +127,20 @@ type invocation struct {
 	Args jsontext.Value `json:"args"`
 }
 
-func (s *service) quickstart(ctx context.Context, caller *api.Caller, args arguments) (result, error) {
+func (s *service) quickstart(ctx context.Context, caller *api.Caller, args arguments) (any, error) {
+	if args.Topic == "" {
+		return s.firstTool(ctx, caller, args)
+	}
+	steps, known := s.guide.Topics[args.Topic]
+	if !known {
+		return nil, fault.ArgsInvalid.Errorf("%s is not a topic; use one of %s", mcpcore.Quote(args.Topic), strings.Join(s.topics(), ", ")).With("field", "topic")
+	}
+	return topicResult{args.Topic, steps}, nil
+}
+
+func (s *service) topics() []string { return slices.Sorted(maps.Keys(s.guide.Topics)) }
+
+func (s *service) firstTool(ctx context.Context, caller *api.Caller, args arguments) (result, error) {
 	kind, known := s.guide.Kinds[args.Kind]
 	if !known {
 		return result{}, fault.UnknownKind.Errorf("%s is not a kind; use python, js, http, echo or wasm", mcpcore.Quote(args.Kind))
@@ -124,7 +148,7 @@ func (s *service) quickstart(ctx context.Context, caller *api.Caller, args argum
 	own := cmp.Or(caller.Plan, s.plans.Default)
 	out := result{
 		Kind: args.Kind, Steps: s.guide.Steps, SpecFields: kind.SpecFields, TryBeforeCall: s.guide.TryBeforeCall,
-		Limits: limits{own.Name, own.Network, own.Limits, s.guide.Fixed},
+		Limits: limits{own.Name, own.Network, own.Limits, s.guide.Fixed}, Topics: s.topics(),
 	}
 	if caller.Tenant == "" {
 		out.Steps = slices.Insert(slices.Clip(out.Steps), 0, s.howToGetAKey+" Add your key as tenant_key to the arguments of every call below.")

@@ -29,7 +29,10 @@ const (
 
 // A tree is a client's call, with the calls that its code makes.
 type tree struct {
+	// caller made the call, and pays for it.
 	caller *api.Caller
+	// owner is who the code acts as: the tenant whose secrets, data and tools it has. It has nothing of the caller's key or connection.
+	owner *api.Caller
 	// draft is set for a test.
 	draft *data.Draft
 	mode  kind.Mode
@@ -41,6 +44,11 @@ type tree struct {
 	mu sync.Mutex
 	// mask has the secrets of all its tools, since one can pass them to another in state.
 	mask mask.Mask
+}
+
+// newTree is for a call of one of the caller's own tools.
+func newTree(caller *api.Caller) *tree {
+	return &tree{caller: caller, owner: &api.Caller{Tenant: caller.Tenant, Plan: caller.Plan, RequestID: caller.RequestID}}
 }
 
 func (t *tree) maskWith(secrets map[string]string) mask.Mask {
@@ -68,6 +76,14 @@ type call struct {
 
 func (t *tree) newCall(v *version) *call { return &call{tree: t, tool: v, timeout: v.spec.Timeout} }
 
+// payer is whose limits a call counts against. What code calls is its owner's doing.
+func (c *call) payer() *api.Caller {
+	if c.parent != nil {
+		return c.owner
+	}
+	return c.caller
+}
+
 type named struct {
 	Name string `json:"name" jsonschema:"The tool's name, with or without your namespace"`
 }
@@ -84,7 +100,7 @@ func (s *Service) callByName(ctx context.Context, caller *api.Caller, args callA
 		return nil, err
 	}
 	caller.Kind = v.spec.Kind.Name
-	return s.run(ctx, (&tree{caller: caller}).newCall(v), args.Args.Value)
+	return s.run(ctx, newTree(caller).newCall(v), args.Args.Value)
 }
 
 // Call calls the current version of one of the caller's tools, whose name may have an underscore for its dot.
@@ -127,20 +143,20 @@ func (s *Service) run(ctx context.Context, c *call, arguments jsontext.Value) (j
 
 // invocation applies the checks that cost no write. The plan may have changed since the tool was published.
 func (s *Service) invocation(ctx context.Context, c *call, arguments jsontext.Value) (in kind.Invocation, err error) {
-	spec, caller := c.tool.spec, c.caller
+	spec, owner := c.tool.spec, c.owner
 	if len(arguments) == 0 {
 		arguments = jsontext.Value(`{}`)
 	}
-	if arguments, err = s.checkArguments(ctx, caller, c.tool, arguments); err != nil {
+	if arguments, err = s.checkArguments(ctx, c.payer(), c.tool, arguments); err != nil {
 		return in, err
 	}
-	if err := checkNetwork(caller.Plan, spec); err != nil {
+	if err := checkNetwork(owner.Plan, spec); err != nil {
 		return in, err
 	}
-	if err := checkMemory(caller.Plan, spec); err != nil {
+	if err := checkMemory(owner.Plan, spec); err != nil {
 		return in, err
 	}
-	secrets, err := s.secretsOf(ctx, caller.Tenant, spec)
+	secrets, err := s.secretsOf(ctx, owner.Tenant, spec)
 	if err != nil {
 		return in, err
 	}
@@ -150,8 +166,8 @@ func (s *Service) invocation(ctx context.Context, c *call, arguments jsontext.Va
 		worker += " test"
 	}
 	return kind.Invocation{
-		Tenant: caller.Tenant, Worker: worker, Arguments: arguments, Secrets: secrets, Mask: c.maskWith(secrets),
-		Timeout: c.timeout, MemoryMB: memoryMB(caller.Plan, spec), Mode: c.mode,
+		Tenant: owner.Tenant, Worker: worker, Arguments: arguments, Secrets: secrets, Mask: c.maskWith(secrets),
+		Timeout: c.timeout, MemoryMB: memoryMB(owner.Plan, spec), Mode: c.mode,
 		Module: func(ctx context.Context, operation string, arguments jsontext.Value) (jsontext.Value, error) {
 			return s.serveModule(ctx, c, operation, arguments)
 		},
@@ -181,7 +197,10 @@ func (c *call) newEntry() *entry {
 	if len(spec.Wheels) > 0 || spec.Kind == kind.Wasm { // whose runtime is a wheel
 		lasts += buildTime
 	}
-	e := newEntry(c.caller, lasts)
+	e := newEntry(c.payer(), lasts)
+	if c.owner.Tenant != e.caller.Tenant {
+		e.owner = &c.owner.Tenant
+	}
 	e.usesCPU, e.sendsHTTP = spec.Kind.Runtime != "", spec.Sends(c.mode)
 	if c.draft == nil {
 		e.tool = c.tool

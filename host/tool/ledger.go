@@ -27,6 +27,8 @@ type entry struct {
 	started, deadline time.Time
 	// parent is the id of the call whose slot and metering this one shares, if any.
 	parent string
+	// owner is set if the tool is another tenant's.
+	owner *string
 	// tool is nil for a test or an inspection, which is not metered and leaves no row.
 	tool               *version
 	usesCPU, sendsHTTP bool
@@ -164,8 +166,8 @@ func (e *entry) insert(ctx context.Context, tx database.Session, outcome string,
 		name, number = e.tool.name, e.tool.number
 		expires = expires.Add(time.Duration(min(e.caller.Plan.Limits[plan.CallsRetentionDays], 36500)) * day)
 	}
-	_, err := tx.Exec(ctx, `INSERT INTO calls (tenant, id, parent, tool, version, started_at, slot_until, expires_at, outcome) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`,
-		e.caller.Tenant, e.id, e.parent, name, number, e.started.UnixMilli(), slotUntil, expires.UnixMilli(), outcome)
+	_, err := tx.Exec(ctx, `INSERT INTO calls (tenant, id, parent, tool, version, started_at, slot_until, expires_at, outcome, owner) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		e.caller.Tenant, e.id, e.parent, name, number, e.started.UnixMilli(), slotUntil, expires.UnixMilli(), outcome, e.owner)
 	return err
 }
 

@@ -88,8 +88,9 @@ func (s *Service) newestLines(ctx context.Context, tenant, name string, limit in
 	size := 0
 	for before := "g"; ; { // after every hexadecimal id
 		var page []loggedCall
-		err := s.DB.Select(ctx, &page, `SELECT id, version, started_at, outcome, duration_ms, log FROM calls
-			WHERE tenant = $1 AND tool = $2 AND id < $3 ORDER BY id DESC LIMIT $4`, tenant, name, before, logsPage)
+		err := s.DB.Select(ctx, &page, `SELECT id, version, started_at, outcome, duration_ms, log FROM calls WHERE tenant = $1 AND owner IS NULL AND tool = $2 AND id < $3
+			UNION ALL SELECT id, version, started_at, outcome, duration_ms, log FROM calls WHERE owner = $1 AND tool = $2 AND id < $3
+			ORDER BY id DESC LIMIT $4`, tenant, name, before, logsPage)
 		for _, c := range page {
 			for _, line := range slices.Backward(c.lines()) {
 				size += len(line)

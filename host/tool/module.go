@@ -39,7 +39,7 @@ func (s *Service) serveModule(ctx context.Context, c *call, operation string, ar
 			tool = drafted[i]
 		}
 	}
-	return tool.Call(ctx, c.caller, arguments)
+	return tool.Call(ctx, c.owner, arguments)
 }
 
 // callChild runs another of the owner's tools. The context ends with the parent's time.
@@ -52,14 +52,14 @@ func (s *Service) callChild(ctx context.Context, parent *call, arguments jsontex
 	switch err := json.Unmarshal(arguments, &args); {
 	case err != nil || args.Seconds < 0:
 		return nil, fault.ArgsInvalid.Errorf("mcphost.call takes a tool's name, an object of arguments, and optionally a positive number of seconds")
-	case parent.tool.name != "" && ownName(parent.caller, args.Name) == parent.tool.name:
+	case parent.tool.name != "" && ownName(parent.owner, args.Name) == parent.tool.name:
 		return nil, fault.ComposeSelfCall.Errorf("%s called itself; use a loop, or a function of its own", parent.tool.name)
 	case parent.depth == maxDepth:
 		return nil, fault.ComposeDepthExceeded.Errorf("calls between tools nest at most %d deep; call this one from higher up", maxDepth).With("limit", maxDepth)
 	case parent.children.Add(1) > maxChildren:
 		return nil, fault.ComposeChildrenExceeded.Errorf("one call leads to at most %d calls of other tools; pass more to each", maxChildren).With("limit", maxChildren)
 	}
-	v, err := s.find(ctx, parent.caller, args.Name, 0)
+	v, err := s.find(ctx, parent.owner, args.Name, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -22,7 +22,9 @@ const (
 )
 
 func (s *Service) newTest(caller *api.Caller, mode kind.Mode) *tree {
-	return &tree{caller: caller, draft: s.Data.Draft(), mode: mode}
+	t := newTree(caller)
+	t.draft, t.mode = s.Data.Draft(), mode
+	return t
 }
 
 // effects are what a test did and did not do.
