@@ -3,9 +3,7 @@ package approval
 import (
 	"bytes"
 	"context"
-	"crypto/sha256"
 	_ "embed"
-	"encoding/base64"
 	"html/template"
 	"net/http"
 	"net/url"
@@ -13,17 +11,16 @@ import (
 
 	"mcpgate/gate/store"
 	"mcpgate/internal/printable"
+	"mcpgate/internal/webpage"
 	"mcpgate/mcpcore"
 )
 
 var (
-	//go:embed page.css
-	style string
 	//go:embed page.html
 	pageSource string
 
 	pageTemplate = template.Must(template.New("").Funcs(template.FuncMap{
-		"style":     func() template.CSS { return template.CSS(style) },
+		"style":     webpage.Style,
 		"runs":      runsOf,
 		"lines":     Lines,
 		"time":      formatTime,
@@ -31,12 +28,6 @@ var (
 		"maxReason": func() int { return maxReasonLength },
 	}).Parse(pageSource))
 )
-
-// styleHash lets the content security policy allow the page's own style, and no other.
-func styleHash() string {
-	sum := sha256.Sum256([]byte(style))
-	return "sha256-" + base64.StdEncoding.EncodeToString(sum[:])
-}
 
 // A page is the data of page.html.
 type page struct {

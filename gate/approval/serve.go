@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"mcpgate/catalog"
+	"mcpgate/internal/webpage"
 	"mcpgate/mcpcore"
 )
 
@@ -33,18 +34,8 @@ func (s *Service) Serve(ctx context.Context, r *Request) *mcpcore.Reply {
 	} else {
 		reply = s.servePage(ctx, r)
 	}
-	reply.Headers = append(reply.Headers, protections...)
+	reply.Headers = append(reply.Headers, webpage.Protections()...)
 	return reply
-}
-
-var protections = mcpcore.Headers{
-	{Name: "content-security-policy", Value: "default-src 'none'; style-src '" + styleHash() + "'; img-src data:; form-action 'self'; frame-ancestors 'none'; base-uri 'none'"},
-	{Name: "x-frame-options", Value: "DENY"},
-	{Name: "cross-origin-opener-policy", Value: "same-origin"},
-	{Name: "cache-control", Value: "no-store"},
-	{Name: "referrer-policy", Value: "no-referrer"},
-	{Name: "x-content-type-options", Value: "nosniff"},
-	{Name: "x-robots-tag", Value: "noindex"},
 }
 
 // newReply gives a body the status and the headers of an error, which may be nil.
