@@ -10,7 +10,6 @@ import (
 	"strconv"
 	"strings"
 
-	"mcpgate/internal/jsontree"
 	"mcpgate/internal/violation"
 	"mcpgate/internal/yamlfile"
 )
@@ -70,7 +69,7 @@ func Load(path string) (*Set, error) {
 	for _, node := range plans.Members() {
 		if set.Find(node.Key) == nil {
 			base := set.named(node.Get("extends"))
-			added := &Plan{Name: node.Key, Network: base.Network, Limits: maps.Clone(base.Limits)}
+			added := &Plan{Name: node.Key, Price: base.Price, Network: base.Network, Limits: maps.Clone(base.Limits)}
 			added.change(node)
 			set.All = append(set.All, added)
 		}
@@ -89,26 +88,44 @@ func (s *Set) named(name *yamlfile.Node) *Plan {
 	return cmp.Or(found, s.All[0])
 }
 
+// settings are what a plan has in the file beside its quotas.
+var settings = []string{"extends", "network", "price_usd_month", "included_calls_month", "price_usd_call"}
+
 func (p *Plan) change(node *yamlfile.Node) {
-	p.Network = node.Get("network").Bool(p.Network)
 	for _, member := range node.Members() {
-		if _, known := p.Limits[Quota(member.Key)]; known {
-			p.Limits[Quota(member.Key)] = integer(member)
-			continue
+		switch member.Key {
+		case "extends":
+		case "network":
+			p.Network = member.Bool(p.Network)
+		case "price_usd_month":
+			p.USDPerMonth = number(member)
+		case "included_calls_month":
+			p.IncludedCalls = integer(member)
+		case "price_usd_call":
+			p.USDPerCall = number(member)
+		default:
+			p.changeQuota(member)
 		}
-		if member.Key == "network" || member.Key == "extends" {
-			continue
-		}
-		var quotas []string
-		for _, quota := range slices.Sorted(maps.Keys(p.Limits)) {
-			quotas = append(quotas, string(quota))
-		}
-		member.Mistakef("%s is not a quota; use %s", member.Key, cmp.Or(violation.SimilarName(member.Key, quotas), "one of "+strings.Join(quotas, ", ")))
 	}
 }
 
-// integer is zero for a node that is absent, or that the schema has refused.
-func integer(node *yamlfile.Node) int64 {
-	value, _ := strconv.ParseInt(jsontree.Plain(jsontree.Number(node.JSON())), 10, 64)
+func (p *Plan) changeQuota(member *yamlfile.Node) {
+	if _, known := p.Limits[Quota(member.Key)]; known {
+		p.Limits[Quota(member.Key)] = integer(member)
+		return
+	}
+	names := slices.Clone(settings)
+	for _, quota := range slices.Sorted(maps.Keys(p.Limits)) {
+		names = append(names, string(quota))
+	}
+	member.Mistakef("%s is not a quota; use %s", member.Key, cmp.Or(violation.SimilarName(member.Key, names), "one of "+strings.Join(names, ", ")))
+}
+
+// number is zero for a node that is absent, or that the schema has refused.
+func number(node *yamlfile.Node) float64 {
+	value, _ := strconv.ParseFloat(string(node.JSON()), 64)
 	return value
 }
+
+// integer is exact, since the schema allows none over 2^53.
+func integer(node *yamlfile.Node) int64 { return int64(number(node)) }

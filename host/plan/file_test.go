@@ -17,9 +17,9 @@ func TestAFileChangesAndAddsPlans(t *testing.T) {
 default: team
 concurrent_calls_per_host: 64
 plans:
-  team: {extends: pro, tools_max: 0, docs_max: 5}
+  team: {extends: pro, tools_max: 0, docs_max: 5, price_usd_month: 49.5}
   trial: {network: true}
-  pro: {calls_per_day: 1e6}
+  pro: {calls_per_day: 1e6, price_usd_call: 0.0005}
 `)
 	if err != nil {
 		t.Fatal(err)
@@ -30,6 +30,9 @@ plans:
 	}
 	if !team.Network || team.Limits[plan.CallsPerDay] != 1_000_000 || team.Limits[plan.ToolsMax] != 0 || len(team.Limits) != len(plan.Free().Limits) {
 		t.Errorf("team is %+v", team)
+	}
+	if team.Price != (plan.Price{USDPerMonth: 49.5, IncludedCalls: 50_000, USDPerCall: 0.0005}) || trial.Price != (plan.Price{}) {
+		t.Errorf("team costs %+v, and trial %+v", team.Price, trial.Price)
 	}
 	if !trial.Network || trial.Limits[plan.CallsPerDay] != 500 {
 		t.Errorf("trial is %+v", trial)

@@ -46,10 +46,19 @@ const (
 // A Plan is a set of limits. It never changes after it is built.
 type Plan struct {
 	Name string `json:"name"`
+	Price
 	// Network lets a tool's code ask for the network.
 	Network bool `json:"network"`
 	// Limits has every quota.
 	Limits map[Quota]int64 `json:"limits"`
+}
+
+// A Price is what tenants are told that a plan costs. What they are charged is set in Stripe.
+type Price struct {
+	USDPerMonth float64 `json:"price_usd_month"`
+	// IncludedCalls are free in each month, and each further one costs USDPerCall.
+	IncludedCalls int64   `json:"included_calls_month,omitzero"`
+	USDPerCall    float64 `json:"price_usd_call,omitzero"`
 }
 
 // Free returns the plan that a new tenant has, unless the operator says otherwise.
@@ -89,7 +98,7 @@ func Free() *Plan {
 
 // Pro returns the paid plan.
 func Pro() *Plan {
-	return &Plan{Name: "pro", Network: true, Limits: map[Quota]int64{
+	return &Plan{Name: "pro", Price: Price{USDPerMonth: 19, IncludedCalls: 50_000, USDPerCall: 0.001}, Network: true, Limits: map[Quota]int64{
 		CallsPerDay:              100_000,
 		ConcurrentCallsPerTenant: 10,
 		CallsRetentionDays:       90,
