@@ -20,6 +20,7 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/jobs"
 	"mcpgate/host/runner"
+	"mcpgate/host/status"
 	"mcpgate/host/tenant"
 	"mcpgate/host/tool"
 	"mcpgate/internal/egress"
@@ -65,6 +66,7 @@ type Host struct {
 	parts   api.Parts
 	builtin builtinTools
 	tools   *tool.Service
+	status  *status.Service
 	// Each of these returns once its work has ended.
 	stopChores, stopJobs func()
 }

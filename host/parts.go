@@ -5,6 +5,7 @@ import (
 	"mcpgate/host/data"
 	"mcpgate/host/kind"
 	"mcpgate/host/quickstart"
+	"mcpgate/host/status"
 	"mcpgate/host/tool"
 	"mcpgate/internal/egress"
 )
@@ -16,13 +17,15 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		DB: h.DB, Secrets: h.Secrets, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
 		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
+	h.status = status.New(h.DB)
 	h.parts.Add(
-		h.Tenants.Part(),
+		h.Tenants.Part(&h.parts),
 		quickstart.Part(h.Plans, o.Runner, h.Tenants.HowToGetAKey()),
 		h.tools.Part(),
 		h.Secrets.Part(),
 		tenantData.Part(),
 		billing.Part(h.Plans, &h.parts),
+		h.status.Part(),
 	)
 	return nil
 }

@@ -2,11 +2,16 @@ package api
 
 import (
 	"context"
+	"errors"
 	"net/http"
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/host/plan"
+	"mcpgate/mcpcore"
 )
 
 // A Part is all that one feature, such as messages, adds to the host. Every field is optional.
@@ -19,7 +24,26 @@ type Part struct {
 	Usage func(ctx context.Context, tenant string) ([]plan.Use, error)
 	// Export adds what a tenant has made to an archive.
 	Export func(ctx context.Context, tenant string, to Archive) error
+	// Introduce returns a struct whose fields join what a tenant is told of itself, or nil. After a
+	// signup the caller is the new tenant, with its own key. A failure then costs only the part's fields.
+	Introduce func(ctx context.Context, caller *Caller, on Occasion) (any, error)
+	// Leave ends what must not outlive a tenant that is offboarded or erased, such as its subscription.
+	// It may be repeated, and the tenant may be disabled by then. A failure is tried again.
+	Leave func(ctx context.Context, tenant string) error
+	// Probes are checks of the components on the status page, by name: exec, billing or claim. Each must be cheap.
+	// A part that is switched off has none.
+	Probes map[string]func(ctx context.Context) error
 }
+
+// An Occasion is a result that tells a tenant of itself.
+type Occasion int
+
+// The occasions.
+const (
+	OnSignup Occasion = iota
+	OnOnboarding
+	OnWhoami
+)
 
 // A Chore is work that falls due with time. Every replica runs it, perhaps
 // at the same moment, and it must do no work for a tenant that has nothing due.
@@ -71,3 +95,37 @@ func (p *Parts) Tools() (tools []*Tool) {
 
 // Find returns the tool that answers to a name, or nil.
 func (p *Parts) Find(name string) *Tool { return p.byName[name] }
+
+// Introduce returns one object with the fields of all parts. With an error, it has those of the parts that did not fail.
+func (p *Parts) Introduce(ctx context.Context, caller *Caller, on Occasion) (_ jsontext.Value, failures error) {
+	var object mcpcore.Object
+	for _, part := range p.All {
+		if part.Introduce == nil {
+			continue
+		}
+		fields, err := part.Introduce(ctx, caller, on)
+		var encoded []byte
+		if err == nil && fields != nil {
+			encoded, err = json.Marshal(fields, resultOptions)
+		}
+		if failures = errors.Join(failures, err); err == nil && fields != nil {
+			for name, value := range mcpcore.Members(encoded) {
+				object.Add(string(name), value)
+			}
+		}
+	}
+	return object.JSON(), failures
+}
+
+// Leave tells each part, in order, that a tenant is leaving. It stops at the first failure.
+func (p *Parts) Leave(ctx context.Context, tenant string) error {
+	for _, part := range p.All {
+		if part.Leave == nil {
+			continue
+		}
+		if err := part.Leave(ctx, tenant); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/host/api"
 	"mcpgate/host/credential"
 	"mcpgate/host/database"
@@ -23,6 +25,8 @@ type Onboarding struct {
 	TenantKey  string `json:"tenant_key"`
 	URL        string `json:"url"`
 	MemoryHint string `json:"memory_hint"`
+
+	OfParts jsontext.Value `json:",inline"`
 }
 
 // Onboard makes a tenant for a call without a key, unless the call's session has made one.
@@ -53,6 +57,7 @@ func (s *Service) Onboard(ctx context.Context, caller *api.Caller) (*Onboarding,
 		return nil, err
 	}
 	s.signups.WithLabelValues(wayImplicit).Inc()
+	onboarding.OfParts = s.introduce(ctx, *caller, t, api.OnOnboarding)
 	return onboarding, s.actAs(caller, t, ownKey)
 }
 

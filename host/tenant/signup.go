@@ -8,6 +8,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/host/api"
 	"mcpgate/host/credential"
 	"mcpgate/host/database"
@@ -54,6 +56,8 @@ type signedUp struct {
 	Endpoint     string `json:"endpoint"`
 	Source       string `json:"source,omitzero"`
 	Next         string `json:"next"`
+
+	OfParts jsontext.Value `json:",inline"`
 }
 
 const adviceForAKey = "Save the key: it is not shown again. Pass it as tenant_key on every later call, or as the header Authorization: Bearer KEY. host.quickstart shows how to publish a tool."
@@ -100,6 +104,7 @@ func (s *Service) signup(ctx context.Context, caller *api.Caller, args signupArg
 	})
 	if err == nil {
 		s.signups.WithLabelValues(way).Inc()
+		result.OfParts = s.introduce(ctx, *caller, t, api.OnSignup)
 	}
 	return result, err
 }

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
@@ -38,6 +39,7 @@ type Service struct {
 	o       Options
 	db      *database.DB
 	signups *prometheus.CounterVec
+	parts   *api.Parts
 }
 
 // New returns the tenants of a database.
@@ -94,6 +96,14 @@ func (s *Service) actAs(caller *api.Caller, t Tenant, keyLabel string) error {
 	return nil
 }
 
+// introduce cannot fail, since the result that it adds to holds a new tenant's only copy of its key. host.whoami has the same fields.
+func (s *Service) introduce(ctx context.Context, caller api.Caller, t Tenant, on api.Occasion) jsontext.Value {
+	caller.Grant = nil
+	_ = s.actAs(&caller, t, ownKey) // a new tenant is not disabled
+	fields, _ := s.parts.Introduce(ctx, &caller, on)
+	return fields
+}
+
 func (s *Service) askTheOperator() string {
 	if s.o.SupportURL == "" {
 		return "ask the host's operator"
@@ -101,8 +111,9 @@ func (s *Service) askTheOperator() string {
 	return "ask at " + s.o.SupportURL
 }
 
-// Part has signup, and the tools of a tenant's own account.
-func (s *Service) Part() api.Part {
+// Part has signup, and the tools of a tenant's own account. The other parts add to their results.
+func (s *Service) Part(parts *api.Parts) api.Part {
+	s.parts = parts
 	return api.Part{Tools: s.tools(), Chores: []api.Chore{api.Pruning("tenants", s.Prune), api.Pruning("counters", s.db.PruneCounters)}}
 }
 
@@ -136,7 +147,11 @@ type account struct {
 	KeyAge      *int64 `json:"key_age_s,omitzero"`
 	Links       struct {
 		Support string `json:"support,omitzero"`
+		Plans   string `json:"plans"`
+		Status  string `json:"status"`
+		Help    string `json:"help"`
 	} `json:"links"`
+	OfParts jsontext.Value `json:",inline"`
 }
 
 func (s *Service) whoami(ctx context.Context, caller *api.Caller, _ struct{}) (account, error) {
@@ -146,10 +161,15 @@ func (s *Service) whoami(ctx context.Context, caller *api.Caller, _ struct{}) (a
 	}
 	_, err := s.db.Get(ctx, &row, `SELECT t.name, t.source, k.created_at AS key_created_at
 		FROM tenants t LEFT JOIN keys k ON k.tenant = t.id AND k.label = $2 WHERE t.id = $1`, caller.Tenant, caller.Key)
+	if err != nil {
+		return account{}, err
+	}
 	result := account{Tenant: caller.Tenant, Namespace: caller.Tenant, DisplayName: cmp.Or(row.Name, caller.Tenant), Plan: caller.Plan.Name, Source: row.Source}
 	result.Links.Support = s.o.SupportURL
+	result.Links.Plans, result.Links.Status, result.Links.Help = s.o.PublicURL+"/plans.json", s.o.PublicURL+"/status", s.o.PublicURL+"/help/"
 	if row.KeyCreatedAt != nil {
 		result.KeyAge = new(max(0, time.Now().UnixMilli()-*row.KeyCreatedAt) / 1000)
 	}
+	result.OfParts, err = s.parts.Introduce(ctx, caller, api.OnWhoami)
 	return result, err
 }
