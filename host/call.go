@@ -33,7 +33,7 @@ func (h *Host) serveCall(ctx context.Context, c *call, replier *mcpcore.Replier)
 	code, about := "ok", meta{SecretResult: c.onboarding != nil}
 	if err != nil {
 		failure := h.noteFailure(ctx, &c.caller, label, err)
-		code, value, about.NotRun = string(failure.Code), errorObject(failure, c.caller.RequestID), !failure.Ran
+		code, value, about.NotRun = string(failure.Code), h.errorObject(failure, c.caller.RequestID), !failure.Ran
 		h.metrics.countShed(failure)
 	}
 	h.metrics.countCall(label, c.caller.Kind, code, time.Since(start))

@@ -12,6 +12,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/prometheus/client_golang/prometheus"
@@ -67,6 +68,8 @@ type Host struct {
 	builtin builtinTools
 	tools   *tool.Service
 	status  *status.Service
+	// publicURL has no slash at its end. It is empty if it is not known.
+	publicURL string
 	// Each of these returns once its work has ended.
 	stopChores, stopJobs func()
 }
@@ -94,7 +97,7 @@ func New(ctx context.Context, o Options) (*Host, error) {
 		return nil, err
 	}
 	h := &Host{
-		Store: store, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version},
+		Store: store, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version}, publicURL: strings.TrimRight(o.PublicURL, "/"),
 		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB),
 	}
 	if h.jobs, err = jobs.New(h.DB, h.log); err != nil {

@@ -72,15 +72,6 @@ func TestTheList(t *testing.T) {
 	}
 }
 
-func TestTheReferenceHasEveryCode(t *testing.T) {
-	reference := testkit.ReadFile(t, "../docs/host-reference.md")
-	for _, code := range regexp.MustCompile(`Code = "(\w+)"`).FindAllStringSubmatch(testkit.ReadFile(t, "fault/codes.go"), -1) {
-		if !strings.Contains(reference, "`"+code[1]+"`") {
-			t.Errorf("the reference lacks %s", code[1])
-		}
-	}
-}
-
 func TestFailuresAreHiddenLoggedAndCounted(t *testing.T) {
 	t.Parallel()
 	var log bytes.Buffer

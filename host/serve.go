@@ -67,7 +67,7 @@ func (h *Host) serveIdentify(w http.ResponseWriter, from *http.Request) {
 	if failure.Cause != nil {
 		status = http.StatusServiceUnavailable
 	}
-	send(w, mcpcore.JSON(status, errorObject(failure, r.caller.RequestID)))
+	send(w, mcpcore.JSON(status, h.errorObject(failure, r.caller.RequestID)))
 }
 
 func (h *Host) serveMCP(w http.ResponseWriter, from *http.Request) {
@@ -150,13 +150,16 @@ func (h *Host) noteFailure(ctx context.Context, caller *api.Caller, during strin
 }
 
 // errorObject is an error in the gateway's form, with the code's own fields beside it.
-func errorObject(failure *fault.Error, requestID string) jsontext.Value {
+func (h *Host) errorObject(failure *fault.Error, requestID string) jsontext.Value {
 	var object mcpcore.Object
 	object.Add("error", mcpcore.String(string(failure.Code)))
 	object.Add("detail", mcpcore.String(failure.Detail))
 	object.Add("requestId", mcpcore.String(requestID))
 	for _, field := range failure.Fields {
 		object.Add(field.Name, field.Value)
+	}
+	if h.publicURL != "" {
+		object.Add("help_url", mcpcore.String(h.publicURL+"/help/"+string(failure.Code)))
 	}
 	return object.JSON()
 }

@@ -13,7 +13,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// A Code is one way in which a call can fail. docs/host-reference.md lists them.
+// A Code is one way in which a call can fail. docs/host/errors.md lists them.
 type Code string
 
 // Errorf returns an error with this code.

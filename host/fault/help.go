@@ -1,9 +1,17 @@
 package fault
 
-// Help explains a code. The pages under /help and the manual's list of errors are made from it.
+import (
+	"cmp"
+	"slices"
+)
+
+// Help explains a code. The pages under /help and docs/host/errors.md are made from it.
+// In its text, `backquotes` mark a name.
 type Help struct {
 	Code                Code
 	Meaning, Cause, Fix string
+	// Fields lists the code's own, if it has any. A ? marks one that may be absent.
+	Fields string
 }
 
 var helps []Help
@@ -15,5 +23,7 @@ func define(code Code, help Help) Code {
 	return code
 }
 
-// All returns the help of every code.
-func All() []Help { return helps }
+// All returns the help of every code, in alphabetical order.
+func All() []Help {
+	return slices.SortedFunc(slices.Values(helps), func(a, b Help) int { return cmp.Compare(a.Code, b.Code) })
+}

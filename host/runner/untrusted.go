@@ -70,7 +70,7 @@ func (w *worker) acceptFailure(claimed *fault.Error, codes []fault.Code) *fault.
 		w.end(endedTime)
 	}
 	failure := claimed.Code.Errorf("%s", printable.Cut(strings.ToValidUTF8(claimed.Detail, "?"), maxDetailBytes))
-	taken := []string{"error", "detail"} // the members that stand beside the fields
+	taken := []string{"error", "detail", "help_url", "incident"} // the members that stand beside the fields
 	for _, field := range claimed.Fields {
 		if len(failure.Fields) < maxFields && isName(field.Name) && !slices.Contains(taken, field.Name) &&
 			len(field.Value) <= maxFieldBytes && checkJSON(field.Value) == nil {
