@@ -9,6 +9,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
 	"text/template"
 	"time"
 
@@ -16,6 +17,7 @@ import (
 
 	"mcpgate/gate/relay"
 	"mcpgate/gate/upstream"
+	"mcpgate/host/api"
 	"mcpgate/mcpcore"
 )
 
@@ -32,8 +34,10 @@ type Config struct {
 	Notary Address
 	// NotaryPaths may be read with GET by anyone. They bypass the processor.
 	NotaryPaths []string
-	// RequestLimits can change later, as the clusters can.
-	RequestLimits RequestLimits
+	// HostPagesAt is where the processor serves the host's pages, whether or not a route leads there yet.
+	HostPagesAt Address
+	// Routes can change later, as the clusters can.
+	Routes
 
 	// TrustedHops is how many proxies in front append to X-Forwarded-For.
 	TrustedHops uint
@@ -61,10 +65,12 @@ func RelaySocket(adminSocket string) string { return adminSocket + ".relay" }
 var bootstrapText string
 
 var templates = template.Must(template.New("bootstrap").Funcs(template.FuncMap{
-	"add1": func(n int) int { return n + 1 },
-	"size": mcpcore.Size,
-	"abs":  filepath.Abs,
-	"list": func(items ...any) []any { return items },
+	"add1":        func(n int) int { return n + 1 },
+	"size":        mcpcore.Size,
+	"pathPattern": pathPattern,
+	"hasSuffix":   strings.HasSuffix,
+	"abs":         filepath.Abs,
+	"list":        func(items ...any) []any { return items },
 	"toJson": func(value any) (string, error) {
 		quoted, err := json.Marshal(value, json.Deterministic(true))
 		return string(quoted), err
@@ -122,14 +128,14 @@ func (c Config) setup(file string) Setup {
 
 type templateData struct {
 	Config
-	Setup                                       Setup
-	Connections                                 connectionLimits
-	File                                        string // the path of the main configuration file
-	TimeoutSeconds, RequestBytes                int
-	IdleSeconds                                 float64
-	TooLarge                                    *mcpcore.Error
-	TypedClusters                               bool
-	ClusterHeader, DetailsHeader, NotaryCluster string
+	Setup                                                      Setup
+	Connections                                                connectionLimits
+	File                                                       string // the path of the main configuration file
+	TimeoutSeconds, RequestBytes                               int
+	IdleSeconds                                                float64
+	TooLarge                                                   *mcpcore.Error
+	TypedClusters                                              bool
+	ClusterHeader, DetailsHeader, NotaryCluster, AddressHeader string
 }
 
 func (c Config) execute(w io.Writer, name, file string) error {
@@ -140,6 +146,6 @@ func (c Config) execute(w io.Writer, name, file string) error {
 		RequestBytes:  mcpcore.DefaultRequestBytes,
 		TooLarge:      mcpcore.ErrTooLarge("%METADATA(ROUTE:mcpgate:limit)%"),
 		IdleSeconds:   upstream.IdleTimeout.Seconds(),
-		ClusterHeader: relay.ClusterHeader, DetailsHeader: relay.DetailsHeader, NotaryCluster: NotaryCluster,
+		ClusterHeader: relay.ClusterHeader, DetailsHeader: relay.DetailsHeader, NotaryCluster: NotaryCluster, AddressHeader: api.AddressHeader,
 	})
 }

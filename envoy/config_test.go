@@ -18,11 +18,15 @@ import (
 func TestEnvoyAcceptsTheConfiguration(t *testing.T) {
 	cert := testkit.NewCertificate(t, "localhost")
 	config := envoy.Config{
-		Listen:         envoy.Address{Host: "::", Port: 8083},
-		Processor:      envoy.Address{Host: "localhost", Port: 9002},
-		TLS:            &envoy.TLS{CertFile: cert.CertFile, KeyFile: cert.KeyFile, ClientCAFile: cert.CertFile},
-		ProxyProtocol:  true,
-		RequestLimits:  envoy.RequestLimits{"/files": 8 << 20},
+		Listen:        envoy.Address{Host: "::", Port: 8083},
+		Processor:     envoy.Address{Host: "localhost", Port: 9002},
+		TLS:           &envoy.TLS{CertFile: cert.CertFile, KeyFile: cert.KeyFile, ClientCAFile: cert.CertFile},
+		ProxyProtocol: true,
+		HostPagesAt:   envoy.Address{Host: "localhost", Port: 9004},
+		Routes: envoy.Routes{
+			RequestLimits: envoy.RequestLimits{"/files": 8 << 20, "/u/{key}/files": 8 << 20},
+			HostPages:     envoy.PageRoutes{Paths: []string{"/status", "/login/"}, Except: []string{"/login/mcp"}},
+		},
 		Timeout:        time.Minute,
 		MaxConnections: 10,
 		MaxHeapBytes:   1 << 30,

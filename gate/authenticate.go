@@ -20,7 +20,7 @@ import (
 // Usually it only records a failure, in authErr. Whether that refuses the request
 // depends on the method and the tool, so [dispatch] and [requireCaller] decide.
 func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
-	if c.pathKey != "" {
+	if c.pathKind == keyPath {
 		if err := authenticateByPath(ctx, c); err != nil {
 			return c.refuse(err)
 		}

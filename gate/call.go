@@ -34,7 +34,8 @@ type call struct {
 	endpoint *Endpoint
 	pathKind pathKind
 	query    string
-	pathKey  string // the key in the endpoint's key path
+	// pathSecret is the segment of a key path or a token path.
+	pathSecret string
 
 	// parse:
 	message mcpcore.Message

@@ -46,7 +46,7 @@ func checkHTTP(ctx context.Context, c *call) *mcpcore.Reply {
 }
 
 func (c *call) requestLimit() int {
-	if c.endpoint == nil || c.pathKey != "" { // Envoy knows only the endpoint's own path
+	if c.endpoint == nil {
 		return mcpcore.DefaultRequestBytes
 	}
 	return max(c.endpoint.Limits.RequestBytes, mcpcore.DefaultRequestBytes)

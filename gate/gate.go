@@ -59,6 +59,8 @@ type Endpoint struct {
 
 	// KeyArgument names an argument, and KeyPath is a second path with a segment {key}, that may hold the caller's key.
 	KeyArgument, KeyPath string
+	// TokenPath is like KeyPath, but its segment never authenticates. A public server is told it, and nobody else.
+	TokenPath string
 	// Sessions lets clients of the older protocol versions read with a session id alone.
 	Sessions bool
 	// Origins are the hosts, beside loopback, whose web pages may call.

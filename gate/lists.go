@@ -32,6 +32,7 @@ func (c *call) queryOf(m *Mount, kind mcpcore.ListKind, freshness source.Freshne
 	if returned := c.record.returned; !returned.IsZero() { // the proxy's clock started again with the response
 		q.Deadline = returned.Add(time.Second)
 	}
+	q.PathToken = c.pathTokenFor(m)
 	if !c.isStranger() {
 		q.Caller = m.shown(c.caller)
 	} else if !m.Public {

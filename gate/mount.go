@@ -26,6 +26,8 @@ type Mount struct {
 	InProcess bool
 	// Public lets anonymous callers call the tools of an MCP server, which then decides.
 	Public bool
+	// ClientHeaders are the names of those that a call passes on from its client.
+	ClientHeaders []string
 	// ForwardKey lets the source see each caller's own key.
 	ForwardKey bool
 	// Tokens is nil unless the upstream takes OAuth tokens.

@@ -22,12 +22,15 @@ func route(_ context.Context, c *call) *mcpcore.Reply {
 	if endpoint == nil {
 		return c.refuse(mcpcore.NotFound.Errorf("there is no endpoint at %s", mcpcore.Quote(path)))
 	}
-	c.endpoint, c.pathKind, c.query, c.pathKey = endpoint, kind, query, key
+	c.endpoint, c.pathKind, c.query, c.pathSecret = endpoint, kind, query, key
 	c.caller = identity.Anonymous(c.request.Address)
 	c.replier.Server = mcpcore.Server{Name: endpoint.ServerName, Version: c.gate.options.Version}
 	c.replier.BeyondTools = len(endpoint.servers) > 0
 	if endpoint.Kenwea && !c.request.declaresModern() && !c.request.Headers.AcceptsEventStream() {
 		c.replier.Form = mcpcore.KenweaClient
+	}
+	if kind == tokenPath && (len(key) > maxPassedBytes || !identity.FitsHeader(key)) {
+		return c.refuse(mcpcore.UnknownURL.Errorf("this URL is malformed; copy the whole URL again"))
 	}
 	if kind == metadataPath {
 		return serveMetadata(c)
@@ -40,12 +43,14 @@ type pathKind int
 
 const (
 	mcpPath       pathKind = iota // PATH
+	keyPath                       // Endpoint.KeyPath
+	tokenPath                     // Endpoint.TokenPath
 	healthPath                    // PATH/health
 	metadataPath                  // /.well-known/oauth-protected-resource/PATH
 	approvalsPath                 // PATH/approvals and PATH/approvals/ID
 )
 
-// findEndpoint also returns the key, if the path is a key path.
+// findEndpoint also returns the key, if the path is a key path or a token path.
 func (g *Gate) findEndpoint(path string) (_ *Endpoint, _ pathKind, key string) {
 	endpoints := *g.endpoints.Load()
 	path = strings.TrimSuffix(path, "/")
@@ -62,10 +67,10 @@ func (g *Gate) findEndpoint(path string) (_ *Endpoint, _ pathKind, key string) {
 	if e := endpoints[base]; e != nil {
 		return e, healthPath, ""
 	}
-	if e, key := findKeyPath(endpoints, path); e != nil {
-		return e, mcpPath, key
+	if e, kind, key := findKeyPath(endpoints, path); e != nil {
+		return e, kind, key
 	}
-	e, _ := findKeyPath(endpoints, base)
+	e, _, _ := findKeyPath(endpoints, base)
 	return e, healthPath, ""
 }
 

@@ -134,9 +134,7 @@ func (c *call) buildRequest(checked source.Call) (err *mcpcore.Error) {
 	}
 	checked.Tool, checked.Caller, checked.Address = c.tool, c.mount.shown(c.caller), c.request.Address
 	checked.RequestID, checked.IdempotencyKey, checked.Message = c.replier.RequestID, c.idempotencyKey, &c.message
-	if c.mount.Public {
-		checked.SessionLabel = c.sessionLabel()
-	}
+	checked.Passed = c.passedTo(c.mount)
 	c.upstream, err = c.mount.Source.Request(checked)
 	return err
 }

@@ -30,7 +30,7 @@ type request struct {
 }
 
 func readRequest(header http.Header) *request {
-	address, _ := netip.ParseAddr(header.Get("X-Mcpgate-Address"))
+	address, _ := netip.ParseAddr(header.Get(api.AddressHeader))
 	_, key, _ := strings.Cut(header.Get("Authorization"), " ")
 	return &request{
 		caller: api.Caller{

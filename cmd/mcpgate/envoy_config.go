@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -17,6 +18,7 @@ func envoyConfigCommand() *cobra.Command {
 		processor = loopback(processorPort)
 		notary    = loopback(notaryPort)
 		admin     addressFlag
+		hostPages addressFlag
 		out       string
 	)
 	cmd := &cobra.Command{
@@ -33,6 +35,7 @@ func envoyConfigCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			bootstrap.HostPagesAt = cmp.Or(hostPages.Address, bootstrap.HostPagesAt)
 			if cmd.Flags().Changed("admin") {
 				bootstrap.Admin = &admin.Address
 			}
@@ -53,6 +56,7 @@ func envoyConfigCommand() *cobra.Command {
 	listener.register(cmd.Flags())
 	cmd.Flags().Var(&processor, "processor", "where extproc listens: host:port or unix:PATH")
 	cmd.Flags().Var(&notary, "notary", "where notary serve listens: host:port or unix:PATH")
+	cmd.Flags().Var(&hostPages, "host-pages", "where extproc serves the host's pages; by default port 9004 of --processor, or its socket with .pages added")
 	cmd.Flags().Var(&admin, "admin", "where to serve Envoy's admin interface, which has no authentication: ip:port or unix:PATH")
 	cmd.Flags().StringVar(&out, "out", "", "write to this `file`, and to others beside it what Envoy reloads: TLS secrets and, with --admin unix:PATH, upstreams")
 	return cmd

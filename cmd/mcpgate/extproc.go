@@ -13,6 +13,7 @@ func extprocCommand() *cobra.Command {
 		endpoints  configFlags
 		processor  serverFlags
 		address    = loopback(processorPort)
+		hostPages  addressFlag
 		envoyAdmin string
 	)
 	cmd := &cobra.Command{
@@ -22,6 +23,7 @@ func extprocCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			serving, draining := signals()
 			o := server.ProcessorOptions{Options: processor.options(), Listen: address.Address, EnvoyAdmin: envoyAdmin}
+			o.Host.PagesListen = hostPages.Address
 			if err := processor.complete(&o.Options, &endpoints); err != nil {
 				return err
 			}
@@ -34,6 +36,7 @@ func extprocCommand() *cobra.Command {
 	registerStateDir(flags, new(string))
 	registerHeapFlag(flags, &processor.values.MaxHeapMiB)
 	flags.Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
+	flags.Var(&hostPages, "host-pages", "where Envoy reaches the host's pages; by default port 9004 of --listen, or its socket with .pages added")
 	flags.StringVar(&envoyAdmin, "envoy-admin", "", "`path` of the admin socket of an Envoy that serves only this processor: relay writes through it, change its upstreams, serve its metrics, and drain it on a signal")
 	return cmd
 }

@@ -105,6 +105,8 @@ func (s sharedGateway) startTranslated(t *testing.T) (base string) {
 		switch name := d.Cluster["name"].(string); {
 		case strings.Contains(name, "/extproc/"):
 			address = s.pod.Ports["grpc"]
+		case strings.Contains(name, ".pages/"):
+			address = s.pod.Ports["http-pages"]
 		case strings.Contains(name, "notary") || strings.Contains(name, "keys"):
 			address = s.pod.Notary.Ports["notary"]
 		}

@@ -13,6 +13,7 @@ import (
 
 	"mcpgate/e2e/kubernetes/chart"
 	"mcpgate/e2e/rig"
+	"mcpgate/host/api"
 	"mcpgate/internal/testkit"
 )
 
@@ -27,6 +28,9 @@ func checkHost(t *testing.T, at func(path string) rig.Client) *url.URL {
 	if r := tenant.Do(t, http.MethodGet, nil); r.Status != http.StatusMethodNotAllowed {
 		t.Errorf("a request for a stream got %v", r)
 	}
+	testkit.Contains(t, at("/help/tool_not_found").Do(t, http.MethodGet, nil).Body, "<html", "tool_not_found")
+	testkit.Contains(t, at("/claim/unknown").Do(t, http.MethodGet, nil).Body, "<html")
+	at("/i/unknown/mcp").Call(t, "host.whoami", `{}`).Fails(t, http.StatusOK, "invite_invalid")
 	published := tenant.Call(t, "host.tool.publish", `{"name":"double","kind":"python","spec":{"source":"def main(args):\n    return {'twice': args['n'] * 2}"}}`)
 	if published.Error == "sandbox_unavailable" {
 		testkit.SkipOutsideCI(t, "%s", published.Detail)
@@ -97,6 +101,17 @@ func TestTheHostsRunnerIsKeptApart(t *testing.T) {
 			t.Errorf("%s: the strategy is %q, and the claims are %v", name, deployment.Strategy.Type, claims)
 		}
 	}
+}
+
+func TestTheChartRoutesEveryPage(t *testing.T) {
+	t.Parallel()
+	var paths []string
+	for _, route := range istioRoutes(t, chart.Render(t, variants["istio-with-host"]...)) {
+		if strings.HasSuffix(route.Name, "..pages") {
+			paths = append(paths, route.Match[0].URI.Exact+route.Match[0].URI.Prefix)
+		}
+	}
+	same(t, "pages", api.PagePaths, paths)
 }
 
 func TestPathsWithAKeyAreRouted(t *testing.T) {

@@ -47,7 +47,10 @@ type istioRoute struct {
 		URI struct{ Exact, Prefix, Regex string }
 	}
 	DirectResponse struct{ Status int }
-	Route          []struct {
+	Headers        struct {
+		Request struct{ Set map[string]string }
+	}
+	Route []struct {
 		Destination struct {
 			Host string
 			Port struct{ Number int }
@@ -67,8 +70,8 @@ func TestIstio(t *testing.T) {
 	testkit.Eventually(t, "the access log is written", func() bool {
 		return strings.Contains(testkit.ReadFile(t, s.accessLog()), "POST /other")
 	})
-	logged := regexp.MustCompile(`\w+ /u/\S*`).FindAllString(testkit.ReadFile(t, s.accessLog()), -1)
-	if want := []string{"GET /u/{key}/mcp", "POST /u/{key}/mcp"}; !slices.Equal(set(logged), want) {
+	logged := regexp.MustCompile(`\w+ /(u|i|claim)/\S*`).FindAllString(testkit.ReadFile(t, s.accessLog()), -1)
+	if want := []string{"GET /claim/", "GET /u/{key}/mcp", "POST /i/{key}/mcp", "POST /u/{key}/mcp"}; !slices.Equal(set(logged), want) {
 		t.Errorf("the access log has %q, want %q", logged, want)
 	}
 }
@@ -101,6 +104,11 @@ func (s sharedGateway) startPatched(t *testing.T) (base string) {
 		for _, to := range r.Route {
 			action = fmt.Sprintf(`"route":{"cluster":"outbound|%d||%s"}`, to.Destination.Port.Number, to.Destination.Host)
 		}
+		var headers []string
+		for name, value := range r.Headers.Request.Set {
+			headers = append(headers, fmt.Sprintf(`{"header":{"key":%q,"value":%q},"append_action":"OVERWRITE_IF_EXISTS_OR_ADD"}`, name, value))
+		}
+		action += `,"request_headers_to_add":[` + strings.Join(headers, ",") + "]"
 		for _, match := range r.Match {
 			path := fmt.Sprintf(`"path":%q`, match.URI.Exact)
 			if match.URI.Prefix != "" {
@@ -120,6 +128,7 @@ func (s sharedGateway) startPatched(t *testing.T) (base string) {
 	const api = "outbound|8080||api.agents.svc.cluster.local"
 	for name, address := range map[string]string{
 		"outbound|9002||mcpgate.agents.svc.cluster.local":        s.pod.Ports["grpc"],
+		"outbound|9004||mcpgate.agents.svc.cluster.local":        s.pod.Ports["http-pages"],
 		"outbound|9003||mcpgate-notary.agents.svc.cluster.local": s.pod.Notary.Ports["notary"],
 		api: s.up.Listener.Addr().String(),
 	} {

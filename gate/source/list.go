@@ -14,12 +14,17 @@ import (
 	"mcpgate/mcpcore"
 )
 
+// PathTokenHeader has the token in the URL that a client connected to.
+const PathTokenHeader = "x-mcpgate-path-token"
+
 // A Query asks a source for one of its lists.
 type Query struct {
 	Kind mcpcore.ListKind
 	// Caller is nil for the gateway's own list, which is what a stranger sees.
 	Caller  *identity.Caller
 	Address netip.Addr
+	// PathToken, if set, is sent in [PathTokenHeader]. The list is then kept apart from the caller's usual one.
+	PathToken string
 
 	Freshness Freshness
 	// Arrived is when the client's request came in, and Deadline when it must go on without the list.

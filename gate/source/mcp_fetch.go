@@ -72,7 +72,7 @@ func (m *MCP) fetch(q Query, owner string) (*snapshot, *mcpcore.Error) {
 	got, err := f.run(owner)
 	if err != nil {
 		if f.server != nil && !errors.Is(err, errDenied) && f.server.Stateless {
-			m.sessions.Forget(owner) // it may be another server by now
+			m.sessions.Forget(m.ownerOf(q.Caller)) // it may be another server by now
 		}
 		return nil, m.explain(q.Kind.Method, err)
 	}
@@ -104,7 +104,7 @@ func (m *MCP) explain(method string, cause error) *mcpcore.Error {
 }
 
 func (f *fetch) run(owner string) (*snapshot, error) {
-	if err := f.shakeHands(owner); err != nil {
+	if err := f.shakeHands(f.ownerOf(f.query.Caller)); err != nil {
 		return nil, err
 	}
 	got := &snapshot{asked: time.Now(), ttl: legacyTTL}
@@ -240,6 +240,7 @@ func (p page) ttl() time.Duration {
 func (f *fetch) ask(ctx context.Context, message outgoing) (jsontext.Value, error) {
 	message.id = rand.Text()
 	request := f.newRequest(f.server, message, f.query.Caller, f.query.Address)
+	request.Headers.Add(PathTokenHeader, f.query.PathToken)
 	answered, err := f.authorize(ctx, request)
 	if err != nil {
 		return nil, err

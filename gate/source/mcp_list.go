@@ -33,6 +33,9 @@ func (m *MCP) List(q Query) List {
 		// A command is told nothing of its caller, so a new process would list the same.
 		owner, q.Caller = gateway, nil
 	}
+	if q.PathToken != "" {
+		owner += "\x00token " + q.PathToken
+	}
 	held := m.find(q.Kind, owner)
 	if q.Freshness != Known {
 		held = m.refresh(q, owner, held)

@@ -43,7 +43,7 @@ func (m *MCP) Request(call Call) (*upstream.Request, *mcpcore.Error) {
 
 	request := m.newRequest(server, message, call.Caller, call.Address)
 	request.Timeout = cmp.Or(call.Tool.Timeout, request.Timeout)
-	request.Headers.Add("x-mcpgate-session", call.SessionLabel)
+	request.Headers = append(request.Headers, call.Passed...)
 	if server.Version.Modern() {
 		for _, mirrored := range call.Tool.Mirrored {
 			header := mirrored.HeaderFor(arguments)

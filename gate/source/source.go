@@ -28,8 +28,8 @@ type Call struct {
 	RequestID string
 	// IdempotencyKey is empty if the call has none.
 	IdempotencyKey string
-	// SessionLabel, if set, tells the client's connection from others.
-	SessionLabel string
+	// Passed are headers with what the client has said of itself, which nobody has checked.
+	Passed mcpcore.Headers
 	// Message is the client's request, for what MCP passes on beside the arguments.
 	Message *mcpcore.Message
 }

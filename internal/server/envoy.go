@@ -51,6 +51,7 @@ func (o EnvoyOptions) Bootstrap(cfg *config.Config, processorAddress, notaryAddr
 	}
 	bootstrap := routesFor(cfg.Endpoints)
 	bootstrap.Listen, bootstrap.Processor, bootstrap.Notary = listen, processorAddress, notaryAddress
+	bootstrap.HostPagesAt = HostPagesBeside(processorAddress)
 	bootstrap.TrustedHops, bootstrap.ProxyProtocol = o.TrustedHops, o.ProxyProtocol
 	bootstrap.MaxConnections, bootstrap.MaxHeapBytes = o.MaxConnections, uint64(o.MaxHeapMiB)<<20
 	if o.TLS.CertFile != "" {

@@ -15,6 +15,7 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 
+	"mcpgate/envoy"
 	"mcpgate/gate/store"
 	"mcpgate/host"
 	"mcpgate/host/database"
@@ -28,7 +29,9 @@ type HostOptions struct {
 	host.Options
 	// RunnerSocket is that of a runner that runs elsewhere. Without one, [Run] starts its own, which gets packages from Index.
 	RunnerSocket, Index string
-	// childSocket is where that one listens.
+	// PagesListen is where Envoy reaches the host's pages.
+	PagesListen envoy.Address
+	// childSocket is where the runner of [Run] listens.
 	childSocket string
 }
 
@@ -53,8 +56,9 @@ type lazyHost struct {
 	runner     runner.Service
 	stopRunner func()
 	host       *host.Host
-	http       *http.Server
-	stopped    bool
+	// servers are those of MCP and of the pages.
+	servers []*http.Server
+	stopped bool
 }
 
 func newLazyHost(o Options, registry prometheus.Registerer) *lazyHost {
@@ -86,7 +90,7 @@ func (h *lazyHost) dial(ctx context.Context, _, _ string) (net.Conn, error) {
 }
 
 // start does nothing if the host is running. After a failure it can be called again.
-func (h *lazyHost) start(ctx context.Context) error {
+func (h *lazyHost) start(ctx context.Context) (err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	switch {
@@ -98,11 +102,20 @@ func (h *lazyHost) start(ctx context.Context) error {
 	if err := h.options.checkHost(); err != nil {
 		return err
 	}
+	pages, err := Listen("--host-pages", h.options.Host.PagesListen)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		if err != nil {
+			pages.Close()
+		}
+	}()
 	o := h.options.Host.Options
 	o.PublicURL, o.MCPPath = cmp.Or(o.PublicURL, h.gatewayURL), *h.path.Load()
 	o.Version, o.Log, o.Metrics = h.options.Version, h.options.Log, h.registry
 	o.Egress.Forbidden = store.Addresses(h.options.Redis)
-	for _, listener := range h.listeners {
+	for _, listener := range append(h.listeners, pages.Addr()) {
 		o.Egress.Forbidden = append(o.Egress.Forbidden, egress.AddressesOf(listener)...)
 	}
 	if o.PublicURL == "" {
@@ -118,9 +131,16 @@ func (h *lazyHost) start(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("start the host: %w", err)
 	}
-	h.host, h.http = started, &http.Server{Handler: started.Handler(), ReadHeaderTimeout: time.Minute}
-	go h.http.Serve(h.listener) //nolint:errcheck // only stop ends it
+	h.host = started
+	h.serve(h.listener, started.Handler())
+	h.serve(pages, behindProxy(started.Pages()))
 	return nil
+}
+
+func (h *lazyHost) serve(l net.Listener, handler http.Handler) {
+	server := &http.Server{Handler: handler, ReadHeaderTimeout: time.Minute}
+	h.servers = append(h.servers, server)
+	go server.Serve(l) //nolint:errcheck // only stop ends it
 }
 
 // startRunner leaves the host without one under [RunProcessor], unless a socket was given.
@@ -166,8 +186,10 @@ func (h *lazyHost) stop(ctx context.Context) {
 		return
 	}
 	h.transport.CloseIdleConnections()
-	if h.http.Shutdown(ctx) != nil {
-		h.http.Close()
+	for _, server := range h.servers {
+		if server.Shutdown(ctx) != nil {
+			server.Close()
+		}
 	}
 	if err := h.host.Close(); err != nil {
 		h.options.Log.Warn("the host did not close cleanly", "error", err)

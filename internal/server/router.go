@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -71,7 +70,7 @@ func usesSPIFFE(endpoints []config.Endpoint) bool {
 }
 
 // A liveRouter is an Envoy with an admin socket. It routes every path to the
-// processor and lets each call choose its cluster, so only clusters and request limits change.
+// processor and lets each call choose its cluster, so only clusters, request limits and pages change.
 type liveRouter struct {
 	admin envoy.Admin
 	// startNotary, if set, starts the notary unless it is running.
@@ -79,9 +78,9 @@ type liveRouter struct {
 	// fail stops the server, if Envoy could serve no call at all.
 	fail func(error)
 
-	// setup, limits and active are what Envoy last reported. Until it has, they are what the initial config needs.
+	// setup, routes and active are what Envoy last reported. Until it has, they are what the initial config needs.
 	setup  envoy.Setup
-	limits envoy.RequestLimits
+	routes envoy.Routes
 	active map[string]bool // by cluster, whether it has an address
 	// problems says, by name, why a cluster could not be given to Envoy.
 	problems map[string]error
@@ -101,7 +100,7 @@ type publishedCluster struct {
 
 func newLiveRouter(admin envoy.Admin, initial []config.Endpoint, serving func() []config.Endpoint, startNotary func() error, fail func(error)) *liveRouter {
 	r := &liveRouter{admin: admin, serving: serving, startNotary: startNotary, fail: fail, active: map[string]bool{}}
-	r.setup.ClientCertificates, r.limits = usesSPIFFE(initial), requestLimits(initial)
+	r.setup.ClientCertificates, r.routes = usesSPIFFE(initial), routesOf(initial)
 	for _, t := range targets(initial) {
 		r.active[t.Cluster()] = true
 	}
@@ -113,9 +112,9 @@ func (r *liveRouter) lacks(e config.Endpoint) error {
 	case e.Auth.SPIFFE != nil && !r.setup.ClientCertificates:
 		return errNoClientCertificates
 	case e.ShortForm:
-		return cmp.Or(r.lacksUpstream(e.Sources[0].Upstream), lacksLimit(r.limits, e))
+		return cmp.Or(r.lacksUpstream(e.Sources[0].Upstream), lacksLimit(r.routes.RequestLimits, e))
 	}
-	return lacksLimit(r.limits, e)
+	return lacksLimit(r.routes.RequestLimits, e)
 }
 
 func (r *liveRouter) lacksUpstream(u config.Upstream) error {
@@ -140,7 +139,7 @@ func (r *liveRouter) prepare(ctx context.Context, cfg *config.Config) (settled b
 		}
 		return false
 	}
-	if !maps.Equal(r.limits, requestLimits(cfg.Endpoints)) { // a path that is going out of service has its limit still
+	if !r.routes.Equal(routesOf(cfg.Endpoints)) { // a path that is going out of service has its limit still
 		return false
 	}
 	return !slices.ContainsFunc(r.published, func(c publishedCluster) bool { return !uses(cfg.Endpoints, c.Name) })
@@ -150,7 +149,7 @@ func uses(endpoints []config.Endpoint, cluster string) bool {
 	return slices.ContainsFunc(targets(endpoints), func(t target) bool { return t.Cluster() == cluster })
 }
 
-// update publishes the request limits and the clusters of cfg, and waits until Envoy has them.
+// update publishes the routes and the clusters of cfg, and waits until Envoy has them.
 func (r *liveRouter) update(ctx context.Context, cfg *config.Config) error {
 	setup, err := r.admin.Setup(ctx)
 	if err != nil {
@@ -167,7 +166,7 @@ func (r *liveRouter) update(ctx context.Context, cfg *config.Config) error {
 	if setup.ClustersFile == "" {
 		return errors.New("its clusters are fixed: write its configuration with envoy-config --out, and restart it")
 	}
-	if err := r.publishLimits(ctx, slices.Concat(r.serving(), cfg.Endpoints)); err != nil {
+	if err := r.publishRoutes(ctx, slices.Concat(r.serving(), cfg.Endpoints)); err != nil {
 		return err
 	}
 	before, lookupDeadline := r.active, time.Now().Add(lookupWait)

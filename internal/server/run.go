@@ -49,6 +49,7 @@ func Run(serving, draining context.Context, o RunOptions) error {
 	if err != nil {
 		return err
 	}
+	o.Host.PagesListen = bootstrap.HostPagesAt
 	command, err := o.prepareEnvoy(draining, &bootstrap, dir)
 	if err != nil {
 		return err
@@ -162,6 +163,7 @@ func RunProcessor(serving, draining context.Context, o ProcessorOptions) error {
 		return err
 	}
 	defer l.Close()
+	o.Host.PagesListen = cmp.Or(o.Host.PagesListen, HostPagesBeside(o.Listen))
 	s, err := start(draining, o.Options, l, o.EnvoyAdmin)
 	if err != nil {
 		return err

@@ -37,6 +37,7 @@ func (s *server) newMount(e config.Endpoint, c config.Source) *gate.Mount {
 		confidential := e.Overrides.MayFilter(catalog.Origin{Name: c.Name, Prefix: mount.Prefix.Name})
 		server := s.mcpServers.get(e.Name, c, confidential, func(flag *atomic.Bool) *source.MCP { return s.newMCP(e.Name, c, mount.Prefix, flag) })
 		mount.Source, mount.Relay, mount.Public, mount.InProcess = server, server, c.MCP.Public, c.Upstream.Hosted
+		mount.ClientHeaders = c.MCP.ClientHeaders
 		return mount
 	}
 	tools, _ := c.Catalog.WithPrefix(c.Prefix) // the config has checked the names

@@ -52,6 +52,9 @@ terminationMessagePolicy: FallbackToLogsOnError
     - --envoy-admin=/run/mcpgate/envoy/admin
     {{- else }}
     - --listen=:9002
+    {{- if $v.host.enabled }}
+    - --host-pages=:9004
+    {{- end }}
     {{- end }}
     - --ops-listen=:9464
     - --drain-delay={{ int $v.processor.drainDelaySeconds }}s
@@ -79,6 +82,9 @@ terminationMessagePolicy: FallbackToLogsOnError
     - {name: ops, containerPort: 9464}
     {{- if ne $v.mode "standalone" }}
     - {name: grpc, containerPort: 9002}
+    {{- if $v.host.enabled }}
+    - {name: http-pages, containerPort: 9004}
+    {{- end }}
     {{- end }}
   readinessProbe: {httpGet: {path: /readyz, port: ops}, periodSeconds: 2, timeoutSeconds: 5}
   livenessProbe: {httpGet: {path: /livez, port: ops}, timeoutSeconds: 5, failureThreshold: 6}

@@ -86,7 +86,7 @@ A route for each endpoint: name, paths, requestBytes, host and authority (as the
 expects them), and service, if the upstream is a plain HTTP Service. An endpoint
 with sources has relayed in place of the last three: the processor sends its every call.
 One that may need approval also has approvals: the path of that page, and of all below it.
-One that takes a key in its path also has keyPath, as the config writes it, and keyPattern, which matches its paths.
+keyPaths are those with a secret in them: each has a path, as the config writes it, and a pattern that matches it.
 */}}
 {{- define "mcpgate.routes" -}}
 {{- $routes := list -}}
@@ -97,11 +97,11 @@ One that takes a key in its path also has keyPath, as the config writes it, and 
   {{- range $section := prepend (.overrides | default list) . -}}
     {{- if and (kindIs "map" $section) (hasKey $section "approval") }}{{ $_ := set $route "approvals" (print $path "/approvals") }}{{ end -}}
   {{- end -}}
-  {{- $keyPath := eq (toString .auth) "host" | ternary (print "/u/{key}" $path) "" -}}
-  {{- if kindIs "map" .auth }}{{ $keyPath = (.auth.identify).keyPath }}{{ end -}}
-  {{- with $keyPath -}}
+  {{- $keyPaths := eq (toString .auth) "host" | ternary (list (print "/u/{key}" $path) (print "/i/{key}" $path)) list -}}
+  {{- if kindIs "map" .auth }}{{ $keyPaths = list (.auth.identify).keyPath | compact }}{{ end -}}
+  {{- range $keyPaths -}}
     {{- $pattern := trimSuffix "/" . | regexQuoteMeta | replace `\{key\}` "[^/]+" -}}
-    {{- $route = merge $route (dict "keyPath" . "keyPattern" (print $pattern "(/|/health)?")) -}}
+    {{- $_ := set $route "keyPaths" (append ($route.keyPaths | default list) (dict "path" . "pattern" (print $pattern "(/|/health)?"))) -}}
   {{- end -}}
   {{- if .sources -}}
     {{- $routes = append $routes (set $route "relayed" true) -}}

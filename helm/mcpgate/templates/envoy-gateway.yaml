@@ -35,8 +35,8 @@ spec:
         {{- range .paths }}
         - path: {type: Exact, value: {{ quote . }}}
         {{- end }}
-        {{- with .keyPattern }}
-        - path: {type: RegularExpression, value: {{ quote . }}}
+        {{- range .keyPaths }}
+        - path: {type: RegularExpression, value: {{ quote .pattern }}}
         {{- end }}
         {{- with .approvals }}
         - path: {type: PathPrefix, value: {{ quote . }}}
@@ -64,6 +64,28 @@ spec:
       filters:
         - {type: RequestHeaderModifier, requestHeaderModifier: {remove: [authorization, cookie]}}
       backendRefs: [{name: {{ $name }}-notary, port: 9003}]
+{{- end }}
+{{- if $v.host.enabled }}
+---
+apiVersion: gateway.networking.k8s.io/v1
+kind: HTTPRoute
+{{ include "mcpgate.metadata" (dict "root" . "name" (print $name ".pages")) }}
+spec:
+  {{- include "mcpgate.routeParent" . | nindent 2 }}
+  rules:
+    {{- range include "mcpgate.hostPages" . | fromJsonArray }}
+    - matches: [{path: {type: {{ hasSuffix "/" . | ternary "PathPrefix" "Exact" }}, value: {{ . }}}}]
+      filters:
+        - type: RequestHeaderModifier
+          requestHeaderModifier:
+            set:
+              - {name: x-mcpgate-address, value: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%"}
+              # The default access log shows this in place of the path, which may hold a token.
+              - {name: x-envoy-original-path, value: {{ . }}}
+      backendRefs: [{name: {{ $name }}, port: 9004}]
+      # A download takes as long as its client goes on reading.
+      timeouts: {request: 0s}
+    {{- end }}
 {{- end }}
 {{- /* Set too high to trip. The processor sheds load itself, with an error that says why. */}}
 {{- $breakers := dict "maxConnections" 1000000 "maxPendingRequests" 1000000 "maxParallelRequests" 1000000 "maxParallelRetries" 0 }}

@@ -5,10 +5,12 @@
 {{- $routes := list }}
 {{- $processors := list "processor" }}
 {{- range include "mcpgate.routes" . | fromJsonArray }}
-{{- $routes = append $routes (merge (omit . "keyPattern") (dict "id" (print $id "." .name) "processor" "processor")) }}
-{{- /* Paths with a key get a route of their own, which hides them from the access log. */}}
-{{- if .keyPattern }}
-{{- $routes = append $routes (merge (omit . "paths" "approvals") (dict "id" (print $id "." .name ".key") "processor" "key_processor")) }}
+{{- $route := . }}
+{{- $routes = append $routes (merge (dict "id" (print $id "." .name) "processor" "processor") $route) }}
+{{- /* Each path with a key gets a route of its own, which hides the key from the access log. */}}
+{{- range $i, $keyPath := .keyPaths }}
+{{- $own := dict "id" (print $id "." $route.name ".key" $i) "processor" "key_processor" "keyPath" .path "keyPattern" .pattern }}
+{{- $routes = append $routes (merge $own (omit $route "paths" "approvals")) }}
 {{- $processors = list "processor" "key_processor" }}
 {{- end }}
 {{- end }}
@@ -47,6 +49,17 @@ spec:
       retries: {attempts: 0}
       route:
         - destination: {host: {{ include "mcpgate.name" . }}-notary.{{ .Release.Namespace }}.svc.{{ $istio.clusterDomain }}, port: {number: 9003}}
+    {{- end }}
+    {{- if .Values.host.enabled }}
+    {{- range include "mcpgate.hostPages" . | fromJsonArray }}
+    - name: {{ $id }}..pages
+      match: [{uri: { {{- hasSuffix "/" . | ternary "prefix" "exact" }}: {{ . }}}}]
+      # Istio's log formats show the second header in place of the path, which may hold a token.
+      headers: {request: {set: {x-mcpgate-address: "%DOWNSTREAM_REMOTE_ADDRESS_WITHOUT_PORT%", x-envoy-original-path: {{ . }}}}}
+      retries: {attempts: 0}
+      route:
+        - destination: {host: {{ $service }}, port: {number: 9004}}
+    {{- end }}
     {{- end }}
 ---
 apiVersion: networking.istio.io/v1alpha3

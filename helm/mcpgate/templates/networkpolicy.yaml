@@ -1,6 +1,6 @@
 {{/*
-Lets callers reach one port of some pods, and networkPolicy.metricsFrom others.
-Takes a dict of root, labels, port, from (empty for anyone), probed, and any of suffix and metricsPorts.
+Lets callers reach some ports of some pods, and networkPolicy.metricsFrom others.
+Takes a dict of root, labels, ports, from (empty for anyone), probed, and any of suffix and metricsPorts.
 
 In Istio's ambient mode every connection arrives on port 15008, from the caller's own
 address. The kubelet's probes arrive on their own ports, from two fixed addresses.
@@ -16,7 +16,7 @@ spec:
       {{- include .labels .root | nindent 6 }}
   policyTypes: [Ingress]
   ingress:
-    - ports: [{port: {{ .port }}}, {port: 15008}]
+    - ports: [{{ range .ports }}{port: {{ . }}}, {{ end }}{port: 15008}]
       {{- with .from }}
       from: {{ toJson . }}
       {{- end }}
@@ -35,8 +35,8 @@ spec:
 
 {{/*
 Port 15008 leads to every port of a pod, so whoever may read the metrics could reach the
-other port too. This closes it to the mesh's members outside the callers' namespace.
-Takes a dict of root, labels, port, namespace and, if needed, suffix.
+other ports too. This closes them to the mesh's members outside the callers' namespace.
+Takes a dict of root, labels, ports, namespace and, if needed, suffix.
 */}}
 {{- define "mcpgate.meshPolicy" }}
 ---
@@ -50,7 +50,7 @@ spec:
   action: DENY
   rules:
     - from: [{source: {principals: ["*"], notNamespaces: [{{ quote .namespace }}]}}]
-      to: [{operation: {ports: [{{ quote .port }}]}}]
+      to: [{operation: {ports: {{ toStrings .ports | toJson }}}}]
 {{- end }}
 
 {{- $v := .Values }}
@@ -76,22 +76,22 @@ spec:
 {{- $gateway := dict "root" . "labels" "mcpgate.gatewayLabels" "metricsPorts" ($v.host.enabled | ternary (list 9464 9466) (list 9464)) }}
 {{- if $standalone }}
   {{- /* The processor is on a Unix socket. */}}
-  {{- include "mcpgate.networkPolicy" (merge $gateway (dict "port" 8083 "from" $v.networkPolicy.from "probed" (list 8083 9464))) }}
+  {{- include "mcpgate.networkPolicy" (merge $gateway (dict "ports" (list 8083) "from" $v.networkPolicy.from "probed" (list 8083 9464))) }}
 {{- else }}
   {{- /* The processor trusts the client address and identity that Envoy reports. */}}
-  {{- $gateway = merge $gateway (dict "port" 9002 "from" $envoys "namespace" $envoyNamespace "probed" (list 9464)) }}
+  {{- $gateway = merge $gateway (dict "ports" ($v.host.enabled | ternary (list 9002 9004) (list 9002)) "from" $envoys "namespace" $envoyNamespace "probed" (list 9464)) }}
   {{- include "mcpgate.networkPolicy" $gateway }}
   {{- if $meshPolicy }}{{ include "mcpgate.meshPolicy" $gateway }}{{ end }}
 {{- end }}
 
 {{- if include "mcpgate.notary" . }}
   {{- /* The notary has no authentication. */}}
-  {{- $notary := dict "root" . "suffix" "notary" "labels" "mcpgate.notaryLabels" "port" 9003 "from" $envoys "namespace" $envoyNamespace "metricsPorts" (list 9465) "probed" (list 9465) }}
+  {{- $notary := dict "root" . "suffix" "notary" "labels" "mcpgate.notaryLabels" "ports" (list 9003) "from" $envoys "namespace" $envoyNamespace "metricsPorts" (list 9465) "probed" (list 9465) }}
   {{- include "mcpgate.networkPolicy" $notary }}
   {{- if $meshPolicy }}{{ include "mcpgate.meshPolicy" $notary }}{{ end }}
 {{- end }}
 
 {{- if $v.redis.bundled.enabled }}
-  {{- include "mcpgate.networkPolicy" (dict "root" . "suffix" "redis" "labels" "mcpgate.redisLabels" "port" 6379 "from" $gatewayPods "probed" (list 6379)) }}
+  {{- include "mcpgate.networkPolicy" (dict "root" . "suffix" "redis" "labels" "mcpgate.redisLabels" "ports" (list 6379) "from" $gatewayPods "probed" (list 6379)) }}
 {{- end }}
 {{- end }}

@@ -19,4 +19,7 @@ spec:
   {{- else }}
   ports:
     - {name: grpc, port: 9002, appProtocol: grpc}
+    {{- if .Values.host.enabled }}
+    - {name: http-pages, port: 9004, appProtocol: http}
+    {{- end }}
   {{- end }}

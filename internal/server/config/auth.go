@@ -46,8 +46,8 @@ type Identify struct {
 	RefusesWith   int
 	AnonymousID   string
 	QuoteRefusals bool
-	// KeyArgument and KeyPath are those of [gate.Endpoint].
-	KeyArgument, KeyPath string
+	// KeyArgument, KeyPath and TokenPath are those of [gate.Endpoint].
+	KeyArgument, KeyPath, TokenPath string
 	// Hosted is set if the route is the host's.
 	Hosted bool
 	identity.Mapping
@@ -57,6 +57,7 @@ func (l *loader) auth(n *yamlfile.Node, path string) Auth {
 	if n.Text() == "host" {
 		id := hostIdentify(path)
 		l.claimPath(n, id.KeyPath)
+		l.claimPath(n, id.TokenPath)
 		return Auth{Identify: id}
 	}
 	return Auth{

@@ -123,6 +123,8 @@ type MCP struct {
 	AcceptUnlisted bool
 	// Public lets anonymous callers call, and ChecksArguments leaves the refusal of arguments to the server.
 	Public, ChecksArguments bool
+	// ClientHeaders are passed on with each call. Only the host has any.
+	ClientHeaders []string
 	// Realm names the key file, or the endpoint with identify, that gives callers their ids.
 	Realm string
 }

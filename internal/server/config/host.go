@@ -10,6 +10,7 @@ import (
 	"mcpgate/catalog"
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
+	"mcpgate/host/api"
 	"mcpgate/internal/filewatch"
 	"mcpgate/internal/yamlfile"
 )
@@ -49,7 +50,7 @@ func (e Endpoint) hasHostSource() bool {
 func hostIdentify(path string) *Identify {
 	return &Identify{
 		Hosted: true, URL: "http://host/identify", QuoteRefusals: true,
-		KeyArgument: "tenant_key", KeyPath: "/u/" + gate.KeySegment + path,
+		KeyArgument: "tenant_key", KeyPath: "/u/" + gate.KeySegment + path, TokenPath: "/i/" + gate.KeySegment + path,
 		Mapping: identity.Mapping{Actor: map[string][]string{"id": {"id"}, "plan": {"plan"}}, Policy: map[string]identity.Test{}},
 	}
 }
@@ -61,9 +62,9 @@ func hostSource() (*MCP, Upstream) {
 			Timeout: 3 * time.Minute,
 			// The host has no sessions, so this only forgets the handshake of an idle tenant.
 			IdleTimeout:    time.Minute,
-			AcceptUnlisted: true, ChecksArguments: true,
+			AcceptUnlisted: true, ChecksArguments: true, ClientHeaders: []string{"x-mcphost-synthetic"},
 		},
-		Upstream{Hosted: true, URL: &url.URL{Scheme: "http", Host: "host", Path: "/mcp"}, ClientAddressHeader: "X-Mcpgate-Address"}
+		Upstream{Hosted: true, URL: &url.URL{Scheme: "http", Host: "host", Path: "/mcp"}, ClientAddressHeader: api.AddressHeader}
 }
 
 // fitHost lets strangers, and callers' keys, reach the host only if those keys are its own.

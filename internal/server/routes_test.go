@@ -1,6 +1,7 @@
 package server
 
 import (
+	"slices"
 	"testing"
 
 	"mcpgate/internal/server/config"
@@ -16,5 +17,16 @@ func TestAFixedEnvoyHoldsBackAHigherLimit(t *testing.T) {
 		if got := possible.Endpoints[0].Limits.RequestBytes >> 20; got != want || holds["a"].Served != (wanted != want) {
 			t.Errorf("%d MiB became %d, with %v", wanted, got, holds)
 		}
+	}
+}
+
+func TestAnEndpointKeepsItsPathAmongTheHostsPages(t *testing.T) {
+	endpoints := []config.Endpoint{{Path: "/billing/mcp"}, {Path: "/status"}, {Path: "/statuses"}}
+	if pages := pageRoutes(endpoints); pages.Paths != nil {
+		t.Errorf("without the host, the pages are %v", pages)
+	}
+	endpoints = append(endpoints, config.Endpoint{Path: "/mcp", Sources: []config.Source{{Upstream: config.Upstream{Hosted: true}}}})
+	if pages := pageRoutes(endpoints); !slices.Equal(pages.Except, []string{"/billing/mcp", "/status"}) {
+		t.Errorf("the endpoints keep %v", pages.Except)
 	}
 }

@@ -14,14 +14,20 @@ import (
 
 // routesFor returns the part of Envoy's configuration that its routes depend on.
 func routesFor(endpoints []config.Endpoint) envoy.Config {
-	return envoy.Config{NotaryPaths: []string{notary.KeysPath, notary.KeyPath}, Timeout: maxCallDuration, RequestLimits: requestLimits(endpoints)}
+	return envoy.Config{NotaryPaths: []string{notary.KeysPath, notary.KeyPath}, Timeout: maxCallDuration, Routes: routesOf(endpoints)}
+}
+
+func routesOf(endpoints []config.Endpoint) envoy.Routes {
+	return envoy.Routes{RequestLimits: requestLimits(endpoints), HostPages: pageRoutes(endpoints)}
 }
 
 // requestLimits gives a path the limit of the last endpoint that has it.
 func requestLimits(endpoints []config.Endpoint) envoy.RequestLimits {
 	limits := envoy.RequestLimits{}
 	for _, e := range endpoints {
-		limits[e.Path] = e.Limits.RequestBytes
+		for _, path := range e.Paths() {
+			limits[path] = e.Limits.RequestBytes
+		}
 	}
 	maps.DeleteFunc(limits, func(_ string, limit int) bool { return limit <= mcpcore.DefaultRequestBytes })
 	return limits
@@ -35,19 +41,20 @@ func lacksLimit(limits envoy.RequestLimits, e config.Endpoint) error {
 	return nil
 }
 
-// publishLimits gives Envoy the limits of the endpoints, and waits until it has them.
-func (r *liveRouter) publishLimits(ctx context.Context, endpoints []config.Endpoint) error {
-	routes := routesFor(endpoints)
+// publishRoutes gives Envoy the routes of the endpoints, and waits until it has them.
+func (r *liveRouter) publishRoutes(ctx context.Context, endpoints []config.Endpoint) error {
+	wanted := routesFor(endpoints)
 	for written := false; r.setup.RoutesFile != ""; written = true {
-		limits, err := r.admin.RequestLimits(ctx)
+		routes, err := r.admin.Routes(ctx)
 		if err != nil {
 			return err
 		}
-		if r.limits = limits; maps.Equal(limits, routes.RequestLimits) {
+		r.routes = routes
+		if routes.Equal(wanted.Routes) {
 			break
 		}
 		if !written {
-			if err := routes.ReplaceRoutes(r.setup.RoutesFile); err != nil {
+			if err := wanted.ReplaceRoutes(r.setup.RoutesFile); err != nil {
 				return err
 			}
 		}
