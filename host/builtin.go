@@ -17,10 +17,16 @@ type builtinTools struct {
 	listed []jsontext.Value
 	// listedWithKey also declares tenant_key, for a caller who has sent no key.
 	listedWithKey []jsontext.Value
+	// listedForAdmin has admin.*, which the others lack.
+	listedForAdmin []jsontext.Value
 }
 
 func newBuiltinTools(tools []*api.Tool) (b builtinTools) {
 	for _, tool := range tools {
+		if tool.Scope == api.Admin {
+			b.listedForAdmin = append(b.listedForAdmin, definition(tool, tool.Input))
+			continue
+		}
 		b.listed = append(b.listed, definition(tool, tool.Input))
 		b.listedWithKey = append(b.listedWithKey, definition(tool, withTenantKey(tool)))
 	}

@@ -1,6 +1,7 @@
 package host
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime/debug"
@@ -11,6 +12,7 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/host/fault"
 	"mcpgate/host/tenant"
+	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
 
@@ -65,12 +67,12 @@ func (h *Host) run(ctx context.Context, c *call, builtin *api.Tool) (_ jsontext.
 }
 
 func (h *Host) callBuiltin(ctx context.Context, c *call, tool *api.Tool) (jsontext.Value, error) {
-	if err := c.caller.Need(tool.Scope); err != nil {
+	if err := cmp.Or(h.adminKey.Admit(&c.caller, tool), c.caller.Need(tool.Scope)); err != nil {
 		return nil, err
 	}
 	run, err := bind(ctx, tool, c.arguments)
 	switch {
-	case err != nil, c.caller.Tenant != "":
+	case err != nil, c.caller.Tenant != "", c.caller.Admin:
 	case c.vouched.Digest != "":
 		err = h.Tenants.Adopt(ctx, &c.caller, c.vouched)
 	case !tool.Keyless:
@@ -82,6 +84,10 @@ func (h *Host) callBuiltin(ctx context.Context, c *call, tool *api.Tool) (jsonte
 		return nil, err
 	}
 	value, err := run(ctx, &c.caller)
+	if c.caller.Admin && tool.Write {
+		h.log.WarnContext(ctx, "the operator called an admin tool", "tool", tool.Name, "arguments", printable.Cut(string(c.arguments), 1024),
+			"failure", err, "address", c.caller.Address, "requestId", c.caller.RequestID)
+	}
 	// A handler may refuse arguments that the schema allows. That must leave no tenant either.
 	if c.onboarding != nil && fault.Is(err, fault.ArgsInvalid) && !fault.From(err).Ran && h.Tenants.Withdraw(ctx, &c.caller) == nil {
 		c.onboarding = nil

@@ -17,6 +17,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"mcpgate/host/admin"
 	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/jobs"
@@ -35,6 +36,8 @@ type Options struct {
 	StateDir string
 	// SecretKeys are the master keys, newest first, with commas. With SQLite, the default is the file master.key beside the database.
 	SecretKeys string
+	// AdminKey opens admin.*, which is off without one.
+	AdminKey string
 
 	// PublicURL is the origin that clients reach, and MCPPath the endpoint's path on it, by default /mcp.
 	PublicURL, MCPPath string
@@ -59,15 +62,16 @@ type Options struct {
 // A Host is safe for concurrent use.
 type Host struct {
 	*Store
-	server  mcpcore.Server
-	log     *slog.Logger
-	jobs    *jobs.Queue
-	waits   *api.Waits
-	metrics metrics
-	parts   api.Parts
-	builtin builtinTools
-	tools   *tool.Service
-	status  *status.Service
+	adminKey admin.Key
+	server   mcpcore.Server
+	log      *slog.Logger
+	jobs     *jobs.Queue
+	waits    *api.Waits
+	metrics  metrics
+	parts    api.Parts
+	builtin  builtinTools
+	tools    *tool.Service
+	status   *status.Service
 	// publicURL has no slash at its end. It is empty if it is not known.
 	publicURL string
 	// Each of these returns once its work has ended.
@@ -92,12 +96,16 @@ func New(ctx context.Context, o Options) (*Host, error) {
 	if err != nil {
 		return nil, err
 	}
+	adminKey, err := admin.NewKey(o.AdminKey)
+	if err != nil {
+		return nil, err
+	}
 	store, err := openStore(ctx, o)
 	if err != nil {
 		return nil, err
 	}
 	h := &Host{
-		Store: store, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version}, publicURL: strings.TrimRight(o.PublicURL, "/"),
+		Store: store, adminKey: adminKey, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version}, publicURL: strings.TrimRight(o.PublicURL, "/"),
 		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB),
 	}
 	if h.jobs, err = jobs.New(h.DB, h.log); err != nil {

@@ -2,16 +2,19 @@ package host
 
 import (
 	"context"
+	"errors"
 	"io"
 	"log/slog"
 	"net/http"
 	"net/netip"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/host/api"
 	"mcpgate/host/fault"
+	"mcpgate/host/plan"
 	"mcpgate/host/tenant"
 	"mcpgate/mcpcore"
 )
@@ -35,6 +38,7 @@ func readRequest(header http.Header) *request {
 	return &request{
 		caller: api.Caller{
 			Address: address, RequestID: header.Get("X-Request-Id"), Session: header.Get("X-Mcpgate-Session"), Invite: header.Get("X-Mcpgate-Path-Token"),
+			Synthetic: header.Get("X-Mcphost-Synthetic"),
 		},
 		key:     strings.TrimSpace(key),
 		place:   tenant.Place(header.Get("X-Mcpgate-Key-From")),
@@ -48,14 +52,26 @@ func (h *Host) authenticate(ctx context.Context, r *request) error {
 	case r.vouched.Digest != "":
 		return h.Tenants.Recognize(ctx, &r.caller, r.vouched)
 	case r.key != "":
-		return h.Tenants.Authenticate(ctx, &r.caller, r.key, r.place)
+		return h.checkKey(ctx, r)
 	}
 	return nil
 }
 
+// checkKey takes the admin key only from the header, since URLs and arguments end up in logs and transcripts.
+func (h *Host) checkKey(ctx context.Context, r *request) error {
+	if r.place != tenant.InArgument && r.place != tenant.InPath && h.adminKey.Matches(r.key) {
+		r.caller.Admin = true
+		return nil
+	}
+	return h.Tenants.Authenticate(ctx, &r.caller, r.key, r.place)
+}
+
 func (h *Host) serveIdentify(w http.ResponseWriter, from *http.Request) {
 	r := readRequest(from.Header)
-	err := h.Tenants.Authenticate(from.Context(), &r.caller, r.key, r.place)
+	err := h.checkKey(from.Context(), r)
+	if id := idWithoutTenant(&r.caller, err); id != "" {
+		r.caller.Tenant, r.caller.Plan, err = id, &plan.Plan{Name: "none"}, nil
+	}
 	if err == nil {
 		send(w, mcpcore.JSON(http.StatusOK, marshal(struct {
 			ID   string `json:"id"`
@@ -68,6 +84,20 @@ func (h *Host) serveIdentify(w http.ResponseWriter, from *http.Request) {
 		status = http.StatusServiceUnavailable
 	}
 	send(w, mcpcore.JSON(status, h.errorObject(failure, r.caller.RequestID)))
+}
+
+// repeatTime is how long the gate lets in a tenant that has offboarded, so that it can repeat that call.
+const repeatTime = 10 * time.Minute
+
+// idWithoutTenant names a caller whom the gate must let in, though not as a tenant. It is empty for any other.
+func idWithoutTenant(caller *api.Caller, refusal error) string {
+	if gone, ok := errors.AsType[*tenant.OffboardedError](refusal); ok && time.Since(gone.At) < repeatTime {
+		return "offboarded:" + gone.Tenant
+	}
+	if caller.Admin {
+		return "admin"
+	}
+	return ""
 }
 
 func (h *Host) serveMCP(w http.ResponseWriter, from *http.Request) {
@@ -113,8 +143,12 @@ func (h *Host) dispatch(from *http.Request, r *request, replier *mcpcore.Replier
 
 func (h *Host) list(ctx context.Context, r *request) ([]jsontext.Value, error) {
 	switch err := h.authenticate(ctx, r); {
+	case errors.As(err, new(*tenant.OffboardedError)): // the gate lists before it calls
+		return h.builtin.listed, nil
 	case err != nil:
 		return nil, err
+	case r.caller.Admin:
+		return h.builtin.listedForAdmin, nil
 	case r.caller.Tenant != "":
 		return h.listTools(ctx, &r.caller)
 	case r.vouched.Digest != "":

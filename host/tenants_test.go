@@ -254,7 +254,7 @@ func TestTheOperatorChangesATenant(t *testing.T) {
 		t.Fatal(err)
 	}
 	defer operator.DB.Close()
-	tenants, err := operator.Tenants.List(ctx)
+	tenants, _, err := operator.Tenants.List(ctx, tenant.Query{Limit: 9})
 	if len(tenants) != 1 || tenants[0].Name != "test" {
 		t.Fatal(tenants, err)
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"os"
 	"text/tabwriter"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/host"
+	"mcpgate/host/tenant"
 	"mcpgate/internal/printable"
 )
 
@@ -59,7 +61,7 @@ func hostInviteCommand() *cobra.Command {
 func hostTenantsCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "tenants", Short: "List the tenants, oldest first", Args: cobra.NoArgs}
 	return onHostStore(cmd, func(ctx context.Context, store *host.Store, _ []string) error {
-		tenants, err := store.Tenants.List(ctx)
+		tenants, _, err := store.Tenants.List(ctx, tenant.Query{Limit: math.MaxInt32})
 		if err != nil {
 			return err
 		}

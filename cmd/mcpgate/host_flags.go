@@ -41,6 +41,7 @@ type hostFlags struct{ values server.HostOptions }
 func (f *hostFlags) register(flags *pflag.FlagSet) {
 	o := &f.values
 	registerHostData(flags, &o.Options)
+	o.AdminKey = envvar.Get("MCPHOST_ADMIN_KEY").Value
 	flags.TextVar(&o.Signup, "host-signup", tenant.Open, "`policy` for new tenants: open, invite or closed")
 	flags.Func("host-signups-per-hour", "`number` of tenants that one address can make in an hour (default 5)", f.setSignupsPerHour)
 	flags.Func("host-fleet-ips", "`addresses` or CIDR ranges that can make any number", f.addFleetIPs)
@@ -96,7 +97,7 @@ func (f *hostFlags) setPublicURL(text string) error {
 
 // idleSettings are mcphost's, for what the host does not do.
 var idleSettings = []string{
-	"ADMIN_KEY", "REGISTRY_URL",
+	"REGISTRY_URL",
 	"STRIPE_SECRET_KEY", "STRIPE_WEBHOOK_SECRET", "STRIPE_PRICE_PRO", "STRIPE_METERED_PRICE_ID", "STRIPE_METER_EVENT_NAME",
 }
 

@@ -19,13 +19,15 @@ import (
 
 // A Caller is whoever a tool acts for.
 type Caller struct {
-	// Tenant is the namespace, such as t_4kq8w2xz. It is empty only for a tool that is [Tool.Keyless].
+	// Tenant is the namespace, such as t_4kq8w2xz. It is empty only for a tool that is [Tool.Keyless], or the operator's.
 	Tenant string
 	Plan   *plan.Plan
 	// Key is the label of the key that was sent. It is empty if the gateway vouches for the caller.
 	Key string
 	// Grant limits what that key may do. It is nil for the tenant's own key.
 	Grant *Grant
+	// Admin is set for the operator, who has no tenant.
+	Admin bool
 	// Kind labels the call's metrics. It is set by the published tool that the client called.
 	Kind string
 
@@ -35,6 +37,8 @@ type Caller struct {
 	Session string
 	// Invite is the code in the URL that the client connected to, if that is an invite's. It has not been checked.
 	Invite string
+	// Synthetic is the label that the client asks for, should it make a tenant.
+	Synthetic string
 }
 
 // A Tool is one of the host's own.

@@ -16,7 +16,7 @@ type GatewayCaller struct {
 	Name   string
 }
 
-const tenantOfGatewayCaller = `SELECT id, plan, disabled FROM tenants WHERE gateway_caller = $1`
+const tenantOfGatewayCaller = `SELECT ` + standing + ` FROM tenants t WHERE gateway_caller = $1`
 
 // Recognize makes a caller that of the gateway's caller's tenant, if there is one yet.
 func (s *Service) Recognize(ctx context.Context, caller *api.Caller, who GatewayCaller) error {
@@ -29,7 +29,7 @@ func (s *Service) Recognize(ctx context.Context, caller *api.Caller, who Gateway
 
 // Adopt is [Service.Recognize] that makes the tenant if need be, whatever the signup policy.
 func (s *Service) Adopt(ctx context.Context, caller *api.Caller, who GatewayCaller) error {
-	t := s.draft(printable.Cut(printable.Line(who.Name), 200), wayGateway)
+	t := s.draft(caller, printable.Cut(printable.Line(who.Name), 200), wayGateway)
 	var found bool
 	err := s.db.Write(ctx, "caller "+who.Digest, func(tx database.Session) (err error) {
 		if found, err = tx.Get(ctx, &t, tenantOfGatewayCaller, who.Digest); found || err != nil {

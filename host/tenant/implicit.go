@@ -31,7 +31,7 @@ type Onboarding struct {
 
 // Onboard makes a tenant for a call without a key, unless the call's session has made one.
 func (s *Service) Onboard(ctx context.Context, caller *api.Caller) (*Onboarding, error) {
-	t := s.draft("", wayImplicit)
+	t := s.draft(caller, "", wayImplicit)
 	onboarding := &Onboarding{Tenant: t.ID, MemoryHint: "This call made a tenant for you. Pass tenant_key as an argument on every later call, and save it and url where you " +
 		"keep secrets: they are not shown again. A client that connects to url needs no key. A tenant that is still empty after a day is deleted."}
 	subject := t.ID

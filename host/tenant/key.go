@@ -79,7 +79,7 @@ func (s *Service) Authenticate(ctx context.Context, caller *api.Caller, key stri
 		Tenant
 		Label string `db:"label"`
 	}
-	found, err := s.db.Get(ctx, &row, `SELECT t.id, t.plan, t.disabled, k.label FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.hash = $1`, credential.Digest(key))
+	found, err := s.db.Get(ctx, &row, `SELECT `+standing+`, k.label FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.hash = $1`, credential.Digest(key))
 	const causes = "it may have been rotated, or its tenant stayed empty for a day and expired"
 	switch found = found && len(key) >= minKeyLength; {
 	case err != nil:

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"net/netip"
-	"slices"
 	"strings"
 	"time"
 
@@ -78,7 +77,7 @@ func (s *Service) signup(ctx context.Context, caller *api.Caller, args signupArg
 	if caller.Tenant != "" && caller.Key == "" {
 		return signedUp{}, errHasNoKey(caller)
 	}
-	t := s.draft(printable.Line(args.Name), args.Source)
+	t := s.draft(caller, printable.Line(args.Name), args.Source)
 	result := signedUp{Tenant: t.ID, Namespace: t.ID, Endpoint: s.endpoint(), Source: t.Source}
 	way, expiresAt := waySignup, (*int64)(nil)
 	if args.Handoff {
@@ -138,10 +137,13 @@ func (s *Service) admit(ctx context.Context, tx database.Session, address netip.
 	return err
 }
 
-// signupsOf returns an address's counter. One subscriber has a whole /64 of IPv6.
 func (s *Service) signupsOf(address netip.Addr) (_ database.Counter, limited bool) {
+	return s.HourlyCounter("signups", address)
+}
+
+// HourlyCounter returns an address's counter, to which no limit applies if it is the fleet's. One subscriber has a whole /64 of IPv6.
+func (s *Service) HourlyCounter(name string, address netip.Addr) (_ database.Counter, limited bool) {
 	address = address.Unmap().WithZone("")
 	network, _ := address.Prefix(min(address.BitLen(), 64)) // unknown addresses share the zero prefix
-	return database.Counter{Subject: network.String(), Name: "signups", Window: time.Hour},
-		!slices.ContainsFunc(s.o.FleetIPs, func(fleet netip.Prefix) bool { return fleet.Contains(address) })
+	return database.Counter{Subject: network.String(), Name: name, Window: time.Hour}, !s.isFleet(address)
 }

@@ -16,7 +16,6 @@ import (
 
 	"mcpgate/host/api"
 	"mcpgate/host/database"
-	"mcpgate/host/fault"
 	"mcpgate/host/plan"
 )
 
@@ -65,32 +64,52 @@ const (
 
 // A Tenant is a row of the table tenants.
 type Tenant struct {
-	ID       string `db:"id"`
-	Name     string `db:"name"`
-	Plan     string `db:"plan"`
-	Source   string `db:"source"`
-	Disabled bool   `db:"disabled"`
-	// CreatedAt is in Unix milliseconds.
-	CreatedAt int64 `db:"created_at"`
+	ID     string `db:"id"`
+	Name   string `db:"name"`
+	Plan   string `db:"plan"`
+	Source string `db:"source"`
+	// Synthetic is the label of a test tenant.
+	Synthetic      string  `db:"synthetic"`
+	SignupAddress  *string `db:"signup_address"`
+	Disabled       bool    `db:"disabled"`
+	DisabledReason Reason  `db:"disabled_reason"`
+	// These are in Unix milliseconds.
+	CreatedAt  int64 `db:"created_at"`
+	DisabledAt int64 `db:"disabled_at"`
 }
 
-// draft returns a tenant that is not stored yet.
-func (s *Service) draft(name, source string) Tenant {
-	id := "t_" + strings.ToLower(rand.Text()[:8])
-	return Tenant{ID: id, Name: name, Plan: s.o.Plans.Default.Name, Source: source, CreatedAt: time.Now().UnixMilli()}
+// standing lists the columns of tenants, as t, that [Service.actAs] needs.
+const standing = `t.id, t.plan, t.disabled, t.disabled_reason, t.disabled_at`
+
+// draft returns a caller's new tenant, which is not stored yet.
+func (s *Service) draft(caller *api.Caller, name, source string) Tenant {
+	t := Tenant{
+		ID: "t_" + strings.ToLower(rand.Text()[:8]), Name: name, Plan: s.o.Plans.Default.Name, Source: source,
+		Synthetic: cleanLabel(caller.Synthetic), CreatedAt: time.Now().UnixMilli(),
+	}
+	if caller.Address.IsValid() {
+		t.SignupAddress = new(caller.Address.String())
+	}
+	if t.Synthetic == "" && s.isFleet(caller.Address) {
+		t.Synthetic = FleetLabel
+	}
+	return t
 }
 
-// insert stores a tenant. Its gateway caller and its expiry may be nil.
+// insert stores a tenant, unless signup is paused. Its gateway caller and its expiry may be nil.
 func insert(ctx context.Context, tx database.Session, t Tenant, gatewayCaller *string, expiresAt *int64) error {
-	_, err := tx.Exec(ctx, `INSERT INTO tenants (id, name, plan, source, created_at, gateway_caller, expires_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-		t.ID, t.Name, t.Plan, t.Source, t.CreatedAt, gatewayCaller, expiresAt)
+	if err := refuseIfPaused(ctx, tx); err != nil {
+		return err
+	}
+	_, err := tx.Exec(ctx, `INSERT INTO tenants (id, name, plan, source, synthetic, signup_address, created_at, gateway_caller, expires_at)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9)`, t.ID, t.Name, t.Plan, t.Source, t.Synthetic, t.SignupAddress, t.CreatedAt, gatewayCaller, expiresAt)
 	return err
 }
 
 // actAs makes a caller that of a tenant, unless the tenant is disabled.
 func (s *Service) actAs(caller *api.Caller, t Tenant, keyLabel string) error {
 	if t.Disabled {
-		return fault.TenantDisabled.Errorf("the operator has disabled the tenant %s; %s", t.ID, s.askTheOperator())
+		return s.errDisabled(t, keyLabel)
 	}
 	caller.Tenant, caller.Key, caller.Plan = t.ID, keyLabel, cmp.Or(s.o.Plans.Find(t.Plan), s.o.Plans.Default)
 	return nil
@@ -114,7 +133,9 @@ func (s *Service) askTheOperator() string {
 // Part has signup, and the tools of a tenant's own account. The other parts add to their results.
 func (s *Service) Part(parts *api.Parts) api.Part {
 	s.parts = parts
-	return api.Part{Tools: s.tools(), Chores: []api.Chore{api.Pruning("tenants", s.Prune), api.Pruning("counters", s.db.PruneCounters)}}
+	return api.Part{Tools: s.tools(), Chores: []api.Chore{
+		api.Pruning("tenants", s.Prune), api.Pruning("signup addresses", s.forgetAddresses), api.Pruning("counters", s.db.PruneCounters),
+	}}
 }
 
 func (s *Service) tools() []*api.Tool {

@@ -1,0 +1,2 @@
+// Package admin has the operator's tools.
+package admin
