@@ -127,7 +127,7 @@ func newUnlistedCache() *otter.Cache[unlistedName, struct{}] {
 // isUnlisted reports whether lists that lack the called name are fresh enough to believe. What
 // fresh ones have said holds for as long as a list does, so that not every call costs a list.
 func (c *call) isUnlisted(freshness source.Freshness) bool {
-	key := unlistedName{c.endpoint.Name, c.caller.ID, c.calledAs}
+	key := unlistedName{c.endpoint.Name, c.caller.RecordOwner(), c.calledAs}
 	if freshness == source.Fresh {
 		c.gate.unlisted.Set(key, struct{}{})
 		return true

@@ -79,7 +79,8 @@ func (s *Service) Ask(ctx context.Context, call Call) (*store.Approval, *mcpcore
 			Source: call.Source, Tool: call.Tool, By: call.By, Asked: time.Now(),
 		},
 		Arguments: call.Arguments, Secrets: secrets, Lifetime: s.Expires, MaxPending: s.MaxPending,
-		Effect: call.Effect, Key: call.Key, Resending: call.Resending,
+		// An approval for one delegated key is none for another.
+		Effect: call.Effect + call.Caller.DelegatedKey, Key: call.Key, Resending: call.Resending,
 	})
 	if err != nil {
 		return nil, mcpcore.StateUnavailable.Errorf("%s needs a person's approval, which cannot be looked up just now, so the call was not sent", call.Tool).After(time.Second).CausedBy(err)

@@ -103,29 +103,34 @@ func (i *Identifier) Challenge(...string) *mcpcore.Error {
 	return mcpcore.Unauthorized.Errorf("send the header %s", i.forms)
 }
 
-// Authenticate returns the holder of a key, from a result at most five seconds
-// old. For a fresh request, the lookup must have been sent after it arrived.
+// Authenticate returns the holder of a key, from a result at most five seconds old. For
+// a fresh request, and for a delegated key, the lookup must have been sent after it arrived.
 func (i *Identifier) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.Error) {
-	if r.Fresh {
-		found, ok := i.cached(r.cacheKey(), r.Arrived)
-		if !ok {
-			found = i.lookUp(ctx, r)
+	if !r.Fresh {
+		if found := i.recent(ctx, r); found.caller == nil || found.caller.DelegatedKey == "" {
+			return found.caller, found.refusal
 		}
-		return found.caller, found.refusal
 	}
+	found, ok := i.cached(r.cacheKey(), r.Arrived)
+	if !ok {
+		found = i.lookUp(ctx, r)
+	}
+	return found.caller, found.refusal
+}
+
+func (i *Identifier) recent(ctx context.Context, r Request) result {
 	if found, ok := i.cached(r.cacheKey(), r.Arrived.Add(-maxAge)); ok {
 		i.metrics.hits.Inc()
-		return found.caller, found.refusal
+		return found
 	}
 	i.metrics.misses.Inc()
 	shared, _, _ := i.lookups.Do(r.cacheKey(), func() (any, error) { return i.lookUp(ctx, r), nil })
-	found := shared.(result)
-	return found.caller, found.refusal
+	return shared.(result)
 }
 
 // Forget makes the next request with this key look it up again.
 func (i *Identifier) Forget(key string) {
-	for _, from := range []Place{InHeader, InArgument, InPath} {
+	for _, from := range []Place{InHeader, InArgument, InPath, ByOAuth} {
 		i.accepted.ComputeIfPresent(Request{Credential: key, From: from}.cacheKey(), func(e cacheEntry) (cacheEntry, otter.ComputeOp) {
 			e.requested = time.Time{}
 			return e, otter.WriteOp

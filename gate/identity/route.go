@@ -40,6 +40,8 @@ type Route struct {
 	// AnonymousID is the id that the route gives to a caller whom it does not know.
 	AnonymousID string
 	Mapping
+	// DelegatedKey is the path to [Caller.DelegatedKey], if the route gives it.
+	DelegatedKey []string
 	// ErrorCode is the path to the code in the body of a refusal.
 	ErrorCode []string
 	// QuoteRefusals gives callers the error and the detail in the body of a refusal, or of a 503.
@@ -97,6 +99,9 @@ func (r *Route) get(ctx context.Context, transport http.RoundTripper, lookup Req
 		}
 		caller.Credential, caller.KeyFrom = lookup.Credential, lookup.From
 		caller.Revocable = true
+		if r.DelegatedKey != nil {
+			caller.DelegatedKey = mcpcore.SelectText(body, r.DelegatedKey)
+		}
 		caller.SealingSecret = lookup.Credential
 		if r.ForwardKey {
 			caller.UpstreamToken = lookup.Credential

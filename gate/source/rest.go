@@ -111,6 +111,6 @@ func upstreamKey(call Call) string {
 	if call.IdempotencyKey == "" || call.Caller.UpstreamToken != "" {
 		return call.IdempotencyKey
 	}
-	sum := sha256.Sum256([]byte(call.Caller.ID + "\x00" + call.IdempotencyKey))
+	sum := sha256.Sum256([]byte(call.Caller.RecordOwner() + "\x00" + call.IdempotencyKey))
 	return hex.EncodeToString(sum[:])
 }

@@ -107,6 +107,7 @@ func (s *server) newIdentifier(c config.Endpoint, keys identity.KeyStore) *ident
 		Defaults:      upstream.NewDefaults(id.Headers, "", s.options.Version).With(upstream.Credentials{CallerKey: id.CallerKey}),
 		Places:        []upstream.KeyPlace{id.CallerKey},
 		Mapping:       id.Mapping,
+		DelegatedKey:  id.DelegatedKey,
 		RefusesWith:   id.RefusesWith,
 		AnonymousID:   id.AnonymousID,
 		QuoteRefusals: id.QuoteRefusals,

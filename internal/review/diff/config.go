@@ -152,6 +152,7 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 		normalizeService(id, a.Identify.Headers)
 		id["callerKey"], id["anonymousId"] = a.Identify.CallerKey.String(), cmp.Or(a.Identify.AnonymousID, identity.DefaultAnonymousID)
 		id["keyArgument"], id["keyPath"], id["quoteRefusals"] = a.Identify.KeyArgument, a.Identify.KeyPath, a.Identify.QuoteRefusals
+		id["delegatedKey"] = strings.Join(a.Identify.DelegatedKey, ".")
 		normalizeMapping(id, a.Identify.Mapping)
 	case a.OAuth != nil:
 		normalizeOAuth(group(auth, "oauth"), a.OAuth)

@@ -195,6 +195,7 @@ var everyField = []change{
 	{"SHOP.auth.identify.refusesWith=404", "review", "review", ""},
 	{"SHOP.auth.identify.anonymousId=guest", "looser", "looser", ""},
 	{"SHOP.auth.identify.quoteRefusals=true", "looser", "breaking", ""},
+	{"SHOP.auth.identify.delegatedKey=key.id", "review", "review", ""},
 	{"SHOP.auth.identify.keyArgument=api_key", "looser", "breaking", ""},
 	{"SHOP.auth.identify.keyPath='/u/{key}/mcp'", "looser", "breaking", ""},
 

@@ -46,6 +46,8 @@ type Identify struct {
 	RefusesWith   int
 	AnonymousID   string
 	QuoteRefusals bool
+	// DelegatedKey is that of [identity.Route].
+	DelegatedKey []string
 	// KeyArgument, KeyPath and TokenPath are those of [gate.Endpoint].
 	KeyArgument, KeyPath, TokenPath string
 	// Hosted is set if the route is the host's.
@@ -94,6 +96,9 @@ func (l *loader) identify(n *yamlfile.Node) *Identify {
 	id.Headers, id.CallerKey = l.headers(n.Get("headers"), map[string]bool{}), CallerKey(n.Get("callerKey"))
 	id.RefusesWith, id.AnonymousID = integer(n.Get("refusesWith")), n.Get("anonymousId").Written()
 	id.QuoteRefusals, id.KeyArgument, id.KeyPath = n.Get("quoteRefusals").Bool(false), keyArgument(n.Get("keyArgument")), l.keyPath(n.Get("keyPath"))
+	if at := n.Get("delegatedKey"); at != nil {
+		id.DelegatedKey = fieldPath(at)
+	}
 	return id
 }
 

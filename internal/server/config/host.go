@@ -49,7 +49,7 @@ func (e Endpoint) hasHostSource() bool {
 // hostIdentify is what auth: host stands for. No request to its URL leaves the process.
 func hostIdentify(path string) *Identify {
 	return &Identify{
-		Hosted: true, URL: "http://host/identify", QuoteRefusals: true,
+		Hosted: true, URL: "http://host/identify", QuoteRefusals: true, DelegatedKey: []string{"delegated_key"},
 		KeyArgument: "tenant_key", KeyPath: "/u/" + gate.KeySegment + path, TokenPath: "/i/" + gate.KeySegment + path,
 		Mapping: identity.Mapping{Actor: map[string][]string{"id": {"id"}, "plan": {"plan"}}, Policy: map[string]identity.Test{}},
 	}

@@ -30,7 +30,7 @@ var shownFields = []struct {
 	auth auth.keys auth.sameAs auth.spiffe.allow
 	auth.identify.source auth.identify.caFile auth.identify.forwardKey
 	upstream.callerKey upstream.callerKey.* mcp.callerKey mcp.callerKey.* auth.identify.callerKey auth.identify.callerKey.*
-	auth.identify.refusesWith auth.identify.anonymousId auth.identify.quoteRefusals auth.identify.keyArgument auth.identify.keyPath
+	auth.identify.refusesWith auth.identify.anonymousId auth.identify.quoteRefusals auth.identify.keyArgument auth.identify.keyPath auth.identify.delegatedKey
 	auth.identify.actor.* auth.identify.policy.* auth.identify.policy.*.at auth.identify.policy.*.has
 	auth.oauth.audience auth.oauth.caFile auth.oauth.scopes auth.oauth.requireAudience auth.oauth.clients
 	auth.oauth.scopePrefix auth.oauth.rolesAsScopes auth.oauth.implies.*
