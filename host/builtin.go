@@ -34,6 +34,20 @@ func newBuiltinTools(tools []*api.Tool) (b builtinTools) {
 	return b
 }
 
+// callable leaves out of a list what the caller's key does not open.
+func (h *Host) callable(caller *api.Caller, definitions []jsontext.Value) []jsontext.Value {
+	if caller.Grant == nil {
+		return definitions
+	}
+	return slices.DeleteFunc(slices.Clone(definitions), func(definition jsontext.Value) bool {
+		name := mcpcore.SelectText(definition, []string{"name"})
+		if builtin := h.parts.Find(name); builtin != nil {
+			return !caller.Has(builtin.Scope)
+		}
+		return !caller.Has(api.ToolsCall) || !caller.MayUse(name)
+	})
+}
+
 // withTenantKey declares an argument that the host never receives: the gate turns it into the bearer key.
 func withTenantKey(tool *api.Tool) *jsonschema.Schema {
 	if tool.Name == "signup" {

@@ -155,5 +155,5 @@ func (h *Host) Close() error {
 // listTools returns the definitions that a tenant is shown.
 func (h *Host) listTools(ctx context.Context, caller *api.Caller) ([]jsontext.Value, error) {
 	published, err := h.tools.Listed(ctx, caller.Tenant)
-	return append(h.builtin.listed, published...), err
+	return h.callable(caller, append(h.builtin.listed, published...)), err
 }

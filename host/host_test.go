@@ -63,7 +63,7 @@ func TestTheList(t *testing.T) {
 		if !strings.Contains(reference, "| `"+name+"`") {
 			t.Errorf("the reference has no row for %s", name)
 		}
-		if secret := strings.Contains(string(tool), `"mcpgate/secretResult":true`); secret != (name == "signup" || name == "host.redeem" || name == "host.key.rotate") {
+		if secret := strings.Contains(string(tool), `"mcpgate/secretResult":true`); secret != (name == "signup" || name == "host.redeem" || name == "host.key.rotate" || name == "host.key.delegate") {
 			t.Errorf("%s has a secret result: %v", name, secret)
 		}
 	}

@@ -23,6 +23,7 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 	h.status = status.New(h.DB)
 	h.parts.Add(
 		h.Tenants.Part(&h.parts),
+		h.Tenants.KeysPart(),
 		quickstart.Part(h.Plans, o.Runner, h.Tenants.HowToGetAKey()),
 		h.tools.Part(),
 		h.Secrets.Part(),

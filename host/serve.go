@@ -73,10 +73,15 @@ func (h *Host) serveIdentify(w http.ResponseWriter, from *http.Request) {
 		r.caller.Tenant, r.caller.Plan, err = id, &plan.Plan{Name: "none"}, nil
 	}
 	if err == nil {
-		send(w, mcpcore.JSON(http.StatusOK, marshal(struct {
-			ID   string `json:"id"`
-			Plan string `json:"plan"`
-		}{r.caller.Tenant, r.caller.Plan.Name})))
+		identified := struct {
+			ID           string `json:"id"`
+			Plan         string `json:"plan"`
+			DelegatedKey string `json:"delegated_key,omitzero"`
+		}{ID: r.caller.Tenant, Plan: r.caller.Plan.Name}
+		if r.caller.Grant != nil {
+			identified.DelegatedKey = r.caller.KeyID
+		}
+		send(w, mcpcore.JSON(http.StatusOK, marshal(identified)))
 		return
 	}
 	failure, status := h.noteFailure(from.Context(), &r.caller, "identify", err), http.StatusUnauthorized

@@ -24,6 +24,8 @@ type Caller struct {
 	Plan   *plan.Plan
 	// Key is the label of the key that was sent. It is empty if the gateway vouches for the caller.
 	Key string
+	// KeyID tells that key from every other that has had its label. It is empty in the call that makes a tenant.
+	KeyID string
 	// Grant limits what that key may do. It is nil for the tenant's own key.
 	Grant *Grant
 	// Admin is set for the operator, who has no tenant.

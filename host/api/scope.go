@@ -2,6 +2,7 @@ package api
 
 import (
 	"slices"
+	"strings"
 
 	"mcpgate/host/fault"
 )
@@ -15,6 +16,8 @@ const (
 	OwnerOnly Scope = ""
 	// AnyKey is open to all of a tenant's keys.
 	AnyKey Scope = "any"
+	// Delegation is open to a key with [Grant.CanDelegate], whatever its scopes.
+	Delegation Scope = "can_delegate"
 
 	ToolsRead     Scope = "tools:read"
 	ToolsCall     Scope = "tools:call"
@@ -48,22 +51,56 @@ func (s Scope) Includes(other Scope) bool {
 	return s == other || slices.ContainsFunc(narrower[s], func(held Scope) bool { return held.Includes(other) })
 }
 
+// Scopes returns those that a key can hold, the widest first.
+func Scopes() []Scope {
+	return []Scope{Everything, Write, Read, ToolsWrite, ToolsCall, ToolsRead, StateWrite, StateRead, MessagesWrite, MessagesRead, KeysManage, SecretsWrite}
+}
+
+// ParseScopes reads a list with spaces. It returns each of [Scopes] that is in it.
+func ParseScopes(list string) []Scope {
+	named := strings.Fields(list)
+	return slices.DeleteFunc(Scopes(), func(s Scope) bool { return !slices.Contains(named, string(s)) })
+}
+
+// JoinScopes writes a list with spaces.
+func JoinScopes(scopes []Scope) string {
+	names := make([]string, len(scopes))
+	for i, scope := range scopes {
+		names[i] = string(scope)
+	}
+	return strings.Join(names, " ")
+}
+
 // A Grant is what a key other than the tenant's own may do.
 type Grant struct {
 	Scopes []Scope
 	// Tools are the full names of the only published tools that the key may use. Nil means any.
-	Tools []string
+	Tools       []string
+	CanDelegate bool
+}
+
+// Has reports whether the caller's key opens a scope.
+func (c *Caller) Has(scope Scope) bool {
+	switch {
+	case c.Grant == nil, scope == AnyKey:
+		return true
+	case scope == Delegation:
+		return c.Grant.CanDelegate
+	}
+	return scope != OwnerOnly && slices.ContainsFunc(c.Grant.Scopes, func(held Scope) bool { return held.Includes(scope) })
 }
 
 // Need refuses a caller whose key lacks a scope.
 func (c *Caller) Need(scope Scope) error {
 	switch {
-	case c.Grant == nil, scope == AnyKey:
+	case c.Has(scope):
 		return nil
 	case scope == OwnerOnly:
-		return fault.PermissionDenied.Errorf("only the tenant's own key may do this")
-	case slices.ContainsFunc(c.Grant.Scopes, func(held Scope) bool { return held.Includes(scope) }):
-		return nil
+		return fault.PermissionDenied.Errorf("only the tenant's own key may do this; a delegated key, a personal URL and a sign-in may not")
+	case scope == SecretsWrite:
+		return fault.PermissionDenied.Errorf("this key may not see, set or name a secret; whoever has the tenant's own key can").With("scope", scope)
+	case scope == Delegation:
+		return fault.PermissionDenied.Errorf("this key was delegated without can_delegate; ask whoever gave it to you for one that has it").With("scope", scope)
 	}
 	return fault.PermissionDenied.Errorf("this key lacks the scope %s; ask whoever gave it to you for one that has it", scope).With("scope", scope)
 }

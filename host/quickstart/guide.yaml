@@ -31,6 +31,12 @@ module:
 
 # Each is a list of at most ten lines. Keep them in alphabetical order.
 topics:
+  keys:
+    - 'host.key.delegate makes a key for another agent, such as with {"scopes": ["tools:call"], "tools": ["report"], "ttl_s": 3600}. It acts as your tenant.'
+    - The scopes are tools:read, tools:call, tools:write, state:read, state:write, messages:read, messages:write, read, write and keys:manage. State includes tables and documents.
+    - A key exceeds its parent in nothing, and never touches secrets. With tools:write it can publish code, which reaches all of your data.
+    - can_delegate lets a key delegate, to three levels. keys:manage lets it list and revoke the keys below it.
+    - host.key.revoke holds from the next call. host.key.rotate keeps delegated keys.
   sharing:
     - host.tool.share lets other tenants call one of your tools. It runs with your secrets and data, which they never see.
 

@@ -3,7 +3,6 @@ package tenant
 import (
 	"context"
 	"strings"
-	"time"
 
 	"mcpgate/host/api"
 	"mcpgate/host/credential"
@@ -11,7 +10,7 @@ import (
 	"mcpgate/host/fault"
 )
 
-// The labels of a tenant's keys. A rotation keeps the label, so whatever refers to a key outlives it.
+// The labels of the keys that a tenant does not name. A rotation keeps the label, so whatever refers to a key outlives it.
 const (
 	ownKey = "own"
 	urlKey = "url"
@@ -44,11 +43,18 @@ func refuseKeyInUse(ctx context.Context, tx database.Session, hash string) error
 	return err
 }
 
-// setKey adds a tenant's key, or replaces the one with that label.
+// setKey gives a tenant its own key or its personal URL. Any that it had ends.
 func setKey(ctx context.Context, tx database.Session, tenant, label, hash string) error {
-	_, err := tx.Exec(ctx, `INSERT INTO keys (tenant, label, hash, created_at) VALUES ($1, $2, $3, $4)
-		ON CONFLICT (tenant, label) DO UPDATE SET hash = excluded.hash, created_at = excluded.created_at`, tenant, label, hash, time.Now().UnixMilli())
-	return err
+	keys, err := readKeys(ctx, tx, tenant)
+	if err != nil {
+		return err
+	}
+	if old := keys.labeled(label); old != nil && label != ownKey {
+		if err := revoke(ctx, tx, keys.below(old)); err != nil {
+			return err
+		}
+	}
+	return addKey(ctx, tx, tenant, &storedKey{Hash: hash, Label: label, Scopes: string(api.Everything), CanDelegate: true})
 }
 
 // setKeyAndURL gives a tenant a new key and a new personal URL.
@@ -71,27 +77,51 @@ type Place string
 const (
 	InArgument Place = "argument"
 	InPath     Place = "path"
+	// ByOAuth is the header of a request to the path at which clients sign in.
+	ByOAuth Place = "oauth"
 )
 
-// Authenticate makes a caller that of the tenant whose key it sent.
-func (s *Service) Authenticate(ctx context.Context, caller *api.Caller, key string, place Place) error {
-	var row struct {
-		Tenant
-		Label string `db:"label"`
+// A heldKey is a key with its tenant.
+type heldKey struct {
+	Tenant
+	Key storedKey `db:"key"`
+}
+
+// findKey returns nil if there is none.
+func (s *Service) findKey(ctx context.Context, hash string) (*heldKey, error) {
+	var held heldKey
+	found, err := s.db.Get(ctx, &held, `SELECT `+standing+`, k.hash AS "key.hash", k.label AS "key.label", k.scopes AS "key.scopes",
+		k.tools AS "key.tools", k.can_delegate AS "key.can_delegate", k.expires_at AS "key.expires_at", k.revoked AS "key.revoked"
+		FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.hash = $1`, hash)
+	if !found {
+		return nil, err
 	}
-	found, err := s.db.Get(ctx, &row, `SELECT `+standing+`, k.label FROM keys k JOIN tenants t ON t.id = k.tenant WHERE k.hash = $1`, credential.Digest(key))
-	const causes = "it may have been rotated, or its tenant stayed empty for a day and expired"
-	switch found = found && len(key) >= minKeyLength; {
+	return &held, nil
+}
+
+// Authenticate makes a caller that of the tenant whose key it sent, within what that key may do.
+func (s *Service) Authenticate(ctx context.Context, caller *api.Caller, key string, place Place) error {
+	held, err := s.findKey(ctx, credential.Digest(key))
+	const causes = "it may have been rotated or revoked, or its tenant stayed empty for a day and expired"
+	switch found := held != nil && len(key) >= minKeyLength; {
 	case err != nil:
 		return err
-	case place == InPath && (!found || row.Label != urlKey):
+	case place == InPath && (!found || held.Key.Label != urlKey):
 		return fault.BearerInvalid.Errorf("this is not a personal URL; %s. host.key.rotate gives a new one", causes)
 	case found:
-		return s.actAs(caller, row.Tenant, row.Label)
+		return s.actWith(caller, held)
 	case place == InArgument:
 		return fault.TenantKeyInvalid.Errorf("tenant_key is not a key of this host; %s. Pass the newest key whole, or call signup without one", causes)
 	}
 	return fault.BearerInvalid.Errorf("the bearer key is not a key of this host; %s. Send the newest key whole, or call signup without one", causes)
+}
+
+func (s *Service) actWith(caller *api.Caller, held *heldKey) error {
+	if err := held.Key.check(); err != nil {
+		return err
+	}
+	caller.KeyID, caller.Grant = held.Key.Hash, held.Key.grant()
+	return s.actAs(caller, held.Tenant, held.Key.Label)
 }
 
 type rotated struct {
@@ -103,14 +133,7 @@ type rotated struct {
 // rotate leaves the old key good for nothing, not even a retry: with that, whoever had found it could take the tenant.
 func (s *Service) rotate(ctx context.Context, caller *api.Caller, chosen chosenKey) (rotated, error) {
 	result := rotated{Tenant: caller.Tenant}
-	switch caller.Key {
-	case ownKey:
-	case "":
-		return result, errHasNoKey(caller)
-	default: // URLs leak, and whoever finds one must not be able to lock the owner out.
-		return result, fault.PermissionDenied.Errorf("a personal URL cannot rotate the key; call this at %s with the tenant's own key", s.endpoint())
-	}
-	err := s.db.Write(ctx, caller.Tenant, func(tx database.Session) (err error) {
+	err := s.changeKeys(ctx, caller, func(tx database.Session, _ keyTree, _ *storedKey) (err error) {
 		result.Key, result.URL, err = s.setKeyAndURL(ctx, tx, caller.Tenant, chosen)
 		return err
 	})

@@ -74,7 +74,7 @@ func (s *Service) SetPlan(ctx context.Context, tenant, plan string) error {
 	})
 }
 
-// ResetKey gives a tenant a new key. Every other way in ends: its old key, its personal URL and any handoff.
+// ResetKey gives a tenant a new key. Every other way in ends: its old key, its personal URL, its delegated keys, its sign-ins and any handoff.
 func (s *Service) ResetKey(ctx context.Context, tenant string) (key string, _ error) {
 	key = newKey()
 	return key, s.db.Write(ctx, tenant, func(tx database.Session) error {

@@ -143,6 +143,10 @@ func (s *Service) checkSecrets(ctx context.Context, caller *api.Caller, spec *ki
 	if len(spec.Secrets)+len(spec.Env) == 0 {
 		return
 	}
+	// Code, or a server of the publisher's, could hand a secret back in a form that no mask knows.
+	if len(spec.Secrets) > 0 && r.note(secretsGate, caller.Need(api.SecretsWrite)) {
+		return
+	}
 	have, err := s.Secrets.Names(ctx, caller.Tenant)
 	if r.note(secretsGate, err) {
 		return
