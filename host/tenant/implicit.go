@@ -26,7 +26,7 @@ type Onboarding struct {
 	URL        string `json:"url"`
 	MemoryHint string `json:"memory_hint"`
 
-	OfParts jsontext.Value `json:",inline"`
+	OfParts jsontext.Value `json:",embed"` //nolint:staticcheck // it knows only the options of encoding/json
 }
 
 // Onboard makes a tenant for a call without a key, unless the call's session has made one.

@@ -56,7 +56,7 @@ type signedUp struct {
 	Source       string `json:"source,omitzero"`
 	Next         string `json:"next"`
 
-	OfParts jsontext.Value `json:",inline"`
+	OfParts jsontext.Value `json:",embed"` //nolint:staticcheck // it knows only the options of encoding/json
 }
 
 const adviceForAKey = "Save the key: it is not shown again. Pass it as tenant_key on every later call, or as the header Authorization: Bearer KEY. host.quickstart shows how to publish a tool."

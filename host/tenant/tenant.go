@@ -172,7 +172,7 @@ type account struct {
 		Status  string `json:"status"`
 		Help    string `json:"help"`
 	} `json:"links"`
-	OfParts jsontext.Value `json:",inline"`
+	OfParts jsontext.Value `json:",embed"` //nolint:staticcheck // it knows only the options of encoding/json
 }
 
 func (s *Service) whoami(ctx context.Context, caller *api.Caller, _ struct{}) (account, error) {
