@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/netip"
 	"net/url"
+	"regexp"
 	"strings"
 	"time"
 
@@ -29,11 +30,13 @@ type Page struct{ template *template.Template }
 // NewPage parses what goes in the element main, and panics on a mistake. Title is a template too.
 //
 // {{template "name" .X}} shows text that someone else chose: on one line, without invisible
-// characters, and with no effect on the direction of what follows. {{time .X}} shows a time.
+// characters, and with no effect on the direction of what follows. {{time .X}} shows a time, and
+// {{prose .X}} the host's own text, with `names` in it.
 func NewPage(title, main string) *Page {
 	page := template.Must(template.New("").Funcs(template.FuncMap{
 		"style": webpage.Style,
 		"line":  printable.Line,
+		"prose": prose,
 		"time":  func(t time.Time) string { return t.UTC().Format("2 Jan 2006, 15:04 UTC") },
 	}).Parse(layout))
 	template.Must(page.New("title").Parse(title))
@@ -41,13 +44,28 @@ func NewPage(title, main string) *Page {
 	return &Page{page}
 }
 
+// prose escapes a text, and sets what it has in backquotes as code.
+func prose(text string) template.HTML {
+	return template.HTML(backquoted.ReplaceAllString(template.HTMLEscapeString(text), "<code>$1</code>"))
+}
+
+var backquoted = regexp.MustCompile("`([^`]+)`")
+
+// HTML is the content type of a page.
+const HTML = "text/html; charset=utf-8"
+
 // Render sends the page.
 func (p *Page) Render(w http.ResponseWriter, status int, data any) {
+	Send(w, status, HTML, p.Execute(data))
+}
+
+// Execute returns the page, for one that is sent many times.
+func (p *Page) Execute(data any) []byte {
 	var body bytes.Buffer
 	if err := p.template.Execute(&body, data); err != nil {
 		panic(err) // the template does not fit its data
 	}
-	Send(w, status, "text/html; charset=utf-8", body.Bytes())
+	return body.Bytes()
 }
 
 var notice = NewPage("{{.Title}}", "<h1>{{.Title}}</h1>\n<p>{{.Text}}</p>")

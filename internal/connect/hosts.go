@@ -24,6 +24,8 @@ type HostOptions struct {
 	Auth Auth
 	// KeyVariable names the environment variable that holds the key. Only [AuthKey] uses it.
 	KeyVariable string
+	// Executable is mcpgate's full path, since a desktop application does not have the shell's PATH. The default is this program's.
+	Executable string
 }
 
 // A Setup connects a host to an endpoint.
@@ -38,8 +40,6 @@ type Setup struct {
 type hostConfig struct {
 	HostOptions
 	url string
-	// executable is mcpgate's full path, since a desktop application does not have the shell's PATH.
-	executable string
 }
 
 var hosts = map[string]func(hostConfig) Setup{
@@ -67,9 +67,10 @@ func HostSetup(host, endpoint string, o HostOptions) (Setup, error) {
 	if err != nil {
 		return Setup{}, err
 	}
-	executable, err := os.Executable()
-	if err != nil {
-		return Setup{}, err
+	if o.Executable == "" {
+		if o.Executable, err = os.Executable(); err != nil {
+			return Setup{}, err
+		}
 	}
 	if o.Auth != AuthKey {
 		o.KeyVariable = ""
@@ -84,7 +85,7 @@ func HostSetup(host, endpoint string, o HostOptions) (Setup, error) {
 	case o.KeyVariable != "" && !variableName.MatchString(o.KeyVariable):
 		return Setup{}, errors.New("--key-env takes the name of a variable, not the key; write it in capitals, as in SHOP_API_KEY")
 	}
-	setup := hosts[names[i]](hostConfig{o, hostURL(*u, o.Auth), executable})
+	setup := hosts[names[i]](hostConfig{o, hostURL(*u, o.Auth)})
 	if o.Auth == AuthOAuth {
 		setup.Guidance += "\nThe URL must be exactly the endpoint's auth.oauth.resource, so it cannot have ?names=portable.\nIf the host refuses dots in tool names, set " + portableSetting + "."
 	}
@@ -208,7 +209,7 @@ func claudeDesktop(c hostConfig) Setup {
 		return Setup{c.url, "Paste this URL into Settings > Connectors > Add custom connector, and sign in.\nIt must be https, and reachable from the internet."}
 	}
 	guidance := "Merge this into claude_desktop_config.json (Settings > Developer > Edit Config), and restart Claude."
-	s := serverEntry{Command: c.executable, Args: []string{"bridge", c.url}}
+	s := serverEntry{Command: c.Executable, Args: []string{"bridge", c.url}}
 	if c.KeyVariable != "" {
 		s.Env = map[string]string{"MCPGATE_API_KEY": keyPlaceholder}
 		guidance += "\nThat file cannot refer to a variable, so replace " + keyPlaceholder + " with the key."
