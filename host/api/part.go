@@ -96,6 +96,21 @@ func (p *Parts) Tools() (tools []*Tool) {
 // Find returns the tool that answers to a name, or nil.
 func (p *Parts) Find(name string) *Tool { return p.byName[name] }
 
+// Usage returns a tenant's use of the quotas of all parts.
+func (p *Parts) Usage(ctx context.Context, tenant string) (all []plan.Use, _ error) {
+	for _, part := range p.All {
+		if part.Usage == nil {
+			continue
+		}
+		uses, err := part.Usage(ctx, tenant)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, uses...)
+	}
+	return all, nil
+}
+
 // Introduce returns one object with the fields of all parts. With an error, it has those of the parts that did not fail.
 func (p *Parts) Introduce(ctx context.Context, caller *Caller, on Occasion) (_ jsontext.Value, failures error) {
 	var object mcpcore.Object

@@ -52,7 +52,7 @@ func (s *Service) deleteIfEmpty(ctx context.Context) (statement string, _ error)
 	columns, err := s.db.TenantColumns(ctx)
 	statement = `DELETE FROM tenants WHERE id = $1 AND expires_at IS NOT NULL`
 	for _, column := range columns {
-		if !slices.Contains([]string{"keys", "sessions", "handoffs"}, column.Table) {
+		if !slices.Contains([]string{"keys", "sessions", "handoffs", "claim_codes"}, column.Table) {
 			statement += fmt.Sprintf(` AND NOT EXISTS (SELECT 1 FROM %s WHERE %s = $1)`, column.Table, column.Name)
 		}
 	}
