@@ -19,6 +19,7 @@ import (
 
 	"mcpgate/host/admin"
 	"mcpgate/host/api"
+	"mcpgate/host/claim"
 	"mcpgate/host/database"
 	"mcpgate/host/jobs"
 	"mcpgate/host/runner"
@@ -49,6 +50,9 @@ type Options struct {
 	SignupsPerHour int
 	FleetIPs       []netip.Prefix
 	PlanFile       string
+
+	// Mail is for the claim link, which is not offered without it.
+	Mail claim.MailOptions
 
 	// Egress says what http tools may reach. They never reach the host of PublicURL.
 	Egress egress.Options

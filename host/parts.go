@@ -1,10 +1,14 @@
 package host
 
 import (
+	"cmp"
+
 	"mcpgate/host/billing"
+	"mcpgate/host/claim"
 	"mcpgate/host/data"
 	"mcpgate/host/kind"
 	"mcpgate/host/message"
+	"mcpgate/host/pages"
 	"mcpgate/host/quickstart"
 	"mcpgate/host/status"
 	"mcpgate/host/task"
@@ -21,6 +25,13 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
 	h.status = status.New(h.DB)
+	claims, err := claim.Part(claim.Options{
+		DB: h.DB, Secrets: h.Secrets, Plans: h.Plans, Parts: &h.parts, Messages: messages,
+		Mail: o.Mail, PublicURL: h.publicURL, SupportURL: o.SupportURL, Log: h.log,
+	})
+	if err != nil {
+		return err
+	}
 	h.parts.Add(
 		h.Tenants.Part(&h.parts),
 		h.Tenants.KeysPart(),
@@ -31,6 +42,11 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		messages.Part(),
 		task.Part(h.DB, messages),
 		billing.Part(h.Plans, &h.parts),
+		claims,
+		pages.Part(pages.Options{
+			Parts: &h.parts, Status: h.status.Current, PublicURL: h.publicURL, MCPPath: cmp.Or(o.MCPPath, "/mcp"),
+			SupportURL: o.SupportURL, Signup: o.Signup, HowToGetAKey: h.Tenants.HowToGetAKey(),
+		}),
 		h.status.Part(),
 	)
 	return nil

@@ -45,8 +45,10 @@ func (f *hostFlags) register(flags *pflag.FlagSet) {
 	flags.TextVar(&o.Signup, "host-signup", tenant.Open, "`policy` for new tenants: open, invite or closed")
 	flags.Func("host-signups-per-hour", "`number` of tenants that one address can make in an hour (default 5)", f.setSignupsPerHour)
 	flags.Func("host-fleet-ips", "`addresses` or CIDR ranges that can make any number", f.addFleetIPs)
-	flags.Func("host-public-url", "`URL` at which clients reach the gateway, for tenants' personal URLs", f.setPublicURL)
+	flags.Func("host-public-url", "`URL` at which clients reach the gateway, for the links that tenants get", f.setPublicURL)
 	flags.StringVar(&o.SupportURL, "host-support-url", "", "`URL` at which tenants reach the operator")
+	o.Mail.URL = envvar.Get("MCPGATE_HOST_SMTP_URL").Value // it holds a password
+	flags.StringVar(&o.Mail.From, "host-mail-from", "", "sender's `address` in the mails for claiming a tenant, which go through MCPGATE_HOST_SMTP_URL")
 	flags.StringVar(&o.RunnerSocket, "host-runner", "", "`path` of the socket of a \"mcpgate host runner\"; by default run starts one")
 	flags.StringVar(&o.Index, "host-index", "", "`URL` of the Python package index, for the runner that run starts")
 	flags.StringSliceVar(&o.Egress.Allow, "host-allow", nil, "private `hosts`, addresses or CIDR ranges that published tools may reach")
@@ -58,6 +60,7 @@ func (f *hostFlags) register(flags *pflag.FlagSet) {
 		"host-fleet-ips":        "MCPHOST_FLEET_IPS",
 		"host-public-url":       "MCPHOST_PUBLIC_URL",
 		"host-support-url":      "MCPHOST_SUPPORT_URL",
+		"host-mail-from":        "MCPGATE_HOST_MAIL_FROM",
 		"host-egress-proxy":     "MCPHOST_EGRESS_PROXY",
 		"host-runner":           "MCPGATE_HOST_RUNNER",
 		"host-index":            "MCPGATE_HOST_INDEX",
