@@ -1,10 +1,7 @@
 package runner
 
 import (
-	"os"
-	"strconv"
-	"strings"
-
+	"github.com/KimMachineGun/automemlimit/memlimit"
 	"github.com/prometheus/procfs"
 )
 
@@ -16,9 +13,8 @@ func machineMemory() int64 {
 			total = int64(*info.MemTotalBytes)
 		}
 	}
-	text, _ := os.ReadFile("/sys/fs/cgroup/memory.max")
-	if limit, err := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64); err == nil {
-		return min(total, limit)
+	if limit, err := memlimit.FromCgroup(); err == nil {
+		return min(total, int64(limit))
 	}
 	return total
 }
