@@ -57,6 +57,8 @@ type Options struct {
 	// Egress says what http tools may reach. They never reach the host of PublicURL.
 	Egress egress.Options
 	Runner runner.Service
+	// WaitLimits follow the gate's limits, which a reload can change.
+	WaitLimits func() api.WaitLimits
 
 	Version string
 	Log     *slog.Logger
@@ -110,7 +112,7 @@ func New(ctx context.Context, o Options) (*Host, error) {
 	}
 	h := &Host{
 		Store: store, adminKey: adminKey, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version}, publicURL: strings.TrimRight(o.PublicURL, "/"),
-		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB),
+		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB, o.WaitLimits),
 	}
 	if h.jobs, err = jobs.New(h.DB, h.log); err != nil {
 		return nil, errors.Join(err, h.DB.Close())

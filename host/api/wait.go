@@ -9,15 +9,21 @@ import (
 	"mcpgate/host/fault"
 )
 
-// These bound one replica, whose memory a wait uses.
-const (
-	maxWaitsOfTenant = 16
-	maxWaits         = 2000
-)
+// waitsWhenBusy is each tenant's limit while over half of the host's waits are taken, so that a few tenants cannot take them all.
+const waitsWhenBusy = 2
+
+// WaitLimits bound the waits on one replica.
+type WaitLimits struct{ Tenant, Host int64 }
+
+// WaitLimitsBehind leaves half of a gate's calls in flight, and half of each caller's, to the calls that do work.
+func WaitLimitsBehind(inFlight, callerInFlight int) WaitLimits {
+	return WaitLimits{Tenant: min(16, int64(callerInFlight/2)), Host: int64(inFlight / 2)}
+}
 
 // Waits are the calls that wait for a change, such as host.msg.wait. They take none of a tenant's calls in flight.
 type Waits struct {
-	db *database.DB
+	db     *database.DB
+	limits func() WaitLimits
 	// ended is done once the host is stopping.
 	ended context.Context
 	end   context.CancelFunc
@@ -27,9 +33,12 @@ type Waits struct {
 	total    int64
 }
 
-// NewWaits returns the waits of one replica.
-func NewWaits(db *database.DB) *Waits {
-	w := &Waits{db: db, byTenant: map[string]int64{}}
+// NewWaits returns the waits of one replica. Without limits, they are those behind a gate's defaults.
+func NewWaits(db *database.DB, limits func() WaitLimits) *Waits {
+	if limits == nil {
+		limits = func() WaitLimits { return WaitLimitsBehind(1024, 64) }
+	}
+	w := &Waits{db: db, limits: limits, byTenant: map[string]int64{}}
 	w.ended, w.end = context.WithCancel(context.Background())
 	return w
 }
@@ -55,11 +64,15 @@ func (w *Waits) Await(ctx context.Context, tenant, topic string, timeout time.Du
 func (w *Waits) enter(tenant string) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	limits := w.limits()
+	if w.total > limits.Host/2 {
+		limits.Tenant = min(limits.Tenant, waitsWhenBusy)
+	}
 	switch {
-	case w.byTenant[tenant] >= maxWaitsOfTenant:
-		return errTooManyWaits("tenant", maxWaitsOfTenant)
-	case w.total >= maxWaits:
-		return errTooManyWaits("host", maxWaits)
+	case w.total >= limits.Host:
+		return errTooManyWaits("host", w.total, limits.Host)
+	case w.byTenant[tenant] >= limits.Tenant:
+		return errTooManyWaits("tenant", w.byTenant[tenant], limits.Tenant)
 	}
 	w.byTenant[tenant]++
 	w.total++
@@ -76,7 +89,7 @@ func (w *Waits) leave(tenant string) {
 	}
 }
 
-func errTooManyWaits(scope string, limit int64) error {
+func errTooManyWaits(scope string, waiting, limit int64) error {
 	return fault.ConcurrencyExceeded.Errorf("the %s is at its limit of %d waiting calls; call again when one has ended", scope, limit).
-		AtCapacity(scope, limit, limit, time.Second)
+		AtCapacity(scope, waiting, limit, time.Second)
 }

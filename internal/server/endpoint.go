@@ -66,6 +66,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 		})
 	}
 	s.mcpServers.keepOnly(cfg)
+	s.host.fitWaits(endpoints)
 	return endpoints
 }
 

@@ -5,9 +5,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
 	"net/http"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -16,8 +18,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"mcpgate/envoy"
+	"mcpgate/gate"
 	"mcpgate/gate/store"
 	"mcpgate/host"
+	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/runner"
 	"mcpgate/internal/egress"
@@ -25,7 +29,7 @@ import (
 
 // HostOptions apply only if an endpoint uses the host.
 type HostOptions struct {
-	// The server sets their MCPPath, Runner, Version, Log and Metrics.
+	// The server sets their MCPPath, Runner, WaitLimits, Version, Log and Metrics.
 	host.Options
 	// RunnerSocket is that of a runner that runs elsewhere. Without one, [Run] starts its own, which gets packages from Index.
 	RunnerSocket, Index string
@@ -44,7 +48,8 @@ type lazyHost struct {
 	// transport is how the gate reaches it.
 	transport *http.Transport
 	// path is the config's HostPath.
-	path atomic.Pointer[string]
+	path       atomic.Pointer[string]
+	waitLimits atomic.Pointer[api.WaitLimits]
 
 	// configured is closed once gatewayURL is set, which depends on Envoy's address.
 	configured chan struct{}
@@ -114,6 +119,7 @@ func (h *lazyHost) start(ctx context.Context) (err error) {
 	o := h.options.Host.Options
 	o.PublicURL, o.MCPPath = cmp.Or(o.PublicURL, h.gatewayURL), *h.path.Load()
 	o.Version, o.Log, o.Metrics = h.options.Version, h.options.Log, h.registry
+	o.WaitLimits = func() api.WaitLimits { return *h.waitLimits.Load() }
 	o.Egress.Forbidden = store.Addresses(h.options.Redis)
 	for _, listener := range append(h.listeners, pages.Addr()) {
 		o.Egress.Forbidden = append(o.Egress.Forbidden, egress.AddressesOf(listener)...)
@@ -174,6 +180,25 @@ func (o Options) checkHost() error {
 		return errors.New("with PostgreSQL, replicas must also share their idempotency records, or a retry could run twice: give --redis a Redis that is not embedded")
 	}
 	return nil
+}
+
+// fitWaits keeps waiting calls from filling any endpoint that leads to the host.
+func (h *lazyHost) fitWaits(endpoints []*gate.Endpoint) {
+	inFlight, callerInFlight := math.MaxInt, math.MaxInt
+	for _, e := range endpoints {
+		if slices.ContainsFunc(e.Sources, func(m *gate.Mount) bool { return m.InProcess }) {
+			inFlight, callerInFlight = min(inFlight, e.Limits.InFlight), min(callerInFlight, e.Limits.CallerInFlight)
+		}
+	}
+	h.waitLimits.Store(new(api.WaitLimitsBehind(inFlight, callerInFlight)))
+}
+
+func (h *lazyHost) endWaits() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if h.host != nil {
+		h.host.EndWaits()
+	}
 }
 
 // stop waits for the calls under way until ctx ends.

@@ -217,6 +217,8 @@ func (s *server) serve(ctx context.Context, banner string) error {
 	select {
 	case <-ctx.Done():
 		s.options.Log.Info("draining; signal again to stop at once")
+		// Any sooner, clients would ask this replica again and again.
+		time.AfterFunc(s.options.DrainDelay, s.host.endWaits)
 		return nil
 	case err := <-s.failed:
 		return fmt.Errorf("%w\nLook for the cause in the log above, then start mcpgate again", err)
