@@ -48,7 +48,8 @@ type Tool struct {
 	Name, Description string
 	// Scope is what a key needs to call it.
 	Scope Scope
-	// InModule is set if tenants' code can call it too, through the mcphost module.
+	// InModule is set if tenants' code can call it too, through the mcphost module. A test rolls back
+	// its writes, so it must change nothing outside the database.
 	InModule bool
 	// Alias is set if the tool also has mcphost's old name, whose last dot is an underscore.
 	Alias bool

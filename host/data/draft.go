@@ -10,21 +10,27 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/host/api"
+	"mcpgate/host/database"
 	"mcpgate/host/fault"
 	"mcpgate/mcpcore"
 )
 
-// maxDraftBytes bounds the host's memory for one test run.
-const maxDraftBytes = 16 << 20
+const (
+	// maxDraftBytes bounds the host's memory for one test run.
+	maxDraftBytes = 16 << 20
+	// maxShownBytes bounds the arguments that its writes show.
+	maxShownBytes = 32 << 10
+)
 
 // A Draft holds the writes of one tenant's test run, in memory. It is safe for concurrent use.
 type Draft struct {
 	tools func() []*api.Tool
 
 	// mu is held for the whole of a tool's call.
-	mu     sync.Mutex
-	writes []Write
-	bytes  int64
+	mu         sync.Mutex
+	writes     []Write
+	bytes      int64
+	shownBytes int
 	// state has a nil value for a deleted key.
 	state       map[string][]byte
 	stateGrowth int64
@@ -42,13 +48,20 @@ type tableChange struct {
 
 // A Write is one that a test run would have made.
 type Write struct {
-	// Store is state or table, and Op is set, delete, create, append or drop.
+	// Store and Op name the module's function, such as state and set.
 	Store string `json:"store"`
 	Op    string `json:"op"`
 	Key   string `json:"key,omitzero"`
 	Table string `json:"table,omitzero"`
 	Rows  int    `json:"rows,omitzero"`
+	// Arguments are those of a write to neither state nor tables, if there is room for them.
+	Arguments jsonText `json:"arguments,omitzero"`
 }
+
+// jsonText keeps a [Write] comparable.
+type jsonText string
+
+func (t jsonText) MarshalJSON() ([]byte, error) { return []byte(t), nil }
 
 // Draft starts a test run.
 func (s *Service) Draft() *Draft {
@@ -77,6 +90,29 @@ func (d *Draft) runInTurn(tool *api.Tool) {
 
 // Tools returns the tools of [Service.Tools]. They store nothing, and read back what they wrote.
 func (d *Draft) Tools() []*api.Tool { return d.tools() }
+
+// Call runs any tool of the mcphost module in a test. One that the draft does not stand in for has its writes rolled back.
+func (d *Draft) Call(ctx context.Context, tool *api.Tool, caller *api.Caller, arguments jsontext.Value) (jsontext.Value, error) {
+	if i := slices.IndexFunc(d.Tools(), func(t *api.Tool) bool { return t.Name == tool.Name }); i >= 0 {
+		return d.Tools()[i].Call(ctx, caller, arguments)
+	}
+	if !tool.Write {
+		return tool.Call(ctx, caller, arguments)
+	}
+	result, err := tool.Call(database.DryRun(ctx), caller, arguments)
+	if err != nil {
+		return nil, err
+	}
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	var w Write
+	w.Store, w.Op, _ = strings.Cut(strings.TrimPrefix(tool.Name, "host."), ".")
+	if d.shownBytes+len(arguments) <= maxShownBytes {
+		w.Arguments, d.shownBytes = jsonText(arguments), d.shownBytes+len(arguments)
+	}
+	d.writes = append(d.writes, w)
+	return result, nil
+}
 
 // Writes returns those that succeeded, in order.
 func (d *Draft) Writes() []Write {

@@ -104,13 +104,26 @@ func (db *DB) WriteUnsynced(ctx context.Context, subject string, change func(tx 
 	return db.write(ctx, []string{subject}, false, change)
 }
 
+type dryRun struct{}
+
+var errDryRun = errors.New("the write was a dry run")
+
+// DryRun returns a context under which each write is made in full, and then rolled back.
+func DryRun(ctx context.Context) context.Context { return context.WithValue(ctx, dryRun{}, true) }
+
 func (db *DB) write(ctx context.Context, subjects []string, sync bool, change func(tx Session) error) error {
 	var topics []string
 	err := db.engine.write(ctx, subjects, sync, func(tx Session) error {
 		err := change(tx)
 		topics = tx.topics
+		if err == nil && tx.failure == nil && ctx.Value(dryRun{}) != nil {
+			return errDryRun
+		}
 		return err
 	})
+	if errors.Is(err, errDryRun) {
+		return nil
+	}
 	if err == nil {
 		for _, topic := range topics {
 			db.signals.wake(topic)

@@ -2,13 +2,11 @@ package tool
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/host/api"
 	"mcpgate/host/fault"
 	"mcpgate/mcpcore"
 )
@@ -34,10 +32,7 @@ func (s *Service) serveModule(ctx context.Context, c *call, operation string, ar
 			}{"state_operations_per_call", maxStateOperations})
 	}
 	if c.draft != nil {
-		drafted := c.draft.Tools()
-		if i := slices.IndexFunc(drafted, func(t *api.Tool) bool { return t.Name == tool.Name }); i >= 0 {
-			tool = drafted[i]
-		}
+		return c.draft.Call(ctx, tool, c.owner, arguments)
 	}
 	return tool.Call(ctx, c.owner, arguments)
 }

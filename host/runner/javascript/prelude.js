@@ -74,6 +74,14 @@ globalThis.mcphost = members("mcphost", {
     schema: operation("table.schema", "table"),
     drop: operation("table.drop", "name"),
   }),
+  msg: members("mcphost.msg", {
+    send(to, body, thread) {
+      const content = typeof body === "object" ? ["See data.", body] : [body, null];
+      return operation("msg.send", "to", "body", "data", "thread_id")(typeof to === "string" ? [to] : to, ...content, thread);
+    },
+    inbox: operation("msg.inbox", "limit", "cursor"),
+    ack: operation("msg.ack", "message_ids"),
+  }),
   call: (name, args, timeout) => operation("call", "name", "args", "timeout_s")(name, args ?? {}, timeout),
 });
 

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from mcphost import state, table
+from mcphost import msg, state, table
 from mcphost._operation import Error, given, perform
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ["CallError", "Error", "call", "state", "table"]
+__all__ = ["CallError", "Error", "call", "msg", "state", "table"]
 
 
 class CallError(Error):
