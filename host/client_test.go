@@ -13,13 +13,14 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/database/databasetest"
 	"mcpgate/mcpcore"
 )
 
 // start returns a host on a new database, or on that of o as a further replica.
-func start(t *testing.T, o Options) *Host {
+func start(t testing.TB, o Options) *Host {
 	t.Helper()
 	if o.Database == "" {
 		o.Database = databasetest.Migrated(t)
@@ -139,17 +140,22 @@ func execute(t *testing.T, h *Host, statement string) {
 // runChore does a chore as if it were some other time.
 func runChore(t *testing.T, h *Host, name string, now time.Time) {
 	t.Helper()
+	if err := findChore(t, h, name).Run(t.Context(), now); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func findChore(t *testing.T, h *Host, name string) api.Chore {
+	t.Helper()
 	for _, part := range h.parts.All {
 		for _, chore := range part.Chores {
 			if chore.Name == name {
-				if err := chore.Run(t.Context(), now); err != nil {
-					t.Fatal(err)
-				}
-				return
+				return chore
 			}
 		}
 	}
 	t.Fatalf("there is no chore %q", name)
+	return api.Chore{}
 }
 
 func wantTenants(t *testing.T, h *Host, want int64) {

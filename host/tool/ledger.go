@@ -113,9 +113,7 @@ func (s *Service) begin(ctx context.Context, e *entry) error {
 func (e *entry) charge(ctx context.Context, tx database.Session) error {
 	tenant, p := e.caller.Tenant, e.caller.Plan
 	exceeded := func(code fault.Code, quota plan.Quota, counter database.Counter, used int64) *fault.Error {
-		resets := counter.ResetsAt(e.started).UTC()
-		return p.Exceeded(code, quota, used, "it starts again at "+resets.Format(time.RFC3339)).
-			With("resets_at", resets).With("retry_after_s", int(resets.Sub(e.started).Seconds())+1)
+		return p.ExceededUntil(code, quota, used, e.started, counter.ResetsAt(e.started))
 	}
 	if counter := callsToday(tenant); e.isMetered() {
 		if total, err := counter.Add(ctx, tx, e.started, 1); err != nil {
