@@ -72,7 +72,7 @@ func TestAPersonClaimsATenant(t *testing.T) {
 	c.call("host.whoami", `{}`).ok().has(`"owner_verified":false`)
 
 	own := v.press(verify).is(http.StatusSeeOther).Header().Get("Location")
-	page := v.get(own).is(200, "You own this tenant", "state_bytes_max", "of 5.0 MiB")
+	page := v.get(own).is(200, "You own this tenant", "Jane@bücher.example", "state size", "of 5.0 MiB")
 	page.showsAsText()
 	if strings.Contains(page.text(), "private") || page.Header().Get("Cache-Control") != "no-store" {
 		t.Errorf("the owner's page has %v and %s", page.Header(), page.text())

@@ -44,6 +44,13 @@ func readAddress(typed string) (address, problem string) {
 	return local + "@" + ascii, ""
 }
 
+// forPeople writes an address's domain in its own script again.
+func forPeople(address string) string {
+	local, domain, _ := strings.Cut(address, "@")
+	domain, _ = idna.Display.ToUnicode(domain) // it was checked when it was read
+	return local + "@" + domain
+}
+
 // mailboxOf gives one name to the spellings that many providers deliver to the same person.
 func mailboxOf(address string) string {
 	local, domain, _ := strings.Cut(strings.ToLower(address), "@")

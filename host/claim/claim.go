@@ -84,6 +84,7 @@ type introduction struct {
 	Verified bool   `json:"owner_verified"`
 	Email    string `json:"owner_email,omitzero"`
 	ClaimURL string `json:"claim_url,omitzero"`
+	Hint     string `json:"claim_hint,omitzero"`
 }
 
 func (s *service) introduce(ctx context.Context, caller *api.Caller, on api.Occasion) (_ any, err error) {
@@ -97,7 +98,7 @@ func (s *service) introduce(ctx context.Context, caller *api.Caller, on api.Occa
 	case fields.Verified:
 		fields.Email = t.Owner
 	case s.mailer != nil:
-		fields.ClaimURL = s.claimURL(t, time.Now())
+		fields.ClaimURL, fields.Hint = s.claimURL(t, time.Now()), "Give claim_url to the person you work for, and to nobody else. With it they become the tenant's owner."
 	}
 	return fields, err
 }
@@ -118,7 +119,7 @@ func reset(ctx context.Context, tx database.Session, id string) error {
 	return err
 }
 
-// tell sends a tenant a message about its owner. It leaves the address out, since delegated keys may read messages.
+// tell sends a tenant a message about its owner. The body must not have the address, since delegated keys may read messages.
 func (s *service) tell(ctx context.Context, tx database.Session, id string, verified bool, body string) error {
 	return s.Messages.Announce(ctx, tx, []string{id}, body, introduction{Verified: verified})
 }

@@ -17,6 +17,9 @@ type pending struct {
 	Email string
 }
 
+// EmailShown is the address as its holder knows it.
+func (p pending) EmailShown() string { return forPeople(p.Email) }
+
 func openCode(ctx context.Context, from database.Session, hash string) (pending, error) {
 	var code struct {
 		Tenant string `db:"tenant"`
@@ -78,8 +81,7 @@ func (s *service) confirm(w http.ResponseWriter, r *http.Request) error {
 
 const ownerMail = `You now own the tenant %[2]s at %[1]s.
 
-Keep this mail. Its link shows the tenant's plan and what it has used, and
-lets you give the tenant up:
+Keep this mail. Its link shows the tenant's plan and what it has used, and lets you give the tenant up:
 
 %[3]s
 `

@@ -3,6 +3,7 @@ package claim
 import (
 	"cmp"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/dustin/go-humanize"
@@ -15,14 +16,15 @@ import (
 // An overview is the data of owner.html. It has amounts only, and nothing that the tenant has stored.
 type overview struct {
 	tenant
+	OwnerShown string
 	Quotas     []quota
 	SupportURL string
 }
 
-type quota struct {
-	Name        plan.Quota
-	Used, Limit string
-}
+type quota struct{ Name, Used, Limit string }
+
+// inWords turns a quota's name, such as state_bytes_max, into words.
+var inWords = strings.NewReplacer("_max", "", "_bytes", " size", "_per_tenant", "", "table_tables", "tables", "msg", "message", "docs", "documents", "_", " ")
 
 func (s *service) showTenant(w http.ResponseWriter, r *http.Request) error {
 	t, err := s.open(r.Context(), s.DB.Session, forOwner, r)
@@ -35,10 +37,11 @@ func (s *service) showTenant(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	page := overview{tenant: t, SupportURL: s.SupportURL}
+	page := overview{tenant: t, OwnerShown: forPeople(t.Owner), SupportURL: s.SupportURL}
 	for _, use := range uses {
-		page.Quotas = append(page.Quotas, quota{use.Quota, amount(use.Quota, use.Used), amount(use.Quota, own.Limits[use.Quota])})
+		page.Quotas = append(page.Quotas, quota{inWords.Replace(string(use.Quota)), amount(use.Quota, use.Used), amount(use.Quota, own.Limits[use.Quota])})
 	}
+	slices.SortFunc(page.Quotas, func(a, b quota) int { return cmp.Compare(a.Name, b.Name) })
 	ownerPage.Render(w, http.StatusOK, page)
 	return nil
 }

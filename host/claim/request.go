@@ -99,13 +99,12 @@ func (s *service) sendCode(w http.ResponseWriter, r *http.Request) error {
 	case err != nil:
 		return askAgain(http.StatusServiceUnavailable, "The mail could not be sent, through no fault of yours. Try again in a few minutes.")
 	}
-	formPage.Render(w, http.StatusOK, form{tenant: t, SentTo: address})
+	formPage.Render(w, http.StatusOK, form{tenant: t, SentTo: forPeople(address)})
 	return nil
 }
 
 // codeMail has nothing that a tenant chose, not even its name, since anyone can have it sent to anyone.
-const codeMail = `Someone entered this address at %[1]s to claim
-the tenant %[2]s, which an AI agent made there.
+const codeMail = `Someone entered this address at %[1]s to claim the tenant %[2]s, which an AI agent made there.
 
 If that was you, open this link within 30 minutes, and confirm:
 

@@ -42,7 +42,7 @@ var (
 	})
 	RateLimited = define("rate_limited", Help{
 		Meaning: "You have done this too often in a short time.",
-		Cause:   "Often, each call without a key has made a new tenant, or a loop is calling an http tool.",
+		Cause:   "A loop is calling an http tool, say, or each of your calls without a key has made a new tenant.",
 		Fix:     "Wait `retry_after_s` seconds, and pass your key on every call.",
 		Fields:  "retry_after_s",
 	})

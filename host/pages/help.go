@@ -19,8 +19,9 @@ var (
 	//go:embed help_code.html
 	codeSource string
 
-	indexPage = web.NewPage("Help", indexSource)
-	codePage  = web.NewPage("{{.Code}}: help", codeSource)
+	indexPage   = web.NewPage("Help", indexSource)
+	codePage    = web.NewPage("{{.Code}}: help", codeSource)
+	unknownPage = web.NewPage("No such code", `<h1>There is no such error code</h1><p>Check its spelling in <a href="/help/">the list of codes</a>.</p>`)
 )
 
 // An entry explains one code. The host gives it, or the gateway in front of the host, or both.
@@ -80,7 +81,7 @@ func (h help) serveCode(w http.ResponseWriter, r *http.Request) {
 	// A link that was copied out of JSON or a sentence brings some of that along.
 	found, known := h.entries[strings.ToLower(strings.Trim(r.PathValue("code"), `/\"'.,;)} `))]
 	if !known {
-		web.Notice(w, http.StatusNotFound, "There is no such error code", "Help, above, lists every code that this host gives.")
+		unknownPage.Render(w, http.StatusNotFound, nil)
 		return
 	}
 	codePage.Render(w, http.StatusOK, found)

@@ -93,7 +93,7 @@ const keyPlaceholder = "PASTE_YOUR_KEY_HERE"
 // a host passes when that variable is not set, or a placeholder that was left in.
 var ErrKeyPlaceholder error = &Fault{
 	Problem: "the key is a placeholder, such as a ${VARIABLE} that nothing expanded",
-	Fix:     "set that variable where the host starts, or write the key in its place",
+	Fix:     "set that variable where the client starts, or write the key in its place",
 }
 
 var (

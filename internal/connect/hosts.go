@@ -113,7 +113,7 @@ func (c hostConfig) withAuthStep(guidance, signIn string) string {
 	case c.Auth == AuthOAuth:
 		return guidance + "\nThen sign in: " + signIn + "."
 	case c.KeyVariable != "":
-		return guidance + "\nThe key is read from " + c.KeyVariable + ", so set that where the host starts."
+		return guidance + "\nThe key is read from " + c.KeyVariable + ", so set that where the client starts."
 	}
 	return guidance
 }
