@@ -66,14 +66,14 @@ func hostTenantsCommand() *cobra.Command {
 			return err
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "TENANT\tPLAN\tSTATE\tCREATED\tSOURCE\tNAME")
+		fmt.Fprintln(table, "TENANT\tPLAN\tSTATE\tCREATED\tSOURCE\tOWNER\tNAME")
 		for _, t := range tenants {
 			state := "enabled"
 			if t.Disabled {
 				state = "disabled"
 			}
 			created := time.UnixMilli(t.CreatedAt).UTC().Format(time.RFC3339)
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\n", t.ID, t.Plan, state, created, printable.Escape(t.Source), printable.Escape(t.Name))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", t.ID, t.Plan, state, created, printable.Escape(t.Source), t.OwnerEmail, printable.Escape(t.Name))
 		}
 		return table.Flush()
 	})

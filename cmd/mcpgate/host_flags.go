@@ -91,7 +91,7 @@ func (f *hostFlags) addFleetIPs(list string) error {
 }
 
 func (f *hostFlags) setPublicURL(text string) error {
-	if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/mcp") {
+	if u, err := url.Parse(text); err != nil || u.Scheme != "http" && u.Scheme != "https" || u.Host == "" || u.User != nil || strings.HasSuffix(strings.TrimRight(u.Path, "/"), "/mcp") {
 		return errors.New("give the gateway's URL without the endpoint's path, such as https://tools.example.com")
 	}
 	f.values.PublicURL = text

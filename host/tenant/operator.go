@@ -45,7 +45,7 @@ func (s *Service) List(ctx context.Context, q Query) (tenants []Tenant, cursor s
 	if err != nil && q.Cursor != "" {
 		return nil, "", fault.ArgsInvalid.Errorf("cursor is not a next_cursor of this list").With("field", "cursor")
 	}
-	err = s.db.Select(ctx, &tenants, `SELECT id, name, plan, source, synthetic, disabled, disabled_reason, created_at FROM tenants
+	err = s.db.Select(ctx, &tenants, `SELECT id, name, owner_email, plan, source, synthetic, disabled, disabled_reason, created_at FROM tenants
 		WHERE (created_at, id) > ($1, $2) AND (synthetic <> '') IN ($3, $4)
 			AND CAST($5 AS TEXT) IN (substr(name, 1, length($5)), substr(id, 1, length($5)))
 		ORDER BY created_at, id LIMIT $6`,

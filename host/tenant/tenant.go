@@ -73,6 +73,8 @@ type Tenant struct {
 	SignupAddress  *string `db:"signup_address"`
 	Disabled       bool    `db:"disabled"`
 	DisabledReason Reason  `db:"disabled_reason"`
+	// OwnerEmail is that of the person who has claimed it, if any.
+	OwnerEmail string `db:"owner_email"`
 	// These are in Unix milliseconds.
 	CreatedAt  int64 `db:"created_at"`
 	DisabledAt int64 `db:"disabled_at"`
