@@ -22,6 +22,7 @@ import (
 	"mcpgate/host/claim"
 	"mcpgate/host/database"
 	"mcpgate/host/jobs"
+	"mcpgate/host/run"
 	"mcpgate/host/runner"
 	"mcpgate/host/status"
 	"mcpgate/host/tenant"
@@ -77,6 +78,7 @@ type Host struct {
 	parts    api.Parts
 	builtin  builtinTools
 	tools    *tool.Service
+	runs     *run.Service
 	status   *status.Service
 	// publicURL has no slash at its end. It is empty if it is not known.
 	publicURL string
@@ -114,7 +116,8 @@ func New(ctx context.Context, o Options) (*Host, error) {
 		Store: store, adminKey: adminKey, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version}, publicURL: strings.TrimRight(o.PublicURL, "/"),
 		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB, o.WaitLimits),
 	}
-	if h.jobs, err = jobs.New(h.DB, h.log); err != nil {
+	// Runs may be long, so they leave half of the replica to the calls that clients wait for.
+	if h.jobs, err = jobs.New(h.DB, int(min(max(1, h.Plans.ConcurrentCallsPerHost/2), 1000)), h.log); err != nil {
 		return nil, errors.Join(err, h.DB.Close())
 	}
 	if err := h.addParts(o, guard); err != nil {

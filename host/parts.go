@@ -10,6 +10,8 @@ import (
 	"mcpgate/host/message"
 	"mcpgate/host/pages"
 	"mcpgate/host/quickstart"
+	"mcpgate/host/run"
+	"mcpgate/host/schedule"
 	"mcpgate/host/status"
 	"mcpgate/host/task"
 	"mcpgate/host/tool"
@@ -24,6 +26,8 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		DB: h.DB, Secrets: h.Secrets, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
 		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
+	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools})
+	schedules := schedule.New(schedule.Options{DB: h.DB, Tenants: h.Tenants, Tools: h.tools, Runs: h.runs, Messages: messages})
 	h.status = status.New(h.DB)
 	claims, err := claim.Part(claim.Options{
 		DB: h.DB, Secrets: h.Secrets, Plans: h.Plans, Parts: &h.parts, Messages: messages,
@@ -39,6 +43,8 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		h.tools.Part(),
 		h.Secrets.Part(),
 		tenantData.Part(),
+		schedules.Part(),
+		h.runs.Part(),
 		messages.Part(),
 		task.Part(h.DB, messages),
 		billing.Part(h.Plans, &h.parts),

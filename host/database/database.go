@@ -93,6 +93,9 @@ func (db *DB) Write(ctx context.Context, subject string, change func(tx Session)
 	return db.write(ctx, []string{subject}, true, change)
 }
 
+// A Writer is [DB.Write] or [DB.WriteUnsynced].
+type Writer func(ctx context.Context, subject string, change func(tx Session) error) error
+
 // WriteAll is [DB.Write] for a change of several subjects, such as a sender and its recipients.
 func (db *DB) WriteAll(ctx context.Context, subjects []string, change func(tx Session) error) error {
 	return db.write(ctx, subjects, true, change)

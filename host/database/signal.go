@@ -12,13 +12,18 @@ var recheckInterval = 2 * time.Second
 // Notify wakes whoever awaits a topic, on any replica, once the transaction has committed.
 func (s Session) Notify(topic string) { s.topics = append(s.topics, topic) }
 
+// Subscribe returns a channel that receives after each [Session.Notify] of a topic. Signals can be merged, spurious or lost.
+func (db *DB) Subscribe(topic string) (_ <-chan struct{}, stop func()) {
+	defer db.engine.listen(&db.signals)
+	return db.signals.subscribe(topic)
+}
+
 // Await calls ready at once, and again after each [Session.Notify] of a topic. It returns when ready reports
 // true or fails, when the timeout has passed, or when the context has ended. Only ready's failure is an error.
 // It holds no connection meanwhile.
 func (db *DB) Await(ctx context.Context, topic string, timeout time.Duration, ready func() (bool, error)) error {
-	woken, stop := db.signals.subscribe(topic)
+	woken, stop := db.Subscribe(topic)
 	defer stop()
-	db.engine.listen(&db.signals)
 	for deadline := time.Now().Add(timeout); ; {
 		if done, err := ready(); done || err != nil || !time.Now().Before(deadline) {
 			return err

@@ -20,6 +20,7 @@ import (
 const (
 	Short = river.QueueDefault
 	Long  = "long"
+	Runs  = "runs"
 )
 
 const (
@@ -32,15 +33,14 @@ const (
 type Queue struct {
 	client  *river.Client[*sql.Tx]
 	workers *river.Workers
-	handles bool
 }
 
 // New returns the queue in a database. Jobs can be added at once, and are done once it has started.
-func New(db *database.DB, log *slog.Logger) (*Queue, error) {
+func New(db *database.DB, runsAtOnce int, log *slog.Logger) (*Queue, error) {
 	workers := river.NewWorkers()
 	client, err := river.NewClient(db.JobDriver(), &river.Config{
 		Workers: workers, Logger: slog.New(warningsOnly{log.Handler()}),
-		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}},
+		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}, Runs: {MaxWorkers: runsAtOnce}},
 		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: 5 * time.Second,
 		// The job of a replica that has died is tried again once this, or its own longer timeout, has passed.
 		JobTimeout: shortTimeout, RescueStuckJobsAfter: shortTimeout + 10*time.Second,
@@ -55,7 +55,6 @@ func New(db *database.DB, log *slog.Logger) (*Queue, error) {
 // Handle says how to do one kind of job, before the queue starts. Args may choose
 // its queue and its attempts, as [river.JobArgsWithInsertOpts]. A zero timeout is 30 seconds.
 func Handle[Args river.JobArgs](q *Queue, timeout time.Duration, work func(context.Context, *river.Job[Args]) error) {
-	q.handles = true
 	river.AddWorker(q.workers, &worker[Args]{timeout: timeout, work: work})
 }
 
@@ -71,17 +70,29 @@ func (w *worker[Args]) Work(ctx context.Context, job *river.Job[Args]) error { r
 
 // Add makes a job part of a transaction.
 func (q *Queue) Add(ctx context.Context, tx database.Session, args river.JobArgs) error {
-	return tx.Lend(ctx, func(ctx context.Context, tx *sql.Tx) error {
-		_, err := q.client.InsertTx(ctx, tx, args, nil)
+	_, err := q.Insert(ctx, tx, args)
+	return err
+}
+
+// Insert is [Queue.Add], and returns the job's id.
+func (q *Queue) Insert(ctx context.Context, tx database.Session, args river.JobArgs) (id int64, _ error) {
+	err := tx.Lend(ctx, func(ctx context.Context, lent *sql.Tx) error {
+		inserted, err := q.client.InsertTx(ctx, lent, args, nil)
+		if err == nil {
+			id = inserted.Job.ID
+		}
 		return err
 	})
+	return id, err
+}
+
+// IsWaiting reports whether a job is there for the next free worker.
+func (q *Queue) IsWaiting(ctx context.Context, tx database.Session, id int64) (bool, error) {
+	return tx.Get(ctx, new(int), `SELECT 1 FROM river_job WHERE id = $1 AND state = 'available'`, id)
 }
 
 // Start returns a function that stops the work, and waits for that.
 func (q *Queue) Start() (stop func(), _ error) {
-	if !q.handles { // River refuses to start
-		return func() {}, nil
-	}
 	return func() { _ = q.client.Stop(context.Background()) }, q.client.Start(context.Background())
 }
 

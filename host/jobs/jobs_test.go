@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"errors"
+	"io"
 	"log/slog"
 	"testing"
 
@@ -16,33 +17,39 @@ type greeting struct{ Name string }
 
 func (greeting) Kind() string { return "greeting" }
 
-func TestAJobIsPartOfItsTransaction(t *testing.T) {
-	db := databasetest.Open(t)
-	queue, err := New(db, slog.New(slog.NewTextHandler(t.Output(), nil)))
+func startQueue(t testing.TB, db *database.DB, log io.Writer, work func(context.Context, *river.Job[greeting]) error) *Queue {
+	queue, err := New(db, 1, slog.New(slog.NewTextHandler(log, nil)))
 	if err != nil {
 		t.Fatal(err)
 	}
-	done := make(chan string, 2)
-	Handle(queue, 0, func(_ context.Context, job *river.Job[greeting]) error {
-		done <- job.Args.Name
-		return nil
-	})
+	Handle(queue, 0, work)
 	stop, err := queue.Start()
 	if err != nil {
 		t.Fatal(err)
 	}
-	add := func(name string, outcome error) {
-		err := db.Write(t.Context(), "test", func(tx database.Session) error {
-			return errors.Join(queue.Add(t.Context(), tx, greeting{name}), outcome)
-		})
-		if !errors.Is(err, outcome) {
-			t.Fatal(err)
-		}
+	t.Cleanup(stop)
+	return queue
+}
+
+// add makes a job in a transaction that ends with an outcome.
+func add(t testing.TB, db *database.DB, queue *Queue, name string, outcome error) error {
+	return db.Write(t.Context(), "test", func(tx database.Session) error {
+		return errors.Join(queue.Add(t.Context(), tx, greeting{name}), outcome)
+	})
+}
+
+func TestAJobIsPartOfItsTransaction(t *testing.T) {
+	t.Parallel()
+	db, done := databasetest.Open(t), make(chan string, 2)
+	queue := startQueue(t, db, t.Output(), func(_ context.Context, job *river.Job[greeting]) error {
+		done <- job.Args.Name
+		return nil
+	})
+	if add(t, db, queue, "undone", errors.New("a later step failed")) == nil || add(t, db, queue, "kept", nil) != nil {
+		t.Fatal("the wrong write failed")
 	}
-	add("undone", errors.New("a later step failed"))
-	add("kept", nil)
-	first := <-done
-	if stop(); first != "kept" || len(done) > 0 {
-		t.Errorf("%s was done, and %d more", first, len(done))
+	var stored int
+	if _, err := db.Get(t.Context(), &stored, `SELECT count(*) FROM river_job`); stored != 1 || <-done != "kept" {
+		t.Errorf("%d jobs were stored (%v)", stored, err)
 	}
 }

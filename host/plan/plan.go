@@ -131,6 +131,11 @@ func Pro() *Plan {
 	}}
 }
 
+// Retention returns how long calls and runs are kept.
+func (p *Plan) Retention() time.Duration {
+	return time.Duration(min(p.Limits[CallsRetentionDays], 36500)) * 24 * time.Hour
+}
+
 // A Limit is a quota with its value in one plan.
 type Limit struct {
 	Name  Quota `json:"name"`

@@ -36,6 +36,8 @@ type tree struct {
 	// draft is set for a test.
 	draft *data.Draft
 	mode  kind.Mode
+	// background is set for a job.
+	background *background
 
 	children atomic.Int64
 	// sentHTTP is set once an http tool has reached its server.
@@ -92,15 +94,28 @@ type callArgs struct {
 	named
 	Args    api.Object `json:"args,omitzero" jsonschema:"The tool's own arguments"`
 	Version int64      `json:"version,omitzero" jsonschema:"By default the current one" schema:"minimum: 1"`
+	Async   bool       `json:"async,omitzero" jsonschema:"Run in the background, and return a run_id"`
 }
 
 func (s *Service) callByName(ctx context.Context, caller *api.Caller, args callArgs) (jsontext.Value, error) {
-	v, err := s.find(ctx, caller, args.Name, args.Version)
+	if args.Async {
+		return s.callLater(ctx, caller, Job{args.Name, args.Version, args.Args.Value})
+	}
+	c, err := s.newClientCall(ctx, caller, args.Name, args.Version)
+	if err != nil {
+		return nil, err
+	}
+	return s.run(ctx, c, args.Args.Value)
+}
+
+// newClientCall returns a call of a tool that the caller may call.
+func (s *Service) newClientCall(ctx context.Context, caller *api.Caller, name string, number int64) (*call, error) {
+	v, err := s.find(ctx, caller, name, number)
 	if err != nil {
 		return nil, err
 	}
 	caller.Kind = v.spec.Kind.Name
-	return s.run(ctx, newTree(caller).newCall(v), args.Args.Value)
+	return newTree(caller).newCall(v), caller.NeedTool(fullName(caller.Tenant, v.name))
 }
 
 // Call calls the current version of one of the caller's tools, whose name may have an underscore for its dot.
@@ -207,6 +222,8 @@ func (c *call) newEntry() *entry {
 	}
 	if c.parent != nil {
 		e.parent = c.parent.entry.id
+	} else if c.background != nil {
+		e.id, e.attempt = c.background.runID, c.background.Attempt
 	}
 	return e
 }
@@ -218,6 +235,7 @@ func (c *call) conclude(outcome runner.Outcome, err error) (jsontext.Value, erro
 	if err == nil {
 		value := hide.JSON(outcome.Value)
 		if len(value) <= maxResultBytes {
+			e.result = value
 			return value, nil
 		}
 		tooLarge := fault.ToolOutputTooLarge.Errorf("the result is over %s; return less, and keep the rest in state or a table", mcpcore.Size(maxResultBytes))

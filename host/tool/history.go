@@ -117,23 +117,28 @@ func (s *Service) rollback(ctx context.Context, caller *api.Caller, args rollbac
 
 type removeResult struct {
 	Removed          string `json:"removed"`
-	TriggersDisabled int    `json:"triggers_disabled"`
+	TriggersDisabled int64  `json:"triggers_disabled"`
 }
 
 func (s *Service) remove(ctx context.Context, caller *api.Caller, args named) (removeResult, error) {
 	tenant, name := caller.Tenant, ownName(caller, args.Name)
-	return removeResult{Removed: name}, s.DB.Write(ctx, tenant, func(tx database.Session) error {
+	result := removeResult{Removed: name}
+	err := s.DB.Write(ctx, tenant, func(tx database.Session) (err error) {
 		if _, err := findID(ctx, tx, caller, args.Name, 0); err != nil {
+			return err
+		}
+		if result.TriggersDisabled, err = s.PauseTriggers(ctx, tx, tenant, fullName(tenant, name)); err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM tool_versions WHERE tenant = $1 AND name = $2`, tenant, name); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `DELETE FROM tools WHERE tenant = $1 AND current_version = 0 AND name NOT IN (
+		_, err = tx.Exec(ctx, `DELETE FROM tools WHERE tenant = $1 AND current_version = 0 AND name NOT IN (
 			SELECT name FROM tools WHERE tenant = $1 AND current_version = 0 ORDER BY created_at DESC LIMIT $2)`, tenant, maxRemovedNames-1)
 		if err == nil {
 			_, err = tx.Exec(ctx, `UPDATE tools SET current_version = 0 WHERE tenant = $1 AND name = $2`, tenant, name)
 		}
 		return err
 	})
+	return result, err
 }

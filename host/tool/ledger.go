@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
@@ -32,19 +34,37 @@ type entry struct {
 	// tool is nil for a test or an inspection, which is not metered and leaves no row.
 	tool               *version
 	usesCPU, sendsHTTP bool
+	// attempt is set for the call of a background run, which has its slots already.
+	attempt Attempt
 
 	// These are the outcome. A refused call did not run, and leaves no row.
 	refused bool
 	code    fault.Code
 	cpu     time.Duration
 	log     string
+	result  jsontext.Value
 }
 
 func newEntry(caller *api.Caller, lasts time.Duration) *entry {
 	now := time.Now()
+	return &entry{caller: caller, id: NewCallID(now), started: now, deadline: now.Add(lasts)}
+}
+
+// NewCallID returns an id that sorts by time.
+func NewCallID(now time.Time) string {
 	var random [4]byte
 	rand.Read(random[:])
-	return &entry{caller: caller, id: fmt.Sprintf("%016x%x", now.UnixNano(), random), started: now, deadline: now.Add(lasts)}
+	return fmt.Sprintf("%016x%x", now.UnixNano(), random)
+}
+
+func (e *entry) takesSlots() bool { return e.parent == "" && e.attempt == nil }
+
+// endRun ends a background run with its successful call, so that a crash cannot keep one and lose the other.
+func (e *entry) endRun(ctx context.Context, tx database.Session) error {
+	if e.attempt == nil || e.code != "ok" {
+		return nil
+	}
+	return e.attempt.Succeed(ctx, tx, e.result)
 }
 
 func (e *entry) isMetered() bool { return e.tool != nil && e.parent == "" }
@@ -57,11 +77,8 @@ func requestsThisMinute(tenant string) database.Counter {
 	return database.Counter{Subject: tenant, Name: "http_calls", Window: time.Minute}
 }
 
-// A writer is one of the database's two ways to write.
-type writer func(ctx context.Context, subject string, change func(database.Session) error) error
-
 // write outlives its request, so that a client which hangs up leaves no slot taken and no work uncounted.
-func (e *entry) write(ctx context.Context, with writer, change func(context.Context, database.Session) error) error {
+func (e *entry) write(ctx context.Context, with database.Writer, change func(context.Context, database.Session) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
 	defer cancel()
 	return with(ctx, e.caller.Tenant, func(tx database.Session) error { return change(ctx, tx) })
@@ -76,6 +93,9 @@ func (s *Service) record(ctx context.Context, e *entry) error {
 		if err := e.charge(ctx, tx); err != nil {
 			return err
 		}
+		if err := e.endRun(ctx, tx); err != nil {
+			return err
+		}
 		return e.insert(ctx, tx, "ok", nil)
 	})
 }
@@ -87,7 +107,7 @@ func (s *Service) begin(ctx context.Context, e *entry) error {
 		if err := e.charge(ctx, tx); err != nil {
 			return err
 		}
-		if e.parent != "" {
+		if !e.takesSlots() {
 			return e.insert(ctx, tx, "", nil)
 		}
 		if err := checkTenantSlots(ctx, tx, e.caller); err != nil {
@@ -162,7 +182,7 @@ func (e *entry) insert(ctx context.Context, tx database.Session, outcome string,
 	name, number, expires := "", int64(0), e.deadline
 	if e.tool != nil {
 		name, number = e.tool.name, e.tool.number
-		expires = expires.Add(time.Duration(min(e.caller.Plan.Limits[plan.CallsRetentionDays], 36500)) * day)
+		expires = expires.Add(e.caller.Plan.Retention())
 	}
 	_, err := tx.Exec(ctx, `INSERT INTO calls (tenant, id, parent, tool, version, started_at, slot_until, expires_at, outcome, owner) VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
 		e.caller.Tenant, e.id, e.parent, name, number, e.started.UnixMilli(), slotUntil, expires.UnixMilli(), outcome, e.owner)
@@ -171,7 +191,7 @@ func (e *entry) insert(ctx context.Context, tx database.Session, outcome string,
 
 // end frees the slots, and stores the outcome. The work is done by now, so a failure here must not cost the caller its result.
 func (s *Service) end(ctx context.Context, e *entry) {
-	if e.parent == "" {
+	if e.takesSlots() {
 		s.hostSlots.Release(1)
 	}
 	tenant, now := e.caller.Tenant, time.Now()
@@ -188,6 +208,9 @@ func (s *Service) end(ctx context.Context, e *entry) {
 		}
 		if e.refused || e.tool == nil {
 			_, err = tx.Exec(ctx, `DELETE FROM calls WHERE tenant = $1 AND id = $2`, tenant, e.id)
+			return err
+		}
+		if err := e.endRun(ctx, tx); err != nil {
 			return err
 		}
 		_, err = tx.Exec(ctx, `UPDATE calls SET slot_until = NULL, outcome = $3, duration_ms = $4, cpu_ms = $5, log = $6 WHERE tenant = $1 AND id = $2`,

@@ -17,8 +17,11 @@ func (s *Service) serveModule(ctx context.Context, c *call, operation string, ar
 	if refusal := new(mcpcore.JSONLimits).CheckString(string(arguments), 0); refusal != nil {
 		return nil, fault.ArgsInvalid.Errorf("the arguments cannot be read: %s", refusal.Detail)
 	}
-	if operation == "call" {
+	switch operation {
+	case "call":
 		return s.callChild(ctx, c, arguments)
+	case "progress":
+		return c.reportProgress(arguments)
 	}
 	tool := s.Parts.Find("host." + operation)
 	if tool == nil || !tool.InModule {

@@ -50,6 +50,10 @@ type Options struct {
 // A Service is safe for concurrent use.
 type Service struct {
 	Options
+	// The parts that build on this one set these, before the host starts.
+	QueueJob      func(context.Context, *api.Caller, Job) (queued any, _ error)
+	PauseTriggers func(ctx context.Context, tx database.Session, tenant, fullName string) (paused int64, _ error)
+
 	// versions are by id. What is current is read from the database at each call.
 	versions    *otter.Cache[string, *version]
 	schemaTurns wait.Turns

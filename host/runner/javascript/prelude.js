@@ -83,6 +83,7 @@ globalThis.mcphost = members("mcphost", {
     ack: operation("msg.ack", "message_ids"),
   }),
   call: (name, args, timeout) => operation("call", "name", "args", "timeout_s")(name, args ?? {}, timeout),
+  progress: operation("progress", "pct", "msg"),
 });
 
 globalThis.fetch = async (url, { method = "GET", headers = {}, body = null, redirect = "follow" } = {}) => {

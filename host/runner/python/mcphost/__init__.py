@@ -9,7 +9,7 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ["CallError", "Error", "call", "msg", "state", "table"]
+__all__ = ["CallError", "Error", "call", "msg", "progress", "state", "table"]
 
 
 class CallError(Error):
@@ -19,3 +19,8 @@ class CallError(Error):
 def call(name: str, args: dict[str, object] | None = None, timeout_s: float | None = None) -> Any:
     """Call another of the tenant's tools, and return its result."""
     return perform(CallError, "call", name=name, args=args or {}, **given(timeout_s=timeout_s))
+
+
+def progress(pct: float | None = None, msg: str | None = None) -> None:
+    """Say how far a background run has got. In any other call, it does nothing."""
+    perform(Error, "progress", **given(pct=pct, msg=msg))
