@@ -48,15 +48,41 @@ func (h *Host) callable(caller *api.Caller, definitions []jsontext.Value) []json
 	})
 }
 
+const aboutTenantKey = "Your key, from signup or onboarding"
+
 // withTenantKey declares an argument that the host never receives: the gate turns it into the bearer key.
 func withTenantKey(tool *api.Tool) *jsonschema.Schema {
 	if tool.Name == "signup" {
 		return tool.Input
 	}
 	input := tool.Input.CloneSchemas()
-	input.Properties["tenant_key"] = &jsonschema.Schema{Type: "string", Description: "Your key, from signup or onboarding"}
+	input.Properties["tenant_key"] = &jsonschema.Schema{Type: "string", Description: aboutTenantKey}
 	input.PropertyOrder = append(slices.Clip(input.PropertyOrder), "tenant_key")
 	return input
+}
+
+// declaringTenantKey is [withTenantKey] for the definitions of published tools.
+func declaringTenantKey(definitions []jsontext.Value) []jsontext.Value {
+	key := marshal(jsonschema.Schema{Type: "string", Description: aboutTenantKey})
+	for i, definition := range definitions {
+		definitions[i] = withMember(definition, []string{"inputSchema", "properties", "tenant_key"}, key)
+	}
+	return definitions
+}
+
+// withMember sets a member at a path, and keeps the order of the others.
+func withMember(object jsontext.Value, path []string, value jsontext.Value) jsontext.Value {
+	if len(path) == 0 {
+		return value
+	}
+	var out mcpcore.Object
+	for name, member := range mcpcore.Members(object) {
+		if string(name) != path[0] {
+			out.Add(string(name), member)
+		}
+	}
+	out.Add(path[0], withMember(mcpcore.Select(object, path[:1]), path[1:], value))
+	return out.JSON()
 }
 
 func definition(tool *api.Tool, input *jsonschema.Schema) jsontext.Value {

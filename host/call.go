@@ -12,6 +12,7 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/host/fault"
 	"mcpgate/host/tenant"
+	"mcpgate/host/tool"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
@@ -60,8 +61,37 @@ func (h *Host) run(ctx context.Context, c *call, builtin *api.Tool) (_ jsontext.
 		return nil, err
 	case builtin != nil:
 		return h.callBuiltin(ctx, c, builtin)
-	case c.caller.Tenant == "":
-		return nil, fault.ToolNotFound.Errorf("%s is not one of the host's tools, which tools/list shows; to call a tool that you have published, pass your tenant_key", mcpcore.Quote(c.name))
+	}
+	return h.callPublished(ctx, c)
+}
+
+// enter finds a tenant for a caller who has none, if it must, and joins the invite at whose URL the call came.
+func (h *Host) enter(ctx context.Context, c *call, needsTenant bool) (err error) {
+	switch {
+	case c.caller.Tenant != "", c.caller.Admin:
+	case c.vouched.Digest != "":
+		err = h.Tenants.Adopt(ctx, &c.caller, c.vouched)
+	case needsTenant:
+		if err = refuseMisplacedKey(c.arguments); err == nil {
+			c.onboarding, err = h.Tenants.Onboard(ctx, &c.caller, h.tools.Shares.Invitation(c.caller.Invite))
+		}
+		return err
+	}
+	if err != nil {
+		return err
+	}
+	return h.tools.Shares.Join(ctx, &c.caller)
+}
+
+// callPublished makes a tenant only at an invite's URL, where the first call may be of a shared tool.
+func (h *Host) callPublished(ctx context.Context, c *call) (jsontext.Value, error) {
+	if c.caller.Tenant != "" || tool.IsFullName(c.name) {
+		if err := h.enter(ctx, c, c.caller.Invite != ""); err != nil {
+			return nil, err
+		}
+	}
+	if c.caller.Tenant == "" {
+		return nil, fault.ToolNotFound.Errorf("%s is not one of the host's tools, which tools/list shows; to call a tool that you have published or that is shared, pass your tenant_key", mcpcore.Quote(c.name))
 	}
 	return h.tools.Call(ctx, &c.caller, c.name, c.arguments)
 }
@@ -71,14 +101,8 @@ func (h *Host) callBuiltin(ctx context.Context, c *call, tool *api.Tool) (jsonte
 		return nil, err
 	}
 	run, err := bind(ctx, tool, c.arguments)
-	switch {
-	case err != nil, c.caller.Tenant != "", c.caller.Admin:
-	case c.vouched.Digest != "":
-		err = h.Tenants.Adopt(ctx, &c.caller, c.vouched)
-	case !tool.Keyless:
-		if err = refuseMisplacedKey(c.arguments); err == nil {
-			c.onboarding, err = h.Tenants.Onboard(ctx, &c.caller)
-		}
+	if err == nil {
+		err = h.enter(ctx, c, !tool.Keyless)
 	}
 	if err != nil {
 		return nil, err
@@ -88,8 +112,8 @@ func (h *Host) callBuiltin(ctx context.Context, c *call, tool *api.Tool) (jsonte
 		h.log.WarnContext(ctx, "the operator called an admin tool", "tool", tool.Name, "arguments", printable.Cut(string(c.arguments), 1024),
 			"failure", err, "address", c.caller.Address, "requestId", c.caller.RequestID)
 	}
-	// A handler may refuse arguments that the schema allows. That must leave no tenant either.
-	if c.onboarding != nil && fault.Is(err, fault.ArgsInvalid) && !fault.From(err).Ran && h.Tenants.Withdraw(ctx, &c.caller) == nil {
+	// A handler may refuse arguments that the schema allows. That must leave no tenant either, unless it has spent a use of an invite.
+	if c.onboarding != nil && c.caller.Invite == "" && fault.Is(err, fault.ArgsInvalid) && !fault.From(err).Ran && h.Tenants.Withdraw(ctx, &c.caller) == nil {
 		c.onboarding = nil
 	}
 	return value, err
@@ -118,6 +142,11 @@ func bind(ctx context.Context, tool *api.Tool, arguments jsontext.Value) (api.Bo
 func withOnboarding(object jsontext.Value, onboarding *tenant.Onboarding) jsontext.Value {
 	var out mcpcore.Object
 	out.Add("onboarding", marshal(onboarding))
+	// The result of an invite's tool may be any JSON, and must not pass for the host's word.
+	if object.Kind() != '{' || mcpcore.Select(object, []string{"onboarding"}) != nil {
+		out.Add("result", object)
+		return out.JSON()
+	}
 	for name, value := range mcpcore.Members(object) {
 		out.Add(string(name), value)
 	}

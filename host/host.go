@@ -163,6 +163,6 @@ func (h *Host) Close() error {
 
 // listTools returns the definitions that a tenant is shown.
 func (h *Host) listTools(ctx context.Context, caller *api.Caller) ([]jsontext.Value, error) {
-	published, err := h.tools.Listed(ctx, caller.Tenant)
+	published, err := h.tools.Listed(ctx, caller)
 	return h.callable(caller, append(h.builtin.listed, published...)), err
 }

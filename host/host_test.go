@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -55,6 +56,7 @@ func TestTheList(t *testing.T) {
 	for _, page := range pages {
 		reference += testkit.ReadFile(t, page)
 	}
+	givingAccess := []string{"signup", "host.redeem", "host.key.rotate", "host.key.delegate", "host.tool.share", "host.invite.create", "host.invite.list"}
 	for tool := range mcpcore.Items(list) {
 		name := mcpcore.SelectText(tool, []string{"name"})
 		if takesKey := mcpcore.Select(tool, []string{"inputSchema", "properties", "tenant_key"}) != nil; takesKey != (name != "signup") {
@@ -63,7 +65,7 @@ func TestTheList(t *testing.T) {
 		if !strings.Contains(reference, "| `"+name+"`") {
 			t.Errorf("the reference has no row for %s", name)
 		}
-		if secret := strings.Contains(string(tool), `"mcpgate/secretResult":true`); secret != (name == "signup" || name == "host.redeem" || name == "host.key.rotate" || name == "host.key.delegate") {
+		if secret := strings.Contains(string(tool), `"mcpgate/secretResult":true`); secret != slices.Contains(givingAccess, name) {
 			t.Errorf("%s has a secret result: %v", name, secret)
 		}
 	}

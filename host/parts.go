@@ -12,6 +12,7 @@ import (
 	"mcpgate/host/quickstart"
 	"mcpgate/host/run"
 	"mcpgate/host/schedule"
+	"mcpgate/host/share"
 	"mcpgate/host/status"
 	"mcpgate/host/task"
 	"mcpgate/host/tool"
@@ -22,8 +23,11 @@ import (
 func (h *Host) addParts(o Options, guard *egress.Guard) error {
 	messages := message.New(h.DB, h.Plans, h.waits)
 	tenantData := data.New(h.DB, o.Runner)
+	shares := share.New(share.Options{
+		DB: h.DB, Jobs: h.jobs, Plans: h.Plans, Signer: h.Secrets, Messages: messages, OwnTool: tool.FindOwn, PublicURL: h.publicURL, MCPPath: o.MCPPath,
+	})
 	h.tools = tool.New(tool.Options{
-		DB: h.DB, Secrets: h.Secrets, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
+		DB: h.DB, Secrets: h.Secrets, Shares: shares, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
 		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
 	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools})
@@ -41,6 +45,7 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		h.Tenants.KeysPart(),
 		quickstart.Part(h.Plans, o.Runner, h.Tenants.HowToGetAKey()),
 		h.tools.Part(),
+		shares.Part(),
 		h.Secrets.Part(),
 		tenantData.Part(),
 		schedules.Part(),

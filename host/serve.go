@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"net/netip"
+	"slices"
 	"strings"
 	"time"
 
@@ -154,12 +155,11 @@ func (h *Host) list(ctx context.Context, r *request) ([]jsontext.Value, error) {
 		return nil, err
 	case r.caller.Admin:
 		return h.builtin.listedForAdmin, nil
-	case r.caller.Tenant != "":
+	case r.caller.Tenant != "", r.vouched.Digest != "":
 		return h.listTools(ctx, &r.caller)
-	case r.vouched.Digest != "":
-		return h.builtin.listed, nil
 	}
-	return h.builtin.listedWithKey, nil
+	invited, err := h.tools.Listed(ctx, &r.caller)
+	return slices.Concat(h.builtin.listedWithKey, declaringTenantKey(invited)), err
 }
 
 func send(w http.ResponseWriter, reply mcpcore.Reply) {

@@ -4,7 +4,7 @@ package api
 // stands for all below it. The chart has the same list.
 var PagePaths = []string{
 	"/help", "/help/", "/status", "/status.json", "/healthz", "/plans.json", "/llms.txt", "/llms-install.md",
-	"/claim/", "/export/", "/billing/", "/login/", "/.well-known/mcp/", "/.well-known/oauth-authorization-server",
+	"/x/", "/claim/", "/export/", "/billing/", "/login/", "/.well-known/mcp/", "/.well-known/oauth-authorization-server",
 }
 
 // AddressHeader is where the proxy, or the gate, gives the client's address.

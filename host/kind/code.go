@@ -63,7 +63,10 @@ func (e *Engine) runCode(ctx context.Context, s *Spec, in Invocation) (runner.Ou
 	if e.runner == nil {
 		return runner.Outcome{}, e.CheckSandbox(ctx, s.Kind)
 	}
-	env := maps.Clone(s.Env)
+	env := map[string]string{}
+	maps.Copy(env, s.Env)
+	// A worker serves one set of variables, and so one caller. What it keeps in memory can neither name nor reach another.
+	env["MCPHOST_CALLER"], env["MCPHOST_OWNER"] = in.Caller, in.Tenant
 	for name, value := range in.Secrets {
 		env[SecretVariable(name)] = value
 	}

@@ -118,7 +118,8 @@ const (
 
 // An Invocation is one run of a spec.
 type Invocation struct {
-	Tenant string
+	// Tenant owns the tool. Caller is the tenant who calls it, or empty at a tool's URL.
+	Tenant, Caller string
 	// Worker keeps apart the sandboxes of equal code.
 	Worker    string
 	Arguments jsontext.Value

@@ -129,7 +129,7 @@ func (s *Spec) TemplateArguments() (names []string) {
 		return nil
 	}
 	for _, p := range s.request.placeholders {
-		if !p.isSecret() && !slices.Contains(names, p.path[0]) {
+		if p.isArgument() && !slices.Contains(names, p.path[0]) {
 			names = append(names, p.path[0])
 		}
 	}
@@ -248,7 +248,7 @@ func (r *reader) inferSchema(placeholders []*placeholder) jsontext.Value {
 	properties, required := jsontree.Object{}, []any{}
 	for _, p := range placeholders {
 		switch name := p.path[0]; {
-		case p.isSecret():
+		case !p.isArgument():
 		case name == "args" && len(p.path) > 1:
 			r.invalid("args_schema", "is missing, and a template has {{ %s }}; name an argument without args., as {{ %s }}", p.name(), p.path[1])
 		default:
@@ -267,7 +267,8 @@ func (t *requestTemplate) build(ctx context.Context, in Invocation) (_ *http.Req
 	if err != nil {
 		return nil, "", err
 	}
-	f := &filler{arguments: arguments, secrets: in.Secrets}
+	fromHost := jsontree.Object{"mcphost": jsontree.Object{"caller": in.Caller, "owner": in.Tenant}}
+	f := &filler{arguments: arguments, fromHost: fromHost, secrets: in.Secrets}
 	host, path := f.fill(t.host, inHost), f.fill(t.path, inPath)
 	if hasDotSegment(path) {
 		f.fail(`the arguments make a segment "." or ".." in the URL's path; pass other values`)

@@ -38,8 +38,9 @@ type placeholder struct {
 	inString bool
 }
 
-func (p *placeholder) isSecret() bool { return p.path[0] == "secret" }
-func (p *placeholder) name() string   { return strings.Join(p.path, ".") }
+func (p *placeholder) isSecret() bool   { return p.path[0] == "secret" }
+func (p *placeholder) isArgument() bool { return !p.isSecret() && p.path[0] != "mcphost" }
+func (p *placeholder) name() string     { return strings.Join(p.path, ".") }
 
 func (p *placeholder) endsWith(filter string) bool {
 	return len(p.filters) > 0 && p.filters[len(p.filters)-1] == filter
@@ -82,6 +83,9 @@ func parsePlaceholder(text string) (_ *placeholder, rest string, _ error) {
 	p := &placeholder{path: strings.Split(start[1], ".")}
 	if p.isSecret() && len(p.path) != 2 || p.path[0] == "secrets" && len(p.path) == 2 {
 		return nil, "", fmt.Errorf("has {{ %s }}; write a secret as {{ secret.NAME }}", p.name())
+	}
+	if p.path[0] == "mcphost" && p.name() != "mcphost.caller" && p.name() != "mcphost.owner" {
+		return nil, "", fmt.Errorf("has {{ %s }}; write {{ mcphost.caller }} or {{ mcphost.owner }}, or give the argument another name", p.name())
 	}
 	for rest = text[len(start[0]):]; !strings.HasPrefix(rest, "}}"); {
 		call := filterCall.FindStringSubmatch(rest)
@@ -141,9 +145,11 @@ type escaper func(p *placeholder, text string) (string, error)
 // A filler fills the templates of one request, and keeps the first error.
 type filler struct {
 	arguments any
-	secrets   map[string]string
-	filled    int
-	err       error
+	// fromHost has the values of the placeholders under mcphost, which no argument can set.
+	fromHost jsontree.Object
+	secrets  map[string]string
+	filled   int
+	err      error
 }
 
 func (f *filler) fail(format string, args ...any) {
@@ -199,6 +205,9 @@ func (f *filler) value(p *placeholder) jsontext.Value {
 		return mcpcore.String(f.secrets[p.path[1]])
 	}
 	value, found := f.arguments, true
+	if !p.isArgument() {
+		value = f.fromHost
+	}
 	for _, step := range p.path {
 		value, found = jsontree.Child(value, step)
 	}

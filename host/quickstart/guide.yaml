@@ -15,6 +15,7 @@ fixed_limits:
   state_operations_per_call: 200
 
 module:
+  caller, owner: Not functions. The namespaces of the tenant who calls, and of the tool's owner.
   state.get(key, default): The value, or else the default, which is optional. State is JSON, lasts between calls, and is shared by all your tools.
   state.set(key, value): "{key, set}"
   state.delete(key): "{key, deleted}"
@@ -53,7 +54,14 @@ topics:
     - They confirm an email address, and become the owner. They can then see your plan and how much of it you use, but neither your key nor your data.
     - You get a message, and whoami shows owner_email. If that is a stranger's, or the link has leaked, call host.owner.reset.
   sharing:
-    - host.tool.share lets other tenants call one of your tools. It runs with your secrets and data, which they never see.
+    - A shared tool runs with your secrets and data. Its callers pay with their own calls, and get its results but never its logs or tracebacks, so return what they should know.
+    - "For a new agent: host.invite.create {share: [TOOL]} gives a url to connect to. Its first call there makes it a tenant that can call the tool and read its source."
+    - "For tenants that you know: host.group.create, host.group.add with each namespace, and host.tool.share {name, visibility: group, group}."
+    - With visibility public, any tenant can call NAMESPACE.TOOL. With url, anyone can GET or POST to a secret URL, and you pay.
+    - rate_per_hour_per_caller and an invite's caller_limit_per_day limit each caller. host.tool.unshare ends all of a tool's shares.
+    - Code finds who calls in mcphost.caller, an http spec in {{ mcphost.caller }}, and wasm in the variable MCPHOST_CALLER. At a URL that is empty.
+    - The scope read_source opens host.tool.spec_shared, and fork opens host.tool.fork. Call spec_shared on your own tool to see what others would.
+    - host.whoami lists the tools that groups share with you. They enter tools/list once you have called one of that owner's, or used its invite. host.group.leave undoes that.
 
 kinds:
   echo:
@@ -161,7 +169,7 @@ kinds:
       memory_mb: 64 by default, and at most 256.
     rules:
       - call gets the arguments as JSON, and returns JSON, which becomes the result's payload.
-      - It may import WASI 0.2, with no files, variables or network. What it prints goes to host.tool.logs.
+      - It may import WASI 0.2, with no files or network, and only the variables MCPHOST_CALLER and MCPHOST_OWNER. What it prints goes to host.tool.logs.
       - Each call has a new instance, and no state, tables or secrets.
     # The component is host/runner/wasm/testdata/echo.wat.
     starter:

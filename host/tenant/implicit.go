@@ -29,24 +29,42 @@ type Onboarding struct {
 	OfParts jsontext.Value `json:",embed"` //nolint:staticcheck // it knows only the options of encoding/json
 }
 
-// Onboard makes a tenant for a call without a key, unless the call's session has made one.
-func (s *Service) Onboard(ctx context.Context, caller *api.Caller) (*Onboarding, error) {
+// An Invitation is another tenant's, with which a new one comes.
+type Invitation struct {
+	Inviter string
+	// Accept runs in the transaction that makes the tenant, which has the inviter among its subjects.
+	Accept func(ctx context.Context, tx database.Session, tenant string) error
+}
+
+// Onboard makes a tenant for a call without a key, unless the call's session has made one. The invitation may be nil.
+// It is no way around the policy or an address's limit, since any tenant can make one.
+func (s *Service) Onboard(ctx context.Context, caller *api.Caller, invitation *Invitation) (*Onboarding, error) {
 	t := s.draft(caller, "", wayImplicit)
 	onboarding := &Onboarding{Tenant: t.ID, MemoryHint: "This call made a tenant for you. Pass tenant_key as an argument on every later call, and save it and url where you " +
-		"keep secrets: they are not shown again. A client that connects to url needs no key. A tenant that is still empty after a day is deleted."}
-	subject := t.ID
+		"keep secrets: they are not shown again. A client that connects to url needs no key."}
+	subjects, expiresAt := []string{t.ID}, new(t.CreatedAt+emptyLifetime.Milliseconds())
 	if caller.Session != "" {
-		subject = "session " + credential.Digest(caller.Session)
+		subjects[0] = "session " + credential.Digest(caller.Session)
 	}
-	err := s.db.Write(ctx, subject, func(tx database.Session) (err error) {
+	if invitation != nil {
+		subjects, expiresAt, t.Source = append(subjects, invitation.Inviter), nil, wayInvite
+	} else {
+		onboarding.MemoryHint += " A tenant that is still empty after a day is deleted."
+	}
+	err := s.db.WriteAll(ctx, subjects, func(tx database.Session) (err error) {
 		if err := refuseKnownSession(ctx, tx, caller.Session); err != nil {
 			return err
 		}
 		if err := s.admit(ctx, tx, caller.Address, ""); err != nil {
 			return err
 		}
-		if err := insert(ctx, tx, t, nil, new(t.CreatedAt+emptyLifetime.Milliseconds())); err != nil {
+		if err := insert(ctx, tx, t, nil, expiresAt); err != nil {
 			return err
+		}
+		if invitation != nil {
+			if err := invitation.Accept(ctx, tx, t.ID); err != nil {
+				return err
+			}
 		}
 		if onboarding.TenantKey, onboarding.URL, err = s.setKeyAndURL(ctx, tx, t.ID, chosenKey{}); err != nil {
 			return err
@@ -56,7 +74,7 @@ func (s *Service) Onboard(ctx context.Context, caller *api.Caller) (*Onboarding,
 	if err != nil {
 		return nil, err
 	}
-	s.signups.WithLabelValues(wayImplicit).Inc()
+	s.signups.WithLabelValues(t.Source).Inc()
 	onboarding.OfParts = s.introduce(ctx, *caller, t, api.OnOnboarding)
 	return onboarding, s.actAs(caller, t, ownKey)
 }

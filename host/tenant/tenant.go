@@ -48,17 +48,18 @@ func New(o Options) *Service {
 	s := &Service{o: o, db: o.DB, signups: promauto.With(o.Metrics).NewCounterVec(prometheus.CounterOpts{
 		Name: "mcpgate_host_signups_total", Help: "Tenants made, by their way in.",
 	}, []string{"way"})}
-	for _, way := range []string{waySignup, wayHandoff, wayImplicit, wayGateway} {
+	for _, way := range []string{waySignup, wayHandoff, wayImplicit, wayInvite, wayGateway} {
 		s.signups.WithLabelValues(way)
 	}
 	return s
 }
 
-// The ways in which a tenant is made. The last two are also its source.
+// The ways in which a tenant is made. The last three are also its source.
 const (
 	waySignup   = "signup"
 	wayHandoff  = "handoff"
 	wayImplicit = "implicit"
+	wayInvite   = "invite"
 	wayGateway  = "gateway"
 )
 

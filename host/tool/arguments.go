@@ -91,9 +91,18 @@ func (s *Service) takeSchemaTurn(ctx context.Context, caller *api.Caller, argume
 	}, nil
 }
 
+// checkBounds is for arguments that have not passed the gate, which bounds the depth and the numbers of a client's.
+func checkBounds(arguments jsontext.Value) error {
+	if refusal := new(mcpcore.JSONLimits).CheckString(string(arguments), 0); refusal != nil {
+		return fault.ArgsInvalid.Errorf("the arguments cannot be read: %s", refusal.Detail)
+	}
+	return nil
+}
+
 // checkArguments returns those that the tool is given.
-func (s *Service) checkArguments(ctx context.Context, caller *api.Caller, v *version, arguments jsontext.Value) (jsontext.Value, error) {
-	release, err := s.takeSchemaTurn(ctx, caller, len(arguments))
+func (s *Service) checkArguments(ctx context.Context, c *call, arguments jsontext.Value) (jsontext.Value, error) {
+	v := c.tool
+	release, err := s.takeSchemaTurn(ctx, c.payer(), len(arguments))
 	if err != nil {
 		return nil, err
 	}
@@ -111,12 +120,14 @@ func (s *Service) checkArguments(ctx context.Context, caller *api.Caller, v *ver
 	case errors.Is(err, catalog.ErrTooCostly):
 		return nil, fault.ArgsInvalid.Errorf("%v; pass less, or publish the tool with a simpler schema", err)
 	case len(violations) > 0:
-		return nil, v.explain(violations)
+		refusal := v.explain(violations)
+		refusal.Detail = c.maskWith(nil).Text(refusal.Detail) // it may quote the schema
+		return nil, refusal
 	}
 	return checked, err
 }
 
-func (v *version) explain(violations []violation.Violation) error {
+func (v *version) explain(violations []violation.Violation) *fault.Error {
 	code, field, advice := fault.ArgsInvalid, violation.Field(violations[0].Path), ""
 	problems := make([]string, len(violations))
 	for i, wrong := range violations {

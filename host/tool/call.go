@@ -1,11 +1,11 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -18,6 +18,7 @@ import (
 	"mcpgate/host/kind"
 	"mcpgate/host/mask"
 	"mcpgate/host/runner"
+	"mcpgate/host/share"
 	"mcpgate/mcpcore"
 )
 
@@ -33,6 +34,8 @@ type tree struct {
 	caller *api.Caller
 	// owner is who the code acts as: the tenant whose secrets, data and tools it has. It has nothing of the caller's key or connection.
 	owner *api.Caller
+	// access is set if the client is not the owner.
+	access *share.Access
 	// draft is set for a test.
 	draft *data.Draft
 	mode  kind.Mode
@@ -108,19 +111,9 @@ func (s *Service) callByName(ctx context.Context, caller *api.Caller, args callA
 	return s.run(ctx, c, args.Args.Value)
 }
 
-// newClientCall returns a call of a tool that the caller may call.
-func (s *Service) newClientCall(ctx context.Context, caller *api.Caller, name string, number int64) (*call, error) {
-	v, err := s.find(ctx, caller, name, number)
-	if err != nil {
-		return nil, err
-	}
-	caller.Kind = v.spec.Kind.Name
-	return newTree(caller).newCall(v), caller.NeedTool(fullName(caller.Tenant, v.name))
-}
-
-// Call calls the current version of one of the caller's tools, whose name may have an underscore for its dot.
+// Call calls the current version of a tool that the caller has, or that is shared with it.
 func (s *Service) Call(ctx context.Context, caller *api.Caller, name string, arguments jsontext.Value) (jsontext.Value, error) {
-	return s.callByName(ctx, caller, callArgs{named: named{strings.TrimPrefix(name, caller.Tenant+"_")}, Args: api.Object{Value: arguments}})
+	return s.callByName(ctx, caller, callArgs{named: named{name}, Args: api.Object{Value: arguments}})
 }
 
 // run takes a call through its checks and limits. Nothing that it returns or stores holds a secret.
@@ -162,18 +155,12 @@ func (s *Service) invocation(ctx context.Context, c *call, arguments jsontext.Va
 	if len(arguments) == 0 {
 		arguments = jsontext.Value(`{}`)
 	}
-	if arguments, err = s.checkArguments(ctx, c.payer(), c.tool, arguments); err != nil {
-		return in, err
-	}
-	if err := checkNetwork(owner.Plan, spec); err != nil {
-		return in, err
-	}
-	if err := checkMemory(owner.Plan, spec); err != nil {
+	if arguments, err = s.checkArguments(ctx, c, arguments); err != nil {
 		return in, err
 	}
 	secrets, err := s.secretsOf(ctx, owner.Tenant, spec)
-	if err != nil {
-		return in, err
+	if err := cmp.Or(checkNetwork(owner.Plan, spec), checkMemory(owner.Plan, spec), err); err != nil {
+		return in, c.forCaller(err)
 	}
 	// A test has a worker of its own, so that what it leaves in memory reaches no real call.
 	worker := fmt.Sprintf("%s@%d", c.tool.name, c.tool.number)
@@ -181,7 +168,7 @@ func (s *Service) invocation(ctx context.Context, c *call, arguments jsontext.Va
 		worker += " test"
 	}
 	return kind.Invocation{
-		Tenant: owner.Tenant, Worker: worker, Arguments: arguments, Secrets: secrets, Mask: c.maskWith(secrets),
+		Tenant: owner.Tenant, Caller: c.toldCaller(), Worker: worker, Arguments: arguments, Secrets: secrets, Mask: c.maskWith(secrets),
 		Timeout: c.timeout, MemoryMB: memoryMB(owner.Plan, spec), Mode: c.mode,
 		Module: func(ctx context.Context, operation string, arguments jsontext.Value) (jsontext.Value, error) {
 			return s.serveModule(ctx, c, operation, arguments)
@@ -216,6 +203,9 @@ func (c *call) newEntry() *entry {
 	if c.owner.Tenant != e.caller.Tenant {
 		e.owner = &c.owner.Tenant
 	}
+	if c.isShared() {
+		e.access = c.access
+	}
 	e.usesCPU, e.sendsHTTP = spec.Kind.Runtime != "", spec.Sends(c.mode)
 	if c.draft == nil {
 		e.tool = c.tool
@@ -248,15 +238,18 @@ func (c *call) conclude(outcome runner.Outcome, err error) (jsontext.Value, erro
 		failure.Fields[i].Value = hide.JSONExcerpt(field.Value)
 	}
 	e.code, e.refused, e.log = failure.Code, !failure.Ran, e.log+failureLog(&failure)
-	if failure.Ran {
-		failure.Detail += c.warnOfEffects()
+	shown := fault.From(c.forCaller(&failure))
+	if shown.Ran {
+		shown.Detail += c.warnOfEffects()
 	}
-	return nil, &failure
+	return nil, shown
 }
 
 // warnOfEffects keeps an agent from repeating a failed call blindly, which with a new key would run it twice.
 func (c *call) warnOfEffects() string {
 	switch {
+	case c.isShared():
+		return ". The tool started and may have had effects: check before you repeat the call"
 	case c.entry.sendsHTTP:
 		return ". The request may have reached the server and had effects: check there before you repeat it"
 	case c.entry.usesCPU && c.draft == nil:

@@ -14,6 +14,7 @@ import (
 
 	"mcpgate/host/api"
 	"mcpgate/host/database"
+	"mcpgate/host/share"
 	"mcpgate/internal/jsontree"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
@@ -110,8 +111,10 @@ func (s *Service) rollback(ctx context.Context, caller *api.Caller, args rollbac
 		if _, err := findID(ctx, tx, caller, args.Name, args.Version); err != nil {
 			return err
 		}
-		_, err := tx.Exec(ctx, `UPDATE tools SET current_version = $3 WHERE tenant = $1 AND name = $2`, caller.Tenant, name, args.Version)
-		return err
+		return s.announcing(ctx, tx, caller, name, func() error {
+			_, err := tx.Exec(ctx, `UPDATE tools SET current_version = $3 WHERE tenant = $1 AND name = $2`, caller.Tenant, name, args.Version)
+			return err
+		})
 	})
 }
 
@@ -128,6 +131,9 @@ func (s *Service) remove(ctx context.Context, caller *api.Caller, args named) (r
 			return err
 		}
 		if result.TriggersDisabled, err = s.PauseTriggers(ctx, tx, tenant, fullName(tenant, name)); err != nil {
+			return err
+		}
+		if err := share.End(ctx, tx, tenant, name); err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM tool_versions WHERE tenant = $1 AND name = $2`, tenant, name); err != nil {

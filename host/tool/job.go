@@ -70,7 +70,7 @@ func (s *Service) CheckJob(ctx context.Context, caller *api.Caller, job Job) (Jo
 		return job, err
 	}
 	job.Name = fullName(c.owner.Tenant, c.tool.name)
-	_, err = s.checkArguments(ctx, caller, c.tool, job.Args)
+	_, err = s.checkArguments(ctx, c, job.Args)
 	return job, err
 }
 
@@ -129,7 +129,7 @@ func (c *call) reportProgress(arguments jsontext.Value) (jsontext.Value, error) 
 		*report.Percent = min(max(*report.Percent, 0), 100)
 	}
 	if report.Message != nil {
-		*report.Message = printable.Cut(c.maskWith(nil).Excerpt(*report.Message), maxProgressBytes)
+		*report.Message = printable.Cut(c.maskWith(nil).Text(*report.Message), maxProgressBytes)
 	}
 	encoded, err := json.Marshal(report, mcpcore.Lenient...)
 	if err == nil {

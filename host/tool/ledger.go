@@ -12,6 +12,7 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 	"mcpgate/host/plan"
+	"mcpgate/host/share"
 )
 
 const (
@@ -31,6 +32,8 @@ type entry struct {
 	parent string
 	// owner is set if the tool is another tenant's.
 	owner *string
+	// access is set if a share's limits apply.
+	access *share.Access
 	// tool is nil for a test or an inspection, which is not metered and leaves no row.
 	tool               *version
 	usesCPU, sendsHTTP bool
@@ -156,6 +159,9 @@ func (e *entry) charge(ctx context.Context, tx database.Session) error {
 			return exceeded(fault.QuotaExceeded, plan.CPUSecondsPerHour, counter, used/1e6)
 		}
 	}
+	if e.access != nil {
+		return e.access.Charge(ctx, tx, e.started)
+	}
 	return nil
 }
 
@@ -203,6 +209,11 @@ func (s *Service) end(ctx context.Context, e *entry) {
 		}
 		if counter := callsToday(tenant); e.refused && e.isMetered() && counter.ResetsAt(now).Equal(counter.ResetsAt(e.started)) {
 			if _, err := counter.Add(ctx, tx, now, -1); err != nil {
+				return err
+			}
+		}
+		if e.refused && e.access != nil {
+			if err := e.access.Refund(ctx, tx, e.started, now); err != nil {
 				return err
 			}
 		}

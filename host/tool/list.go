@@ -10,6 +10,8 @@ import (
 
 	"mcpgate/host/api"
 	"mcpgate/host/kind"
+	"mcpgate/host/mask"
+	"mcpgate/host/share"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
@@ -18,11 +20,13 @@ const (
 	maxDescriptionBytes = 2 << 10
 	// maxListedSchemaBytes bounds the schemas in one tenant's list, which the gate compiles and a model reads.
 	maxListedSchemaBytes = 256 << 10
+	// maxSharedSchemaBytes is for those of others' tools.
+	maxSharedSchemaBytes = 64 << 10
 )
 
 func describe(spec *kind.Spec) string {
 	if spec.Description == "" {
-		return "A tool of the kind " + spec.Kind.Name + " that you have published."
+		return "A published tool of the kind " + spec.Kind.Name + "."
 	}
 	return printable.Cut(spec.Description, maxDescriptionBytes)
 }
@@ -44,22 +48,52 @@ func (s *Service) current(ctx context.Context, tenant, columns string) (tools []
 	return tools, err
 }
 
-// Listed returns the MCP definitions of a tenant's tools. A schema that does not fit in the list is given as any object.
-func (s *Service) Listed(ctx context.Context, tenant string) ([]jsontext.Value, error) {
-	tools, err := s.current(ctx, tenant, "v.args_schema")
-	definitions, size := make([]jsontext.Value, len(tools)), 0
-	for i, t := range tools {
-		if size+len(t.Schema) > maxListedSchemaBytes {
-			t.Schema = []byte(`{"type":"object"}`)
-		}
-		size += len(t.Schema)
-		var definition mcpcore.Object
-		definition.Add("name", mcpcore.String(fullName(tenant, t.Name)))
-		definition.Add("description", mcpcore.String(string(t.Description)))
-		definition.Add("inputSchema", t.Schema)
-		definitions[i] = definition.JSON()
+// A toolList has MCP definitions. A schema that does not fit in its room is given as any object.
+type toolList struct {
+	definitions []jsontext.Value
+	room        int
+}
+
+func (l *toolList) add(name, description string, schema jsontext.Value) {
+	if len(schema) == 0 || len(schema) > l.room {
+		schema = jsontext.Value(`{"type":"object"}`)
 	}
-	return definitions, err
+	l.room -= len(schema)
+	var definition mcpcore.Object
+	definition.Add("name", mcpcore.String(name))
+	definition.Add("description", mcpcore.String(description))
+	definition.Add("inputSchema", schema)
+	l.definitions = append(l.definitions, definition.JSON())
+}
+
+// Listed returns the MCP definitions of the caller's tools, if it has a tenant, and then of those that are shared with it.
+func (s *Service) Listed(ctx context.Context, caller *api.Caller) ([]jsontext.Value, error) {
+	list := toolList{room: maxListedSchemaBytes}
+	if caller.Tenant != "" {
+		own, err := s.current(ctx, caller.Tenant, "v.args_schema")
+		if err != nil {
+			return nil, err
+		}
+		for _, t := range own {
+			list.add(fullName(caller.Tenant, t.Name), string(t.Description), t.Schema)
+		}
+	}
+	shared, err := s.Shares.Listed(ctx, caller)
+	if err != nil {
+		return nil, err
+	}
+	list.room = maxSharedSchemaBytes
+	var hide mask.Mask
+	for i, t := range shared {
+		if i == 0 || t.Owner != shared[i-1].Owner {
+			hide, err = s.maskOf(ctx, t.Owner)
+		}
+		if err == nil { // one owner's failure must not cost others their list
+			description := printable.Cut(printable.Line(hide.Text(t.Description)), maxDescriptionBytes/2)
+			list.add(fullName(t.Owner, t.Tool), "Shared by "+t.Owner+", who wrote: "+description, hide.JSON(t.Schema))
+		}
+	}
+	return list.definitions, nil
 }
 
 type listResult struct {
@@ -67,28 +101,44 @@ type listResult struct {
 }
 
 type listedTool struct {
-	Name        string         `json:"name"`
-	Kind        string         `json:"kind"`
-	Version     int64          `json:"version"`
-	Description string         `json:"description"`
-	CreatedAt   time.Time      `json:"created_at"`
-	Visibility  string         `json:"visibility"`
-	Env         jsontext.Value `json:"env"`
-	ExposeSpec  bool           `json:"expose_spec"`
-	Stub        bool           `json:"stub,omitzero"`
+	Name        string           `json:"name"`
+	Kind        string           `json:"kind"`
+	Version     int64            `json:"version"`
+	Description string           `json:"description"`
+	CreatedAt   time.Time        `json:"created_at"`
+	Visibility  share.Visibility `json:"visibility"`
+	Env         jsontext.Value   `json:"env"`
+	ExposeSpec  bool             `json:"expose_spec"`
+	Stub        bool             `json:"stub,omitzero"`
+	Shares      []share.Share    `json:"shares,omitempty"`
 }
 
 func (s *Service) list(ctx context.Context, caller *api.Caller, _ struct{}) (result listResult, _ error) {
 	tools, err := s.current(ctx, caller.Tenant, "v.kind, v.version, t.created_at, v.spec")
+	if err != nil {
+		return result, err
+	}
+	shares, err := s.Shares.Of(ctx, caller.Tenant)
 	for _, t := range tools {
+		name := fullName(caller.Tenant, t.Name)
+		if !caller.MayUse(name) {
+			continue
+		}
 		env := mcpcore.Select(t.Spec, []string{"env"})
 		if env.Kind() != '{' {
 			env = jsontext.Value(`{}`)
 		}
-		result.Tools = append(result.Tools, listedTool{
-			Name: fullName(caller.Tenant, t.Name), Kind: t.Kind, Version: t.Version, Description: string(t.Description),
-			CreatedAt: timestamp(t.CreatedAt), Visibility: "private", Env: env, Stub: t.Kind == kind.Echo.Name,
-		})
+		listed := listedTool{
+			Name: name, Kind: t.Kind, Version: t.Version, Description: string(t.Description),
+			CreatedAt: timestamp(t.CreatedAt), Visibility: share.Private, Env: env, Stub: t.Kind == kind.Echo.Name,
+		}
+		for _, shared := range shares {
+			if shared.Name == name {
+				listed.Shares = append(listed.Shares, shared)
+				listed.Visibility, listed.ExposeSpec = listed.Shares[0].Visibility, listed.ExposeSpec || shared.ExposeSpec
+			}
+		}
+		result.Tools = append(result.Tools, listed)
 	}
 	return result, err
 }

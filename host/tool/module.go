@@ -13,9 +13,8 @@ import (
 
 // serveModule does one operation of the mcphost module for a call's code, as the tool's owner.
 func (s *Service) serveModule(ctx context.Context, c *call, operation string, arguments jsontext.Value) (jsontext.Value, error) {
-	// These have not passed the gate, which bounds the depth and the numbers of a client's.
-	if refusal := new(mcpcore.JSONLimits).CheckString(string(arguments), 0); refusal != nil {
-		return nil, fault.ArgsInvalid.Errorf("the arguments cannot be read: %s", refusal.Detail)
+	if err := checkBounds(arguments); err != nil {
+		return nil, err
 	}
 	switch operation {
 	case "call":

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -10,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/host/api"
-	"mcpgate/host/database"
 	"mcpgate/host/fault"
 	"mcpgate/host/kind"
 	"mcpgate/host/plan"
@@ -65,30 +65,37 @@ func (v *version) inferred() (i inferred) {
 }
 
 func (s *Service) publish(ctx context.Context, caller *api.Caller, args publishArgs) (any, error) {
-	var r report
-	name := ownName(caller, args.Name)
-	if !validName.MatchString(name) {
-		r.note(nameGate, fault.InvalidToolName.Errorf("%s is not a tool's name; use 2 to 41 lower-case letters, digits and underscores, starting with a letter", mcpcore.Quote(name)).With("field", "name"))
-	}
-	r.note(quotaGate, checkToolQuota(ctx, s.DB.Session, caller, name))
-	v := s.prepare(ctx, caller, args.specArgs, &r)
+	v, r := s.prepareNamed(ctx, caller, args.Name, args.specArgs)
 	if args.DryRun && r.interruption == nil {
 		return dryRun{len(r.failures) == 0, r.results(), v.inferred()}, nil
 	}
 	if err := r.err(); err != nil {
 		return nil, err
 	}
-	v.name = name
-	number, err := s.add(ctx, caller, v)
-	return published{fullName(caller.Tenant, name), v.spec.Kind.Name, number, v.inferred()}, err
+	number, err := s.add(ctx, caller, v, nil)
+	return published{fullName(caller.Tenant, v.name), v.spec.Kind.Name, number, v.inferred()}, err
 }
 
-func checkToolQuota(ctx context.Context, from database.Session, caller *api.Caller, name string) error {
-	names, err := toolNames(ctx, from, caller.Tenant)
-	if used := int64(len(names)); err == nil && used >= caller.Plan.Limits[plan.ToolsMax] && !slices.Contains(names, name) {
+// prepareNamed takes a tool through all the gates.
+func (s *Service) prepareNamed(ctx context.Context, caller *api.Caller, name string, args specArgs) (*version, *report) {
+	r, name := new(report), ownName(caller, name)
+	if !validName.MatchString(name) {
+		r.note(nameGate, fault.InvalidToolName.Errorf("%s is not a tool's name; use 2 to 41 lower-case letters, digits and underscores, starting with a letter", mcpcore.Quote(name)).With("field", "name"))
+	}
+	r.note(nameGate, caller.NeedTool(fullName(caller.Tenant, name)))
+	names, err := toolNames(ctx, s.DB.Session, caller.Tenant)
+	r.note(quotaGate, cmp.Or(err, checkToolQuota(caller, names, name)))
+	v := s.prepare(ctx, caller, args, r)
+	v.name = name
+	return v, r
+}
+
+// checkToolQuota takes the names that the caller has.
+func checkToolQuota(caller *api.Caller, names []string, name string) error {
+	if used := int64(len(names)); used >= caller.Plan.Limits[plan.ToolsMax] && !slices.Contains(names, name) {
 		return caller.Plan.Exceeded(fault.QuotaExceeded, plan.ToolsMax, used, "delete one with host.tool.remove")
 	}
-	return err
+	return nil
 }
 
 // prepare takes a spec through as many gates as can judge it. The version can be called only if none has failed.

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"net/http"
 	"regexp"
 
 	"github.com/maypok86/otter/v2"
@@ -14,6 +15,7 @@ import (
 	"mcpgate/host/data"
 	"mcpgate/host/database"
 	"mcpgate/host/kind"
+	"mcpgate/host/share"
 	"mcpgate/internal/wait"
 )
 
@@ -38,6 +40,7 @@ type Secrets interface {
 type Options struct {
 	DB      *database.DB
 	Secrets Secrets
+	Shares  *share.Service
 	// Parts serve the mcphost module, and Data makes the drafts that stand in for it during a test.
 	Parts  *api.Parts
 	Data   *data.Service
@@ -68,7 +71,10 @@ func New(o Options) *Service {
 
 // Part has host.tool.* and host.spec.test.
 func (s *Service) Part() api.Part {
-	return api.Part{Tools: s.tools(), Usage: s.Usage, Chores: []api.Chore{api.Pruning("calls", s.Prune)}}
+	return api.Part{
+		Tools: s.tools(), Usage: s.Usage, Chores: []api.Chore{api.Pruning("calls", s.Prune)},
+		Pages: map[string]http.HandlerFunc{"/x/{token}/{tool}": s.serveURL},
+	}
 }
 
 func (s *Service) tools() []*api.Tool {
@@ -81,7 +87,7 @@ func (s *Service) tools() []*api.Tool {
 		}, s.publish),
 		api.Define(api.Tool{
 			Name: "host.tool.call", Scope: api.ToolsCall, Alias: true, Write: true, Destructive: true,
-			Description: "Call one of your published tools, whether or not your client lists it yet.",
+			Description: "Call a tool that you have published, or that is shared with you, whether or not your client lists it yet.",
 		}, s.callByName),
 		api.Define(api.Tool{
 			Name: "host.tool.test", Scope: api.ToolsCall, Alias: true, Write: true,
@@ -102,5 +108,7 @@ func (s *Service) tools() []*api.Tool {
 			Name: "host.tool.remove", Scope: api.ToolsWrite, Alias: true, Write: true, Destructive: true,
 			Description: "Delete a tool, with all of its versions. State and tables stay.",
 		}, s.remove),
+		api.Define(api.Tool{Name: "host.tool.spec_shared", Scope: api.ToolsRead, Alias: true, Description: "Read a shared tool's spec."}, s.sharedSpec),
+		api.Define(api.Tool{Name: "host.tool.fork", Scope: api.ToolsWrite, Write: true, Description: "Copy a shared tool, as one of yours."}, s.fork),
 	}
 }

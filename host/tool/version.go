@@ -1,10 +1,12 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"time"
 
@@ -55,16 +57,22 @@ func (s *Service) find(ctx context.Context, caller *api.Caller, name string, num
 	if err != nil {
 		return nil, err
 	}
+	v, err := s.load(ctx, caller, id)
+	if v == nil && err == nil { // pruned or removed just now
+		return s.find(ctx, caller, name, number)
+	}
+	return v, err
+}
+
+// load returns the version with an id, or nil if it is gone. Compiling its schema takes one of the caller's turns.
+func (s *Service) load(ctx context.Context, caller *api.Caller, id string) (*version, error) {
 	if v, cached := s.versions.GetIfPresent(id); cached {
 		return v, nil
 	}
 	var row storedVersion
 	found, err := s.DB.Get(ctx, &row, `SELECT name, version, kind, spec, args_schema, wheels FROM tool_versions WHERE id = $1`, id)
-	if err != nil {
+	if !found {
 		return nil, err
-	}
-	if !found { // pruned or removed just now
-		return s.find(ctx, caller, name, number)
 	}
 	release, err := s.takeSchemaTurn(ctx, caller, 0)
 	if err != nil {
@@ -85,8 +93,17 @@ func (s *Service) find(ctx context.Context, caller *api.Caller, name string, num
 // builtinName is the form of the host's own tools, and of those that only mcphost has.
 var builtinName = regexp.MustCompile(`^(host|billing|admin)[._]`)
 
+// FindOwn returns the name, without its namespace, of a tool that the caller has and its key reaches.
+func FindOwn(ctx context.Context, from database.Session, caller *api.Caller, name string) (string, error) {
+	_, err := findID(ctx, from, caller, name, 0)
+	return ownName(caller, name), err
+}
+
 func findID(ctx context.Context, from database.Session, caller *api.Caller, name string, number int64) (id string, err error) {
 	own, found := ownName(caller, name), false
+	if err := caller.NeedTool(fullName(caller.Tenant, own)); err != nil {
+		return "", err
+	}
 	switch {
 	case !validName.MatchString(own):
 	case number == 0:
@@ -101,11 +118,14 @@ func findID(ctx context.Context, from database.Session, caller *api.Caller, name
 	if err != nil {
 		return "", err
 	}
+	names = slices.DeleteFunc(names, func(name string) bool { return !caller.MayUse(fullName(caller.Tenant, name)) })
 	switch similar := violation.SimilarName(own[:min(len(own), 100)], names); {
 	case similar == own && number != 0:
 		return "", fault.VersionNotFound.Errorf("%s has no version %d; host.tool.history lists those that are kept", own, number).With("version", number)
 	case similar != "":
 		return "", fault.ToolNotFound.Errorf("you have no tool named %s; did you mean %s?", mcpcore.Quote(name), similar)
+	case IsFullName(own):
+		return "", fault.ToolNotFound.Errorf("you have no tool named %s; another's must be shared with you, and then only its owner can test or change it", mcpcore.Quote(name))
 	case builtinName.MatchString(name):
 		return "", fault.ToolNotFound.Errorf("this host has no tool named %s; tools/list shows those that it has", mcpcore.Quote(name))
 	}
@@ -146,33 +166,44 @@ func (row storedVersion) open() (*version, error) {
 	return &version{row.Name, row.Number, row.Spec, spec, schema}, err
 }
 
-// add stores a version as its tool's current one, and returns its number.
-func (s *Service) add(ctx context.Context, caller *api.Caller, v *version) (number int64, _ error) {
+// add stores a version as its tool's current one, and returns its number. If the tool exists, it returns ifExists, unless that is nil.
+func (s *Service) add(ctx context.Context, caller *api.Caller, v *version, ifExists error) (number int64, _ error) {
+	err := s.DB.Write(ctx, caller.Tenant, func(tx database.Session) error {
+		names, err := toolNames(ctx, tx, caller.Tenant)
+		if err == nil && slices.Contains(names, v.name) {
+			err = ifExists
+		}
+		if err := cmp.Or(err, checkToolQuota(caller, names, v.name)); err != nil {
+			return err
+		}
+		return s.announcing(ctx, tx, caller, v.name, func() (err error) {
+			number, err = v.insert(ctx, tx, caller)
+			return err
+		})
+	})
+	return number, err
+}
+
+func (v *version) insert(ctx context.Context, tx database.Session, owner *api.Caller) (number int64, _ error) {
 	wheels, err := json.Marshal(v.spec.Wheels)
 	if err != nil {
 		return 0, err
 	}
-	tenant, now := caller.Tenant, time.Now().UnixMilli()
-	err = s.DB.Write(ctx, tenant, func(tx database.Session) error {
-		if err := checkToolQuota(ctx, tx, caller, v.name); err != nil {
-			return err
-		}
-		_, err := tx.Get(ctx, &number, `INSERT INTO tools (tenant, name, current_version, last_version, created_at) VALUES ($1, $2, 1, 1, $3)
-			ON CONFLICT (tenant, name) DO UPDATE SET current_version = tools.last_version + 1, last_version = tools.last_version + 1,
-				created_at = CASE WHEN tools.current_version = 0 THEN excluded.created_at ELSE tools.created_at END
-			RETURNING last_version`, tenant, v.name, now)
-		if err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `INSERT INTO tool_versions (id, tenant, name, version, kind, created_at, description, args_schema, wheels, spec)
-			VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-			rand.Text(), tenant, v.name, number, v.spec.Kind.Name, now, []byte(describe(v.spec)), []byte(v.schema.JSON()), wheels, []byte(v.text))
-		if err != nil {
-			return err
-		}
-		_, err = tx.Exec(ctx, `DELETE FROM tool_versions WHERE tenant = $1 AND name = $2 AND version <= $3`,
-			tenant, v.name, number-max(1, caller.Plan.Limits[plan.VersionsMax]))
-		return err
-	})
+	tenant, now := owner.Tenant, time.Now().UnixMilli()
+	_, err = tx.Get(ctx, &number, `INSERT INTO tools (tenant, name, current_version, last_version, created_at) VALUES ($1, $2, 1, 1, $3)
+		ON CONFLICT (tenant, name) DO UPDATE SET current_version = tools.last_version + 1, last_version = tools.last_version + 1,
+			created_at = CASE WHEN tools.current_version = 0 THEN excluded.created_at ELSE tools.created_at END
+		RETURNING last_version`, tenant, v.name, now)
+	if err != nil {
+		return 0, err
+	}
+	_, err = tx.Exec(ctx, `INSERT INTO tool_versions (id, tenant, name, version, kind, created_at, description, args_schema, wheels, spec)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
+		rand.Text(), tenant, v.name, number, v.spec.Kind.Name, now, []byte(describe(v.spec)), []byte(v.schema.JSON()), wheels, []byte(v.text))
+	if err != nil {
+		return 0, err
+	}
+	_, err = tx.Exec(ctx, `DELETE FROM tool_versions WHERE tenant = $1 AND name = $2 AND version <= $3`,
+		tenant, v.name, number-max(1, owner.Plan.Limits[plan.VersionsMax]))
 	return number, err
 }

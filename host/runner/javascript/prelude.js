@@ -57,6 +57,8 @@ const members = (path, object) => new Proxy(object, {
 });
 
 globalThis.mcphost = members("mcphost", {
+  caller: process.env?.MCPHOST_CALLER || null,
+  owner: process.env?.MCPHOST_OWNER,
   state: members("mcphost.state", {
     get(key, fallback = null) {
       const { found, value } = operation("state.get", "key")(key);

@@ -11,6 +11,7 @@ from types import CoroutineType, ModuleType
 import _errors
 import _inspect
 import _wire
+import mcphost
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -69,6 +70,8 @@ def prepare(program: Object) -> None:
     if authorities := program.get("authorities"):
         trust(authorities)
     os.environ.update(program.get("env", {}))
+    mcphost.caller = os.environ.get("MCPHOST_CALLER") or None
+    mcphost.owner = os.environ.get("MCPHOST_OWNER", "")
     for path in program.get("paths", []):
         import site
 

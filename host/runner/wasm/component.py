@@ -86,6 +86,7 @@ class Program:
 
     def __init__(self, program: dict[str, Any], *, inert: bool) -> None:
         self.memory_mb = program.get("memoryMB", 256)
+        self.env = list(program.get("env", {}).items())
         self.memories = Memories(self.memory_mb << 20)
         config = wasmtime.Config()
         config.parallel_compilation = False
@@ -99,7 +100,8 @@ class Program:
         self.linker.add_wasip2()
 
     def call(self, arguments: str) -> Any:
-        wasi = wasmtime.WasiConfig()  # no files, variables or network
+        wasi = wasmtime.WasiConfig()  # no files or network
+        wasi.env = self.env
         wasi.inherit_stdout()
         wasi.inherit_stderr()
         store = wasmtime.Store(self.engine)
