@@ -133,6 +133,8 @@ func TestMessagesAndThreads(t *testing.T) {
 		ann.callf("host.msg.send", `{"to":[%q],%s}`, bob.id, more).fails(code).ran(false)
 	}
 
+	ann.callf("host.msg.send", `{"to":[%q],"body":"x","data":{"a":"%s"}}`, dee.id, strings.Repeat(`\u65e5`, 5000)).ok()
+
 	runChore(t, h, "prune messages", time.Now().Add(6*24*time.Hour))
 	bob.readInbox().hasBodies("hé\x00", "joined")
 	bob.callf("host.msg.reply", `{"thread_id":%q,"body":"still here","dedupe_key":"k"}`, thread).ok()

@@ -70,6 +70,7 @@ func (s *Service) Notify(ctx context.Context, tx database.Session, m Message) er
 
 // Announce is [Service.Notify] for the host's own news. It is in no thread, so its recipients do not learn of each other.
 // The transaction may have any subjects. A recipient that does not exist is skipped, and data over 16 KiB is left out.
+// It locks each inbox until the commit, so several calls in one transaction must go in the order of their recipients.
 func (s *Service) Announce(ctx context.Context, tx database.Session, to []string, body string, data any) error {
 	encoded, err := json.Marshal(data, mcpcore.Lenient...)
 	if err != nil {

@@ -63,8 +63,14 @@ func NewID(prefix string) string { return prefix + "_" + strings.ToLower(rand.Te
 // IsID reports whether a tenant's text could be an id or a namespace. The database cannot look up every string.
 var IsID = regexp.MustCompile(`^[a-z0-9_]{1,64}$`).MatchString
 
-// CheckSize refuses what a message cannot carry.
-func CheckSize(what string, bytes int) error {
+// CheckSize refuses what a message cannot carry. Spaces and needless escapes do not count, since some clients add them.
+func CheckSize(what, text string, object *api.Object) error {
+	if !object.IsZero() {
+		if err := object.Format(); err != nil {
+			return err
+		}
+	}
+	bytes := len(text) + len(object.Value)
 	if bytes <= maxBytes {
 		return nil
 	}

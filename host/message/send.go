@@ -20,7 +20,7 @@ type content struct {
 	DedupeKey string     `json:"dedupe_key,omitzero"`
 }
 
-func (c content) check() error {
+func (c *content) check() error {
 	if strings.TrimSpace(c.Body) == "" {
 		return fault.ArgsInvalid.Errorf("body must have some text").With("field", "body")
 	}
@@ -29,7 +29,7 @@ func (c content) check() error {
 			return fault.ArgsInvalid.Errorf("data.task marks the steps of a task, so only the host sets it; use another name, or host.task.post").With("field", "data.task")
 		}
 	}
-	return CheckSize("body and data together", len(c.Body)+len(c.Data.Value))
+	return CheckSize("body and data together", c.Body, &c.Data)
 }
 
 type sendArgs struct {

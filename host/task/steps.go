@@ -29,7 +29,7 @@ type postResult struct {
 }
 
 func (s service) post(ctx context.Context, caller *api.Caller, args postArgs) (result postResult, _ error) {
-	if err := message.CheckSize("payload", len(args.Payload.Value)); err != nil {
+	if err := message.CheckSize("payload", "", &args.Payload); err != nil {
 		return result, err
 	}
 	err := s.db.Write(ctx, caller.Tenant, func(tx database.Session) (err error) {
@@ -109,7 +109,7 @@ type completeResult struct {
 }
 
 func (s service) complete(ctx context.Context, caller *api.Caller, args completeArgs) (completeResult, error) {
-	if err := message.CheckSize("result", len(args.Result.Value)); err != nil {
+	if err := message.CheckSize("result", "", &args.Result); err != nil {
 		return completeResult{}, err
 	}
 	t, moved, err := s.advance(ctx, caller, args.ID, claimed, func(t *task, now time.Time) {
