@@ -280,18 +280,21 @@ func (h *taskHistory) describePage(op taskOp, page answer) (lines string) {
 	return lines
 }
 
-// randomTaskRound returns calls to make at once. They mostly concern one task, so that they race.
-func randomTaskRound(random *rand.Rand, n int) []taskOp {
-	verbs := []string{"post", "post", "claim", "claim", "claim", "complete", "complete", "complete", "pass deadline", "chore", "get", "send", "read", "wait", "ack"}
+// randomTaskRound returns calls to make at once. They mostly take the next step of one task, so that they race.
+func randomTaskRound(random *rand.Rand, n, step int) []taskOp {
+	verbs := []string{"post", "claim", "complete", "complete", "pass deadline", "chore", "get", "send", "read", "wait", "ack"}
 	ops := make([]taskOp, 2+random.IntN(4))
 	for i := range ops {
 		op := taskOp{verb: verbs[random.IntN(len(verbs))], n: n, side: random.IntN(2), result: random.IntN(100), replica: random.IntN(2)}
+		if random.IntN(5) < 2 {
+			op.verb = verbs[step]
+		}
 		switch random.IntN(10) {
-		case 0, 1:
-			op.statements = 1 + random.Int32N(16)
-		case 2:
+		case 0, 1, 2:
+			op.statements = 1 + random.Int32N(14)
+		case 3:
 			op.losesReply = op.verb != "chore"
-		case 3, 4:
+		case 4:
 			op.n = random.IntN(modelTasks)
 		}
 		ops[i] = op
@@ -301,9 +304,9 @@ func randomTaskRound(random *rand.Rand, n int) []taskOp {
 
 func TestRandomHistoriesOfTasksMatchAModel(t *testing.T) {
 	t.Parallel()
-	histories, restartEvery := 12, 40
+	histories, restartEvery := 16, 40
 	if databasetest.Postgres() != "" {
-		histories, restartEvery = 60, 15
+		histories, restartEvery = 40, 15
 	}
 	model := (&porcupine.NondeterministicModel{
 		Init: func() []any { return []any{taskModel{}} },
@@ -317,7 +320,7 @@ func TestRandomHistoriesOfTasksMatchAModel(t *testing.T) {
 		h.callers[modelPoster].Plan.Limits["tasks_open_max"] = 2
 		var rounds [][]taskOp
 		for i := range 4 * modelTasks {
-			rounds = append(rounds, randomTaskRound(random, i/4))
+			rounds = append(rounds, randomTaskRound(random, i/4, i%4))
 		}
 		rounds = append(rounds, []taskOp{{verb: "get"}, {verb: "get", n: 1}, {verb: "get", n: 2}}, []taskOp{{verb: "read"}, {verb: "read", side: modelWorker}})
 
