@@ -6,8 +6,8 @@ CONNECT = e2e/connect
 
 outside: connect
 
-connect: .tools/envoy .tools/venv-sdk2/installed ## Run the Python snippet of the docs, and check a manifest against the registry's schema
-	go test -tags outside -count=1 $(TESTFLAGS) -run '^Test(PythonSnippet|ManifestSchema)$$' ./$(CONNECT)
+connect: .tools/envoy .tools/venv-sdk2/installed ## Run the Python snippet of the docs
+	go test -tags outside -count=1 $(TESTFLAGS) -run '^TestPythonSnippet$$' ./$(CONNECT)
 
 frameworks: .tools/envoy .tools/connect-langchain/installed .tools/connect-crewai/installed ## Run the LangChain and CrewAI snippets of the docs; installs 1 GB
 	go test -tags outside -count=1 $(TESTFLAGS) -run '^TestFrameworkSnippets$$' ./$(CONNECT)

@@ -1,6 +1,7 @@
 package connect
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -11,6 +12,7 @@ import (
 	"testing"
 
 	"mcpgate/e2e/rig"
+	"mcpgate/internal/serverjson/registrytest"
 	"mcpgate/internal/testkit"
 	"mcpgate/internal/testkit/fake"
 )
@@ -81,6 +83,9 @@ func TestDoctor(t *testing.T) {
 		oauth, _, code := run(t, "", append([]string{"manifest", "--name=a/b", "--description=d", "--version=1"}, at("/mcp/v1", "/oauth")...)...)
 		if code != 0 || strings.Contains(oauth, "headers") {
 			t.Errorf("exit code %d after:\n%s", code, oauth)
+		}
+		if err := errors.Join(registrytest.Validate([]byte(keyed)), registrytest.Validate([]byte(oauth))); err != nil {
+			t.Error(err)
 		}
 	})
 

@@ -7,14 +7,10 @@ import (
 	"os/exec"
 	"path/filepath"
 	"regexp"
-	"strings"
 	"testing"
-
-	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"mcpgate/e2e/rig"
 	"mcpgate/internal/testkit"
-	"mcpgate/mcpcore/client"
 )
 
 func TestPythonSnippet(t *testing.T) {
@@ -47,36 +43,4 @@ func runSnippet(t *testing.T, heading, venv string) {
 		t.Fatalf("%v; connect.mk installs what this needs", err)
 	}
 	testkit.Contains(t, string(out), "balanceCents") // Only a caller with a key has a wallet.
-}
-
-// TestManifestSchema takes the schema from the registry's own module.
-func TestManifestSchema(t *testing.T) {
-	t.Parallel()
-	download := exec.CommandContext(t.Context(), "go", "mod", "download", "-json", "github.com/modelcontextprotocol/registry@v1.7.0")
-	download.Dir = t.TempDir()
-	module, err := download.Output()
-	if err != nil {
-		t.Fatalf("%v: %s", err, module)
-	}
-	schema, err := jsonschema.NewCompiler().Compile(filepath.Join(client.Text(module, "Dir"), "internal/validators/schemas/2025-12-11.json"))
-	if err != nil {
-		t.Fatal(err)
-	}
-
-	gw := rig.Run(t, "--demo")
-	for _, args := range [][]string{
-		{gw.URL},
-		{gw.URL, "--auth=oauth", "--title=Shop", "--version=1.2.3", "--description=" + strings.Repeat("é", 100)},
-		{strings.Replace(gw.URL, "/mcp/", "/notary/", 1), "--auth=none"},
-	} {
-		stdout, stderr, _ := run(t, "", append([]string{"manifest", "--name=com.example/shop"}, args...)...)
-		manifest, err := jsonschema.UnmarshalJSON(strings.NewReader(stdout))
-		if err == nil {
-			err = schema.Validate(manifest)
-		}
-		if err != nil {
-			t.Errorf("%v: %v\n%s", args, err, stderr)
-		}
-		testkit.Contains(t, stdout, "/2025-12-11/")
-	}
 }

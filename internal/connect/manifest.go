@@ -5,51 +5,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net"
+	"maps"
 	"net/url"
+	"os"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
-	"unicode/utf8"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"mcpgate/internal/bom"
+	"mcpgate/internal/serverjson"
 	"mcpgate/mcpcore/client"
 )
 
-const manifestSchema = "https://static.modelcontextprotocol.io/schemas/2025-12-11/server.schema.json"
-
-// A Manifest is an endpoint's entry in the MCP registry. It marshals to a server.json.
-type Manifest struct {
-	Schema      string   `json:"$schema"`
-	Name        string   `json:"name"`
-	Title       string   `json:"title,omitempty"`
-	Description string   `json:"description"`
-	Version     string   `json:"version"`
-	Remotes     []remote `json:"remotes"`
-}
-
-type remote struct {
-	Type    string          `json:"type"`
-	URL     string          `json:"url"`
-	Headers []registryInput `json:"headers,omitempty"`
-
-	public bool
-}
-
-type registryInput struct {
-	Name        string                   `json:"name,omitempty"`
-	Value       string                   `json:"value,omitempty"`
-	Description string                   `json:"description,omitempty"`
-	IsRequired  bool                     `json:"isRequired"`
-	IsSecret    bool                     `json:"isSecret"`
-	Variables   map[string]registryInput `json:"variables,omitempty"`
-}
-
-var (
-	notInName = regexp.MustCompile(`[^\w.-]+`)
-	validName = regexp.MustCompile(`^[a-zA-Z0-9]([a-zA-Z0-9.-]*[a-zA-Z0-9])?/[a-zA-Z0-9]([\w.-]*[a-zA-Z0-9])?$`)
-	// versionRange matches the forms that the registry refuses: ^1.2, >=1, 1.x, 1 - 2, 1 || 2.
-	versionRange = regexp.MustCompile(`^[\^~<>=]|^v?[\d.]*\.[xX*](\.|$)| - |\|\|`)
-)
+// A Manifest is an endpoint's entry in the MCP registry.
+type Manifest struct{ serverjson.Entry }
 
 // Complete adds the endpoint, fills the empty fields from what the server reports,
 // and checks the registry's rules. An empty auth is detected too. If nothing is
@@ -79,9 +52,7 @@ func (m *Manifest) Complete(ctx context.Context, endpoint string, o Options, aut
 			return err
 		}
 	}
-	m.Schema = manifestSchema
-	m.Remotes = []remote{newRemote(c.URL(), auth)}
-	return m.check()
+	return m.finish(c.URL(), auth)
 }
 
 func (m *Manifest) askServer(ctx context.Context, endpoint string, o Options) error {
@@ -112,51 +83,91 @@ func cannotAsk(c *client.Client, err error) error {
 // how to search, and the sections that are each about one source.
 var gatewayInstructions = regexp.MustCompile(`^This server has more tools than it lists\..*|(?ms)^# \S+\nThe names of these tools start with .*`)
 
-// fillFrom fills the empty fields from a handshake. The name's namespace is the
-// reversed host name, whose ownership the publisher can prove to the registry.
+// fillFrom fills the empty fields from a handshake.
 func (m *Manifest) fillFrom(conn *client.Conn) {
-	if u := conn.Client.URL(); !isLocal(u) {
-		labels := strings.Split(strings.ToLower(u.Hostname()), ".")
-		slices.Reverse(labels)
-		m.Name = cmp.Or(m.Name, strings.Join(labels, ".")+"/"+notInName.ReplaceAllString(conn.Server.Name, "-"))
-	}
+	m.Name = cmp.Or(m.Name, nameAt(conn.Client.URL(), conn.Server.Name))
 	sentence, _, _ := strings.Cut(conn.Client.Printable(gatewayInstructions.ReplaceAllString(conn.Instructions, "")), ". ")
 	m.Description = cmp.Or(m.Description, strings.TrimSuffix(sentence, "."))
 	m.Version = cmp.Or(m.Version, conn.Client.Printable(conn.Server.Version))
 }
 
-// newRemote describes the endpoint. With [AuthKey], an installer prompts for the key.
-func newRemote(endpoint *url.URL, auth Auth) remote {
-	r := remote{Type: "streamable-http", URL: endpoint.String(), public: endpoint.Scheme == "https" && !isLocal(endpoint)}
-	if auth == AuthKey {
-		key := registryInput{Description: "Your API key", IsRequired: true, IsSecret: true}
-		r.Headers = []registryInput{{
-			Name: "Authorization", Value: "Bearer {api_key}", IsRequired: true, IsSecret: true,
-			Variables: map[string]registryInput{"api_key": key},
-		}}
+// nameAt is in the namespace of the URL's host, whose ownership the publisher can prove to the registry. It is empty for a local one.
+func nameAt(endpoint *url.URL, server string) string {
+	if serverjson.IsLocal(endpoint) {
+		return ""
 	}
-	return r
+	return serverjson.Reverse(endpoint.Hostname()) + "/" + notInName.ReplaceAllString(server, "-")
 }
 
-func (m *Manifest) check() error {
-	length := utf8.RuneCountInString
-	switch {
-	case !validName.MatchString(m.Name) || len(m.Name) > 200:
-		return errors.New("the registry needs a name in a namespace that you own; pass one such as --name com.example/shop or --name io.github.you/shop")
-	case m.Description == "" || length(m.Description) > 100:
-		return errors.New("the registry needs a description of 1 to 100 characters; pass one with --description")
-	case length(m.Title) > 100:
-		return errors.New("the registry takes a title of at most 100 characters; shorten --title")
-	case m.Version == "" || m.Version == "latest" || length(m.Version) > 255 || versionRange.MatchString(m.Version):
-		return errors.New("the registry needs one exact version; pass one such as --version 1.0.0")
+var notInName = regexp.MustCompile(`[^\w.-]+`)
+
+// CompleteForHost is [Manifest.Complete] for the host, which anyone can call without a key. It does not connect.
+func (m *Manifest) CompleteForHost(endpoint, version string, auth Auth) error {
+	u, err := ParseURL(endpoint)
+	if err != nil {
+		return err
+	}
+	m.Name, m.Version = cmp.Or(m.Name, nameAt(u, "host")), cmp.Or(m.Version, version)
+	m.Description = cmp.Or(m.Description, "Publish a tool of your own with one call, and call it at once. Share it, or run it on a schedule.")
+	return m.finish(u, auth)
+}
+
+var fixes = map[string]string{
+	"name":        "pass one such as --name com.example/shop or --name io.github.you/shop",
+	"description": "pass one with --description",
+	"title":       "change --title",
+	"version":     "pass one such as --version 1.0.0",
+	"url":         "give the endpoint's plain URL, and not a personal one or an invite's",
+}
+
+// finish adds the endpoint, and checks the registry's rules.
+func (m *Manifest) finish(endpoint *url.URL, auth Auth) error {
+	keyPrompt := ""
+	if auth == AuthKey {
+		keyPrompt = "Your API key"
+	}
+	m.SetEndpoint(endpoint.String(), keyPrompt)
+	if flaw := m.Flaw(); flaw != nil {
+		return errors.New(flaw.Problem + "; " + fixes[flaw.Field])
 	}
 	return nil
 }
 
-// Publishable reports whether the public registry would accept the URL of a completed manifest.
-func (m *Manifest) Publishable() bool { return m.Remotes[0].public }
+// JSON returns the text of a server.json.
+func (m *Manifest) JSON() ([]byte, error) {
+	text, err := json.Marshal(m, jsontext.WithIndent("  "), jsontext.AllowInvalidUTF8(true))
+	return append(text, '\n'), err
+}
 
-func isLocal(u *url.URL) bool {
-	host := u.Hostname()
-	return net.ParseIP(host) != nil || !strings.Contains(host, ".") || strings.HasSuffix(host, ".localhost")
+// Check fails if a saved server.json says anything else. Its version may differ, since each release changes that.
+func (m *Manifest) Check(path string) error {
+	saved, err := os.ReadFile(path)
+	if err != nil {
+		return fmt.Errorf("%w; make it with --write", err)
+	}
+	own, err := m.JSON()
+	if err != nil {
+		return err
+	}
+	var was, is map[string]jsontext.Value
+	if err := cmp.Or(json.Unmarshal(bom.Decode(saved), &was), json.Unmarshal(own, &is)); err != nil {
+		return fmt.Errorf("%s is not a server.json: %w; make it again with --write", path, err)
+	}
+	either := maps.Clone(is)
+	maps.Copy(either, was)
+	var stale []string
+	for _, field := range slices.Sorted(maps.Keys(either)) {
+		if field != "version" && canonical(was[field]) != canonical(is[field]) {
+			stale = append(stale, strconv.Quote(field))
+		}
+	}
+	if len(stale) > 0 {
+		return fmt.Errorf("%s differs in %s; make it again with --write", path, strings.Join(stale, ", "))
+	}
+	return nil
+}
+
+func canonical(value jsontext.Value) string {
+	_ = value.Canonicalize() // an absent one stays empty
+	return string(value)
 }
