@@ -63,6 +63,7 @@ help: ## List the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / {printf "%-14s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 -include sandbox/sandbox.mk
+-include host/billing/billing.mk
 -include e2e/outside/outside.mk
 -include e2e/connect/connect.mk
 -include e2e/importing/importing.mk

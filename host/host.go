@@ -19,9 +19,11 @@ import (
 
 	"mcpgate/host/admin"
 	"mcpgate/host/api"
+	"mcpgate/host/billing"
 	"mcpgate/host/claim"
 	"mcpgate/host/database"
 	"mcpgate/host/jobs"
+	"mcpgate/host/registry"
 	"mcpgate/host/run"
 	"mcpgate/host/runner"
 	"mcpgate/host/status"
@@ -55,6 +57,9 @@ type Options struct {
 	// Mail is for the claim link, which is not offered without it.
 	Mail claim.MailOptions
 
+	Stripe   billing.Settings
+	Registry registry.Settings
+
 	// Egress says what http tools may reach. They never reach the host of PublicURL.
 	Egress egress.Options
 	Runner runner.Service
@@ -80,6 +85,7 @@ type Host struct {
 	tools    *tool.Service
 	runs     *run.Service
 	status   *status.Service
+	billing  *billing.Service
 	// publicURL has no slash at its end. It is empty if it is not known.
 	publicURL string
 	// Each of these returns once its work has ended.
@@ -120,7 +126,7 @@ func New(ctx context.Context, o Options) (*Host, error) {
 	if h.jobs, err = jobs.New(h.DB, int(min(max(1, h.Plans.ConcurrentCallsPerHost/2), 1000)), h.log); err != nil {
 		return nil, errors.Join(err, h.DB.Close())
 	}
-	if err := h.addParts(o, guard); err != nil {
+	if err := h.addParts(ctx, o, guard); err != nil {
 		return nil, errors.Join(err, h.DB.Close())
 	}
 	h.builtin = newBuiltinTools(h.parts.Tools())

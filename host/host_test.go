@@ -56,7 +56,7 @@ func TestTheList(t *testing.T) {
 	for _, page := range pages {
 		reference += testkit.ReadFile(t, page)
 	}
-	givingAccess := []string{"signup", "host.redeem", "host.key.rotate", "host.key.delegate", "host.tool.share", "host.invite.create", "host.invite.list"}
+	givingAccess := []string{"signup", "billing.checkout", "host.redeem", "host.key.rotate", "host.key.delegate", "host.tool.share", "host.invite.create", "host.invite.list"}
 	for tool := range mcpcore.Items(list) {
 		name := mcpcore.SelectText(tool, []string{"name"})
 		if takesKey := mcpcore.Select(tool, []string{"inputSchema", "properties", "tenant_key"}) != nil; takesKey != (name != "signup") {

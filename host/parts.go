@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"context"
 
 	"mcpgate/host/billing"
 	"mcpgate/host/claim"
@@ -10,17 +11,19 @@ import (
 	"mcpgate/host/message"
 	"mcpgate/host/pages"
 	"mcpgate/host/quickstart"
+	"mcpgate/host/registry"
 	"mcpgate/host/run"
 	"mcpgate/host/schedule"
 	"mcpgate/host/share"
 	"mcpgate/host/status"
 	"mcpgate/host/task"
 	"mcpgate/host/tool"
+	"mcpgate/host/usage"
 	"mcpgate/internal/egress"
 )
 
 // addParts builds the host's features. Their tools are listed in this order.
-func (h *Host) addParts(o Options, guard *egress.Guard) error {
+func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) error {
 	messages := message.New(h.DB, h.Plans, h.waits)
 	tenantData := data.New(h.DB, o.Runner)
 	shares := share.New(share.Options{
@@ -28,7 +31,7 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 	})
 	h.tools = tool.New(tool.Options{
 		DB: h.DB, Secrets: h.Secrets, Shares: shares, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
-		ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
+		Bill: billing.Count, ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
 	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools})
 	schedules := schedule.New(schedule.Options{DB: h.DB, Tenants: h.Tenants, Tools: h.tools, Runs: h.runs, Messages: messages})
@@ -37,6 +40,17 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		DB: h.DB, Secrets: h.Secrets, Plans: h.Plans, Parts: &h.parts, Messages: messages,
 		Mail: o.Mail, PublicURL: h.publicURL, SupportURL: o.SupportURL, Log: h.log,
 	})
+	if err != nil {
+		return err
+	}
+	if h.billing, err = billing.New(ctx, billing.Options{DB: h.DB, Plans: h.Plans, Stripe: o.Stripe, PublicURL: h.publicURL, Log: h.log, Metrics: o.Metrics}); err != nil {
+		return err
+	}
+	payments, err := h.billing.Part(&h.parts)
+	if err != nil {
+		return err
+	}
+	listings, err := registry.Part(registry.Options{DB: h.DB, Registry: o.Registry, PublicURL: h.publicURL, MCPPath: o.MCPPath})
 	if err != nil {
 		return err
 	}
@@ -52,7 +66,9 @@ func (h *Host) addParts(o Options, guard *egress.Guard) error {
 		h.runs.Part(),
 		messages.Part(),
 		task.Part(h.DB, messages),
-		billing.Part(h.Plans, &h.parts),
+		usage.Part(usage.Options{DB: h.DB, Plans: h.Plans, DataUsage: tenantData.Usage, DeleteCalls: h.tools.DeleteCalls}),
+		payments,
+		listings,
 		claims,
 		pages.Part(pages.Options{
 			Parts: &h.parts, Status: h.status.Current, PublicURL: h.publicURL, MCPPath: cmp.Or(o.MCPPath, "/mcp"),

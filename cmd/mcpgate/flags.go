@@ -148,7 +148,7 @@ func (f *serverFlags) complete(o *server.Options, endpoints *configFlags) (err e
 	if o.StateDir, err = embeddedStateDir(endpoints.flags, o.Redis, o.Log); err != nil {
 		return err
 	}
-	o.Host = f.host.options(o.Log)
+	o.Host = f.host.values
 	o.Host.StateDir = cmp.Or(o.StateDir, endpoints.flags.Lookup("state-dir").Value.String())
 	return nil
 }

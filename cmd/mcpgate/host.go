@@ -25,6 +25,7 @@ func hostCommand() *cobra.Command {
 		hostSwitchCommand("enable", "Accept a disabled tenant's calls again", false),
 		hostResetKeyCommand(),
 		hostRotateKeyCommand(),
+		hostEmitMeterCommand(),
 		hostBackupCommand(),
 		hostRestoreCommand(),
 		hostRunnerCommand(),

@@ -3,7 +3,6 @@ package main
 import (
 	"errors"
 	"fmt"
-	"log/slog"
 	"net/netip"
 	"net/url"
 	"strconv"
@@ -42,6 +41,8 @@ func (f *hostFlags) register(flags *pflag.FlagSet) {
 	o := &f.values
 	registerHostData(flags, &o.Options)
 	o.AdminKey = envvar.Get("MCPHOST_ADMIN_KEY").Value
+	o.Stripe = stripeSettings()
+	o.Registry.URL, o.Registry.Key = envvar.Get("MCPHOST_REGISTRY_URL").Value, envvar.Get("MCPGATE_HOST_REGISTRY_KEY").Value
 	flags.TextVar(&o.Signup, "host-signup", tenant.Open, "`policy` for new tenants: open, invite or closed")
 	flags.Func("host-signups-per-hour", "`number` of tenants that one address can make in an hour (default 5)", f.setSignupsPerHour)
 	flags.Func("host-fleet-ips", "`addresses` or CIDR ranges that can make any number", f.addFleetIPs)
@@ -96,19 +97,4 @@ func (f *hostFlags) setPublicURL(text string) error {
 	}
 	f.values.PublicURL = text
 	return nil
-}
-
-// idleSettings are mcphost's, for what the host does not do.
-var idleSettings = []string{
-	"REGISTRY_URL",
-	"STRIPE_SECRET_KEY", "STRIPE_WEBHOOK_SECRET", "STRIPE_PRICE_PRO", "STRIPE_METERED_PRICE_ID", "STRIPE_METER_EVENT_NAME",
-}
-
-func (f *hostFlags) options(log *slog.Logger) server.HostOptions {
-	for _, name := range idleSettings {
-		if variable := envvar.Get("MCPHOST_" + name); variable.Value != "" {
-			log.Warn("a setting of mcphost's has no effect yet", "variable", variable.Name)
-		}
-	}
-	return f.values
 }

@@ -15,6 +15,7 @@ const (
 	CallsPerDay              Quota = "calls_per_day"
 	ConcurrentCallsPerTenant Quota = "concurrent_calls_per_tenant"
 	CallsRetentionDays       Quota = "calls_retention_days"
+	CallsBytesMax            Quota = "calls_bytes_max"
 	HTTPCallsPerMinute       Quota = "http_calls_per_minute"
 	CPUSecondsPerHour        Quota = "cpu_seconds_per_hour"
 	SandboxMemoryMBMax       Quota = "sandbox_memory_mb_max"
@@ -67,6 +68,7 @@ func Free() *Plan {
 		CallsPerDay:              500,
 		ConcurrentCallsPerTenant: 4,
 		CallsRetentionDays:       7,
+		CallsBytesMax:            50 << 20,
 		HTTPCallsPerMinute:       600,
 		CPUSecondsPerHour:        600,
 		SandboxMemoryMBMax:       256,
@@ -102,6 +104,7 @@ func Pro() *Plan {
 		CallsPerDay:              100_000,
 		ConcurrentCallsPerTenant: 10,
 		CallsRetentionDays:       90,
+		CallsBytesMax:            3 << 30,
 		HTTPCallsPerMinute:       600,
 		CPUSecondsPerHour:        600,
 		SandboxMemoryMBMax:       1024,

@@ -12,6 +12,7 @@ import (
 	"mcpgate/host/fault"
 	"mcpgate/host/plan"
 	"mcpgate/host/tool"
+	"mcpgate/host/usage"
 	"mcpgate/mcpcore"
 )
 
@@ -210,8 +211,11 @@ func (s *Service) end(ctx context.Context, tx database.Session, r record, o outc
 	// The run outlives its row in calls, which alone would look like a plain call.
 	now := time.Now()
 	expires := now.Add(p.Retention() + timeLimit(p) + time.Hour)
-	_, err = tx.Exec(ctx, `UPDATE runs SET status = $3, error_code = $4, finished_at = $5, expires_at = $6, args = NULL WHERE tenant = $1 AND id = $2`,
-		r.Tenant, r.ID, string(o.status), string(o.code), now.UnixMilli(), expires.UnixMilli())
+	_, err = tx.Get(ctx, &r, `UPDATE runs SET status = $3, error_code = $4, finished_at = $5, expires_at = $6, args = NULL WHERE tenant = $1 AND id = $2
+		RETURNING tool, status, started_at`, r.Tenant, r.ID, string(o.status), string(o.code), now.UnixMilli(), expires.UnixMilli())
+	if err == nil {
+		err = usage.Add(ctx, tx, r.work(p, now))
+	}
 	if err == nil && o.value != nil {
 		err = keepOutcome(ctx, tx, r, o.value, p.Limits[plan.StateBytesMax])
 	}
@@ -220,6 +224,19 @@ func (s *Service) end(ctx context.Context, tx database.Session, r record, o outc
 		return err
 	}
 	return s.OnEnd(ctx, tx, Ended{Tenant: r.Tenant, TriggerID: r.TriggerID, RunID: r.ID, Status: o.status, ErrorCode: string(o.code)})
+}
+
+// work is what a run that has ended adds to its tenant's usage.
+func (r record) work(p *plan.Plan, now time.Time) usage.Work {
+	work := usage.Work{Tenant: r.Tenant, Plan: p, Tool: r.Tool, Origin: usage.Job, Status: string(r.Status), Started: now}
+	if r.TriggerID != "" {
+		work.Origin = usage.Scheduled
+	}
+	if r.StartedAt != nil {
+		work.Started = time.UnixMilli(*r.StartedAt)
+		work.Took = max(0, now.Sub(work.Started))
+	}
+	return work
 }
 
 // keepOutcome stores one, and drops the tenant's oldest to stay within a number of bytes.

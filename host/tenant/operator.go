@@ -63,13 +63,13 @@ func (s *Service) Count(ctx context.Context) (count int64, err error) {
 	return count, err
 }
 
-// SetPlan moves a tenant to another plan, from its next call.
+// SetPlan moves a tenant to another plan, from its next call. No subscription undoes that.
 func (s *Service) SetPlan(ctx context.Context, tenant, plan string) error {
 	if s.o.Plans.Find(plan) == nil {
 		return fault.InvalidParams.Errorf("%s is not one of the plans: %s; a plan file adds others", mcpcore.Quote(plan), s.o.Plans.Names())
 	}
 	return s.change(ctx, tenant, func(tx database.Session, t Tenant) error {
-		_, err := tx.Exec(ctx, `UPDATE tenants SET plan = $2, expires_at = NULL WHERE id = $1`, t.ID, plan)
+		_, err := tx.Exec(ctx, `UPDATE tenants SET plan = $2, plan_unpaid = NULL, expires_at = NULL WHERE id = $1`, t.ID, plan)
 		return err
 	})
 }

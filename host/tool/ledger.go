@@ -99,6 +99,9 @@ func (s *Service) record(ctx context.Context, e *entry) error {
 		if err := e.endRun(ctx, tx); err != nil {
 			return err
 		}
+		if err := s.count(ctx, tx, e, 0); err != nil {
+			return err
+		}
 		return e.insert(ctx, tx, "ok", nil)
 	})
 }
@@ -222,6 +225,9 @@ func (s *Service) end(ctx context.Context, e *entry) {
 			return err
 		}
 		if err := e.endRun(ctx, tx); err != nil {
+			return err
+		}
+		if err := s.count(ctx, tx, e, now.Sub(e.started)); err != nil {
 			return err
 		}
 		_, err = tx.Exec(ctx, `UPDATE calls SET slot_until = NULL, outcome = $3, duration_ms = $4, cpu_ms = $5, log = $6 WHERE tenant = $1 AND id = $2`,

@@ -45,6 +45,8 @@ type Options struct {
 	Parts  *api.Parts
 	Data   *data.Service
 	Engine *kind.Engine
+	// Bill counts a successful call of a paying tenant, in the transaction that stores it.
+	Bill func(context.Context, database.Session, *api.Caller) error
 	// ConcurrentCalls caps the sandboxed and http calls of all tenants on this replica.
 	ConcurrentCalls int64
 	Log             *slog.Logger
