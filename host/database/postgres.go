@@ -10,8 +10,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/jackc/pgx/v5/stdlib"
 	"github.com/jmoiron/sqlx"
 	"github.com/pressly/goose/v3"
@@ -21,15 +21,13 @@ import (
 	"mcpgate/host/fault"
 )
 
-// postgresConnections is the most that one replica opens, beside two that listen. PostgreSQL allows 100 in all by default.
+// postgresConnections is the most that one replica opens, beside one that listens. PostgreSQL allows 100 in all by default.
 const postgresConnections = 16
 
 type postgresEngine struct {
 	postgresStatements
 	postgresListener
 	pool *sqlx.DB
-	// jobSignals opens the connection on which River hears of new jobs.
-	jobSignals *pgxpool.Pool
 	// turns keep the writes of one subject from filling the pool while they wait for each other.
 	turns [256]turn
 }
@@ -54,11 +52,10 @@ func Addresses(location string) (addresses []string) {
 }
 
 func openPostgres(ctx context.Context, location string) (*postgresEngine, error) {
-	poolConfig, err := pgxpool.ParseConfig(location)
+	config, err := pgx.ParseConfig(location)
 	if err != nil {
 		return nil, errBadURL // err may quote the password
 	}
-	config := poolConfig.ConnConfig
 	config.ConnectTimeout = cmp.Or(config.ConnectTimeout, patience)
 	config.RuntimeParams["application_name"] = cmp.Or(config.RuntimeParams["application_name"], "mcpgate")
 	pool := sqlx.NewDb(stdlib.OpenDB(*config), "pgx")
@@ -68,11 +65,7 @@ func openPostgres(ctx context.Context, location string) (*postgresEngine, error)
 	if err := migratePostgres(ctx, pool); err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	jobSignals, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), poolConfig)
-	if err != nil {
-		return nil, errors.Join(err, pool.Close())
-	}
-	e := &postgresEngine{postgresStatements: postgresStatements{pool}, postgresListener: postgresListener{config: config}, pool: pool, jobSignals: jobSignals}
+	e := &postgresEngine{postgresStatements: postgresStatements{pool}, postgresListener: postgresListener{config: config}, pool: pool}
 	for i := range e.turns {
 		e.turns[i] = make(turn, 1)
 	}
@@ -98,12 +91,11 @@ func lockOf(subject string) int64 {
 }
 
 func (e *postgresEngine) jobDriver() riverdriver.Driver[*sql.Tx] {
-	return riverdatabasesql.NewWithPgxListener(e.pool.DB, e.jobSignals)
+	return riverdatabasesql.New(e.pool.DB)
 }
 
 func (e *postgresEngine) close() error {
 	e.postgresListener.close()
-	e.jobSignals.Close()
 	return e.pool.Close()
 }
 

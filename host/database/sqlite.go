@@ -26,8 +26,6 @@ type sqliteEngine struct {
 	*prepared
 	*sqliteWriter
 	readers *sqlx.DB
-	// jobs is River's one connection.
-	jobs *sqlx.DB
 }
 
 // connectSQLite opens no file yet, and never makes one.
@@ -63,7 +61,7 @@ func openSQLite(ctx context.Context, file string) (*sqliteEngine, error) {
 	// River's own writes need not wait for the disk: if one is lost, a job starts again.
 	jobs := connectSQLite(file, "synchronous(normal)")
 	jobs.SetMaxOpenConns(1)
-	return &sqliteEngine{&prepared{on: readers}, &sqliteWriter{file: file, pool: writers, turn: make(turn, 1)}, readers, jobs}, nil
+	return &sqliteEngine{&prepared{on: readers}, &sqliteWriter{file: file, pool: writers, jobs: jobs, turn: make(turn, 1)}, readers}, nil
 }
 
 // listen has nothing to do, since one host has the file.

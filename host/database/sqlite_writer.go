@@ -23,6 +23,8 @@ var walBytes int64 = 32 << 20
 type sqliteWriter struct {
 	file string
 	pool *sqlx.DB
+	// jobs is River's one connection, which writes on its own.
+	jobs *sqlx.DB
 
 	// turn guards the rest.
 	turn turn
@@ -119,8 +121,16 @@ func (w *sqliteWriter) begin(sync bool) (err error) {
 		}
 		w.syncs = sync
 	}
+	w.yieldToJobs()
 	w.tx, err = w.conn.BeginTx(context.Background(), nil)
 	return err
+}
+
+// yieldToJobs lets River finish a statement. SQLite's lock has no queue, so batches that follow without a pause would starve it.
+func (w *sqliteWriter) yieldToJobs() {
+	for since := time.Now(); w.jobs.Stats().InUse > 0 && time.Since(since) < 20*time.Millisecond; {
+		time.Sleep(100 * time.Microsecond)
+	}
 }
 
 // step runs a statement of the open batch, unless that has failed.

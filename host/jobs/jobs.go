@@ -6,14 +6,19 @@
 package jobs
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
+	"errors"
 	"log/slog"
+	"sync"
 	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 
 	"mcpgate/host/database"
+	"mcpgate/host/fault"
 )
 
 // The queues. Each has its own workers on a replica, so that long jobs never hold up short ones.
@@ -29,19 +34,23 @@ const (
 	stopTimeout = 5 * time.Second
 )
 
+// pollInterval bounds the wait of a job that is tried again, or whose signal was lost.
+var pollInterval = 5 * time.Second
+
 // A Queue is safe for concurrent use, once it has started.
 type Queue struct {
 	client  *river.Client[*sql.Tx]
 	workers *river.Workers
+	log     *slog.Logger
 }
 
 // New returns the queue in a database. Jobs can be added at once, and are done once it has started.
 func New(db *database.DB, runsAtOnce int, log *slog.Logger) (*Queue, error) {
-	workers := river.NewWorkers()
-	client, err := river.NewClient(db.JobDriver(), &river.Config{
-		Workers: workers, Logger: slog.New(warningsOnly{log.Handler()}),
+	workers, log := river.NewWorkers(), slog.New(quietLog{log.Handler(), new(sync.Map)})
+	client, err := river.NewClient(signalled{db.JobDriver(), db}, &river.Config{
+		Workers: workers, Logger: log,
 		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}, Runs: {MaxWorkers: runsAtOnce}},
-		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: 5 * time.Second,
+		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: pollInterval,
 		// The job of a replica that has died is tried again once this, or its own longer timeout, has passed.
 		JobTimeout: shortTimeout, RescueStuckJobsAfter: shortTimeout + 10*time.Second,
 		// With River's backoff, the last is about four hours after the first.
@@ -49,24 +58,31 @@ func New(db *database.DB, runsAtOnce int, log *slog.Logger) (*Queue, error) {
 		CompletedJobRetentionPeriod: time.Minute, CancelledJobRetentionPeriod: time.Minute, DiscardedJobRetentionPeriod: 24 * time.Hour,
 		SoftStopTimeout: stopTimeout,
 	})
-	return &Queue{client: client, workers: workers}, err
+	return &Queue{client: client, workers: workers, log: log}, err
 }
 
 // Handle says how to do one kind of job, before the queue starts. Args may choose
 // its queue and its attempts, as [river.JobArgsWithInsertOpts]. A zero timeout is 30 seconds.
 func Handle[Args river.JobArgs](q *Queue, timeout time.Duration, work func(context.Context, *river.Job[Args]) error) {
-	river.AddWorker(q.workers, &worker[Args]{timeout: timeout, work: work})
+	river.AddWorker(q.workers, &worker[Args]{timeout: timeout, work: work, log: q.log})
 }
 
 type worker[Args river.JobArgs] struct {
 	river.WorkerDefaults[Args]
 	timeout time.Duration
 	work    func(context.Context, *river.Job[Args]) error
+	log     *slog.Logger
 }
 
 func (w *worker[Args]) Timeout(*river.Job[Args]) time.Duration { return w.timeout }
 
-func (w *worker[Args]) Work(ctx context.Context, job *river.Job[Args]) error { return w.work(ctx, job) }
+func (w *worker[Args]) Work(ctx context.Context, job *river.Job[Args]) error {
+	err := w.work(ctx, job)
+	if _, snoozed := errors.AsType[*river.JobSnoozeError](err); err != nil && !snoozed && !errors.Is(ctx.Err(), context.Canceled) {
+		w.log.ErrorContext(ctx, "a job of the kind "+job.Kind+" failed", "job", job.ID, "attempt", job.Attempt, "error", cmp.Or(fault.From(err).Cause, err))
+	}
+	return err
+}
 
 // Add makes a job part of a transaction.
 func (q *Queue) Add(ctx context.Context, tx database.Session, args river.JobArgs) error {
@@ -80,6 +96,7 @@ func (q *Queue) Insert(ctx context.Context, tx database.Session, args river.JobA
 		inserted, err := q.client.InsertTx(ctx, lent, args, nil)
 		if err == nil {
 			id = inserted.Job.ID
+			tx.Notify(topic(inserted.Job.Queue))
 		}
 		return err
 	})
@@ -96,9 +113,11 @@ func (q *Queue) Start() (stop func(), _ error) {
 	return func() { _ = q.client.Stop(context.Background()) }, q.client.Start(context.Background())
 }
 
-// warningsOnly drops River's reports of its normal work.
-type warningsOnly struct{ slog.Handler }
-
-func (h warningsOnly) Enabled(ctx context.Context, level slog.Level) bool {
-	return level >= slog.LevelWarn && h.Handler.Enabled(ctx, level)
+// Delay returns how long the oldest job that is due has waited for a worker.
+func (q *Queue) Delay(ctx context.Context) (time.Duration, error) {
+	oldest, err := q.client.JobList(ctx, river.NewJobListParams().States(rivertype.JobStateAvailable).OrderBy(river.JobListOrderByScheduledAt, river.SortOrderAsc).First(1))
+	if err != nil || len(oldest.Jobs) == 0 {
+		return 0, err
+	}
+	return max(0, time.Since(oldest.Jobs[0].ScheduledAt)), nil
 }

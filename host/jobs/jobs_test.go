@@ -1,16 +1,23 @@
 package jobs
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
 	"log/slog"
+	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/riverqueue/river"
+	"github.com/riverqueue/river/rivertype"
 
 	"mcpgate/host/database"
 	"mcpgate/host/database/databasetest"
+	"mcpgate/internal/testkit"
 )
 
 type greeting struct{ Name string }
@@ -51,5 +58,37 @@ func TestAJobIsPartOfItsTransaction(t *testing.T) {
 	var stored int
 	if _, err := db.Get(t.Context(), &stored, `SELECT count(*) FROM river_job`); stored != 1 || <-done != "kept" {
 		t.Errorf("%d jobs were stored (%v)", stored, err)
+	}
+}
+
+func TestAJobStartsWithoutAPoll(t *testing.T) {
+	defer func(usual time.Duration) { pollInterval = usual }(pollInterval)
+	pollInterval = time.Hour
+	db := databasetest.Open(t)
+	var done atomic.Int64
+	queue := startQueue(t, db, t.Output(), func(context.Context, *river.Job[greeting]) error {
+		done.Add(1)
+		return nil
+	})
+	for i := range int64(5) {
+		if err := add(t, db, queue, "", nil); err != nil {
+			t.Fatal(err)
+		}
+		testkit.Eventually(t, "the job is done", func() bool { return done.Load() > i })
+	}
+}
+
+func TestFailuresAreLoggedOnceAMinute(t *testing.T) {
+	t.Parallel()
+	var log bytes.Buffer
+	failing := worker[greeting]{
+		log:  slog.New(quietLog{slog.NewTextHandler(&log, nil), new(sync.Map)}),
+		work: func(context.Context, *river.Job[greeting]) error { return errors.New("the cause") },
+	}
+	for _, kind := range []string{"one", "one", "other", "one"} {
+		_ = failing.Work(t.Context(), &river.Job[greeting]{JobRow: &rivertype.JobRow{Kind: kind}})
+	}
+	if strings.Count(log.String(), "the cause") != 2 {
+		t.Errorf("the log is %s", &log)
 	}
 }
