@@ -19,9 +19,14 @@ func fillForBackup(t *testing.T, h *Host) (check func(*Host)) {
 	c.call("host.table.create", `{"name":"t","columns":{"id":"integer"},"primary_key":"id"}`).ok()
 	c.call("host.table.append", `{"table":"t","rows":[{"id":7}]}`).ok()
 	c.call("host.tool.publish", `{"name":"ping","kind":"echo","spec":{"schema":{"type":"object"}}}`).ok()
+	c.call("host.trigger.set", `{"name":"t","tool":"ping","args":{"n":2},"schedule":"0 0 29 2 *"}`).ok()
+	h.stopJobs()
+	queued := c.queueRun("ping", `{"n":3}`)
 	tenant := c.call("host.whoami", `{}`).text("tenant")
 	return func(restored *Host) {
 		c.host = restored
+		c.runEnds(queued, "done").has(`"n":3`)
+		c.runEnds(c.fireNext("t"), "done").has(`"n":2`)
 		c.call("host.state.get", `{"key":"a\u0000"}`).has(`"value":[1]`)
 		c.call("host.table.append", `{"table":"t","rows":[{"id":7}]}`).fails("table_row_conflict")
 		c.call(tenant+".ping", `{"n":1}`).ok().has(`"n":1`)

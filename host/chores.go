@@ -5,6 +5,8 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"mcpgate/host/api"
 	"mcpgate/internal/wait"
 )
@@ -16,9 +18,10 @@ func (h *Host) startChores() (stop func()) {
 	for _, part := range h.parts.All {
 		for _, chore := range part.Chores {
 			running.Go(func() {
+				noting := rate.Sometimes{Interval: time.Minute} // or an outage would flood the log
 				for ctx.Err() == nil {
 					if err := chore.Run(ctx, time.Now()); err != nil {
-						h.noteFailure(ctx, &api.Caller{}, chore.Name, err) //nolint:errcheck // nobody waits for it
+						noting.Do(func() { _ = h.noteFailure(ctx, &api.Caller{}, chore.Name, err) })
 					}
 					_ = wait.Sleep(ctx, chore.Every)
 				}

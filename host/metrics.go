@@ -23,15 +23,7 @@ type metrics struct {
 
 func newMetrics(registerer prometheus.Registerer, tenants *tenant.Service) metrics {
 	factory := promauto.With(registerer)
-	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "mcpgate_host_tenants", Help: "Tenants in the host's database."}, func() float64 {
-		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
-		defer cancel()
-		count, err := tenants.Count(ctx)
-		if err != nil {
-			return math.NaN()
-		}
-		return float64(count)
-	})
+	factory.NewGaugeFunc(prometheus.GaugeOpts{Name: "mcpgate_host_tenants", Help: "Tenants in the host's database."}, readGauge(tenants.Count, 1))
 	shed := factory.NewCounterVec(prometheus.CounterOpts{
 		Name: "mcpgate_host_calls_shed_total", Help: "Calls that failed because the replica was full, or its runner did not answer.",
 	}, []string{"cause"})
@@ -49,6 +41,25 @@ func newMetrics(registerer prometheus.Registerer, tenants *tenant.Service) metri
 			Name: "mcpgate_host_storage_failures_total", Help: "Requests and chores that the host's database failed.",
 		}),
 	}
+}
+
+// readGauge returns a gauge that is read from the database, in a unit, and is NaN while that fails.
+func readGauge[T ~int64](read func(context.Context) (T, error), unit T) func() float64 {
+	return func() float64 {
+		ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
+		defer cancel()
+		value, err := read(ctx)
+		if err != nil {
+			return math.NaN()
+		}
+		return float64(value) / float64(unit)
+	}
+}
+
+func reportDelay(registerer prometheus.Registerer, of string, delay func(context.Context) (time.Duration, error)) {
+	promauto.With(registerer).NewGaugeFunc(prometheus.GaugeOpts{
+		Name: "mcpgate_host_background_delay_seconds", Help: "How long the oldest job or firing that is due has waited.", ConstLabels: prometheus.Labels{"of": of},
+	}, readGauge(delay, time.Second))
 }
 
 func (m metrics) countCall(tool, kind, code string, took time.Duration) {

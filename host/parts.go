@@ -35,6 +35,8 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 	})
 	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools})
 	schedules := schedule.New(schedule.Options{DB: h.DB, Tenants: h.Tenants, Tools: h.tools, Runs: h.runs, Messages: messages})
+	reportDelay(o.Metrics, "job", h.jobs.Delay)
+	reportDelay(o.Metrics, "firing", schedules.Delay)
 	h.status = status.New(h.DB)
 	claims, err := claim.Part(claim.Options{
 		DB: h.DB, Secrets: h.Secrets, Plans: h.Plans, Parts: &h.parts, Messages: messages,

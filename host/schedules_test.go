@@ -9,6 +9,8 @@ import (
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"mcpgate/host/runner/runnertest"
 )
 
 // nextFiring returns that of a trigger.
@@ -185,4 +187,28 @@ func TestATriggerKeepsToTheKeyThatSetIt(t *testing.T) {
 	c.runEnds(c.fireNext("t"), "error").has(`"kind":"key_revoked"`)
 	set(c, "t", "hello").ok().has(`"changed":["delegated"]`)
 	c.runEnds(c.fireNext("t"), "done")
+}
+
+func TestASharedToolIsCheckedAtEachRun(t *testing.T) {
+	t.Parallel()
+	h := start(t, Options{Runner: runnertest.New(t)})
+	h.stopChores()
+	owner, c := signUp(t, h), signUp(t, h)
+	shared := owner.publish("risky", "js", source("function main(args) { if (args.fail) throw new Error('private'); return {fine: true} }", "")).ok().text("name")
+	set := fmt.Sprintf(`{"name":"t","tool":%q,"schedule":"@daily"}`, shared)
+	c.call("host.trigger.set", set).fails("tool_not_found")
+	owner.call("host.tool.share", `{"name":"risky","visibility":"public"}`).ok()
+	c.call("host.trigger.set", set).ok()
+
+	id := c.runEnds(c.fireNext("t"), "done").has(`"tool":"`+shared, `"fine":true`).text("run_id")
+	c.runEnds(c.queueRun(shared, `{"fail":true}`), "error").has("tool_exception").lacks("traceback", "throw")
+	c.run(shared, `{}`).ok()
+	c.wantRuns(fmt.Sprintf(`{"tool":%q}`, shared), "trigger", "call", "job", "schedule")
+	c.wantRuns(`{"tool":"risky"}`, "trigger")
+	owner.onRun("get", id).fails("run_not_found")
+	if used := [2]string{c.callsToday(), owner.callsToday()}; used != [2]string{"3", "0"} {
+		t.Errorf("the caller and the owner have made %v calls", used)
+	}
+	owner.call("host.tool.unshare", `{"name":"risky"}`).ok()
+	c.runEnds(c.fireNext("t"), "error").has("share_revoked")
 }

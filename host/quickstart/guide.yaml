@@ -32,6 +32,7 @@ module:
   msg.inbox(limit, cursor): "{messages, next_cursor}. Both arguments are optional."
   msg.ack(message_ids): "{acked}"
   call(name, args, timeout_s): The result of another of your tools. timeout_s is optional. Calls nest at most 4 deep, and number at most 50.
+  progress(pct, msg): Says how far a background run has got.
 
 # Each is a list of at most ten lines. Keep them in alphabetical order.
 topics:
@@ -53,6 +54,12 @@ topics:
     - If host.whoami has a claim_url, give it to the person you work for, and to nobody else. It works for 7 days, and whoami always has a fresh one.
     - They confirm an email address, and become the owner. They can then see your plan and how much of it you use, but neither your key nor your data.
     - You get a message, and whoami shows owner_email. If that is a stranger's, or the link has leaked, call host.owner.reset.
+  schedules:
+    - 'host.trigger.set calls a tool on a schedule, such as with {"tool": "digest", "schedule": "0 9 * * mon-fri", "timezone": "Europe/Berlin", "args": {}}. host.trigger.fire tries it now.'
+    - host.tool.call with async gives a run_id at once. Repeat host.runs.wait until the status is neither queued nor running, and read result or error.
+    - In the background, code whose spec has no timeout_s may last job_max_s, and can report with mcphost.progress(pct, msg).
+    - A run is never repeated. After run_interrupted, check what it has done. A firing is skipped while the last is under way.
+    - After three failures in a row, host sends you one message. host.runs.list shows every run and call.
   sharing:
     - A shared tool runs with your secrets and data. Its callers pay with their own calls, and get its results but never its logs or tracebacks, so return what they should know.
     - "For a new agent: host.invite.create {share: [TOOL]} gives a url to connect to. Its first call there makes it a tenant that can call the tool and read its source."
