@@ -3,75 +3,22 @@ package search
 import (
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/kljensen/snowball/english"
-	"golang.org/x/text/unicode/norm"
+
+	"mcpgate/internal/words"
 )
 
-// maxWord is the length in bytes past which a word is a hash or other data.
-const maxWord = 64
-
-// split returns the words of a text in lower case, without the accents of Latin
-// letters. It parts names such as getHTTPProxy and list_pull-requests.
-func split(text string) (words []string) {
-	var word []rune
-	end := func() {
-		if w := strings.ToLower(string(word)); w != "" && len(w) <= maxWord {
-			words = append(words, w)
-		}
-		word = word[:0]
-	}
-	letters := []rune(plain(text))
-	for i, r := range letters {
-		switch {
-		case unspaced(r):
-			// Nothing marks where these words end, so each character and each pair is one.
-			end()
-			if i > 0 && unspaced(letters[i-1]) {
-				words = append(words, string(letters[i-1:i+1]))
+// split returns the words of a text without case and accents. It parts names such as getHTTPProxy and list_pull-requests.
+func split(text string) (all []string) {
+	for word := range words.All(text) {
+		for _, part := range words.Parts(word) {
+			if part = words.Fold(part); part != "" {
+				all = append(all, part)
 			}
-			words = append(words, string(r))
-		case unicode.IsLetter(r) || unicode.IsDigit(r) || unicode.IsMark(r):
-			if len(word) > 0 && startsWord(letters[i-1], r, letters[i+1:]) {
-				end()
-			}
-			word = append(word, r)
-		default:
-			end()
 		}
 	}
-	end()
-	return words
-}
-
-// plain spells é as e, and full-width letters as ordinary ones.
-func plain(text string) string {
-	var base rune
-	return norm.NFC.String(strings.Map(func(r rune) rune {
-		if !unicode.Is(unicode.Mn, r) {
-			base = r
-		} else if base <= unicode.MaxASCII {
-			return -1
-		}
-		return r
-	}, norm.NFKD.String(text)))
-}
-
-// unspaced reports whether r is of a script that runs words, or their endings, together.
-func unspaced(r rune) bool {
-	return r > unicode.MaxLatin1 && unicode.In(r, unicode.Han, unicode.Hiragana, unicode.Katakana, unicode.Hangul, unicode.Thai, unicode.Lao, unicode.Khmer, unicode.Myanmar)
-}
-
-// startsWord finds the changes of case in getUser and HTTPProxy, but not the one in URLs.
-func startsWord(before, r rune, after []rune) bool {
-	if !unicode.IsUpper(r) {
-		return false
-	}
-	if !unicode.IsUpper(before) {
-		return true
-	}
-	return len(after) > 1 && unicode.IsLower(after[0]) && unicode.IsLower(after[1])
+	return all
 }
 
 // keywords returns the words of a text that are not stop words.
