@@ -14,12 +14,12 @@ import (
 type Service struct {
 	db      *database.DB
 	runner  runner.Service
-	queries *queryQueue
+	queries *api.Queue
 }
 
 // New returns the service. Only queries need the runner.
 func New(db *database.DB, runner runner.Service) *Service {
-	return &Service{db: db, runner: runner, queries: newQueryQueue()}
+	return &Service{db: db, runner: runner, queries: api.NewQueue(maxQueriesPerHost)}
 }
 
 // Part has host.state.* and host.table.*.

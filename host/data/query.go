@@ -18,6 +18,7 @@ import (
 )
 
 const (
+	maxQueriesPerHost = 8
 	// pageBytes is about how much of a log the worker gets at once.
 	pageBytes      = 512 << 10
 	workerMemoryMB = 256
@@ -42,7 +43,7 @@ func (h handlers) query(ctx context.Context, caller *api.Caller, args queryArgs)
 	// Each round copies a part, so a large table takes its turns like any other work.
 	for deadline := time.Now().Add(maxCopyTime); time.Now().Before(deadline) && ctx.Err() == nil; {
 		var reply query.Reply
-		err := h.queries.run(ctx, caller.Tenant, func() (err error) {
+		err := h.queries.Run(ctx, caller.Tenant, func() (err error) {
 			// To cancel a call would end the worker, and lose its copy.
 			reply, err = h.askWorker(context.WithoutCancel(ctx), caller, args.SQL)
 			return err

@@ -3,7 +3,6 @@ package kind
 import (
 	"bytes"
 	"context"
-	"crypto/tls"
 	"errors"
 	"io"
 	"net"
@@ -165,15 +164,10 @@ func explainFailure(err error, in Invocation) *fault.Error {
 	if known, ok := errors.AsType[*fault.Error](err); ok {
 		return known
 	}
-	cause := "the connection to the server failed"
 	if network, ok := errors.AsType[net.Error](err); errors.Is(err, egress.ErrNotPublic) {
 		return errNotPublic()
 	} else if ok && network.Timeout() {
 		return fault.UpstreamTimeout.Errorf("the server did not answer within %s; if it needs longer, publish the tool with a higher timeout_s", in.Timeout)
-	} else if _, ok := errors.AsType[*net.DNSError](err); ok {
-		cause = "the URL's host name could not be resolved"
-	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		cause = "the server's TLS certificate is expired, for another name or from an unknown authority"
 	}
-	return fault.UpstreamUnreachable.Errorf("%s; check the URL, and that the server is up", cause)
+	return fault.UpstreamUnreachable.Errorf("%s; check the URL, and that the server is up", egress.Reason(err))
 }

@@ -178,6 +178,20 @@ func (g *Guard) Transport() *http.Transport {
 	}
 }
 
+// Reason says why a request got no response. Unlike err, it names no URL and no address, so a stranger may see it.
+func Reason(err error) string {
+	if errors.Is(err, ErrNotPublic) {
+		return ErrNotPublic.Error()
+	} else if network, ok := errors.AsType[net.Error](err); ok && network.Timeout() {
+		return "the server did not answer in time"
+	} else if _, ok := errors.AsType[*net.DNSError](err); ok {
+		return "the URL's host name could not be resolved"
+	} else if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
+		return "the server's TLS certificate is expired, for another name or from an unknown authority"
+	}
+	return "the connection to the server failed"
+}
+
 func (g *Guard) allowsName(host string) bool { return slices.Contains(g.hosts, canonicalHost(host)) }
 
 // isOwn is only for names. An address is judged as one.

@@ -1,4 +1,4 @@
-package data
+package api
 
 import (
 	"context"
@@ -8,23 +8,21 @@ import (
 	"mcpgate/internal/wait"
 )
 
-const (
-	maxQueriesPerHost = 8
-	// maxQueueTime outlasts one query that runs to its limit.
-	maxQueueTime = 10 * time.Second
-)
+// maxQueueTime outlasts one query that runs to its limit.
+const maxQueueTime = 10 * time.Second
 
-// A queryQueue runs each tenant's queries one at a time, so that a tenant has one
-// copy of its tables and uses one core. It also bounds those of all tenants.
-type queryQueue struct {
+// A Queue runs each tenant's queries one at a time, so that a tenant has one
+// copy of its data and uses one core. It also bounds those of all tenants.
+type Queue struct {
 	host    chan struct{}
 	tenants wait.Turns
 }
 
-func newQueryQueue() *queryQueue { return &queryQueue{host: make(chan struct{}, maxQueriesPerHost)} }
+// NewQueue returns a queue that serves a number of tenants at once.
+func NewQueue(atOnce int) *Queue { return &Queue{host: make(chan struct{}, atOnce)} }
 
-// run waits for a tenant's turn.
-func (q *queryQueue) run(ctx context.Context, tenant string, work func() error) error {
+// Run waits for a tenant's turn.
+func (q *Queue) Run(ctx context.Context, tenant string, work func() error) error {
 	ctx, cancel := context.WithTimeout(ctx, maxQueueTime)
 	defer cancel()
 	release, err := q.tenants.Take(ctx, tenant)
@@ -37,7 +35,7 @@ func (q *queryQueue) run(ctx context.Context, tenant string, work func() error) 
 		defer func() { <-q.host }()
 		return work()
 	case <-ctx.Done():
-		return errWaitedTooLong("host", maxQueriesPerHost)
+		return errWaitedTooLong("host", int64(cap(q.host)))
 	}
 }
 
