@@ -3,6 +3,7 @@ package gate
 import (
 	"context"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -54,6 +55,15 @@ func (c *call) requestLimit() int {
 
 func (c *call) errTooLarge() *mcpcore.Error {
 	return mcpcore.ErrTooLarge(mcpcore.Size(c.requestLimit()))
+}
+
+// checkUpload is for once it is known which tool is called, if any.
+func (c *call) checkUpload() *mcpcore.Error {
+	tools := c.endpoint.Limits.UploadTools
+	if len(c.body) <= mcpcore.DefaultRequestBytes || tools == nil || slices.Contains(tools, c.calledAs) {
+		return nil
+	}
+	return mcpcore.ErrTooLarge(mcpcore.Size(mcpcore.DefaultRequestBytes) + ", which only " + tools[0] + " may pass")
 }
 
 func serveHealth(c *call) *mcpcore.Reply {

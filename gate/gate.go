@@ -84,6 +84,8 @@ type Limits struct {
 	InFlight, CallerInFlight int
 	// RequestBytes is the largest request body, if that is more than the default.
 	RequestBytes int
+	// UploadTools, if there are any, are the only ones whose calls may be more than the default.
+	UploadTools []string
 }
 
 // A Source has tools, and knows how its upstream is called. See package source.

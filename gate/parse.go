@@ -24,6 +24,9 @@ func parse(ctx context.Context, c *call) *mcpcore.Reply {
 	}
 	c.recordMethod()
 	c.startSpan(ctx)
+	if err == nil && !c.callsTool() {
+		err = c.checkUpload()
+	}
 	if err != nil {
 		return c.refuse(err)
 	}

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -25,7 +26,7 @@ func readCall(_ context.Context, c *call) *mcpcore.Reply {
 		err = unwrapCall(c)
 		c.takeKeyArgument()
 	}
-	if err != nil {
+	if err = cmp.Or(err, c.checkUpload()); err != nil {
 		return c.refuse(err)
 	}
 	return nil

@@ -8,6 +8,9 @@ import (
 	"mcpgate/host/fault"
 )
 
+// MaxDocumentBytes is the size of the largest document. The gateway makes room for it.
+const MaxDocumentBytes = 2 << 20
+
 const (
 	smallArgumentBytes = 16 << 10
 	largeBytesAtOnce   = 1 << 20

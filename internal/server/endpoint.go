@@ -53,6 +53,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 				InFlight:       cmp.Or(c.Limits.InFlight, s.options.MaxInFlight),
 				CallerInFlight: cmp.Or(c.Limits.CallerInFlight, s.options.MaxCallerInFlight),
 				RequestBytes:   c.Limits.RequestBytes,
+				UploadTools:    c.Limits.UploadTools,
 			},
 			KeyArgument: identify.KeyArgument,
 			KeyPath:     identify.KeyPath,

@@ -74,6 +74,10 @@
 {{/* The largest request body of an endpoint, in bytes. The processor checks the setting. */}}
 {{- define "mcpgate.requestBytes" -}}
 {{- $size := (.limits).requestBytes | default 0 -}}
+{{- range .sources -}}
+  {{- /* The host's largest document needs this. */ -}}
+  {{- if eq (toString .mcp) "host" }}{{ $size = $size | default "13MiB" }}{{ end -}}
+{{- end -}}
 {{- if kindIs "string" $size -}}
   {{- $unit := get (dict "k" 1024 "m" 1048576) (regexFind "[km]" (lower $size)) | default 1 -}}
   {{- $size = mul (regexFind `\d+` $size | atoi) $unit -}}

@@ -132,6 +132,9 @@ func (r Reader) endpointSettings(e config.Endpoint, s settings) settings {
 	s["list"], s["listed"], s["names"] = e.Search, e.Listed, e.PortableNames
 	s["path"], s["sessions"] = e.Path, e.Sessions
 	s["origins"] = slices.DeleteFunc(slices.Clone(e.Origins), gate.AlwaysAllowsOrigin)
+	if e.Limits.UploadTools != nil { // that room comes and goes with its source
+		e.Limits.RequestBytes = 0
+	}
 	maps.Copy(group(s, "limits"), settings{
 		"rate":           cmp.Or(e.Limits.Rate, r.Limits.Rate),
 		"inFlight":       cmp.Or(e.Limits.InFlight, r.Limits.InFlight),

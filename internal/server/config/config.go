@@ -135,6 +135,8 @@ type Limits struct {
 	InFlight, CallerInFlight int
 	// RequestBytes has no flag. Zero is the default.
 	RequestBytes int
+	// UploadTools, if there are any, are the only ones that RequestBytes is for. Only the host has any.
+	UploadTools []string
 }
 
 // An Upstream is the HTTP server behind a source.

@@ -37,6 +37,7 @@ func (l *loader) endpoint(n *yamlfile.Node) Endpoint {
 	e.Approval = l.approval(n, e)
 	forwardKeys(n, e)
 	l.fitHost(n, e)
+	e.admitDocuments()
 	l.setRealm(n, e)
 	e.Lock, e.AuditedAttributes = l.lock(n.Get("lock"), e.Sources), l.auditedAttributes(n, e.Auth)
 	checkUpstreamOAuth(n, e)

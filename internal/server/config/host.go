@@ -13,6 +13,7 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/internal/filewatch"
 	"mcpgate/internal/yamlfile"
+	"mcpgate/mcpcore"
 )
 
 //go:embed host.yaml
@@ -65,6 +66,15 @@ func hostSource() (*MCP, Upstream) {
 			AcceptUnlisted: true, ChecksArguments: true, ClientHeaders: []string{"x-mcphost-synthetic"},
 		},
 		Upstream{Hosted: true, URL: &url.URL{Scheme: "http", Host: "host", Path: "/mcp"}, ClientAddressHeader: api.AddressHeader}
+}
+
+// admitDocuments makes room for the host's largest document, unless the config sets a limit for all requests.
+func (e *Endpoint) admitDocuments() {
+	if e.hasHostSource() && e.Limits.RequestBytes == 0 {
+		// JSON can write each byte as six.
+		e.Limits.RequestBytes = 6*api.MaxDocumentBytes + mcpcore.DefaultRequestBytes
+		e.Limits.UploadTools = []string{"host.docs.put", "host_docs_put"}
+	}
 }
 
 // fitHost lets strangers, and callers' keys, reach the host only if those keys are its own.
