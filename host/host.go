@@ -22,6 +22,7 @@ import (
 	"mcpgate/host/billing"
 	"mcpgate/host/claim"
 	"mcpgate/host/database"
+	"mcpgate/host/document"
 	"mcpgate/host/jobs"
 	"mcpgate/host/registry"
 	"mcpgate/host/run"
@@ -88,6 +89,8 @@ type Host struct {
 	billing  *billing.Service
 	// publicURL has no slash at its end. It is empty if it is not known.
 	publicURL string
+
+	documents *document.Service
 	// Each of these returns once its work has ended.
 	stopChores, stopJobs func()
 }
@@ -164,6 +167,7 @@ func (h *Host) Close() error {
 	h.stopChores()
 	h.stopJobs()
 	h.tools.Engine.Close()
+	h.documents.Close()
 	return h.DB.Close()
 }
 

@@ -7,6 +7,7 @@ import (
 	"mcpgate/host/billing"
 	"mcpgate/host/claim"
 	"mcpgate/host/data"
+	"mcpgate/host/document"
 	"mcpgate/host/kind"
 	"mcpgate/host/message"
 	"mcpgate/host/pages"
@@ -25,6 +26,7 @@ import (
 // addParts builds the host's features. Their tools are listed in this order.
 func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) error {
 	messages := message.New(h.DB, h.Plans, h.waits)
+	h.documents = document.New(h.DB, h.Secrets, h.jobs, guard)
 	tenantData := data.New(h.DB, o.Runner)
 	shares := share.New(share.Options{
 		DB: h.DB, Jobs: h.jobs, Plans: h.Plans, Signer: h.Secrets, Messages: messages, OwnTool: tool.FindOwn, PublicURL: h.publicURL, MCPPath: o.MCPPath,
@@ -64,6 +66,7 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		shares.Part(),
 		h.Secrets.Part(),
 		tenantData.Part(),
+		h.documents.Part(),
 		schedules.Part(),
 		h.runs.Part(),
 		messages.Part(),

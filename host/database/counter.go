@@ -17,6 +17,11 @@ func CPUThisHour(tenant string) Counter {
 	return Counter{Subject: tenant, Name: "cpu_microseconds", Window: time.Hour}
 }
 
+// HTTPCallsThisMinute counts the requests that the host has sent for a tenant's calls.
+func HTTPCallsThisMinute(tenant string) Counter {
+	return Counter{Subject: tenant, Name: "http_calls", Window: time.Minute}
+}
+
 // ResetsAt returns the end of the window that now is in.
 func (c Counter) ResetsAt(now time.Time) time.Time { return now.Truncate(c.Window).Add(c.Window) }
 

@@ -23,9 +23,10 @@ import (
 
 // The queues. Each has its own workers on a replica, so that long jobs never hold up short ones.
 const (
-	Short = river.QueueDefault
-	Long  = "long"
-	Runs  = "runs"
+	Short     = river.QueueDefault
+	Long      = "long"
+	Runs      = "runs"
+	Embedding = "embedding"
 )
 
 const (
@@ -49,7 +50,7 @@ func New(db *database.DB, runsAtOnce int, log *slog.Logger) (*Queue, error) {
 	workers, log := river.NewWorkers(), slog.New(quietLog{log.Handler(), new(sync.Map)})
 	client, err := river.NewClient(signalled{db.JobDriver(), db}, &river.Config{
 		Workers: workers, Logger: log,
-		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}, Runs: {MaxWorkers: runsAtOnce}},
+		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}, Runs: {MaxWorkers: runsAtOnce}, Embedding: {MaxWorkers: 16}},
 		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: pollInterval,
 		// The job of a replica that has died is tried again once this, or its own longer timeout, has passed.
 		JobTimeout: shortTimeout, RescueStuckJobsAfter: shortTimeout + 10*time.Second,

@@ -31,11 +31,20 @@ module:
   msg.send(to, body, thread): "{message_id, thread_id, delivered_to, refused}. to is a namespace or a list, body a text or an object, and thread optional."
   msg.inbox(limit, cursor): "{messages, next_cursor}. Both arguments are optional."
   msg.ack(message_ids): "{acked}"
+  docs.get(id, name): A document's text. Give one of the two, and None or null for the other.
+  docs.search(query, k, filter): "{results, index}, as host.docs.search does. k and filter are optional."
   call(name, args, timeout_s): The result of another of your tools. timeout_s is optional. Calls nest at most 4 deep, and number at most 50.
   progress(pct, msg): Says how far a background run has got.
 
 # Each is a list of at most ten lines. Keep them in alphabetical order.
 topics:
+  documents:
+    - host.docs.put takes text as content, or a file as content_base64. The same name replaces. It can be searched at once.
+    - host.docs.search finds passages with any of the query's words, in any script. offset counts characters. filter takes a name, or a prefix of names.
+    - host.docs.get and host.docs.delete take an id or a name. host.docs.list takes its next_cursor as cursor.
+    - To answer questions, publish a tool that calls mcphost.docs.search(args["query"]), and returns each result's text with name:offset.
+    - 'To search by meaning too, store an API key with host.secret.set, and give host.docs.index_config {"provider": "openai-compatible", "endpoint": "https://api.openai.com/v1", "model": "text-embedding-3-small", "secret": ITS_NAME}.'
+    - Your documents and queries then go to that provider. host.docs.status shows what is pending, and why the provider fails, if it does.
   keys:
     - 'host.key.delegate makes a key for another agent, such as with {"scopes": ["tools:call"], "tools": ["report"], "ttl_s": 3600}. It acts as your tenant.'
     - The scopes are tools:read, tools:call, tools:write, state:read, state:write, messages:read, messages:write, read, write and keys:manage. State includes tables and documents.

@@ -76,10 +76,6 @@ func callsToday(tenant string) database.Counter {
 	return database.Counter{Subject: tenant, Name: "calls", Window: day}
 }
 
-func requestsThisMinute(tenant string) database.Counter {
-	return database.Counter{Subject: tenant, Name: "http_calls", Window: time.Minute}
-}
-
 // write outlives its request, so that a client which hangs up leaves no slot taken and no work uncounted.
 func (e *entry) write(ctx context.Context, with database.Writer, change func(context.Context, database.Session) error) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), writeTimeout)
@@ -148,7 +144,7 @@ func (e *entry) charge(ctx context.Context, tx database.Session) error {
 			return exceeded(fault.QuotaExceeded, plan.CallsPerDay, counter, total-1)
 		}
 	}
-	if counter := requestsThisMinute(tenant); e.sendsHTTP {
+	if counter := database.HTTPCallsThisMinute(tenant); e.sendsHTTP {
 		if total, err := counter.Add(ctx, tx, e.started, 1); err != nil {
 			return err
 		} else if total > p.Limits[plan.HTTPCallsPerMinute] {
@@ -251,7 +247,7 @@ func (s *Service) Usage(ctx context.Context, tenant string) ([]plan.Use, error) 
 	}
 	now, uses := time.Now(), []plan.Use{{Quota: plan.ToolsMax, Used: int64(len(names))}, {Quota: plan.ConcurrentCallsPerTenant, Used: taken}}
 	for quota, counter := range map[plan.Quota]database.Counter{
-		plan.CallsPerDay: callsToday(tenant), plan.HTTPCallsPerMinute: requestsThisMinute(tenant), plan.CPUSecondsPerHour: database.CPUThisHour(tenant),
+		plan.CallsPerDay: callsToday(tenant), plan.HTTPCallsPerMinute: database.HTTPCallsThisMinute(tenant), plan.CPUSecondsPerHour: database.CPUThisHour(tenant),
 	} {
 		used, err := counter.Used(ctx, s.DB.Session, now)
 		if err != nil {

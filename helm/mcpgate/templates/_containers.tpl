@@ -98,6 +98,7 @@ terminationMessagePolicy: FallbackToLogsOnError
     {{- end }}
     {{- if $v.host.enabled }}
     - {name: host-runner, mountPath: /run/mcpgate/runner}
+    - {name: host-search, mountPath: /var/tmp}
     {{- end }}
     {{- if include "mcpgate.hostOnSQLite" . }}
     - {name: host-state, mountPath: /var/lib/mcpgate/state}

@@ -89,6 +89,8 @@
 {{- define "mcpgate.hostVolumes" -}}
 {{- $host := .Values.host -}}
 - {name: host-runner, emptyDir: {}}
+# For the copies of documents that searches run on. The host keeps them to 4 GiB.
+- {name: host-search, emptyDir: {}}
 - {name: host-scratch, emptyDir: {sizeLimit: {{ $host.runner.scratchSize }}}}
 {{- if include "mcpgate.hostOnSQLite" . }}
 - {name: host-state, persistentVolumeClaim: {claimName: {{ $host.storage.existingClaim | default (print (include "mcpgate.name" .) "-host") | quote }}}}

@@ -84,6 +84,10 @@ globalThis.mcphost = members("mcphost", {
     inbox: operation("msg.inbox", "limit", "cursor"),
     ack: operation("msg.ack", "message_ids"),
   }),
+  docs: members("mcphost.docs", {
+    get: (id, name) => operation("docs.get", "id", "name", "text")(id, name, true).content,
+    search: operation("docs.search", "query", "k", "filter"),
+  }),
   call: (name, args, timeout) => operation("call", "name", "args", "timeout_s")(name, args ?? {}, timeout),
   progress: operation("progress", "pct", "msg"),
 });

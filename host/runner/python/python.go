@@ -18,7 +18,7 @@ func Spec(source string) sandbox.WorkerSpec { return spec(source, "_wire.py") }
 // ToolSpec returns the worker of the python kind.
 func ToolSpec() sandbox.WorkerSpec {
 	return spec(read("tool.py"), "_wire.py", "_errors.py", "_schema.py", "_inspect.py",
-		"mcphost/_operation.py", "mcphost/msg.py", "mcphost/state.py", "mcphost/table.py", "mcphost/__init__.py")
+		"mcphost/_operation.py", "mcphost/docs.py", "mcphost/msg.py", "mcphost/state.py", "mcphost/table.py", "mcphost/__init__.py")
 }
 
 // spec passes the code in a variable, so there are no files to keep for as long as the runner lives.

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from mcphost import msg, state, table
+from mcphost import docs, msg, state, table
 from mcphost._operation import Error, given, perform
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ["CallError", "Error", "call", "caller", "msg", "owner", "progress", "state", "table"]
+__all__ = ["CallError", "Error", "call", "caller", "docs", "msg", "owner", "progress", "state", "table"]
 
 # The namespaces of the tenant who calls, or None at a tool's URL, and of the tool's owner.
 caller: str | None = None
