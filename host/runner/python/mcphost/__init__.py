@@ -9,7 +9,18 @@ TYPE_CHECKING = False
 if TYPE_CHECKING:
     from typing import Any
 
-__all__ = ["CallError", "Error", "call", "caller", "docs", "msg", "owner", "progress", "state", "table"]
+__all__ = [
+    "CallError",
+    "Error",
+    "call",
+    "caller",
+    "docs",
+    "msg",
+    "owner",
+    "progress",
+    "state",
+    "table",
+]
 
 # The namespaces of the tenant who calls, or None at a tool's URL, and of the tool's owner.
 caller: str | None = None
