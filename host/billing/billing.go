@@ -100,19 +100,11 @@ type use struct {
 func statusOf(parts *api.Parts) func(context.Context, *api.Caller, struct{}) (status, error) {
 	return func(ctx context.Context, caller *api.Caller, _ struct{}) (status, error) {
 		result := status{caller.Plan.Name, map[plan.Quota]use{}}
-		for _, part := range parts.All {
-			if part.Usage == nil {
-				continue
-			}
-			uses, err := part.Usage(ctx, caller.Tenant)
-			if err != nil {
-				return status{}, err
-			}
-			for _, u := range uses {
-				result.Usage[u.Quota] = use{u.Used, caller.Plan.Limits[u.Quota], u.ResetsAt.UTC()}
-			}
+		uses, err := parts.Usage(ctx, caller.Tenant)
+		for _, u := range uses {
+			result.Usage[u.Quota] = use{u.Used, caller.Plan.Limits[u.Quota], u.ResetsAt.UTC()}
 		}
-		return result, nil
+		return result, err
 	}
 }
 

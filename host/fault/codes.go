@@ -48,7 +48,7 @@ var (
 	})
 	RateLimitedHost = define("rate_limited_host", Help{
 		Meaning: "The host as a whole is at a limit.",
-		Cause:   "Its tenants together ask more than it can do.",
+		Cause:   "Only mcphost gives this code; this host gives `concurrency_exceeded` with the `scope` `host`.",
 		Fix:     "Wait a little, and call again.",
 	})
 )
@@ -229,8 +229,8 @@ var (
 	})
 	EgressUnavailable = define("egress_unavailable", Help{
 		Meaning: "The tool cannot reach the network.",
-		Cause:   "The host's proxy is not available.",
-		Fix:     "Try again shortly, and tell the operator if this lasts.",
+		Cause:   "Only mcphost gives this code, when it has no proxy; this host has one of its own.",
+		Fix:     "Here, `network` in the spec needs only a plan that allows it.",
 	})
 	ExecUnavailable = define("exec_unavailable", Help{
 		Meaning: "The host could not run the code, or lost it midway.",

@@ -13,6 +13,7 @@ import (
 	"mcpgate/host/credential"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
+	"mcpgate/host/web"
 	"mcpgate/internal/printable"
 )
 
@@ -141,9 +142,8 @@ func (s *Service) signupsOf(address netip.Addr) (_ database.Counter, limited boo
 	return s.HourlyCounter("signups", address)
 }
 
-// HourlyCounter returns an address's counter, to which no limit applies if it is the fleet's. One subscriber has a whole /64 of IPv6.
+// HourlyCounter returns an address's counter, to which no limit applies if it is the fleet's.
 func (s *Service) HourlyCounter(name string, address netip.Addr) (_ database.Counter, limited bool) {
 	address = address.Unmap().WithZone("")
-	network, _ := address.Prefix(min(address.BitLen(), 64)) // unknown addresses share the zero prefix
-	return database.Counter{Subject: network.String(), Name: name, Window: time.Hour}, !s.isFleet(address)
+	return database.Counter{Subject: web.Subscriber(address), Name: name, Window: time.Hour}, !s.isFleet(address)
 }
