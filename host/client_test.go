@@ -2,6 +2,7 @@ package host
 
 import (
 	"cmp"
+	"context"
 	"fmt"
 	"log/slog"
 	"maps"
@@ -62,7 +63,9 @@ func (c client) with(name, value string) client {
 func (c client) withKey(key string) client { return c.with("Authorization", "Bearer "+key) }
 
 func (c client) send(method, path, body string) *httptest.ResponseRecorder {
-	request, response := httptest.NewRequestWithContext(c.t.Context(), method, path, strings.NewReader(body)), httptest.NewRecorder()
+	ctx, cancel := context.WithCancel(c.t.Context()) // as a server does
+	defer cancel()
+	request, response := httptest.NewRequestWithContext(ctx, method, path, strings.NewReader(body)), httptest.NewRecorder()
 	request.Header = c.header
 	c.host.Handler().ServeHTTP(response, request)
 	return response

@@ -105,14 +105,16 @@ func TestEmbeddingsFindByMeaning(t *testing.T) {
 
 func TestEmbeddingsGoOnAfterAJobIsLost(t *testing.T) {
 	t.Parallel()
-	e, hanging := newEmbedder(t), make(chan struct{})
-	defer close(hanging)
-	e.intercept(func(_ http.ResponseWriter, _ *http.Request, input []string) bool {
-		if len(input) > 1 && e.texts.Load() == 32 {
-			e.before.Store(nil)
-			<-hanging
+	e := newEmbedder(t)
+	var givenUp atomic.Bool
+	e.intercept(func(_ http.ResponseWriter, r *http.Request, _ []string) bool {
+		if e.texts.Load() == 0 {
+			return false
 		}
-		return false
+		e.before.Store(nil)
+		<-r.Context().Done()
+		givenUp.Store(true)
+		return true
 	})
 	h := start(t, e.options)
 	c := signUp(t, h)
@@ -126,6 +128,7 @@ func TestEmbeddingsGoOnAfterAJobIsLost(t *testing.T) {
 
 	runChore(t, h, "embed documents", time.Now().Add(2*time.Minute))
 	c.awaitIndex(`"lag_seconds":0,"pending_documents":0`)
+	testkit.Eventually(t, "the first job is stopped", givenUp.Load)
 	c.searchDocuments("puppy", `,"k":1`).findsDocuments("new")
 	if got := fmt.Sprint(e.texts.Load() - 3); got != passages {
 		t.Errorf("%s passages took %s texts", passages, got)
@@ -171,8 +174,9 @@ func TestEmbeddingsPassTheAddressChecks(t *testing.T) {
 	strict.useEmbedder(e.URL, "small").fails("host_not_allowed")
 	strict.putDocument("pets", "A kitten.").ok()
 	strict.searchDocuments("kitten", "").findsDocuments("pets").has("lexical-fallback", "non-public")
+	strict.awaitIndex("non-public")
 	c.searchDocuments("kitten", "").findsDocuments("pets").has("lexical-fallback", "http_calls_per_minute")
-	if strict.awaitIndex("non-public"); e.requests.Load() > 0 {
+	if c.useEmbedder(e.URL, "large").fails("quota_exceeded"); e.requests.Load() > 0 {
 		t.Error("the provider was reached")
 	}
 }

@@ -21,22 +21,34 @@ type Queue struct {
 // NewQueue returns a queue that serves a number of tenants at once.
 func NewQueue(atOnce int) *Queue { return &Queue{host: make(chan struct{}, atOnce)} }
 
-// Run waits for a tenant's turn.
-func (q *Queue) Run(ctx context.Context, tenant string, work func() error) error {
+// Take waits for a tenant's turn, and returns the function that ends it.
+func (q *Queue) Take(ctx context.Context, tenant string) (release func(), _ error) {
 	ctx, cancel := context.WithTimeout(ctx, maxQueueTime)
 	defer cancel()
-	release, err := q.tenants.Take(ctx, tenant)
+	releaseTenant, err := q.tenants.Take(ctx, tenant)
 	if err != nil {
-		return errWaitedTooLong("tenant", 1)
+		return nil, errWaitedTooLong("tenant", 1)
 	}
-	defer release()
 	select {
 	case q.host <- struct{}{}:
-		defer func() { <-q.host }()
-		return work()
+		return func() {
+			<-q.host
+			releaseTenant()
+		}, nil
 	case <-ctx.Done():
-		return errWaitedTooLong("host", int64(cap(q.host)))
+		releaseTenant()
+		return nil, errWaitedTooLong("host", int64(cap(q.host)))
 	}
+}
+
+// Run does work in a tenant's turn.
+func (q *Queue) Run(ctx context.Context, tenant string, work func() error) error {
+	release, err := q.Take(ctx, tenant)
+	if err != nil {
+		return err
+	}
+	defer release()
+	return work()
 }
 
 func errWaitedTooLong(scope string, limit int64) error {

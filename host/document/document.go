@@ -5,6 +5,7 @@ import (
 	"context"
 	"net/http"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -17,7 +18,7 @@ import (
 	"mcpgate/internal/egress"
 )
 
-const maxSearchesPerHost = 8
+const maxSearchesPerHost, maxLargeReadsPerHost = 8, 8
 
 // A Service is safe for concurrent use.
 type Service struct {
@@ -28,10 +29,13 @@ type Service struct {
 	client  *http.Client
 	// silentAt says when a tenant's provider last let a query time out.
 	silentAt *otter.Cache[string, time.Time]
+	// stopJob has a *context.CancelFunc for each tenant whose job runs here.
+	stopJob sync.Map
 
 	copies *copies
 	// Indexing has a queue of its own, so that it holds up no search of a copy that is up to date.
 	searches, indexing *api.Queue
+	largeReads         *api.Queue
 }
 
 // New returns the service, and has the queue do its jobs.
@@ -43,6 +47,7 @@ func New(db *database.DB, secrets *secret.Store, queue *jobs.Queue, guard *egres
 		silentAt: otter.Must(&otter.Options[string, time.Time]{MaximumSize: 1000}),
 		copies:   newCopies(),
 		searches: api.NewQueue(maxSearchesPerHost), indexing: api.NewQueue(min(max(runtime.GOMAXPROCS(0)/2, 1), 4)),
+		largeReads: api.NewQueue(maxLargeReadsPerHost),
 	}
 	jobs.Handle(queue, embedLease, s.embedPending)
 	return s

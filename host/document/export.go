@@ -20,7 +20,8 @@ func (s *Service) export(ctx context.Context, tenant string, to api.Archive) err
 		}
 		var exported []document
 		for _, listed := range page.Documents {
-			d, err := s.get(ctx, caller, getArgs{reference{Name: listed.Name}, new(false)})
+			var d getResult
+			err := reference{ID: listed.ID}.find(ctx, s.db.Session, tenant, &d, selectWithContent)
 			if fault.Is(err, fault.DocsNotFound) { // it has been deleted meanwhile
 				continue
 			} else if err != nil {

@@ -83,16 +83,26 @@ func (s *Service) embedPending(ctx context.Context, job *river.Job[embedArgs]) e
 		return err
 	})
 	if err == nil {
-		failure := j.run(ctx)
-		if ctx.Err() != nil { // the host is stopping, which is not the provider's fault
-			failure = nil
-		}
-		err = j.finish(context.WithoutCancel(ctx), failure)
+		err = j.finish(context.WithoutCancel(ctx), j.runAlone(ctx))
 	}
 	if errors.Is(err, errSuperseded) {
 		return nil
 	}
 	return err
+}
+
+// runAlone first stops the tenant's earlier job, which could hold a worker while it waits for the provider.
+func (j *embedJob) runAlone(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	if earlier, found := j.stopJob.Swap(j.provider.Tenant, &stop); found {
+		(*earlier.(*context.CancelFunc))()
+	}
+	defer j.stopJob.CompareAndDelete(j.provider.Tenant, &stop)
+	if err := j.run(ctx); ctx.Err() == nil { // to be stopped is not the provider's failure
+		return err
+	}
+	return nil
 }
 
 // write makes a change if the job is still wanted, with the provider as it is now.
@@ -116,9 +126,6 @@ func (j *embedJob) write(ctx context.Context, change func(tx database.Session) e
 
 // finish arranges for the next job, if one is needed.
 func (j *embedJob) finish(ctx context.Context, failure error) error {
-	if errors.Is(failure, errSuperseded) {
-		return failure
-	}
 	return j.write(ctx, func(tx database.Session) error {
 		tenant, now := j.provider.Tenant, time.Now()
 		pending, err := hasPending(ctx, tx, tenant)

@@ -11,6 +11,7 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
+	"mcpgate/host/plan"
 )
 
 const openAICompatible = "openai-compatible"
@@ -85,6 +86,9 @@ func (s *Service) configure(ctx context.Context, caller *api.Caller, args config
 		if result.Rebuilding, err = hasPending(ctx, tx, caller.Tenant); !result.Rebuilding {
 			return err
 		}
+		if err := countRequest(ctx, tx, caller); err != nil {
+			return err
+		}
 		return s.addJob(ctx, tx, caller.Tenant, now, `(due_at IS NULL OR failures > 0)`)
 	})
 	if err != nil {
@@ -98,6 +102,16 @@ func (s *Service) configure(ctx context.Context, caller *api.Caller, args config
 			WHERE tenant = $1 AND NOT EXISTS (SELECT 1 FROM embedding_providers WHERE tenant = $1) LIMIT 1000)`, caller.Tenant)
 	}
 	return configResult{args.Provider, result.Rebuilding}, nil
+}
+
+// countRequest is for a call that sends one to the provider at once. Like an http tool, it could flood any server.
+func countRequest(ctx context.Context, tx database.Session, caller *api.Caller) error {
+	counter, now := database.HTTPCallsThisMinute(caller.Tenant), time.Now()
+	used, err := counter.Add(ctx, tx, now, 1)
+	if err == nil && used > caller.Plan.Limits[plan.HTTPCallsPerMinute] {
+		return caller.Plan.Exceeded(fault.QuotaExceeded, plan.HTTPCallsPerMinute, used-1, "wait for the next minute").With("resets_at", counter.ResetsAt(now).UTC())
+	}
+	return err
 }
 
 // checkProvider returns the URL to send texts to. Its address is checked again as it is dialled.

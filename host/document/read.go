@@ -10,8 +10,14 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// maxListBytes leaves room for the rest of a result of 1 MiB.
-const maxListBytes = 1_000_000
+const (
+	// maxListBytes leaves room for the rest of a result of 1 MiB.
+	maxListBytes = 1_000_000
+	// smallBytes is the size up to which a document is read without a wait.
+	smallBytes = 64 << 10
+
+	selectWithContent = `SELECT ` + documentColumns + `, content FROM documents JOIN document_contents ON document = id`
+)
 
 // A reference names a document.
 type reference struct {
@@ -52,7 +58,18 @@ type getResult struct {
 }
 
 func (s *Service) get(ctx context.Context, caller *api.Caller, args getArgs) (result getResult, _ error) {
-	if err := args.find(ctx, s.db.Session, caller.Tenant, &result, `SELECT `+documentColumns+`, content FROM documents JOIN document_contents ON document = id`); err != nil {
+	var size int
+	if err := args.find(ctx, s.db.Session, caller.Tenant, &size, `SELECT bytes FROM documents`); err != nil {
+		return result, err
+	}
+	if size > smallBytes {
+		release, err := s.largeReads.Take(ctx, caller.Tenant)
+		if err != nil {
+			return result, err
+		}
+		context.AfterFunc(ctx, release) // the reply takes many times the size, until it has been sent
+	}
+	if err := args.find(ctx, s.db.Session, caller.Tenant, &result, selectWithContent); err != nil {
 		return result, err
 	}
 	if text := string(result.Base64); args.Text != nil && *args.Text || args.Text == nil && fitsReply(text) {

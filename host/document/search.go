@@ -10,7 +10,6 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/document/index"
 	"mcpgate/host/fault"
-	"mcpgate/host/plan"
 )
 
 const (
@@ -87,18 +86,11 @@ func (s *Service) searchCopy(ctx context.Context, t target, query index.Query) (
 	return nil, fault.CallTimeout.Errorf("your documents are still being indexed; search again, and it goes on from there")
 }
 
-// embedQuery counts as a call of an http tool, since a tenant can choose where it goes, and when.
 func (s *Service) embedQuery(ctx context.Context, caller *api.Caller, p provider, query string) (index.Vector, error) {
 	if at, _ := s.silentAt.GetIfPresent(caller.Tenant); time.Since(at) < silentTime {
 		return nil, fault.UpstreamTimeout.Errorf("the provider did not answer a recent search within %s, and is asked again shortly", queryTimeout)
 	}
-	err := s.db.WriteUnsynced(ctx, caller.Tenant, func(tx database.Session) error {
-		used, err := database.HTTPCallsThisMinute(caller.Tenant).Add(ctx, tx, time.Now(), 1)
-		if err == nil && used > caller.Plan.Limits[plan.HTTPCallsPerMinute] {
-			return caller.Plan.Exceeded(fault.QuotaExceeded, plan.HTTPCallsPerMinute, used-1, "wait for the next minute")
-		}
-		return err
-	})
+	err := s.db.WriteUnsynced(ctx, caller.Tenant, func(tx database.Session) error { return countRequest(ctx, tx, caller) })
 	if err != nil {
 		return nil, err
 	}
