@@ -26,9 +26,9 @@ func (d signalled) GetListener(*riverdriver.GetListenenerParams) riverdriver.Lis
 func topic(queue string) string { return "jobs " + queue }
 
 type listener struct {
-	db                *database.DB
-	short, long, runs <-chan struct{}
-	stops             []func()
+	db                           *database.DB
+	short, long, runs, embedding <-chan struct{}
+	stops                        []func()
 }
 
 func (l *listener) Connect(context.Context) error {
@@ -37,7 +37,7 @@ func (l *listener) Connect(context.Context) error {
 		l.stops = append(l.stops, stop)
 		return signals
 	}
-	l.short, l.long, l.runs = subscribe(Short), subscribe(Long), subscribe(Runs)
+	l.short, l.long, l.runs, l.embedding = subscribe(Short), subscribe(Long), subscribe(Runs), subscribe(Embedding)
 	return nil
 }
 
@@ -58,6 +58,8 @@ func (l *listener) WaitForNotification(ctx context.Context) (*riverdriver.Notifi
 		queue = Long
 	case <-l.runs:
 		queue = Runs
+	case <-l.embedding:
+		queue = Embedding
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
