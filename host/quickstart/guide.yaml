@@ -10,6 +10,7 @@ try_before_call: host.tool.publish with dry_run reports every problem at once. h
 fixed_limits:
   spec_bytes: 65536
   request_bytes: 1048576
+  document_bytes: 2097152
   result_bytes: 1048576
   processes_per_call: 64
   state_operations_per_call: 200
