@@ -10,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"mcpgate/e2e/rig"
-	"mcpgate/host/database"
 	"mcpgate/host/database/databasetest"
 	"mcpgate/internal/testkit"
 )
@@ -32,23 +31,14 @@ func TestARunOutlivesItsReplica(t *testing.T) {
 			}
 			d := newDeployment(t)
 			gw := d.run(t, "--host")
-			client, db := gw.Client().SignUp(t), databasetest.OpenAt(t, d.database)
-			execute := func(statement string) {
-				err := db.Write(t.Context(), "", func(tx database.Session) error {
-					_, err := tx.Exec(t.Context(), statement)
-					return err
-				})
-				if err != nil {
-					t.Fatal(err)
-				}
-			}
+			client := gw.Client().SignUp(t)
 			published := client.Call(t, "host.tool.publish", `{"name":"count","kind":"js","spec":`+countAndHang+`}`)
 			if published.Error == "sandbox_unavailable" {
 				testkit.SkipOutsideCI(t, "%s", published.Detail)
 			}
 			client.Call(t, "host.trigger.set", `{"name":"t","tool":"count","schedule":"0 0 29 2 *"}`).OK(t)
 			if replicated {
-				execute(`UPDATE triggers SET next_at = 1000000`)
+				d.execute(t, `UPDATE triggers SET next_at = 1000000`)
 			} else { // the chore would take five seconds to look
 				client.Call(t, "host.trigger.fire", `{"name":"t"}`).OK(t)
 			}
@@ -65,7 +55,7 @@ func TestARunOutlivesItsReplica(t *testing.T) {
 			gw.Signal(signal)
 			gw.Wait(t)
 			if !replicated {
-				execute(`UPDATE runs SET lease_until = 1 WHERE lease_until IS NOT NULL`)
+				d.execute(t, `UPDATE runs SET lease_until = 1 WHERE lease_until IS NOT NULL`)
 				survivor = d.run(t, "--host")
 			}
 			client.URL = survivor.URL
