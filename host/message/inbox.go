@@ -69,12 +69,14 @@ func (s *Service) inbox(ctx context.Context, caller *api.Caller, args inboxArgs)
 	if err != nil || after == last {
 		return result, err
 	}
-	query := selectStored + ` WHERE tenant = $1 AND position > $2 AND position <= $3`
+	// Positions are chosen apart, so that an index alone passes over the acknowledged messages.
+	positions := `SELECT position FROM messages WHERE tenant = $1 AND position > $2 AND position <= $3`
 	if args.UnreadOnly {
-		query += ` AND acked = FALSE`
+		positions += ` AND acked = FALSE`
 	}
+	query := selectStored + ` WHERE tenant = $1 AND position IN (` + positions + ` ORDER BY position LIMIT $4) ORDER BY position`
 	var rows []stored
-	if err := s.db.Select(ctx, &rows, query+` ORDER BY position LIMIT $4`, caller.Tenant, after, last, args.Limit+1); err != nil {
+	if err := s.db.Select(ctx, &rows, query, caller.Tenant, after, last, args.Limit+1); err != nil {
 		return page{}, err
 	}
 	bytes := 0

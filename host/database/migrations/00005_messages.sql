@@ -62,7 +62,7 @@ CREATE TABLE tasks (
 	claimed_at BIGINT,
 	closed_at BIGINT
 );
-CREATE INDEX tasks_poster ON tasks (poster, closed_at);
+CREATE INDEX tasks_poster ON tasks (poster, closed_at, deadline);
 CREATE INDEX tasks_recipient ON tasks (recipient, closed_at);
 CREATE INDEX tasks_closed ON tasks (closed_at, deadline);
 
