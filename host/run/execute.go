@@ -59,8 +59,11 @@ func (s *Service) execute(ctx context.Context, job *river.Job[jobArgs]) error {
 		return errors.Join(ctx.Err(), e.unbegin(context.WithoutCancel(ctx)))
 	case ctx.Err() != nil:
 		failure = errInterrupted()
-	case fault.Is(stoppedBy, fault.RunInterrupted) && !e.begun: // it gets another job
-		return nil
+	case fault.Is(stoppedBy, fault.RunInterrupted) && !failure.Ran:
+		// Unless it was cancelled, the run gets another job once its lease has run out.
+		if err := e.unbegin(ctx); !fault.Is(err, fault.RunInterrupted) {
+			return err
+		}
 	case stoppedBy != nil:
 		failure = fault.From(stoppedBy)
 	}
@@ -86,7 +89,7 @@ func (e *execution) performWatched(ctx context.Context) (_ jsontext.Value, stopp
 
 // performPatiently keeps a run queued while the host is full. If something else keeps it from starting, it waits for job_max_s.
 func (e *execution) performPatiently(ctx context.Context) (jsontext.Value, error) {
-	for since, limit := time.Now(), lease; ; {
+	for since, limit := time.Now(), longestRun; ; {
 		var result jsontext.Value
 		caller, err := e.Tenants.Resume(ctx, e.run.Tenant, e.run.KeyID)
 		if err == nil {

@@ -1,6 +1,7 @@
 package run
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -274,8 +275,8 @@ func (s *Service) release(ctx context.Context, tx database.Session, r record, o 
 	return s.fillSlots(ctx, tx, r.Tenant, p)
 }
 
-// recoverLapsed deals with the runs whose leases have run out.
-func (s *Service) recoverLapsed(ctx context.Context, now time.Time) error {
+// recoverLapsed deals with the runs whose leases have run out. A failure with one does not hold up the others.
+func (s *Service) recoverLapsed(ctx context.Context, now time.Time) (failure error) {
 	var lapsed []record
 	if err := s.DB.Select(ctx, &lapsed, `SELECT tenant, id FROM runs WHERE lease_until <= $1`, now.UnixMilli()); err != nil {
 		return err
@@ -291,11 +292,9 @@ func (s *Service) recoverLapsed(ctx context.Context, now time.Time) error {
 			}
 			return s.release(ctx, tx, r, failed(errInterrupted()))
 		})
-		if err != nil {
-			return err
-		}
+		failure = cmp.Or(failure, err)
 	}
-	return nil
+	return failure
 }
 
 // stop cancels an open run. If it is running, its replica hears of that, stops the code, and then frees the slot.

@@ -16,8 +16,8 @@ import (
 
 const (
 	day = 24 * time.Hour
-	// The calendar's dates and weekdays repeat after this many days.
-	calendarDays = 28*365 + 7
+	// Within the horizon, each date falls on each day of the week.
+	horizon = 29 * 365 * day
 )
 
 // The places of the fields among gronx's segments, of which the first is for seconds.
@@ -90,7 +90,8 @@ func parseCron(expression, timezone string) (*cron, error) {
 		}
 	}
 	c.isInterval = len(everyHour) == 24 || strings.HasPrefix(segments[minutes], "*")
-	if len(c.times) == 0 || c.nextOnClock(time.Now().UTC()).IsZero() {
+	now := time.Now().UTC()
+	if _, fires := c.firstOnClock(now, now.Add(horizon)); !fires {
 		return nil, errInvalid("schedule", "the schedule never fires, because none of its months has its day; L is a month's last day")
 	}
 	return c, nil
@@ -128,40 +129,42 @@ func valuesOf(segments []string, field int, unit time.Duration) (values []time.D
 	return values
 }
 
+// namesDate looks at the month first, which is cheap and rules out most days of a rare schedule.
 func (c *cron) namesDate(date time.Time) bool {
 	matcher := gronx.New()
 	matcher.C.SetRef(date)
-	due, _ := matcher.SegmentsDue(c.dates)
+	due, _ := matcher.C.CheckDue(c.dates[months], months)
+	if due {
+		due, _ = matcher.SegmentsDue(c.dates)
+	}
 	return due
 }
 
-// nextOnClock returns the first reading of a clock that is named, at or after another, or else zero. Both are written as UTC.
-func (c *cron) nextOnClock(from time.Time) time.Time {
-	date := from.Truncate(day)
-	for range calendarDays {
+// firstOnClock returns the first reading that is named in a span of a clock. Readings are written as UTC.
+func (c *cron) firstOnClock(from, before time.Time) (_ time.Time, found bool) {
+	for date := from.Truncate(day); date.Before(before); date = date.Add(day) {
 		if i, _ := slices.BinarySearch(c.times, from.Sub(date)); i < len(c.times) && c.namesDate(date) {
-			return date.Add(c.times[i])
+			return date.Add(c.times[i]), date.Add(c.times[i]).Before(before)
 		}
-		date = date.Add(day)
 	}
-	return time.Time{}
+	return time.Time{}, false
 }
 
-// next returns the first firing after a moment. It looks in each period in which the zone's offset stays the same.
+// next returns the first firing after a moment. It looks in one span after another, in each of which the zone's offset stays the same.
 func (c *cron) next(after time.Time) time.Time {
 	for from := after.Truncate(time.Minute).Add(time.Minute); ; {
 		start, end := from.In(c.zone).ZoneBounds()
-		if !end.IsZero() && !end.After(from) { // as on the last day of a leap year
-			end = from.Add(time.Hour)
+		if !end.After(from) { // the zone has no more changes, or it is the last day of a leap year
+			end = from.Add(day)
 		}
-		clock := from.UTC().Add(c.offset(from))
+		offset := c.offset(from)
+		clock := from.UTC().Add(offset)
 		// Go on from where the clock was before the change: what it skipped is due at once, and what it repeats has been.
 		if reached := start.UTC().Add(c.offset(start.Add(-time.Second))); !c.isInterval && (from.Equal(start) || reached.After(clock)) {
 			clock = reached
 		}
-		at := later(from, c.nextOnClock(clock).Add(-c.offset(from)))
-		if end.IsZero() || at.Before(end) {
-			return at
+		if reading, found := c.firstOnClock(clock, end.UTC().Add(offset)); found {
+			return later(from, reading.Add(-offset))
 		}
 		from = end
 	}
@@ -179,15 +182,15 @@ func later(a, b time.Time) time.Time {
 	return b
 }
 
-// shortestGap returns the least time on the clock between two firings.
+// shortestGap returns the least time on the clock between two firings in the next four years.
 func (c *cron) shortestGap() time.Duration {
-	gap := calendarDays * day
+	gap := horizon
 	for i := 1; i < len(c.times); i++ {
 		gap = min(gap, c.times[i]-c.times[i-1])
 	}
-	span, last := c.times[len(c.times)-1]-c.times[0], time.Time{}
-	for i, today := 0, time.Now().UTC().Truncate(day); i < calendarDays && gap > day-span; i++ {
-		if date := today.AddDate(0, 0, i); c.namesDate(date) {
+	span, today, last := c.times[len(c.times)-1]-c.times[0], time.Now().UTC().Truncate(day), time.Time{}
+	for date := today; date.Before(today.AddDate(4, 0, 2)) && gap > day-span; date = date.Add(day) {
+		if c.namesDate(date) {
 			gap, last = min(gap, date.Sub(last)-span), date
 		}
 	}

@@ -1,6 +1,7 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -16,7 +17,7 @@ const failuresToAnnounce = 3
 
 // earliest is when a plan lets a trigger fire again. A downgrade or a change of the clock can bring its times closer than that.
 func (t *trigger) earliest(p *plan.Plan) time.Time {
-	return time.Unix(t.LastAt/1000+min(p.Limits[plan.ScheduleMinIntervalS], int64(calendarDays*day.Seconds())), 0)
+	return time.Unix(t.LastAt/1000+min(p.Limits[plan.ScheduleMinIntervalS], int64(horizon.Seconds())), 0)
 }
 
 // advance sets the next firing, which makes one of all that were missed before now.
@@ -24,17 +25,16 @@ func (t *trigger) advance(c *cron, p *plan.Plan, now time.Time) {
 	t.NextAt = new(c.next(later(now, t.earliest(p).Add(-time.Second))).UnixMilli())
 }
 
-func (s *Service) fireDue(ctx context.Context, now time.Time) error {
+// fireDue goes on after a failure, so that one tenant holds up no other.
+func (s *Service) fireDue(ctx context.Context, now time.Time) (failure error) {
 	var due []trigger
 	if err := s.DB.Select(ctx, &due, `SELECT tenant, id FROM triggers WHERE next_at <= $1 ORDER BY next_at`, now.UnixMilli()); err != nil {
 		return err
 	}
 	for _, t := range due {
-		if err := s.DB.Write(ctx, t.Tenant, func(tx database.Session) error { return s.fire(ctx, tx, &t, now) }); err != nil {
-			return err
-		}
+		failure = cmp.Or(failure, s.DB.Write(ctx, t.Tenant, func(tx database.Session) error { return s.fire(ctx, tx, &t, now) }))
 	}
-	return nil
+	return failure
 }
 
 // fire queues a trigger's run and advances it, unless another replica has. Since that is one write, a firing makes exactly one run.
