@@ -11,6 +11,8 @@ import (
 	"database/sql"
 	"errors"
 	"log/slog"
+	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -24,7 +26,6 @@ import (
 // The queues. Each has its own workers on a replica, so that long jobs never hold up short ones.
 const (
 	Short     = river.QueueDefault
-	Long      = "long"
 	Runs      = "runs"
 	Embedding = "embedding"
 )
@@ -35,8 +36,8 @@ const (
 	stopTimeout = 5 * time.Second
 )
 
-// pollInterval bounds the wait of a job that is tried again, or whose signal was lost.
-var pollInterval = 5 * time.Second
+// pollInterval bounds the wait of a job that is tried again, or whose signal was lost. Polls are most of what an idle host does.
+var pollInterval = 30 * time.Second
 
 // A Queue is safe for concurrent use, once it has started.
 type Queue struct {
@@ -48,9 +49,9 @@ type Queue struct {
 // New returns the queue in a database. Jobs can be added at once, and are done once it has started.
 func New(db *database.DB, runsAtOnce int, log *slog.Logger) (*Queue, error) {
 	workers, log := river.NewWorkers(), slog.New(quietLog{log.Handler(), new(sync.Map)})
-	client, err := river.NewClient(signalled{db.JobDriver(), db}, &river.Config{
-		Workers: workers, Logger: log,
-		Queues:        map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Long: {MaxWorkers: 64}, Runs: {MaxWorkers: runsAtOnce}, Embedding: {MaxWorkers: 16}},
+	queues := map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Runs: {MaxWorkers: runsAtOnce}, Embedding: {MaxWorkers: 16}}
+	client, err := river.NewClient(signalled{db.JobDriver(), db, slices.Collect(maps.Keys(queues))}, &river.Config{
+		Workers: workers, Logger: log, Queues: queues,
 		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: pollInterval,
 		// The job of a replica that has died is tried again once this, or its own longer timeout, has passed.
 		JobTimeout: shortTimeout, RescueStuckJobsAfter: shortTimeout + 10*time.Second,

@@ -3,6 +3,7 @@ package jobs
 import (
 	"context"
 	"database/sql"
+	"sync"
 
 	"github.com/riverqueue/river/riverdriver"
 
@@ -13,57 +14,62 @@ import (
 // and leaves out a notification that closely follows another, whose job may commit later and then waits for the next poll.
 type signalled struct {
 	riverdriver.Driver[*sql.Tx]
-	db *database.DB
+	db     *database.DB
+	queues []string
 }
 
 func (signalled) SupportsListener() bool     { return true }
 func (signalled) SupportsListenNotify() bool { return false }
 
 func (d signalled) GetListener(*riverdriver.GetListenenerParams) riverdriver.Listener {
-	return &listener{db: d.db}
+	return &listener{signalled: d, added: make(chan string), stop: func() {}}
 }
 
 func topic(queue string) string { return "jobs " + queue }
 
 type listener struct {
-	db                           *database.DB
-	short, long, runs, embedding <-chan struct{}
-	stops                        []func()
+	signalled
+	// added receives the name of a queue that may have a new job.
+	added      chan string
+	stop       func()
+	forwarding sync.WaitGroup
 }
 
 func (l *listener) Connect(context.Context) error {
-	subscribe := func(queue string) <-chan struct{} {
-		signals, stop := l.db.Subscribe(topic(queue))
-		l.stops = append(l.stops, stop)
-		return signals
+	ctx, stop := context.WithCancel(context.Background())
+	l.stop = stop
+	for _, queue := range l.queues {
+		signals, unsubscribe := l.db.Subscribe(topic(queue))
+		l.forwarding.Go(func() {
+			defer unsubscribe()
+			for ctx.Err() == nil {
+				select {
+				case <-signals:
+				case <-ctx.Done():
+				}
+				select {
+				case l.added <- queue:
+				case <-ctx.Done():
+				}
+			}
+		})
 	}
-	l.short, l.long, l.runs, l.embedding = subscribe(Short), subscribe(Long), subscribe(Runs), subscribe(Embedding)
 	return nil
 }
 
 func (l *listener) Close(context.Context) error {
-	for _, stop := range l.stops {
-		stop()
-	}
-	l.stops = nil
+	l.stop()
+	l.forwarding.Wait()
 	return nil
 }
 
 func (l *listener) WaitForNotification(ctx context.Context) (*riverdriver.Notification, error) {
-	var queue string
 	select {
-	case <-l.short:
-		queue = Short
-	case <-l.long:
-		queue = Long
-	case <-l.runs:
-		queue = Runs
-	case <-l.embedding:
-		queue = Embedding
+	case queue := <-l.added:
+		return &riverdriver.Notification{Topic: "river_insert", Payload: `{"queue":"` + queue + `"}`}, nil
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	return &riverdriver.Notification{Topic: "river_insert", Payload: `{"queue":"` + queue + `"}`}, nil
 }
 
 func (*listener) Listen(context.Context, string) error   { return nil }
