@@ -326,6 +326,11 @@ func TestRandomHistoriesOfTasksMatchAModel(t *testing.T) {
 
 		var history []porcupine.Operation
 		for round, ops := range rounds {
+			crashing := -1
+			if random.IntN(restartEvery) == 0 {
+				crashing = random.IntN(2)
+				replicas[crashing].stopJobs() // without its database, that takes seconds
+			}
 			var calls sync.WaitGroup
 			made, seen, cursors, hosts := make([]porcupine.Operation, len(ops)), h.seen, h.cursors, replicas
 			for i, op := range ops {
@@ -334,11 +339,11 @@ func TestRandomHistoriesOfTasksMatchAModel(t *testing.T) {
 					made[i] = porcupine.Operation{Input: op, Output: h.perform(hosts[op.replica], op), Call: int64(2 * round), Return: int64(2*round + 1)}
 				})
 			}
-			if i := random.IntN(2); random.IntN(restartEvery) == 0 {
+			if crashing >= 0 {
 				time.Sleep(time.Duration(random.IntN(2000)) * time.Microsecond)
-				_ = replicas[i].DB.Close() // first, and under its calls, as in a crash
-				_ = replicas[i].Close()
-				replicas[i] = start(t, o)
+				_ = replicas[crashing].DB.Close() // first, and under its calls, as in a crash
+				_ = replicas[crashing].Close()
+				replicas[crashing] = start(t, o)
 			}
 			calls.Wait()
 			history = append(history, made...)
