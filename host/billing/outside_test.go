@@ -38,7 +38,11 @@ func TestStripeMock(t *testing.T) {
 	if example.Status == "" || example.LatestInvoice.Status == "" || len(example.Items.Data) == 0 || example.Items.Data[0].Price.Recurring.UsageType == "" {
 		t.Errorf("the subscription is %+v: %v", example, err)
 	}
-	a.MeterEventName = "event_name" // that of the example meter
+	meters, err := call[list[meter]](ctx, a, "GET", "/v1/billing/meters", &stripe.BillingMeterListParams{})
+	if err != nil {
+		t.Fatal(err)
+	}
+	a.MeterEventName = meters.Data[0].EventName
 	_, summing := a.metered(ctx, customer, time.Now().Truncate(time.Minute))
 	event := &meterEvent{ID: "mcpgate_1", Customer: customer, Calls: 3, StampedAt: time.Now().UnixMilli()}
 	a.answers.Store(false)

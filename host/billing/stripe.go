@@ -188,12 +188,13 @@ func (a *account) send(ctx context.Context, e *meterEvent) error {
 	return err
 }
 
+type meter struct {
+	ID        string `json:"id"`
+	EventName string `json:"event_name"`
+}
+
 // metered returns the calls that Stripe has counted for a customer in one minute.
 func (a *account) metered(ctx context.Context, customer string, minute time.Time) (calls int64, _ error) {
-	type meter struct {
-		ID        string `json:"id"`
-		EventName string `json:"event_name"`
-	}
 	meters, err := call[list[meter]](ctx, a, http.MethodGet, "/v1/billing/meters", &stripe.BillingMeterListParams{
 		Status: stripe.String(stripe.BillingMeterStatusActive), ListParams: stripe.ListParams{Limit: new(int64(100))},
 	})
