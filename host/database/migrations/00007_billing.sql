@@ -58,7 +58,7 @@ CREATE TABLE call_totals (
 	expires_at BIGINT NOT NULL,
 	PRIMARY KEY (tenant, start, span, owner, tool, origin, status, rounded_ms)
 );
-CREATE INDEX call_totals_owner ON call_totals (owner, start);
+CREATE INDEX call_totals_owner ON call_totals (owner, start, tenant);
 CREATE INDEX call_totals_span ON call_totals (span, start);
 CREATE INDEX call_totals_expiry ON call_totals (expires_at);
 
