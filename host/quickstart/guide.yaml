@@ -39,6 +39,12 @@ module:
 
 # Each is a list of at most ten lines. Keep them in alphabetical order.
 topics:
+  billing:
+    - billing.status shows how much of each quota you have used, and billing.plans what other plans allow and cost.
+    - billing.checkout gives a link for pro. Only a person can pay there, so pass it on; your key and your tools stay as they are.
+    - A call is billed only if it succeeds. Tests, the host's own tools and the calls that your code makes are free. A shared tool is paid for by its caller.
+    - 'host.usage counts calls, errors and latency, such as with {"window": "7d", "by": "tool"}. By caller, it shows who uses your shared tools.'
+    - If a payment fails you are back on your earlier plan, and nothing is erased. billing.checkout then gives the unpaid invoice.
   documents:
     - host.docs.put takes text as content, or a file as content_base64. The same name replaces. It can be searched at once.
     - host.docs.search finds passages with any of the query's words, in any script. offset counts characters. filter takes a name, or a prefix of names.
