@@ -22,17 +22,6 @@ func (s *Service) Prune(ctx context.Context, _ time.Time) error {
 	return nil
 }
 
-// purge deletes a dropped table in small steps, since on SQLite all other writes wait for each.
 func (s *Service) purge(ctx context.Context, tenant, id string) error {
-	for _, statement := range []string{
-		`DELETE FROM table_keys WHERE table_id = $1 AND digest IN (SELECT digest FROM table_keys WHERE table_id = $1 LIMIT 5000)`,
-		`DELETE FROM table_batches WHERE table_id = $1 AND start IN (SELECT start FROM table_batches WHERE table_id = $1
-			AND start < 2000000 + (SELECT min(start) FROM table_batches WHERE table_id = $1) LIMIT 5000)`,
-		`DELETE FROM tenant_tables WHERE id = $1`,
-	} {
-		if err := s.db.Drain(ctx, tenant, statement, id); err != nil {
-			return err
-		}
-	}
-	return nil
+	return s.db.Purge(ctx, tenant, "tenant_tables", "id = $1", id)
 }

@@ -10,11 +10,13 @@ import (
 type Counter struct {
 	Subject, Name string
 	Window        time.Duration
+	// afterwards is set if it counts a tenant's work once that has ended. The tenant may have been erased by then, and must leave no row.
+	afterwards bool
 }
 
 // CPUThisHour counts the microseconds that a tenant's code and queries have used.
 func CPUThisHour(tenant string) Counter {
-	return Counter{Subject: tenant, Name: "cpu_microseconds", Window: time.Hour}
+	return Counter{Subject: tenant, Name: "cpu_microseconds", Window: time.Hour, afterwards: true}
 }
 
 // HTTPCallsThisMinute counts the requests that the host has sent for a tenant's calls.
@@ -29,11 +31,12 @@ func (c Counter) ResetsAt(now time.Time) time.Time { return now.Truncate(c.Windo
 // the total over its limit returns an error, which undoes this.
 func (c Counter) Add(ctx context.Context, tx Session, now time.Time, amount int64) (total int64, err error) {
 	_, err = tx.Get(ctx, &total, `
-		INSERT INTO counters (subject, name, resets_at, used) VALUES ($1, $2, $3, $4)
+		INSERT INTO counters (subject, name, resets_at, used)
+		SELECT $1, $2, CAST($3 AS BIGINT), CAST($4 AS BIGINT) WHERE NOT $5 OR EXISTS (SELECT 1 FROM tenants WHERE id = $1)
 		ON CONFLICT (subject, name) DO UPDATE SET
 			used = CASE WHEN counters.resets_at < excluded.resets_at THEN 0 ELSE counters.used END + excluded.used,
 			resets_at = CASE WHEN counters.resets_at < excluded.resets_at THEN excluded.resets_at ELSE counters.resets_at END
-		RETURNING used`, c.Subject, c.Name, c.ResetsAt(now).UnixMilli(), amount)
+		RETURNING used`, c.Subject, c.Name, c.ResetsAt(now).UnixMilli(), amount, c.afterwards)
 	return total, err
 }
 

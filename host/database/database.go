@@ -34,6 +34,8 @@ type engine interface {
 	write(ctx context.Context, subjects []string, sync bool, change func(Session) error) error
 	// listen starts to pass on the signals of other replicas, unless it has.
 	listen(to *signals)
+	// emptyLogSoon has the write-ahead log emptied after a commit, since it holds what has been deleted.
+	emptyLogSoon()
 	jobDriver() riverdriver.Driver[*sql.Tx]
 	close() error
 }

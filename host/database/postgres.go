@@ -94,6 +94,9 @@ func (e *postgresEngine) jobDriver() riverdriver.Driver[*sql.Tx] {
 	return riverdatabasesql.New(e.pool.DB)
 }
 
+// emptyLogSoon leaves that to the server.
+func (e *postgresEngine) emptyLogSoon() {}
+
 func (e *postgresEngine) close() error {
 	e.postgresListener.close()
 	return e.pool.Close()

@@ -32,6 +32,8 @@ type sqliteEngine struct {
 func connectSQLite(file string, pragmas ...string) *sqlx.DB {
 	// Sorting must not need a folder for temporary files, which a container may lack.
 	pragmas = append(pragmas, fmt.Sprintf("busy_timeout(%d)", patience.Milliseconds()), "foreign_keys(1)", "temp_store(memory)")
+	// What is deleted is overwritten at once, since it may belong to a tenant that is erased later.
+	pragmas = append(pragmas, "secure_delete(1)")
 	if absolute, err := filepath.Abs(file); err == nil {
 		file = absolute
 	}
@@ -51,6 +53,10 @@ func openSQLite(ctx context.Context, file string) (*sqliteEngine, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	writer := &sqliteWriter{file: file, turn: make(turn, 1)}
+	if writer.walSize() > 0 { // a crash may have come between an erasure and its checkpoint
+		writer.emptyLogSoon()
+	}
 	writers := connectSQLite(file, "journal_mode(wal)", "synchronous(full)", fmt.Sprintf("journal_size_limit(%d)", walBytes/2))
 	if err := migrate(ctx, goose.DialectSQLite3, writers.DB, riversqlite.New(writers.DB)); err != nil {
 		return nil, errors.Join(fmt.Errorf("%s: %w", file, err), writers.Close())
@@ -61,7 +67,8 @@ func openSQLite(ctx context.Context, file string) (*sqliteEngine, error) {
 	// River's own writes need not wait for the disk: if one is lost, a job starts again.
 	jobs := connectSQLite(file, "synchronous(normal)")
 	jobs.SetMaxOpenConns(1)
-	return &sqliteEngine{&prepared{on: readers}, &sqliteWriter{file: file, pool: writers, jobs: jobs, turn: make(turn, 1)}, readers}, nil
+	writer.pool, writer.jobs = writers, jobs
+	return &sqliteEngine{&prepared{on: readers}, writer, readers}, nil
 }
 
 // listen has nothing to do, since one host has the file.

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"github.com/jmoiron/sqlx"
@@ -25,6 +26,8 @@ type sqliteWriter struct {
 	pool *sqlx.DB
 	// jobs is River's one connection, which writes on its own.
 	jobs *sqlx.DB
+	// mustEmptyWAL stays set until a checkpoint has succeeded.
+	mustEmptyWAL atomic.Bool
 
 	// turn guards the rest.
 	turn turn
@@ -187,7 +190,7 @@ func (w *sqliteWriter) commit() {
 
 // boundWAL waits for readers, which SQLite's own checkpoints do not. While readers overlap, those never let the WAL start over.
 func (w *sqliteWriter) boundWAL() {
-	if wal, err := os.Stat(w.file + "-wal"); err != nil || wal.Size() < walBytes || time.Now().Before(w.nextCheckpoint) {
+	if !w.mustEmptyWAL.Load() && w.walSize() < walBytes || time.Now().Before(w.nextCheckpoint) {
 		return
 	}
 	ctx := context.Background()
@@ -197,7 +200,19 @@ func (w *sqliteWriter) boundWAL() {
 	_, _ = w.conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d", patience.Milliseconds()))
 	if busy != 0 || err != nil {
 		w.nextCheckpoint = time.Now().Add(patience)
+		return
 	}
+	w.mustEmptyWAL.Store(false)
+}
+
+func (w *sqliteWriter) emptyLogSoon() { w.mustEmptyWAL.Store(true) }
+
+func (w *sqliteWriter) walSize() int64 {
+	wal, err := os.Stat(w.file + "-wal")
+	if err != nil {
+		return 0
+	}
+	return wal.Size()
 }
 
 func (w *sqliteWriter) close() error {

@@ -49,11 +49,11 @@ func (s *Service) Prune(ctx context.Context, now time.Time) error {
 
 // deleteIfEmpty builds its statement from the schema, so that a new table cannot be forgotten here and its rows lost.
 func (s *Service) deleteIfEmpty(ctx context.Context) (statement string, _ error) {
-	columns, err := s.db.TenantColumns(ctx)
+	references, err := s.db.References(ctx)
 	statement = `DELETE FROM tenants WHERE id = $1 AND expires_at IS NOT NULL`
-	for _, column := range columns {
-		if !slices.Contains([]string{"keys", "sessions", "handoffs", "claim_codes"}, column.Table) {
-			statement += fmt.Sprintf(` AND NOT EXISTS (SELECT 1 FROM %s WHERE %s = $1)`, column.Table, column.Name)
+	for _, r := range references {
+		if r.Parent == "tenants" && !slices.Contains([]string{"keys", "sessions", "handoffs", "claim_codes"}, r.Table) {
+			statement += fmt.Sprintf(` AND NOT EXISTS (SELECT 1 FROM %s WHERE %s = $1)`, r.Table, r.Columns)
 		}
 	}
 	return statement, err
