@@ -26,7 +26,9 @@ const (
 func (s *server) inspect(ctx context.Context, p *Program) (findings Findings, _ error) {
 	// A worker's limit on memory can only go down, and the program that it goes on to serve may be another.
 	limits := callLimits{time: inspectTime, memoryMB: maxMemoryMB}
-	w, err := s.acquire(ctx, &Program{Tenant: p.Tenant, Runtime: p.Runtime}, digest{})
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	w, err := s.acquire(ctx, stop, &Program{Tenant: p.Tenant, Runtime: p.Runtime}, digest{})
 	if err != nil {
 		return findings, err
 	}
@@ -53,7 +55,9 @@ func (s *server) call(ctx context.Context, h host, req request) (Outcome, error)
 		return Outcome{}, err
 	}
 	program := digest(hash.Sum(nil))
-	w, err := s.acquire(ctx, p, program)
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil)
+	w, err := s.acquire(ctx, stop, p, program)
 	if err != nil {
 		return Outcome{}, err
 	}
@@ -91,10 +95,10 @@ func (s *server) loadable(p *Program, w *worker) *wire.Program {
 	return program
 }
 
-// acquire returns a paused worker that has loaded the program, or has loaded none. Give it back to the pool.
-func (s *server) acquire(ctx context.Context, p *Program, program digest) (*worker, error) {
+// acquire returns a paused worker that has loaded the program, or has loaded none. Give it back to the pool, which may call stop until then.
+func (s *server) acquire(ctx context.Context, stop context.CancelCauseFunc, p *Program, program digest) (*worker, error) {
 	memory := int64(cmp.Or(p.MemoryMB, defaultMemoryMB)+s.runtimes[p.Runtime].overheadMB) << 20
-	slot, err := s.pool.take(ctx, need{tenant: p.Tenant, runtime: p.Runtime, program: program, blank: len(p.Wheels) == 0, memory: memory})
+	slot, err := s.pool.take(ctx, need{tenant: p.Tenant, runtime: p.Runtime, program: program, blank: len(p.Wheels) == 0, memory: memory, stop: stop})
 	if err != nil {
 		return nil, err
 	}

@@ -62,6 +62,17 @@ func (c *Client) Call(ctx context.Context, call Call) (Outcome, error) {
 	return Outcome{Value: r.Value, Output: r.Output, CPU: time.Duration(r.CPU)}, err
 }
 
+// Tenants implements [Service].
+func (c *Client) Tenants(ctx context.Context) ([]string, error) {
+	return ask[[]string](ctx, c, request{Method: methodTenants})
+}
+
+// Evict implements [Service].
+func (c *Client) Evict(ctx context.Context, tenant string) error {
+	_, err := c.exchange(ctx, request{Method: methodEvict, Program: &Program{Tenant: tenant}}, nil)
+	return err
+}
+
 // Close closes the connections that are not in use.
 func (c *Client) Close() {
 	for conn := c.takeIdle(); conn != nil; conn = c.takeIdle() {
@@ -192,6 +203,9 @@ func (c *Client) putIdle(conn *connection) {
 }
 
 func cancelled(ctx context.Context) *fault.Error {
+	if errors.Is(context.Cause(ctx), errEvicted) {
+		return fault.TenantDisabled.Errorf("the call was stopped, because the tool's tenant has been disabled")
+	}
 	return fault.CallTimeout.Errorf("the call was stopped, because its caller's time ran out or it left; make the tool quicker, or wait longer").CausedBy(ctx.Err())
 }
 

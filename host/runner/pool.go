@@ -3,6 +3,7 @@ package runner
 import (
 	"context"
 	"crypto/sha256"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -30,6 +31,7 @@ type slot struct {
 	memory  int64   // the call's limit while it is busy, and else what the worker holds
 	worker  *worker // nil until its first call is over
 	expires time.Time
+	stop    context.CancelCauseFunc // ends the call that it is busy with
 }
 
 // A need describes the worker that a call is looking for.
@@ -39,6 +41,7 @@ type need struct {
 	program digest
 	blank   bool // a worker of the tenant's that has loaded nothing will do
 	memory  int64
+	stop    context.CancelCauseFunc
 }
 
 // A pool bounds the workers that belong to tenants, and keeps them between calls.
@@ -99,7 +102,7 @@ func (p *pool) tryTake(n need) (*slot, *fault.Error) {
 		s = &slot{tenant: n.tenant, runtime: n.runtime}
 		p.slots = append(p.slots, s)
 	}
-	s.busy, s.memory = true, n.memory
+	s.busy, s.memory, s.stop = true, n.memory, n.stop
 	p.evict(p.each, own)
 	p.evict(p.all, anyones)
 	return s, nil
@@ -147,6 +150,33 @@ func (p *pool) evict(limit share, counts func(*slot) bool) {
 			return
 		}
 		p.drop(p.slots[oldest], endedEvicted)
+	}
+}
+
+func (p *pool) tenants() (tenants []string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range p.slots {
+		if !slices.Contains(tenants, s.tenant) {
+			tenants = append(tenants, s.tenant)
+		}
+	}
+	return tenants
+}
+
+var errEvicted = errors.New("the tenant's workers were evicted")
+
+func (p *pool) evictTenant(tenant string) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, s := range slices.Clone(p.slots) {
+		switch {
+		case s.tenant != tenant:
+		case s.busy:
+			s.stop(errEvicted)
+		default:
+			p.drop(s, endedEvicted)
+		}
 	}
 }
 

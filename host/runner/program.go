@@ -75,4 +75,8 @@ type Service interface {
 	Lock(ctx context.Context, tenant string, requirements []string) ([]Wheel, error)
 	// Call waits up to 20 seconds for the program's wheels, and then runs it.
 	Call(ctx context.Context, call Call) (Outcome, error)
+	// Tenants returns those that have a worker.
+	Tenants(ctx context.Context) ([]string, error)
+	// Evict ends a tenant's workers, busy or not, and deletes their folders.
+	Evict(ctx context.Context, tenant string) error
 }

@@ -20,6 +20,8 @@ const (
 	methodLock    method = "lock"
 	methodCall    method = "call"
 	methodStats   method = "stats"
+	methodTenants method = "tenants"
+	methodEvict   method = "evict"
 	// methodAnswer is not a request of its own: it answers an operation of the call under way.
 	methodAnswer method = "answer"
 )

@@ -177,11 +177,16 @@ func (s *server) handle(ctx context.Context, h host, req request) reply {
 }
 
 func (s *server) dispatch(ctx context.Context, h host, req request) (Outcome, error) {
-	if req.Method == methodStats {
+	switch {
+	case req.Method == methodStats:
 		return encode(s.stats(), nil)
-	}
-	if req.Program == nil {
+	case req.Method == methodTenants:
+		return encode(s.pool.tenants(), nil)
+	case req.Program == nil:
 		return Outcome{}, errors.New("the request has no program")
+	case req.Method == methodEvict:
+		s.pool.evictTenant(req.Program.Tenant)
+		return Outcome{}, nil
 	}
 	if err := s.check(req.Program.Runtime); err != nil {
 		return Outcome{}, err
