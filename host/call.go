@@ -3,12 +3,14 @@ package host
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"runtime/debug"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
+	"mcpgate/host/account"
 	"mcpgate/host/api"
 	"mcpgate/host/fault"
 	"mcpgate/host/tenant"
@@ -56,7 +58,10 @@ func (h *Host) run(ctx context.Context, c *call, builtin *api.Tool) (_ jsontext.
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	switch err := h.authenticate(ctx, c.request); {
+	err = h.authenticate(ctx, c.request)
+	switch gone, offboarded := errors.AsType[*tenant.OffboardedError](err); {
+	case offboarded && builtin != nil && builtin.Name == account.OffboardTool:
+		return marshal(account.Offboarded{Tenant: gone.Tenant, Disabled: true, Already: true}), nil
 	case err != nil:
 		return nil, err
 	case builtin != nil:

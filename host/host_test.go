@@ -41,6 +41,16 @@ func TestTheOfficialSDKListsAndCalls(t *testing.T) {
 	}
 }
 
+// readManual returns the pages that have rows for tools.
+func readManual(t *testing.T) string {
+	manual := testkit.ReadFile(t, "../docs/host-reference.md")
+	pages, _ := filepath.Glob("../docs/host/*.md")
+	for _, page := range pages {
+		manual += testkit.ReadFile(t, page)
+	}
+	return manual
+}
+
 func TestTheList(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{})
@@ -51,11 +61,7 @@ func TestTheList(t *testing.T) {
 	if _, flaws := catalog.FromServer("", h.builtin.listedWithKey, 0); len(flaws) > 0 {
 		t.Errorf("the gate finds fault with the list: %v", flaws)
 	}
-	reference := testkit.ReadFile(t, "../docs/host-reference.md")
-	pages, _ := filepath.Glob("../docs/host/*.md")
-	for _, page := range pages {
-		reference += testkit.ReadFile(t, page)
-	}
+	reference := readManual(t)
 	givingAccess := []string{"signup", "billing.checkout", "host.redeem", "host.key.rotate", "host.key.delegate", "host.tool.share", "host.invite.create", "host.invite.list"}
 	for tool := range mcpcore.Items(list) {
 		name := mcpcore.SelectText(tool, []string{"name"})

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 
+	"mcpgate/host/account"
+	"mcpgate/host/admin"
 	"mcpgate/host/billing"
 	"mcpgate/host/claim"
 	"mcpgate/host/data"
@@ -39,7 +41,7 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 	schedules := schedule.New(schedule.Options{DB: h.DB, Tenants: h.Tenants, Tools: h.tools, Runs: h.runs, Messages: messages})
 	reportDelay(o.Metrics, "job", h.jobs.Delay)
 	reportDelay(o.Metrics, "firing", schedules.Delay)
-	h.status = status.New(h.DB)
+	h.status = status.New(status.Options{DB: h.DB, Parts: &h.parts, PublicURL: h.publicURL, Log: h.log, Metrics: o.Metrics})
 	claims, err := claim.Part(claim.Options{
 		DB: h.DB, Secrets: h.Secrets, Plans: h.Plans, Parts: &h.parts, Messages: messages,
 		Mail: o.Mail, PublicURL: h.publicURL, SupportURL: o.SupportURL, Log: h.log,
@@ -58,6 +60,10 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 	if err != nil {
 		return err
 	}
+	accounts := account.New(account.Options{
+		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Runs: h.runs, Parts: &h.parts, Runner: o.Runner,
+		IsSubscribed: h.billing.Subscribed, PublicURL: h.publicURL, Log: h.log,
+	})
 	h.parts.Add(
 		h.Tenants.Part(&h.parts),
 		h.Tenants.KeysPart(),
@@ -75,6 +81,8 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		payments,
 		listings,
 		claims,
+		accounts.Part(),
+		admin.Part(admin.Options{Key: h.adminKey, DB: h.DB, Tenants: h.Tenants, Accounts: accounts, Status: h.status, MeterLag: h.billing.Lag, Log: h.log}),
 		pages.Part(pages.Options{
 			Parts: &h.parts, Status: h.status.Current, PublicURL: h.publicURL, MCPPath: cmp.Or(o.MCPPath, "/mcp"),
 			SupportURL: o.SupportURL, Signup: o.Signup, HowToGetAKey: h.Tenants.HowToGetAKey(),

@@ -172,7 +172,7 @@ func send(w http.ResponseWriter, reply mcpcore.Reply) {
 
 // noteFailure logs the cause that an error hides from its tenant. A request that was given up is nobody's failure.
 func (h *Host) noteFailure(ctx context.Context, caller *api.Caller, during string, err error) *fault.Error {
-	failure := fault.From(err)
+	failure := h.status.Annotate(fault.From(err))
 	if failure.Cause == nil || ctx.Err() != nil {
 		return failure
 	}

@@ -23,7 +23,12 @@ func hostCommand() *cobra.Command {
 		hostPlanCommand(),
 		hostSwitchCommand("disable", "Refuse a tenant's calls, and erase nothing", true),
 		hostSwitchCommand("enable", "Accept a disabled tenant's calls again", false),
+		hostDeleteCommand(),
+		hostSyntheticCommand(),
 		hostResetKeyCommand(),
+		hostSignupCommand(),
+		hostIncidentCommand(),
+		hostFeedbackCommand(),
 		hostRotateKeyCommand(),
 		hostEmitMeterCommand(),
 		hostBackupCommand(),
@@ -67,14 +72,11 @@ func hostTenantsCommand() *cobra.Command {
 			return err
 		}
 		table := tabwriter.NewWriter(os.Stdout, 0, 0, 2, ' ', 0)
-		fmt.Fprintln(table, "TENANT\tPLAN\tSTATE\tCREATED\tSOURCE\tOWNER\tNAME")
+		fmt.Fprintln(table, "TENANT\tPLAN\tSTATE\tCREATED\tSOURCE\tSYNTHETIC\tOWNER\tNAME")
 		for _, t := range tenants {
-			state := "enabled"
-			if t.Disabled {
-				state = "disabled"
-			}
+			state := map[tenant.Reason]string{"": "enabled", tenant.ByOperator: "disabled", tenant.ByItself: "offboarded", tenant.ForErasing: "erasing"}[t.DisabledReason]
 			created := time.UnixMilli(t.CreatedAt).UTC().Format(time.RFC3339)
-			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\n", t.ID, t.Plan, state, created, printable.Escape(t.Source), t.OwnerEmail, printable.Escape(t.Name))
+			fmt.Fprintf(table, "%s\t%s\t%s\t%s\t%s\t%s\t%s\t%s\n", t.ID, t.Plan, state, created, printable.Escape(t.Source), t.Synthetic, t.OwnerEmail, printable.Escape(t.Name))
 		}
 		return table.Flush()
 	})
@@ -83,22 +85,14 @@ func hostTenantsCommand() *cobra.Command {
 func hostPlanCommand() *cobra.Command {
 	cmd := &cobra.Command{Use: "plan TENANT PLAN", Short: "Move a tenant to another plan", Example: "  mcpgate host plan t_4kq8w2xz pro", Args: cobra.ExactArgs(2)}
 	return onHostStore(cmd, func(ctx context.Context, store *host.Store, args []string) error {
-		err := store.Tenants.SetPlan(ctx, args[0], args[1])
-		if err == nil {
-			fmt.Printf("%s is now on %s.\n", args[0], args[1])
-		}
-		return err
+		return confirm(store.Tenants.SetPlan(ctx, args[0], args[1]), "%s is now on %s.", args[0], args[1])
 	})
 }
 
 func hostSwitchCommand(verb, short string, disabled bool) *cobra.Command {
 	cmd := &cobra.Command{Use: verb + " TENANT", Short: short, Args: cobra.ExactArgs(1)}
 	return onHostStore(cmd, func(ctx context.Context, store *host.Store, args []string) error {
-		err := store.Tenants.SetDisabled(ctx, args[0], disabled)
-		if err == nil {
-			fmt.Printf("%s is now %sd. A running gateway may take up to five seconds to notice.\n", args[0], verb)
-		}
-		return err
+		return confirm(store.Tenants.SetDisabled(ctx, args[0], disabled), "%s is now %sd. A running gateway may take up to five seconds to notice.", args[0], verb)
 	})
 }
 
@@ -121,9 +115,6 @@ func hostRotateKeyCommand() *cobra.Command {
 	}
 	return onHostStore(cmd, func(ctx context.Context, store *host.Store, _ []string) error {
 		id, resealed, err := store.Secrets.Rotate(ctx)
-		if err == nil {
-			fmt.Printf("The master key is now %s. Secrets sealed again: %d.\n", id, resealed)
-		}
-		return err
+		return confirm(err, "The master key is now %s. Secrets sealed again: %d.", id, resealed)
 	})
 }

@@ -24,7 +24,7 @@ func New(db *database.DB, runner runner.Service) *Service {
 
 // Part has host.state.* and host.table.*.
 func (s *Service) Part() api.Part {
-	return api.Part{Tools: handlers{Service: s}.tools(), Usage: s.Usage, Chores: []api.Chore{api.Pruning("dropped tables", s.Prune)}}
+	return api.Part{Tools: handlers{Service: s}.tools(), Usage: s.Usage, Export: s.export, Chores: []api.Chore{api.Pruning("dropped tables", s.Prune)}}
 }
 
 // Usage reports what a tenant has stored. The quota of rows is for each table, so it gives the longest.

@@ -144,6 +144,14 @@ func NewEngine(sandbox runner.Service, guard *egress.Guard) *Engine {
 	return &Engine{sandbox, guard, guard.Transport()}
 }
 
+// Probe checks that the runner answers and has a sandbox, which takes no worker. A host that has no runner passes.
+func (e *Engine) Probe(ctx context.Context) error {
+	if e.runner == nil {
+		return nil
+	}
+	return e.runner.Check(ctx, runner.JavaScript)
+}
+
 // Close ends idle connections.
 func (e *Engine) Close() { e.transport.CloseIdleConnections() }
 

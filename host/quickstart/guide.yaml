@@ -39,6 +39,10 @@ module:
 
 # Each is a list of at most ten lines. Keep them in alphabetical order.
 topics:
+  account:
+    - host.export packs your tools, data, documents and history. Pass its run_id to host.runs.wait, whose result has a download_url for 24 hours. Anyone who has that URL can download.
+    - host.self.offboard cancels your subscription and deletes your secrets, and only the operator can enable the tenant again. Let an export finish first. To have all else erased, ask the operator.
+    - host.feedback.send tells the operator of a missing tool, a wrong error or a gap in the docs.
   billing:
     - billing.status shows how much of each quota you have used, and billing.plans what other plans allow and cost.
     - billing.checkout gives a link for pro. Only a person can pay there, so pass it on; your key and your tools stay as they are.

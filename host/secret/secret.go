@@ -63,7 +63,16 @@ func (s *Store) Usage(ctx context.Context, tenant string) ([]plan.Use, error) {
 }
 
 // Part has host.secret.*.
-func (s *Store) Part() api.Part { return api.Part{Tools: s.tools(), Usage: s.Usage} }
+func (s *Store) Part() api.Part { return api.Part{Tools: s.tools(), Usage: s.Usage, Export: s.export} }
+
+// export gives the names, and never a value.
+func (s *Store) export(ctx context.Context, tenant string, to api.Archive) error {
+	names, err := s.Names(ctx, tenant)
+	if err != nil {
+		return err
+	}
+	return to.AddJSON("secrets.json", listResult{names})
+}
 
 func (s *Store) tools() []*api.Tool {
 	return []*api.Tool{

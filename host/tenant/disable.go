@@ -57,9 +57,9 @@ func (s *Service) MarkedForErasing(ctx context.Context) (ids []string, err error
 	return ids, err
 }
 
-// IsEnabled is false for a tenant that is disabled, or gone.
-func (s *Service) IsEnabled(ctx context.Context, tenant string) (bool, error) {
-	return s.db.Get(ctx, new(int), `SELECT 1 FROM tenants WHERE id = $1 AND NOT disabled`, tenant)
+// IsMarkedForErasing is false once the tenant has been erased.
+func (s *Service) IsMarkedForErasing(ctx context.Context, tenant string) (bool, error) {
+	return s.db.Get(ctx, new(int), `SELECT 1 FROM tenants WHERE id = $1 AND disabled_reason = 'erasing'`, tenant)
 }
 
 // setReason also keeps the tenant from expiring, since someone knows of it.

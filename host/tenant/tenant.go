@@ -136,7 +136,7 @@ func (s *Service) askTheOperator() string {
 // Part has signup, and the tools of a tenant's own account. The other parts add to their results.
 func (s *Service) Part(parts *api.Parts) api.Part {
 	s.parts = parts
-	return api.Part{Tools: s.tools(), Chores: []api.Chore{
+	return api.Part{Tools: s.tools(), Export: s.export, Chores: []api.Chore{
 		api.Pruning("tenants", s.Prune), api.Pruning("signup addresses", s.forgetAddresses), api.Pruning("counters", s.db.PruneCounters),
 	}}
 }

@@ -74,8 +74,9 @@ func New(o Options) *Service {
 // Part has host.tool.* and host.spec.test.
 func (s *Service) Part() api.Part {
 	return api.Part{
-		Tools: s.tools(), Usage: s.Usage, Chores: []api.Chore{api.Pruning("calls", s.Prune)},
-		Pages: map[string]http.HandlerFunc{"/x/{token}/{tool}": s.serveURL},
+		Tools: s.tools(), Usage: s.Usage, Export: s.export, Chores: []api.Chore{api.Pruning("calls", s.Prune)},
+		Probes: map[string]func(context.Context) error{"exec": s.Engine.Probe},
+		Pages:  map[string]http.HandlerFunc{"/x/{token}/{tool}": s.serveURL},
 	}
 }
 

@@ -40,7 +40,9 @@ func newVersionCache() *otter.Cache[string, *version] {
 	return otter.Must(&otter.Options[string, *version]{
 		MaximumWeight: maxCachedBytes,
 		Weigher:       func(_ string, v *version) uint32 { return uint32(2048 + 8*len(v.text) + v.schema.Size()) },
-		Executor:      func(evict func()) { evict() },
+		// So that nothing of an erased tenant stays in memory.
+		ExpiryCalculator: otter.ExpiryAccessing[string, *version](5 * time.Minute),
+		Executor:         func(evict func()) { evict() },
 	})
 }
 
