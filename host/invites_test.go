@@ -50,6 +50,11 @@ func TestJoiningWithAnInvite(t *testing.T) {
 	}
 	existing.toolList().has(name)
 	owner.call("host.invite.list", `{}`).has(`"uses":2`, invite.text("code"), existing.id, first.text("onboarding", "tenant"))
+	var archive mailArchive
+	if err := h.tools.Shares.Part().Export(t.Context(), owner.id, &archive); err != nil {
+		t.Error(err)
+	}
+	answer{t: t, value: []byte(archive.String())}.has("sharing.json", `"caller_limit_per_day":2`, `"members":["t_`, `"uses":2`, existing.id).lacks(invite.text("code"), `"url"`)
 	owner.call("host.group.remove", fmt.Sprintf(`{"name":%q,"namespace":%q}`, invite.text("group"), existing.id)).has(`"removed":true`)
 	existing.atInvite(url).call(name, aGreeting).fails("tool_not_found")
 

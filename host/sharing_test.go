@@ -133,7 +133,7 @@ func TestSharesHoldFromTheNextCall(t *testing.T) {
 func TestAStrangerPutsNothingInAList(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{})
-	owner, member := newParty(t, h), newParty(t, h)
+	owner, member, flooded := newParty(t, h), newParty(t, h), newParty(t, h)
 	owner.makeTeam(member)
 	name := owner.shareEcho("say", toTheTeam+`,"description":"Says\u202e it\nback"`)
 	member.toolList().lacks(owner.id)
@@ -141,6 +141,18 @@ func TestAStrangerPutsNothingInAList(t *testing.T) {
 	member.call(name, aGreeting).ok()
 	member.toolList().has(`"Shared by `+owner.id+`, who wrote: Says it back"`, `"required":["msg"]`)
 
+	for i := range 2 { // together they share more tools than a list takes
+		crowd := newParty(t, h)
+		_ = h.Tenants.SetPlan(t.Context(), crowd.id, "pro")
+		crowd.makeTeam(flooded)
+		for n := range 26 {
+			crowd.shareEcho(fmt.Sprint("tool", n), toTheTeam)
+		}
+		flooded.call(crowd.id+".tool0", aGreeting).ok()
+		if listed := strings.Count(string(flooded.list()), "Shared by"); listed != min(26*(i+1), 50) {
+			t.Errorf("%d shared tools are listed", listed)
+		}
+	}
 	owner.publish("say", "echo", `{"schema":{"description":"`+strings.Repeat("long ", 4000)+`"}}`).ok()
 	member.toolList().has(name).lacks("long long")
 	member.call("host.group.leave", `{"owner":"`+owner.id+`"}`).has(`"left":["team"]`)
@@ -203,7 +215,13 @@ def main(args):
     print("for the owner's eyes")
     if "tool" in args:
         return mcphost.call(args["tool"])
+    if "guess" in args:
+        try:
+            mcphost.call("picky", args)
+        except mcphost.CallError as error:
+            return str(error)
     return [WHO, mcphost.call("helper"), mcphost.state.get("kept")]`, `,"env":{"MCPHOST_CALLER":"forged"}`)).ok()
+	owner.publish("picky", "js", source(`function main(args) { throw new Error(args.guess); }`, "")).ok()
 	name := owner.share("work", toEveryone)
 
 	for _, p := range []party{first, second, first} {
@@ -212,6 +230,7 @@ def main(args):
 	for _, tool := range []string{"mine", first.id + ".mine"} {
 		first.call(name, `{"tool":"`+tool+`"}`).fails("tool_exception").has(`"exception_class":"CallError"`, "may have had effects").lacks("mcphost.call", "mine", "line", "traceback", "eyes")
 	}
+	first.call(name, `{"guess":"sk-owner-0"}`).ok().has("tool_exception").lacks("***")
 	owner.call("host.tool.logs", `{"name":"work"}`).has("for the owner's eyes", "mcphost.call(args", "tool_not_found")
 	first.publish("work", "echo", echoSpec).ok()
 	first.call("host.tool.logs", `{"name":"work"}`).has(`"lines":[]`)
@@ -270,7 +289,7 @@ func TestAForkPassesTheGatesAndUsersHearOfChanges(t *testing.T) {
 	if err := h.Tenants.SetPlan(t.Context(), owner.id, "pro"); err != nil {
 		t.Fatal(err)
 	}
-	owner.call("host.secret.set", `{"name":"token","value":"`+ownersSecret+`"}`).ok()
+	owner.call("host.secret.set", `{"name":"token","value":"hunter2"}`).ok()
 	const code = `function main(args) { return args.a; } // `
 	owner.publish("work", "js", source(code, "")).ok()
 	name := owner.share("work", toEveryone+`,"scopes":["call","fork"]`)
@@ -288,7 +307,7 @@ func TestAForkPassesTheGatesAndUsersHearOfChanges(t *testing.T) {
 	}
 	owner.publish("work", "js", source(code+"only a comment", "")).ok()
 	heard(user)
-	owner.publish("work", "js", source(code+ownersSecret, `,"network":"public","secrets":["token"],"env":{"A":"private"}`)).ok()
+	owner.publish("work", "js", source(code+"hunter2", `,"network":"public","secrets":["token"],"env":{"A":"private"}`)).ok()
 	heard(user, `["network","secrets"]`)
 	user.call(name, `{}`).ok() // by the owner's plan
 

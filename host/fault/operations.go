@@ -10,7 +10,7 @@ var (
 	TenantNotFound = define("tenant_not_found", Help{
 		Meaning: "There is no such tenant.",
 		Cause:   "The id is mistyped, or the tenant has expired or been erased.",
-		Fix:     "Take the id from `admin.tenants`.",
+		Fix:     "Take the id from its own `host.whoami`, or from `admin.tenants`.",
 	})
 	IncidentNotFound = define("incident_not_found", Help{
 		Meaning: "No open incident has that id.",

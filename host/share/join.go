@@ -44,7 +44,7 @@ func (s *Service) Join(ctx context.Context, caller *api.Caller) error {
 	})
 }
 
-// mustJoin is false for one who has used the invite, even if it has been removed since, and for a contact at an invite that takes no more.
+// mustJoin is false for one who has used the invite, even if it was then removed from the group, and for a contact at an invite that takes no more.
 func mustJoin(ctx context.Context, from database.Session, owner, id, joiner string) (bool, error) {
 	used, err := from.Get(ctx, new(int), `SELECT 1 FROM invitees WHERE owner = $1 AND invite = $2 AND tenant = $3`, owner, id, joiner)
 	if used || err != nil {

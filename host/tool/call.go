@@ -203,7 +203,7 @@ func (c *call) newEntry() *entry {
 	if c.owner.Tenant != e.caller.Tenant {
 		e.owner = &c.owner.Tenant
 	}
-	if c.isShared() {
+	if c.parent == nil {
 		e.access = c.access
 	}
 	e.usesCPU, e.sendsHTTP = spec.Kind.Runtime != "", spec.Sends(c.mode)
@@ -248,7 +248,7 @@ func (c *call) conclude(outcome runner.Outcome, err error) (jsontext.Value, erro
 // warnOfEffects keeps an agent from repeating a failed call blindly, which with a new key would run it twice.
 func (c *call) warnOfEffects() string {
 	switch {
-	case c.isShared():
+	case c.access != nil:
 		return ". The tool started and may have had effects: check before you repeat the call"
 	case c.entry.sendsHTTP:
 		return ". The request may have reached the server and had effects: check there before you repeat it"

@@ -1,6 +1,7 @@
 package tool
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -36,7 +37,7 @@ func (s *Service) readShared(ctx context.Context, caller *api.Caller, name strin
 	if access != nil {
 		owner, result.ExposedAt = access.Owner, access.SharedAt
 	}
-	hide, err := s.maskOf(ctx, owner)
+	hide, err := s.maskOf(ctx, owner, hiddenInSpecs)
 	switch {
 	case err != nil:
 		return result, forOthers(err)
@@ -44,12 +45,8 @@ func (s *Service) readShared(ctx context.Context, caller *api.Caller, name strin
 	case scope == share.Fork:
 		return result, access.Need(scope)
 	default: // A public tool is in no list, so this is where its caller learns how to call it.
-		description := access.Description
-		if description == "" {
-			description = describe(v.spec)
-		}
 		return result, fault.SpecNotExposed.Errorf("the owner of %s does not show its spec; description and args_schema say how to call it", access.Name()).
-			With("description", hide.Text(description)).With("args_schema", hide.JSON(v.schema.JSON()))
+			With("description", hide.Text(cmp.Or(access.Description, describe(v.spec)))).With("args_schema", hide.JSON(v.schema.JSON()))
 	}
 	result.Tool, result.Kind = fullName(owner, v.name), v.spec.Kind.Name
 	result.Spec, result.Omitted = v.spec.Kind.Redact(hide.JSON(v.text))

@@ -86,7 +86,7 @@ func (s *Service) Listed(ctx context.Context, caller *api.Caller) ([]jsontext.Va
 	var hide mask.Mask
 	for i, t := range shared {
 		if i == 0 || t.Owner != shared[i-1].Owner {
-			hide, err = s.maskOf(ctx, t.Owner)
+			hide, err = s.maskOf(ctx, t.Owner, hiddenInSpecs)
 		}
 		if err == nil { // one owner's failure must not cost others their list
 			description := printable.Cut(printable.Line(hide.Text(t.Description)), maxDescriptionBytes/2)

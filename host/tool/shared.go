@@ -78,20 +78,23 @@ func (s *Service) newSharedCall(ctx context.Context, payer *api.Caller, access *
 	}
 	t := &tree{caller: payer, access: access, owner: &api.Caller{Tenant: access.Owner, Plan: access.Plan, RequestID: payer.RequestID}}
 	var err error
-	t.mask, err = s.maskOf(ctx, access.Owner)
+	t.mask, err = s.maskOf(ctx, access.Owner, hiddenInCalls)
 	return t.newCall(v), forOthers(err)
 }
 
-// minHiddenSecret is the shortest secret that is hidden from others even where a tool does not name it.
-// A shorter one would match by chance, and could be guessed by having a tool repeat its arguments.
-const minHiddenSecret = 12
+// The shortest secrets that are hidden from others even if a tool does not name them. A shorter one would
+// match by chance. In a call it could also be guessed, by having a tool repeat its arguments.
+const (
+	hiddenInSpecs = 6
+	hiddenInCalls = 12
+)
 
 // maskOf hides an owner's secrets wherever they have got to, such as into its state, a source or a description.
-func (s *Service) maskOf(ctx context.Context, owner string) (hide mask.Mask, _ error) {
+func (s *Service) maskOf(ctx context.Context, owner string, shortest int) (hide mask.Mask, _ error) {
 	secrets, err := s.Secrets.Values(ctx, owner)
 	var long []string
 	for _, value := range secrets {
-		if len(value) >= minHiddenSecret {
+		if len(value) >= shortest {
 			long = append(long, value)
 		}
 	}
@@ -106,11 +109,9 @@ func (t *tree) toldCaller() string {
 	return t.caller.Tenant
 }
 
-// isShared reports whether a call's outcome goes to someone other than the tool's owner.
-func (c *call) isShared() bool { return c.access != nil && c.parent == nil }
-
-func (c *call) forCaller(err error) error {
-	if c.isShared() {
+// forCaller also covers the calls that a shared tool's code makes, since code often returns the errors that it catches.
+func (t *tree) forCaller(err error) error {
+	if t.access != nil {
 		return forOthers(err)
 	}
 	return err
@@ -134,13 +135,14 @@ var detailsForOthers = map[fault.Code]string{
 	fault.UpstreamError:       "the tool's server failed; call again later",
 	fault.UpstreamTimeout:     "the tool's server did not answer in time; call again later",
 	fault.UpstreamUnreachable: "the tool's server could not be reached; call again later, or tell its owner",
+	fault.ConcurrencyExceeded: "the tool is busy; call again in a moment",
 	fault.Internal:            "the host failed; give the operator this request's id",
 }
 
 var (
-	fieldsForOthers = []string{"exception_class", "upstream_status", "retry_after_s", "limit_bytes", "actual_bytes"}
+	fieldsForOthers = []string{"exception_class", "upstream_status", "scope", "retry_after_s", "retry_after_ms", "limit_bytes", "actual_bytes"}
 	// hostsOwn are the failures whose text is the host's, and says nothing of the owner.
-	hostsOwn = []fault.Code{fault.Storage, fault.CallTimeout, fault.ExecUnavailable, fault.EgressUnavailable, fault.ConcurrencyExceeded}
+	hostsOwn = []fault.Code{fault.Storage, fault.CallTimeout, fault.ExecUnavailable, fault.EgressUnavailable}
 )
 
 // forOthers returns a failure of a tool as someone other than its owner may see it. It keeps no text that the code

@@ -60,7 +60,7 @@ func (s *Service) serveURL(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	failure := fault.From(err)
-	if failure.Code == fault.QuotaExceeded || failure.Code == fault.RateLimited { // these tell of the owner's plan
+	if slices.Contains([]fault.Code{fault.QuotaExceeded, fault.RateLimited, fault.ConcurrencyExceeded}, failure.Code) { // these tell of the owner's plan
 		failure = fault.From(forOthers(failure))
 	}
 	if (failure.Code == fault.Internal || failure.Code == fault.Storage) && r.Context().Err() == nil {

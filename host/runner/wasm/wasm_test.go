@@ -40,7 +40,7 @@ func TestComponents(t *testing.T) {
 
 	for _, test := range []struct{ name, source, want string }{
 		{"the starter", string(starter), arguments},
-		{"WASI", testkit.ReadFile(t, "testdata/wasi.wat"), `"s":"é"}0`},
+		{"WASI", testkit.ReadFile(t, "testdata/wasi.wat"), `"s":"é"}1`},
 		{"a new instance each call", echo("(;module;)", `(global $used (mut i32) (i32.const 0))`,
 			"(;call;)", `(if (global.get $used) (then unreachable)) (global.set $used (i32.const 1))`), arguments},
 		{"all of its memory", echo("(;call;)", grow("254")+`(memory.fill (i32.const 131072) (i32.const 1) (i32.const 16646144))`), arguments},
@@ -60,7 +60,7 @@ func TestComponents(t *testing.T) {
 		{"an import", echo("(;imports;)", `(import "log" (func))`), "invalid_spec: the component cannot start: component imports function `log`"},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			program := &runner.Program{Tenant: "a", Runtime: runner.Wasm, MemoryMB: 16, Source: []byte(test.source)}
+			program := &runner.Program{Tenant: "a", Runtime: runner.Wasm, MemoryMB: 16, Source: []byte(test.source), Env: map[string]string{"MCPHOST_CALLER": "b"}}
 			var outcome runner.Outcome
 			_, err := client.Inspect(t.Context(), program)
 			for i := 0; i < 2 && err == nil; i++ {
