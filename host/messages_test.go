@@ -17,35 +17,22 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// A correspondent is a tenant that knows its namespace.
-type correspondent struct {
-	client
-	id string
-}
-
-func newCorrespondent(t *testing.T, h *Host) correspondent {
-	t.Helper()
-	c := anonymous(t, h)
-	made := c.call("signup", `{"name":"test"}`).ok()
-	return correspondent{c.withKey(made.text("key")), made.text("tenant")}
-}
-
-func (c correspondent) at(h *Host) correspondent {
+func (c party) at(h *Host) party {
 	c.host = h
 	return c
 }
 
-func (c correspondent) callf(tool, format string, args ...any) answer {
+func (c party) callf(tool, format string, args ...any) answer {
 	return c.call(tool, fmt.Sprintf(format, args...))
 }
 
-func (c correspondent) tell(to correspondent, body string) answer {
+func (c party) tell(to party, body string) answer {
 	return c.callf("host.msg.send", `{"to":[%q],"body":%q}`, to.id, body)
 }
 
-func (c correspondent) readInbox() answer { return c.call("host.msg.inbox", `{"limit":100}`).ok() }
+func (c party) readInbox() answer { return c.call("host.msg.inbox", `{"limit":100}`).ok() }
 
-func (c correspondent) ackAll() {
+func (c party) ackAll() {
 	ids := c.call("host.msg.wait", `{"timeout_s":0}`).ok().ofMessages("message_id")
 	c.callf("host.msg.ack", `{"message_ids":%s}`, marshal(ids)).ok().has(fmt.Sprintf(`"acked":%d`, len(ids)))
 }
@@ -93,7 +80,7 @@ func wantNoRowsIn(t *testing.T, h *Host, tables ...string) {
 func TestMessagesAndThreads(t *testing.T) {
 	t.Parallel()
 	h := start(t, withFreePlan(t, Options{}, "recipients_per_msg_max: 3"))
-	ann, bob, cy, dee := newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h)
+	ann, bob, cy, dee := newParty(t, h), newParty(t, h), newParty(t, h), newParty(t, h)
 
 	thread := ann.callf("host.msg.send", `{"to":[%q,%q,%[1]q],"body":"hé\u0000","data":{"n":9007199254740993}}`, bob.id, cy.id).ok().has(`"seq":1`, `"refused":[]`).text("thread_id")
 	first := bob.call("host.msg.wait", `{}`).hasBodies("hé\x00").has(`"from_address":"`+ann.id, `"data":{"n":9007199254740993}`)
@@ -146,7 +133,7 @@ func TestMessageQuotasAndDedupeKeysAreExact(t *testing.T) {
 	t.Parallel()
 	o := withFreePlan(t, Options{Database: databasetest.Migrated(t)}, "msgs_per_hour: 4")
 	replicas := []*Host{start(t, o), start(t, o)}
-	ann, bob := newCorrespondent(t, replicas[0]), newCorrespondent(t, replicas[0])
+	ann, bob := newParty(t, replicas[0]), newParty(t, replicas[0])
 	const once = `{"to":[%q],"body":"once","dedupe_key":"k\u0000","data":%s}`
 	if codes := atOnce(6, func(i int) answer { return ann.at(replicas[i%2]).callf("host.msg.send", once, bob.id, `{"a":1,"b":2}`) }); codes[""] != 6 {
 		t.Error(codes)
@@ -167,11 +154,11 @@ func TestMessageQuotasAndDedupeKeysAreExact(t *testing.T) {
 func TestAFloodLeavesRoomInAnInbox(t *testing.T) {
 	t.Parallel()
 	h := start(t, withFreePlan(t, Options{}, "inbox_rows_max: 4"))
-	victim, stranger, friend, other, late := newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h)
+	victim, stranger, friend, other, late := newParty(t, h), newParty(t, h), newParty(t, h), newParty(t, h), newParty(t, h)
 	atOnce(8, func(int) answer { return stranger.tell(victim, "spam") })
 	stranger.tell(victim, "spam").has("recipient_inbox_full")
 	friend.tell(victim, "hello").has(`"refused":[]`)
-	atOnce(2, func(i int) answer { return []correspondent{other, late}[i].tell(victim, "last") })
+	atOnce(2, func(i int) answer { return []party{other, late}[i].tell(victim, "last") })
 	victim.readInbox().hasBodies("spam", "spam", "hello", "last")
 
 	victim.ackAll()
@@ -192,7 +179,7 @@ func TestAFloodLeavesRoomInAnInbox(t *testing.T) {
 func TestAPageOfMessagesFitsAResult(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{})
-	c := newCorrespondent(t, h)
+	c := newParty(t, h)
 	announceAll(t, h, []string{c.id}, slices.Repeat([]string{strings.Repeat("\x01", 16<<10), strings.Repeat(`"`, 16<<10)}, 5)...)
 	for _, tool := range []string{"host.msg.inbox", "host.msg.wait"} {
 		if reply := c.rpc("tools/call", `{"name":"`+tool+`","arguments":{}}`); len(reply) >= 1<<20 {
@@ -214,7 +201,7 @@ func TestACursorDoesNotPassAMessageThatCommitsLate(t *testing.T) {
 		t.Skip("SQLite has one writer")
 	}
 	h := start(t, Options{})
-	ann, bob := newCorrespondent(t, h), newCorrespondent(t, h)
+	ann, bob := newParty(t, h), newParty(t, h)
 	var sending sync.WaitGroup
 	var cursor string
 	err := h.DB.Write(t.Context(), "another subject", func(tx database.Session) error {
@@ -231,7 +218,7 @@ func TestACursorDoesNotPassAMessageThatCommitsLate(t *testing.T) {
 }
 
 // overflowWaits starts more waits than a tenant may have, and returns once the last is refused.
-func overflowWaits(c correspondent, allowed int, scope string) <-chan answer {
+func overflowWaits(c party, allowed int, scope string) <-chan answer {
 	answers := make(chan answer, allowed+1)
 	for range allowed + 1 {
 		go func() { answers <- c.call("host.msg.wait", `{"timeout_s":25}`) }()
@@ -243,7 +230,7 @@ func overflowWaits(c correspondent, allowed int, scope string) <-chan answer {
 func TestWaitsAreBoundedWokenAndEnded(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{WaitLimits: func() api.WaitLimits { return api.WaitLimits{Tenant: 5, Host: 8} }})
-	ann, bob, cy := newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h)
+	ann, bob, cy := newParty(t, h), newParty(t, h), newParty(t, h)
 	anns, bobs, cys := overflowWaits(ann, 5, "tenant"), overflowWaits(bob, 2, "tenant"), overflowWaits(cy, 1, "host")
 	ann.call("billing.status", `{}`).has(`"concurrent_calls_per_tenant":{"used":0,`)
 	ann.call("host.msg.wait", `{"timeout_s":0}`).hasBodies()
@@ -277,7 +264,7 @@ def main(args):
   catch (error) { return [mcphost.msg.ack(page.messages.map(m => m.message_id)), error.code] }
 }`,
 	} {
-		owner, friend := newCorrespondent(t, h), newCorrespondent(t, h)
+		owner, friend := newParty(t, h), newParty(t, h)
 		args := fmt.Sprintf(`{"to":%q,"thread":%q}`, friend.id, friend.tell(owner, "hello").ok().text("thread_id"))
 		const result = `[{"acked":1},"thread_not_found"]`
 		owner.publish("relay", kind, source(code, "")).ok()

@@ -39,22 +39,22 @@ func sharingHosts(t *testing.T, o Options) (one, other *Host) {
 }
 
 // share takes the arguments that follow the name, and returns the tool's full name.
-func (p party) share(name, more string) string {
-	p.t.Helper()
-	return p.call("host.tool.share", fmt.Sprintf(`{"name":%q,%s}`, name, more)).ok().text("name")
+func (c party) share(name, more string) string {
+	c.t.Helper()
+	return c.call("host.tool.share", fmt.Sprintf(`{"name":%q,%s}`, name, more)).ok().text("name")
 }
 
-func (p party) shareEcho(name, more string) string {
-	p.t.Helper()
-	p.publish(name, "echo", echoSpec).ok()
-	return p.share(name, more)
+func (c party) shareEcho(name, more string) string {
+	c.t.Helper()
+	c.publish(name, "echo", echoSpec).ok()
+	return c.share(name, more)
 }
 
-func (p party) makeTeam(members ...party) {
-	p.t.Helper()
-	p.call("host.group.create", `{"name":"team"}`).ok()
+func (c party) makeTeam(members ...party) {
+	c.t.Helper()
+	c.call("host.group.create", `{"name":"team"}`).ok()
 	for _, member := range members {
-		p.call("host.group.add", `{"name":"team","namespace":"`+member.id+`"}`).ok()
+		c.call("host.group.add", `{"name":"team","namespace":"`+member.id+`"}`).ok()
 	}
 }
 
@@ -165,10 +165,7 @@ func TestSharingLimitsAreExact(t *testing.T) {
 	t.Parallel()
 	h, replica := sharingHosts(t, Options{})
 	owner, caller := newParty(t, h), newParty(t, h)
-	on := func(p party, i int) client {
-		p.host = []*Host{h, replica}[i%2]
-		return p.client
-	}
+	on := func(p party, i int) party { return p.at([]*Host{h, replica}[i%2]) }
 	name := owner.shareEcho("say", toEveryone+`,"rate_per_hour_per_caller":3`)
 	hour := time.Now().Truncate(time.Hour)
 	codes := atOnce(8, func(i int) answer { return on(caller, i).call(name, aGreeting) })

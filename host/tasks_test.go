@@ -9,19 +9,19 @@ import (
 	"mcpgate/host/database/databasetest"
 )
 
-func (c correspondent) postTask(to correspondent, payload string) answer {
+func (c party) postTask(to party, payload string) answer {
 	return c.callf("host.task.post", `{"to":%q,"payload":%s,"deadline_s":600}`, to.id, payload)
 }
 
-func (c correspondent) onTask(verb, id string) answer {
+func (c party) onTask(verb, id string) answer {
 	return c.callf("host.task."+verb, `{"task_id":"%s"}`, id)
 }
 
-func (c correspondent) completeTask(id, result string) answer {
+func (c party) completeTask(id, result string) answer {
 	return c.callf("host.task.complete", `{"task_id":"%s","result":%s}`, id, result)
 }
 
-func (c correspondent) wasTold(want string) {
+func (c party) wasTold(want string) {
 	c.t.Helper()
 	if got := strings.Join(c.readInbox().ofMessages("data", "task", "status"), " "); got != want {
 		c.t.Errorf("the inbox has the steps %q, want %q", got, want)
@@ -31,7 +31,7 @@ func (c correspondent) wasTold(want string) {
 func TestATaskIsCompletedOnce(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{})
-	lead, worker, outsider := newCorrespondent(t, h), newCorrespondent(t, h), newCorrespondent(t, h)
+	lead, worker, outsider := newParty(t, h), newParty(t, h), newParty(t, h)
 	const post = `{"to":%q,"payload":{"n":%d},"deadline_s":600,"dedupe_key":"k"}`
 	posted := lead.callf("host.task.post", post, worker.id, 1).ok().has(`"status":"posted"`)
 	id := posted.text("task_id")
@@ -60,7 +60,7 @@ func TestATaskIsCompletedOnce(t *testing.T) {
 	lead.wasTold("claimed done")
 	lead.readInbox().has(`"result":{"sum":2}`, `"seq":3`)
 	worker.callf("host.msg.reply", `{"thread_id":%s,"body":"by the way"}`, posted.json("thread_id")).ok().has(lead.id)
-	lead.postTask(correspondent{id: "t_nobody"}, `{}`).fails("agent_not_found")
+	lead.postTask(party{id: "t_nobody"}, `{}`).fails("agent_not_found")
 
 	own := outsider.postTask(outsider, `{}`).ok().text("task_id")
 	outsider.onTask("claim", own).ok().has(`"payload":{}`)
@@ -74,7 +74,7 @@ func TestATaskDiesAtItsDeadlineAndBothAreToldDespiteFullInboxes(t *testing.T) {
 	t.Parallel()
 	h := start(t, withFreePlan(t, Options{}, "inbox_rows_max: 1"))
 	h.stopChores()
-	lead, worker := newCorrespondent(t, h), newCorrespondent(t, h)
+	lead, worker := newParty(t, h), newParty(t, h)
 	id := lead.postTask(worker, `{"n":1}`).ok().text("task_id")
 	lead.postTask(worker, `{"n":2}`).fails("recipient_inbox_full")
 	lead.call("billing.status", `{}`).has(`"tasks_open_max":{"used":1,`)
@@ -97,7 +97,7 @@ func TestOpenTasksAreCountedExactlyAndDeadLettersFitAResult(t *testing.T) {
 	t.Parallel()
 	o := Options{Database: databasetest.Migrated(t)}
 	replicas := []*Host{start(t, o), start(t, o)}
-	lead, worker := newCorrespondent(t, replicas[0]), newCorrespondent(t, replicas[0])
+	lead, worker := newParty(t, replicas[0]), newParty(t, replicas[0])
 	payload := `{"a":"` + strings.Repeat(`\"`, 8000) + `"}`
 	if codes := atOnce(24, func(i int) answer { return lead.at(replicas[i%2]).postTask(worker, payload) }); codes[""] != 20 || codes["quota_exceeded"] != 4 {
 		t.Error(codes)
@@ -123,7 +123,7 @@ func (a *mailArchive) AddJSON(path string, value any) error { return a.Add(path,
 func TestATenantThatLeavesTakesItsWordsAndCancelsItsTasks(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{})
-	leaver, other := newCorrespondent(t, h), newCorrespondent(t, h)
+	leaver, other := newParty(t, h), newParty(t, h)
 	thread := leaver.callf("host.msg.send", `{"to":[%q],"body":"private text","dedupe_key":"private"}`, other.id).ok().text("thread_id")
 	other.tell(leaver, "an answer")
 	given, taken := leaver.postTask(other, `{"private":1}`).text("task_id"), other.postTask(leaver, `{"kept":1}`).text("task_id")
