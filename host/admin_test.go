@@ -174,11 +174,13 @@ func TestPausingSignup(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
+	invited := stranger.with("X-Mcpgate-Address", "192.0.2.2").atInvite(user.call("host.whoami", `{}`).ok().text("invite_url"))
 	ways := []func() answer{
 		func() answer { return stranger.call("signup", `{"name":"a"}`) },
 		func() answer { return stranger.call("signup", `{"name":"a","handoff":true}`) },
 		func() answer { return stranger.call("signup", `{"name":"a","invite":"`+invitation+`"}`) },
 		func() answer { return stranger.call("host.whoami", `{}`) },
+		func() answer { return invited.call("host.whoami", `{}`) },
 		func() answer { return stranger.with("X-Mcpgate-Caller", "digest").call("host.whoami", `{}`) },
 	}
 	operator.call("admin.signup.pause", `{"message":"back at noon","retry_after_secs":90}`).ok()
