@@ -305,18 +305,22 @@ func wantRows(t *testing.T, h *Host, table string, want int) {
 
 func TestBillingOutlivesAnErasedTenant(t *testing.T) {
 	t.Parallel()
-	p := newPayer(t, Options{})
-	sub := p.subscribe()
+	adminKey := strings.Repeat("operator", 4)
+	p := newPayer(t, Options{AdminKey: adminKey})
+	operator, sub := p.withKey(adminKey), p.subscribe()
 	p.echo(3)
+	p.page(httptest.NewRequest("GET", "/healthz", nil), http.StatusOK).has(`"meter_lag":3`)
 	undecided := payer{client: signUp(t, p.host)}
 	url := undecided.checkout().ok().text("url")
 	p.stripe.Fail(stripeIsDown)
+	p.call("host.self.offboard", `{}`).ok().has(`"billing_canceled":true`)
 	for _, id := range []string{p.id, undecided.call("host.whoami", `{}`).text("tenant")} {
-		if err := p.host.parts.Leave(t.Context(), id); err != nil {
-			t.Fatal(err)
-		}
-		execute(t, p.host, fmt.Sprintf(`DELETE FROM tenants WHERE id = '%s'`, id))
+		operator.call("admin.tenant_delete", fmt.Sprintf(`{"tenant":%q}`, id)).ok()
 	}
+	testkit.Eventually(t, "the tenants to be erased", func() bool {
+		left, err := p.host.Tenants.Count(t.Context())
+		return left == 0 && err == nil
+	})
 	runChore(t, p.host, "prune billing", time.Now())
 
 	p.stripe.Fail(nil)

@@ -49,7 +49,7 @@ func TestRegistryTakesVerifiedTenants(t *testing.T) {
 	if got := served(id(alice), http.StatusOK); strings.TrimSpace(string(got.value)) != last.json("server_json") {
 		t.Errorf("served %s, and published %s", got.value, last.json("server_json"))
 	}
-	if codes := atOnce(10, func(int) answer { return bob.call("host.registry.publish", `{}`) }); codes["rate_limited"] > 1 || codes[""] < 9 {
+	if codes := atOnce(10, func(int) answer { return bob.call("host.registry.publish", `{}`) }); codes["rate_limited"] != 1 || codes[""] != 9 {
 		t.Errorf("publishing at once gave %v", codes)
 	}
 

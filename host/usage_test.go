@@ -110,7 +110,7 @@ func TestQuotasAreExactOnTwoReplicas(t *testing.T) {
 	var held sync.WaitGroup
 	u := newUpstream(t, func(http.ResponseWriter, *http.Request) { held.Wait() })
 	o := withFreePlan(t, u.options, "tools_max: 3, secrets_max: 3, calls_per_day: 3, state_bytes_max: 30, table_tables_max: 3, table_rows_max: 3, "+
-		"concurrent_calls_per_tenant: 3, delegated_keys_max: 3, tasks_open_max: 3")
+		"concurrent_calls_per_tenant: 3, delegated_keys_max: 3, tasks_open_max: 3, invites_max: 3, schedules_max: 3, docs_max: 3")
 	o.Database, o.SignupsPerHour = databasetest.Migrated(t), 100
 	replicas := []*Host{start(t, o), start(t, o)}
 	race := func(c client, tool, arguments string, after func(answer)) map[string]int {
@@ -131,6 +131,9 @@ func TestQuotasAreExactOnTwoReplicas(t *testing.T) {
 		{"host.table.create", `{"name":"t","columns":{"n":"integer"}}`, "host.table.append", `{"table":"t","rows":[{"n":1}]}`, "quota_exceeded"},
 		{"host.tool.publish", `{"name":"get","kind":"http","spec":` + u.spec("GET", "/", "") + `}`, "host.tool.call", `{"name":"get"}`, "quota_exceeded"},
 		{"host.whoami", `{}`, "host.key.delegate", `{"scopes":["read"],"ttl_s":60}`, "quota_exceeded"},
+		{"host.whoami", `{}`, "host.invite.create", `{}`, "quota_exceeded"},
+		{"host.tool.publish", `{"name":"get","kind":"echo","spec":` + echoSpec + `}`, "host.trigger.set", `{"name":"#","tool":"get","args":{"msg":""},"schedule":"0 0 1 1 *"}`, "trigger_quota_exceeded"},
+		{"host.whoami", `{}`, "host.docs.put", `{"name":"#","content":"text"}`, "quota_docs"},
 		{"host.whoami", `{}`, "host.task.post", `{"to":"` + peer + `","payload":{},"deadline_s":60}`, "quota_exceeded"},
 	} {
 		c := signUp(t, replicas[0])

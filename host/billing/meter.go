@@ -61,7 +61,8 @@ func (s *Service) Emit(ctx context.Context, now time.Time) (calls int64, _ error
 				return err
 			}
 			delivered, err := s.deliver(ctx, c, e, now)
-			if sent.Add(delivered); isNew || err != nil {
+			sent.Add(delivered)
+			if isNew || err != nil {
 				return err
 			}
 		}

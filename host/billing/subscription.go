@@ -102,7 +102,8 @@ func (s *Service) store(ctx context.Context, c customer, paying *subscription, s
 	err := s.write(ctx, c, func(tx database.Session) error {
 		changed, err := tx.Exec(ctx, `UPDATE billing_customers SET subscription = $3, metered = $4, sync_at = $5, revision = revision + 1 WHERE id = $1 AND revision = $2`,
 			c.ID, c.Revision, id, metered, syncAt)
-		if stored = changed > 0; !stored {
+		stored = changed > 0
+		if !stored {
 			return err
 		}
 		return setPaid(ctx, tx, c.Tenant, paying != nil)

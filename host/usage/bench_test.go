@@ -45,3 +45,18 @@ func BenchmarkReport(b *testing.B) {
 		}
 	})
 }
+
+// BenchmarkAdd is what the totals add to each call's transaction.
+func BenchmarkAdd(b *testing.B) {
+	db := databasetest.Open(b)
+	caller := databasetest.NewTenant(b, db)
+	err := db.Write(b.Context(), caller.Tenant, func(tx database.Session) (err error) {
+		for b.Loop() {
+			err = Add(b.Context(), tx, Work{Tenant: caller.Tenant, Plan: caller.Plan, Tool: "tool", Origin: Direct, Status: "done", Started: time.Now()})
+		}
+		return err
+	})
+	if err != nil {
+		b.Fatal(err)
+	}
+}

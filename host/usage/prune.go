@@ -41,7 +41,8 @@ func (s *service) trim(ctx context.Context, tenant string, limit int64) error {
 	err := s.DB.Select(ctx, &spans, `SELECT start + span AS span_end, CAST(sum(bytes) AS BIGINT) AS bytes FROM call_totals
 		WHERE tenant = $1 GROUP BY start, span ORDER BY start DESC, span DESC`, tenant)
 	for _, span := range spans {
-		if limit -= span.Bytes; limit >= 0 {
+		limit -= span.Bytes
+		if limit >= 0 {
 			continue
 		}
 		if err := s.DeleteCalls(ctx, tenant, time.UnixMilli(span.End)); err != nil {
