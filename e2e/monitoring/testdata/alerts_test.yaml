@@ -314,6 +314,22 @@ tests:
     promql_expr_test:
       - {expr: *firing, eval_time: 12m, exp_samples: [{labels: '{alertname="McpgateHostAtCapacity",job="gw"}', value: 1}]}
 
+  - name: the host's jobs wait ever longer
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_host_background_delay_seconds{job="gw",of="job"}', values: 0+60x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 10m, exp_samples: [{labels: '{alertname="McpgateHostBackgroundLate",job="gw"}', value: 1}]}
+
+  - name: Stripe refuses a meter event
+    interval: 1m
+    input_series:
+      - *replica
+      - {series: 'mcpgate_host_meter_overdue_calls{job="gw"}', values: 40x60}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 17m, exp_samples: [{labels: '{alertname="McpgateHostMeteringStuck",job="gw"}', value: 1}]}
+
   - name: the host has one bad minute
     interval: 1m
     input_series:
@@ -322,5 +338,6 @@ tests:
       - {series: 'mcpgate_host_runner_up{job="gw"}', values: 1x30 0 1x29}
       - {series: 'mcpgate_host_calls_shed_total{job="gw",cause="runner"}', values: 0x30 3x30}
       - {series: 'mcpgate_host_calls_shed_total{job="gw",cause="capacity"}', values: 0x30 50x30}
+      - {series: 'mcpgate_host_background_delay_seconds{job="gw",of="firing"}', values: 0x30 150 0x29}
     promql_expr_test:
       - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1h])', eval_time: 1h, exp_samples: []}

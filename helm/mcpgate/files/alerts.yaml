@@ -231,3 +231,21 @@ groups:
         annotations:
           summary: The host keeps refusing calls, because all tenants together fill a replica.
           runbook: docs/monitoring.md#mcpgatehostatcapacity
+
+      - alert: McpgateHostBackgroundLate
+        expr: |
+          max by (namespace, job) (mcpgate_host_background_delay_seconds) > 120
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Tenants' schedules or background runs are starting late.
+          runbook: docs/monitoring.md#mcpgatehostbackgroundlate
+
+      - alert: McpgateHostMeteringStuck
+        expr: |
+          max by (namespace, job) (mcpgate_host_meter_overdue_calls) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Stripe is not taking the host's meter events, so some calls are not being billed.
+          runbook: docs/monitoring.md#mcpgatehostmeteringstuck
