@@ -172,6 +172,21 @@ func TestAnApprovedCallRunsOnce(t *testing.T) {
 	}
 }
 
+func TestAnApprovalIsForOneDelegatedKey(t *testing.T) {
+	s := newApprovingShop(t, redistest.Start(t), "")
+	ask := func(delegatedKey string) (*store.Approval, *mcpcore.Error) {
+		caller := &identity.Caller{ID: "alice", DelegatedKey: delegatedKey, Caller: catalog.Caller{Actor: map[string]string{"id": "alice"}}}
+		return s.service.Ask(t.Context(), approval.Call{Caller: caller, Tool: "shop.buy", By: []string{"true"}, Arguments: []byte(`{}`)})
+	}
+	asked, _ := ask("a")
+	s.api("carol_key", "POST", "/mcp/approvals/"+asked.ID, `{"decision":"approve"}`, http.StatusOK)
+	for _, key := range []string{"", "b", "a"} {
+		if _, err := ask(key); (err == nil) != (key == "a") {
+			t.Errorf("the key %q got %v", key, err)
+		}
+	}
+}
+
 func TestWhatBecomesOfAnApproval(t *testing.T) {
 	const keyed, otherKey = `{"idempotencyKey":"k"}`, `{"idempotencyKey":"other"}`
 	for name, test := range map[string]func(s approvingShop){

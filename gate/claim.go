@@ -42,7 +42,8 @@ func claimKey(ctx context.Context, c *call, lookOnly bool) *mcpcore.Reply {
 // newAttempt describes a validated write to the store, under the given key.
 func newAttempt(ctx context.Context, c *call, key string) store.Attempt {
 	return store.Attempt{
-		Actor:        c.caller.RecordOwner(),
+		Actor:        c.caller.ID,
+		DelegatedKey: c.caller.DelegatedKey,
 		Key:          key,
 		Fingerprints: c.fingerprints,
 		Earlier:      earlierFingerprints(ctx, c),

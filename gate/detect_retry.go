@@ -47,7 +47,7 @@ func detectRetry(ctx context.Context, c *call) *mcpcore.Reply {
 func noteCancellation(ctx context.Context, c *call) {
 	id := mcpcore.SelectText(c.message.Params, []string{"requestId"})
 	if id != "" && !c.caller.IsAnonymous() && c.takeLocalRate("cancellations of "+c.caller.ID) == 0 {
-		c.endpoint.Store.CancelKeyless(ctx, c.caller.RecordOwner(), c.requestName(id))
+		c.endpoint.Store.CancelKeyless(ctx, c.caller.ID, c.requestName(id))
 	}
 }
 

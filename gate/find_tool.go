@@ -115,7 +115,7 @@ func lookUpTool(c *call, freshness source.Freshness) *mcpcore.Error {
 }
 
 // An unlistedName is one that a caller's lists lacked, just after they were fetched.
-type unlistedName struct{ endpoint, caller, name string }
+type unlistedName struct{ endpoint, caller, delegatedKey, name string }
 
 func newUnlistedCache() *otter.Cache[unlistedName, struct{}] {
 	return otter.Must(&otter.Options[unlistedName, struct{}]{
@@ -127,7 +127,7 @@ func newUnlistedCache() *otter.Cache[unlistedName, struct{}] {
 // isUnlisted reports whether lists that lack the called name are fresh enough to believe. What
 // fresh ones have said holds for as long as a list does, so that not every call costs a list.
 func (c *call) isUnlisted(freshness source.Freshness) bool {
-	key := unlistedName{c.endpoint.Name, c.caller.RecordOwner(), c.calledAs}
+	key := unlistedName{c.endpoint.Name, c.caller.ID, c.caller.DelegatedKey, c.calledAs}
 	if freshness == source.Fresh {
 		c.gate.unlisted.Set(key, struct{}{})
 		return true

@@ -11,7 +11,6 @@ package identity
 import (
 	"context"
 	"net/netip"
-	"strconv"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -29,7 +28,7 @@ const (
 	InHeader   Place = ""
 	InArgument Place = "argument"
 	InPath     Place = "path"
-	// ByOAuth is the header of a request to a [Login].
+	// ByOAuth is the header of a request to the path at which an endpoint takes access tokens.
 	ByOAuth Place = "oauth"
 )
 
@@ -55,9 +54,10 @@ type Caller struct {
 	// Caller is what a catalog's rules can see.
 	catalog.Caller
 	// ID is the same for all of an actor's credentials, and for no other actor.
-	// Limits belong to it.
+	// Limits and idempotency records belong to it.
 	ID string
 	// DelegatedKey names the credential, if that is one which the actor has given to someone else.
+	// Such a key finds no idempotency record or approval but its own.
 	DelegatedKey string
 	// Scopes are those of the access token.
 	Scopes []string
@@ -77,14 +77,6 @@ type Caller struct {
 	AccessToken token.Subject
 	// FromKeyFile is set for a holder of one of [Keys].
 	FromKeyFile bool
-}
-
-// RecordOwner is whose the caller's idempotency records are: the actor's, or else its delegated key's alone.
-func (c *Caller) RecordOwner() string {
-	if c.DelegatedKey == "" {
-		return c.ID
-	}
-	return "key " + strconv.Quote(c.DelegatedKey) + " of " + c.ID
 }
 
 // Anonymous returns a caller of whom nothing is known but the address.

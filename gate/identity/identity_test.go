@@ -180,20 +180,15 @@ func TestADelegatedKeyIsNeverServedFromTheCache(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newPlatform()
 		i := p.replicaWith(t, slog.New(slog.DiscardHandler), func(r *Route) { r.DelegatedKey = []string{"key"} })
-		owners := map[string]bool{}
-		for key, body := range map[string]string{"own": `{"id":"a","key":null}`, "first": `{"id":"a","key":1}`, "second": `{"id":"a","key":"2"}`} {
+		for name, body := range map[string]string{"": `{"id":"a","key":null}`, "1": `{"id":"a","key":1}`, "b": `{"id":"a","key":"b"}`} {
 			p.IdentifyUnknown(fake.JSON(http.StatusOK, body))
-			caller, _ := i.Authenticate(t.Context(), about(key))
-			if owners[caller.RecordOwner()] = true; caller.ID != `actor "" a` || (caller.RecordOwner() == caller.ID) != (key == "own") {
-				t.Errorf("%s is %q, with the records of %q", key, caller.ID, caller.RecordOwner())
+			if caller, _ := i.Authenticate(t.Context(), about("key"+name)); caller.ID != `actor "" a` || caller.DelegatedKey != name {
+				t.Errorf("%s gave %+v", body, caller)
 			}
 			p.IdentifyUnknown(fake.JSON(http.StatusUnauthorized, `{}`))
-			if _, err := i.Authenticate(t.Context(), about(key)); (err == nil) != (key == "own") {
-				t.Errorf("once revoked, %s reads with %v", key, err)
+			if _, err := i.Authenticate(t.Context(), about("key"+name)); (err == nil) != (name == "") {
+				t.Errorf("once revoked, the key of %s reads with %v", body, err)
 			}
-		}
-		if len(owners) != 3 {
-			t.Errorf("three keys have the records of %v", owners)
 		}
 	})
 }

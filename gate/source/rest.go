@@ -111,6 +111,10 @@ func upstreamKey(call Call) string {
 	if call.IdempotencyKey == "" || call.Caller.UpstreamToken != "" {
 		return call.IdempotencyKey
 	}
-	sum := sha256.Sum256([]byte(call.Caller.RecordOwner() + "\x00" + call.IdempotencyKey))
+	name := call.Caller.ID + "\x00" + call.IdempotencyKey
+	if call.Caller.DelegatedKey != "" {
+		name += "\x00" + call.Caller.DelegatedKey
+	}
+	sum := sha256.Sum256([]byte(name))
 	return hex.EncodeToString(sum[:])
 }

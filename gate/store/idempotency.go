@@ -44,6 +44,8 @@ var (
 type Attempt struct {
 	// Actor owns the idempotency key.
 	Actor, Key string
+	// DelegatedKey, if set, keeps the record apart from those of the actor's other credentials, within the same limits.
+	DelegatedKey string
 	// Fingerprints identify the tool and the arguments.
 	Fingerprints catalog.Fingerprints
 	// Earlier, if set, lists the forms that the call may have had under an earlier
@@ -59,6 +61,14 @@ type Attempt struct {
 	Credential   string
 	SecretResult bool
 	Origin       Origin
+}
+
+// apart marks a name as a delegated key's, in a way that no client can.
+func (a Attempt) apart(name string) string {
+	if a.DelegatedKey == "" {
+		return name
+	}
+	return name + "\x00" + digest(a.DelegatedKey)
 }
 
 // A State is what [Namespace.Claim] found under an idempotency key.
@@ -147,7 +157,7 @@ func (s *Store) newClaim(prefix string, attempt Attempt) *Claim {
 		// The braces keep an actor's four keys on one node of a cluster.
 		keys: recordKeys(prefix + "idempotency:{" + digest(attempt.Actor) + "}:"),
 		args: attemptArgs{
-			key:         digest(attempt.Key),
+			key:         digest(attempt.apart(attempt.Key)),
 			token:       rand.Text(), // identifies this attempt, however often Redis receives it
 			lifetime:    s.limits.lifetime,
 			fingerprint: storedForm(normalized),

@@ -126,7 +126,7 @@ func (n *Namespace) keylessStep(ctx context.Context, w Keyless, step string, mor
 		return nil, err
 	}
 	base := prefix + "keyless:{" + digest(w.Actor) + "}:"
-	keys := []string{base + storedForm(cmp.Or(w.Fingerprints.Converted, w.Fingerprints.Sent)), base + "given-up"}
+	keys := []string{base + w.apart(storedForm(cmp.Or(w.Fingerprints.Converted, w.Fingerprints.Sent))), base + "given-up"}
 	args := append([]any{step, w.Key, retryWindow.Milliseconds()}, more...)
 	err = n.do(ctx, opKeyless, func(ctx context.Context) (err error) {
 		reply, err = n.runScript(ctx, keylessScript, keys, args...).StringSlice()

@@ -46,6 +46,26 @@ func TestAKeylessResultOpensOnlyWithItsCredential(t *testing.T) {
 	}
 }
 
+func TestADelegatedKeyIsNoRetryOfAnother(t *testing.T) {
+	n := openShop(t, redistest.Start(t))
+	by := func(delegatedKey, id string) Keyless {
+		w := keyless(id, "kw_alice")
+		w.DelegatedKey = delegatedKey
+		return w
+	}
+	first := by("a", "first")
+	begin(t, n, first)
+	n.EndKeyless(t.Context(), first, true, OutcomeDone, []byte("result"))
+	for _, other := range []string{"", "b"} {
+		if got := begin(t, n, by(other, "other")); got.State != StateClaimed {
+			t.Errorf("the key %q got %s", other, got.State)
+		}
+	}
+	if got := begin(t, n, by("a", "retry")); string(got.Result) != "result" {
+		t.Errorf("the retry got %s %q", got.State, got.Result)
+	}
+}
+
 func TestAKeylessOutcomeWaitsForRedis(t *testing.T) {
 	redis := redistest.StartServer(t)
 	n, first := openShop(t, redis.Addr), keyless("first", "kw_alice")
