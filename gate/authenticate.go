@@ -20,8 +20,12 @@ import (
 // Usually it only records a failure, in authErr. Whether that refuses the request
 // depends on the method and the tool, so [dispatch] and [requireCaller] decide.
 func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
-	if c.pathKind == keyPath {
-		if err := authenticateByPath(ctx, c); err != nil {
+	if c.pathKind == keyPath || c.pathKind == oauthPath {
+		require := authenticateByPath
+		if c.pathKind == oauthPath {
+			require = authenticateByOAuth
+		}
+		if err := require(ctx, c); err != nil {
 			return c.refuse(err)
 		}
 		return nil
@@ -120,6 +124,8 @@ func (c *call) forKeyPlace(err *mcpcore.Error) *mcpcore.Error {
 	switch {
 	case !err.BlamesCredential() || c.keyFrom == identity.InHeader:
 		return err
+	case c.keyFrom == identity.ByOAuth:
+		return c.endpoint.OAuthPath.Resource().Reject(err)
 	case c.keyFrom == identity.InPath:
 		return mcpcore.UnknownURL.Errorf("%s", err.Detail)
 	}

@@ -61,6 +61,8 @@ type Endpoint struct {
 	KeyArgument, KeyPath string
 	// TokenPath is like KeyPath, but its segment never authenticates. A public server is told it, and nobody else.
 	TokenPath string
+	// OAuthPath is nil if the endpoint has none.
+	OAuthPath *OAuthPath
 	// Sessions lets clients of the older protocol versions read with a session id alone.
 	Sessions bool
 	// Origins are the hosts, beside loopback, whose web pages may call.

@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"net/http"
 	"strings"
@@ -32,7 +33,7 @@ func route(_ context.Context, c *call) *mcpcore.Reply {
 	if kind == tokenPath && (len(key) > maxPassedBytes || !identity.FitsHeader(key)) {
 		return c.refuse(mcpcore.UnknownURL.Errorf("this URL is malformed; copy the whole URL again"))
 	}
-	if kind == metadataPath {
+	if kind == metadataPath || kind == oauthMetadataPath {
 		return serveMetadata(c)
 	}
 	return nil
@@ -42,12 +43,14 @@ func route(_ context.Context, c *call) *mcpcore.Reply {
 type pathKind int
 
 const (
-	mcpPath       pathKind = iota // PATH
-	keyPath                       // Endpoint.KeyPath
-	tokenPath                     // Endpoint.TokenPath
-	healthPath                    // PATH/health
-	metadataPath                  // /.well-known/oauth-protected-resource/PATH
-	approvalsPath                 // PATH/approvals and PATH/approvals/ID
+	mcpPath           pathKind = iota // PATH
+	keyPath                           // Endpoint.KeyPath
+	tokenPath                         // Endpoint.TokenPath
+	oauthPath                         // Endpoint.OAuthPath
+	oauthMetadataPath                 // its metadataPath
+	healthPath                        // PATH/health
+	metadataPath                      // /.well-known/oauth-protected-resource/PATH
+	approvalsPath                     // PATH/approvals and PATH/approvals/ID
 )
 
 // findEndpoint also returns the key, if the path is a key path or a token path.
@@ -57,14 +60,20 @@ func (g *Gate) findEndpoint(path string) (_ *Endpoint, _ pathKind, key string) {
 	if e := endpoints[path]; e != nil {
 		return e, mcpPath, ""
 	}
+	if e := findOAuthPath(endpoints, path); e != nil {
+		return e, oauthPath, ""
+	}
 	if rest, ok := strings.CutPrefix(path, identity.MetadataPrefix); ok {
+		if e := findOAuthPath(endpoints, rest); e != nil {
+			return e, oauthMetadataPath, ""
+		}
 		return endpoints[rest], metadataPath, ""
 	}
 	if e := findApprovals(endpoints, path); e != nil {
 		return e, approvalsPath, ""
 	}
 	base := strings.TrimSuffix(path, healthSuffix)
-	if e := endpoints[base]; e != nil {
+	if e := cmp.Or(endpoints[base], findOAuthPath(endpoints, base)); e != nil {
 		return e, healthPath, ""
 	}
 	if e, kind, key := findKeyPath(endpoints, path); e != nil {
@@ -86,6 +95,13 @@ func serveMetadata(c *call) *mcpcore.Reply {
 		scopes = append(scopes, tool.Scopes...)
 	}
 	document := c.endpoint.Auth.Metadata(c.endpoint.ServerName, c.query, scopes)
+	if c.pathKind == oauthMetadataPath {
+		resource := c.endpoint.OAuthPath.Resource()
+		if resource == nil {
+			return c.refuse(errNoOwnURL())
+		}
+		document = resource.Metadata(c.endpoint.ServerName, c.query, nil)
+	}
 	if document == nil {
 		return c.refuse(mcpcore.NotFound.Errorf("the endpoint at %s does not use OAuth", c.endpoint.Path))
 	}

@@ -268,6 +268,7 @@ func fillEveryPart(t *testing.T, h *Host) (user, partner party) {
 	do(partner, "host.msg.send", `{"to":["USER"],"body":"MARK_received"}`)
 	for _, statement := range []string{
 		`INSERT INTO claim_codes VALUES ('h', 'USER', 'MARK@example.com', 99999999999999)`,
+		`INSERT INTO logins (key_hash, tenant, client, redirect, challenge) SELECT hash, tenant, '', '', '' FROM keys WHERE label = 'MARK'`,
 		`UPDATE tenants SET owner_email = 'MARK@example.com' WHERE id = 'USER'`,
 		`INSERT INTO billing_customers (id, tenant, live) VALUES ('cus_1', 'USER', FALSE)`,
 		`INSERT INTO embedding_providers (tenant, endpoint, model, secret, generation, configured_at, ticket) VALUES ('USER', 'https://e.example', 'MARK', '', 1, 1, 1)`,
@@ -328,7 +329,7 @@ var exportedAs = map[string][2]string{
 
 // notATenantsWork has the tables that an export leaves out.
 var notATenantsWork = slices.Concat(
-	[]string{"handoffs", "sessions", "claim_codes"}, // credentials
+	[]string{"handoffs", "sessions", "claim_codes", "logins"}, // credentials
 	[]string{"state_totals", "table_keys", "thread_members", "dedupe_keys", "share_callers", "document_totals", "passage_vectors"}, // made from what is exported
 	[]string{"invitees", "billing_customers", "meter_events", "exports", "export_chunks"},                                          // the host's own records
 )

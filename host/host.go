@@ -24,6 +24,7 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/document"
 	"mcpgate/host/jobs"
+	"mcpgate/host/login"
 	"mcpgate/host/registry"
 	"mcpgate/host/run"
 	"mcpgate/host/runner"
@@ -87,6 +88,7 @@ type Host struct {
 	runs     *run.Service
 	status   *status.Service
 	billing  *billing.Service
+	login    *login.Service
 	// publicURL has no slash at its end. It is empty if it is not known.
 	publicURL string
 

@@ -11,6 +11,7 @@ import (
 	"mcpgate/host/data"
 	"mcpgate/host/document"
 	"mcpgate/host/kind"
+	"mcpgate/host/login"
 	"mcpgate/host/message"
 	"mcpgate/host/pages"
 	"mcpgate/host/quickstart"
@@ -64,9 +65,13 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Runs: h.runs, Parts: &h.parts, Runner: o.Runner,
 		IsSubscribed: h.billing.Subscribed, PublicURL: h.publicURL, Log: h.log,
 	})
+	h.login = login.New(login.Options{
+		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Parts: &h.parts, Signup: o.Signup, PublicURL: h.publicURL, Transport: guard.Transport(),
+	})
 	h.parts.Add(
 		h.Tenants.Part(&h.parts),
 		h.Tenants.KeysPart(),
+		h.login.Part(),
 		quickstart.Part(h.Plans, o.Runner, h.Tenants.HowToGetAKey()),
 		h.tools.Part(),
 		shares.Part(),

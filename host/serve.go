@@ -60,6 +60,9 @@ func (h *Host) authenticate(ctx context.Context, r *request) error {
 
 // checkKey takes the admin key only from the header, since URLs and arguments end up in logs and transcripts.
 func (h *Host) checkKey(ctx context.Context, r *request) error {
+	if r.place == tenant.ByOAuth {
+		return h.login.Authenticate(ctx, &r.caller, r.key)
+	}
 	if r.place != tenant.InArgument && r.place != tenant.InPath && h.adminKey.Matches(r.key) {
 		r.caller.Admin = true
 		return nil

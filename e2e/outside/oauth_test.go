@@ -14,8 +14,6 @@ import (
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/auth"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-	"github.com/modelcontextprotocol/go-sdk/oauthex"
 	"golang.org/x/oauth2/clientcredentials"
 
 	"mcpgate/e2e/rig"
@@ -115,26 +113,15 @@ func payloadOf(jwt string) string {
 	return string(payload)
 }
 
-const callback = "http://127.0.0.1/callback"
-
 func goSDKWithOAuth(t *testing.T, url, _ string) connection {
-	handler, err := auth.NewAuthorizationCodeHandler(&auth.AuthorizationCodeHandlerConfig{
-		DynamicClientRegistrationConfig: &auth.DynamicClientRegistrationConfig{
-			Metadata: &oauthex.ClientRegistrationMetadata{RedirectURIs: []string{callback}, TokenEndpointAuthMethod: "none"},
-		},
-		AuthorizationCodeFetcher: browse,
-	})
-	if err != nil {
-		t.Fatal(err)
-	}
-	return connectGoSDK(t, &mcp.StreamableClientTransport{Endpoint: url, OAuthHandler: handler}, "")
+	return connectGoSDK(t, rig.SDKTransportWithOAuth(t, url, browse), "")
 }
 
 // browse does what a person's browser would, and stops short of the callback.
 func browse(_ context.Context, page *auth.AuthorizationArgs) (*auth.AuthorizationResult, error) {
 	jar, _ := cookiejar.New(nil)
 	browser := http.Client{Jar: jar, CheckRedirect: func(next *http.Request, _ []*http.Request) error {
-		if strings.HasPrefix(next.URL.String(), callback) {
+		if strings.HasPrefix(next.URL.String(), rig.Callback) {
 			return http.ErrUseLastResponse
 		}
 		return nil
@@ -144,10 +131,5 @@ func browse(_ context.Context, page *auth.AuthorizationArgs) (*auth.Authorizatio
 		return nil, err
 	}
 	defer response.Body.Close()
-	last, err := response.Location()
-	if err != nil || !last.Query().Has("code") {
-		return nil, fmt.Errorf("the provider ended with %s, to %v", response.Status, last)
-	}
-	query := last.Query()
-	return &auth.AuthorizationResult{Code: query.Get("code"), State: query.Get("state"), Iss: query.Get("iss")}, nil
+	return rig.SentBack(response)
 }

@@ -83,10 +83,23 @@ func (o *OAuth) Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Err
 	return token, err
 }
 
+// Challenge is the resource's.
+func (o *OAuth) Challenge(scopes ...string) *mcpcore.Error { return o.Resource.Challenge(scopes...) }
+
+// Metadata is the resource's.
+func (o *OAuth) Metadata(name, query string, scopes []string) jsontext.Value {
+	return o.Resource.Metadata(name, query, scopes)
+}
+
 // Challenge starts a client's OAuth flow.
-func (o *OAuth) Challenge(scopes ...string) *mcpcore.Error {
-	return mcpcore.Unauthorized.Errorf("send an access token from %s in the header Authorization: Bearer TOKEN", o.Issuer).
-		Challenging(o.wwwAuthenticate("", o.Scopes, scopes))
+func (r *Resource) Challenge(scopes ...string) *mcpcore.Error {
+	return mcpcore.Unauthorized.Errorf("send an access token from %s in the header Authorization: Bearer TOKEN", r.Issuer).
+		Challenging(r.wwwAuthenticate("", r.Scopes, scopes))
+}
+
+// Reject returns a copy of a token's refusal, which may be cached, that tells the client to get another.
+func (r *Resource) Reject(refusal *mcpcore.Error) *mcpcore.Error {
+	return new(*refusal).Challenging(r.wwwAuthenticate("invalid_token", r.Scopes))
 }
 
 // Authenticate checks a token, and that it has the scopes that every request needs.
@@ -101,8 +114,8 @@ func (o *OAuth) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.
 			return nil, err
 		}
 		return caller, nil
-	case err.Kind == mcpcore.Unauthorized: // a copy, since it may be cached
-		return nil, new(*err).Challenging(o.wwwAuthenticate("invalid_token", o.Scopes))
+	case err.Kind == mcpcore.Unauthorized:
+		return nil, o.Reject(err)
 	case err.Kind == mcpcore.UpstreamUnavailable:
 		return nil, err.Errorf("the token could not be checked, because its issuer is not answering; this request was not sent").After(time.Second).CausedBy(err.Cause)
 	default:
@@ -156,8 +169,8 @@ func (o *OAuth) CheckScopes(c *Caller, scopes []string) *mcpcore.Error {
 
 // Metadata is the RFC 9728 document of a server whose tools need these scopes.
 // Query is that of the document's own URL, which the resource must repeat.
-func (o *OAuth) Metadata(name, query string, scopes []string) jsontext.Value {
-	resource := *o.URL
+func (r *Resource) Metadata(name, query string, scopes []string) jsontext.Value {
+	resource := *r.URL
 	if query == PortableQuery {
 		resource.RawQuery = query
 	}
@@ -167,19 +180,19 @@ func (o *OAuth) Metadata(name, query string, scopes []string) jsontext.Value {
 		Servers  []string `json:"authorization_servers"`
 		Methods  []string `json:"bearer_methods_supported"`
 		Scopes   []string `json:"scopes_supported,omitempty"`
-	}{resource.String(), name, []string{o.Issuer}, []string{"header"}, o.requested(o.Scopes, scopes)})
+	}{resource.String(), name, []string{r.Issuer}, []string{"header"}, r.requested(r.Scopes, scopes)})
 	return document
 }
 
-func (o *OAuth) wwwAuthenticate(code string, scopes ...[]string) string {
+func (r *Resource) wwwAuthenticate(code string, scopes ...[]string) string {
 	challenge := "Bearer "
 	if code != "" {
 		challenge += fmt.Sprintf("error=%q, ", code)
 	}
-	if scopes := o.requested(scopes...); len(scopes) > 0 {
+	if scopes := r.requested(scopes...); len(scopes) > 0 {
 		challenge += fmt.Sprintf("scope=%q, ", strings.Join(scopes, " "))
 	}
-	return challenge + fmt.Sprintf("resource_metadata=%q", o.URL.Scheme+"://"+o.URL.Host+MetadataPrefix+o.URL.Path)
+	return challenge + fmt.Sprintf("resource_metadata=%q", r.URL.Scheme+"://"+r.URL.Host+MetadataPrefix+r.URL.Path)
 }
 
 // verify returns errors that the client will see, so none quotes the token.

@@ -58,6 +58,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 			KeyArgument: identify.KeyArgument,
 			KeyPath:     identify.KeyPath,
 			TokenPath:   identify.TokenPath,
+			OAuthPath:   s.host.oauthPath(identify.OAuthPath),
 			Sessions:    c.Sessions,
 			Origins:     c.Origins,
 			Kenwea:      c.Kenwea,

@@ -8,6 +8,7 @@ import (
 	"math"
 	"net"
 	"net/http"
+	"net/url"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,6 +20,7 @@ import (
 
 	"mcpgate/envoy"
 	"mcpgate/gate"
+	"mcpgate/gate/identity"
 	"mcpgate/gate/store"
 	"mcpgate/host"
 	"mcpgate/host/api"
@@ -80,6 +82,22 @@ func (h *lazyHost) configure(ctx context.Context, gatewayURL string, listeners .
 		return nil
 	}
 	return h.start(ctx)
+}
+
+// oauthPath returns nil for no path.
+func (h *lazyHost) oauthPath(path string) *gate.OAuthPath {
+	if path == "" {
+		return nil
+	}
+	return &gate.OAuthPath{Path: path, Resource: sync.OnceValue(func() *identity.Resource {
+		<-h.configured
+		public := strings.TrimRight(cmp.Or(h.options.Host.PublicURL, h.gatewayURL), "/")
+		resource, err := url.Parse(public + path)
+		if err != nil || public == "" {
+			return nil
+		}
+		return &identity.Resource{URL: resource, Issuer: public + api.IssuerPath, Scopes: []string{string(api.Everything)}}
+	})}
 }
 
 func (h *lazyHost) dial(ctx context.Context, _, _ string) (net.Conn, error) {

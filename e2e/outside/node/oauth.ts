@@ -9,11 +9,16 @@ import { relay, url } from "./relay.ts";
 
 const redirectUrl = "http://127.0.0.1/callback";
 
+// The host's consent page asks a person for a tenant's key. The SDK never sees it.
+const key = process.env.MCPGATE_API_KEY;
+const consent = key ? { method: "POST", body: new URLSearchParams({ key }) } : {};
+
 // browse does what a person's browser would, and returns the query of the callback.
 async function browse(page: URL): Promise<URLSearchParams> {
   const cookies: string[] = [];
   while (!page.href.startsWith(redirectUrl)) {
     const response = await fetch(page, {
+      ...consent,
       redirect: "manual",
       headers: { cookie: cookies.join("; ") },
     });

@@ -1,4 +1,7 @@
-"""Relay calls through the 1.x Python SDK. ../relay_test.go describes the exchange."""
+"""Relay calls through the 1.x Python SDK. ../relay_test.go describes the exchange.
+
+With the argument sign-in, the key is only typed into the host's consent page.
+"""
 
 import json
 import os
@@ -8,7 +11,45 @@ from typing import Any
 import anyio
 import httpx
 from mcp import ClientSession, McpError, types
+from mcp.client.auth import OAuthClientProvider
 from mcp.client.streamable_http import streamable_http_client
+from mcp.shared.auth import OAuthClientInformationFull, OAuthClientMetadata, OAuthToken
+
+
+class Person:
+    """What the SDK leaves to its user: storage, and a browser."""
+
+    def __init__(self, key: str) -> None:
+        self.key = key
+        self.tokens: OAuthToken | None = None
+        self.client: OAuthClientInformationFull | None = None
+
+    async def get_tokens(self) -> OAuthToken | None:
+        return self.tokens
+
+    async def set_tokens(self, tokens: OAuthToken) -> None:
+        self.tokens = tokens
+
+    async def get_client_info(self) -> OAuthClientInformationFull | None:
+        return self.client
+
+    async def set_client_info(self, client_info: OAuthClientInformationFull) -> None:
+        self.client = client_info
+
+    async def consent(self, page: str) -> None:
+        self.sent_back = httpx.URL(httpx.post(page, data={"key": self.key}).headers["location"])
+
+    async def callback(self) -> tuple[str, str]:
+        return self.sent_back.params["code"], self.sent_back.params["state"]
+
+
+def http_client(url: str, key: str) -> httpx.AsyncClient:
+    if "sign-in" not in sys.argv:
+        return httpx.AsyncClient(headers={"Authorization": f"Bearer {key}"} if key else {})
+    person = Person(key)
+    metadata = OAuthClientMetadata.model_validate({"redirect_uris": ["http://127.0.0.1/callback"]})
+    auth = OAuthClientProvider(url, metadata, person, person.consent, person.callback)
+    return httpx.AsyncClient(auth=auth)
 
 
 async def send(session: ClientSession, method: str, params: dict[str, Any]) -> types.Result:
@@ -33,9 +74,8 @@ async def send(session: ClientSession, method: str, params: dict[str, Any]) -> t
 
 
 async def relay(url: str, key: str) -> None:
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
     async with (
-        httpx.AsyncClient(headers=headers) as http,
+        http_client(url, key) as http,
         streamable_http_client(url, http_client=http) as (read, write, _),
         ClientSession(read, write) as session,
     ):

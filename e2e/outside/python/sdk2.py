@@ -1,6 +1,7 @@
 """Relay calls through the 2.x Python SDK. ../relay_test.go describes the exchange.
 
-The one argument is the SDK's connection mode: auto, which is its default, or legacy.
+The first argument is the SDK's connection mode: auto, which is its default, or legacy.
+With a second, sign-in, the key is only typed into the host's consent page.
 """
 
 import json
@@ -11,8 +12,21 @@ from typing import Any
 import anyio
 import httpx2
 from mcp import Client, MCPError
+from mcp.client.oauth import BrowserAuth
 from mcp.client.streamable_http import streamable_http_client
 from mcp_types import ElicitResult, Result
+
+
+def http_client(key: str) -> httpx2.AsyncClient:
+    if "sign-in" not in sys.argv:
+        return httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"} if key else {})
+
+    async def consent(start: str) -> None:
+        async with httpx2.AsyncClient(follow_redirects=True) as browser:
+            page = await browser.get(start)
+            await browser.post(page.url, data={"key": key})
+
+    return httpx2.AsyncClient(auth=BrowserAuth("outside-check", open_url=consent))
 
 
 async def answer(context: object, params: object) -> ElicitResult:
@@ -41,9 +55,8 @@ async def send(client: Client, method: str, params: dict[str, Any]) -> Result:
 
 
 async def relay(url: str, key: str, mode: str) -> None:
-    headers = {"Authorization": f"Bearer {key}"} if key else {}
     async with (
-        httpx2.AsyncClient(headers=headers) as http,
+        http_client(key) as http,
         Client(
             streamable_http_client(url, http_client=http), mode=mode, elicitation_callback=answer
         ) as client,

@@ -94,9 +94,16 @@ keyPaths are those with a secret in them: each has a path, as the config writes 
 */}}
 {{- define "mcpgate.routes" -}}
 {{- $routes := list -}}
+{{- $login := list "/login/mcp" -}}
 {{- range include "mcpgate.endpoints" . | fromJsonArray -}}
   {{- $path := regexReplaceAll "/+$" (trim .path) "" -}}
-  {{- $route := dict "name" (toString .name) "paths" (list $path (print $path "/") (print $path "/health") (print "/.well-known/oauth-protected-resource" $path)) -}}
+  {{- $bases := list $path -}}
+  {{- /* Clients sign in to the first endpoint whose callers are the host's tenants. */ -}}
+  {{- if eq (toString .auth) "host" }}{{ $bases = concat $bases $login }}{{ $login = list }}{{ end -}}
+  {{- $route := dict "name" (toString .name) "paths" list -}}
+  {{- range $bases -}}
+    {{- $_ := set $route "paths" (concat $route.paths (list . (print . "/") (print . "/health") (print "/.well-known/oauth-protected-resource" .))) -}}
+  {{- end -}}
   {{- $_ := set $route "requestBytes" (include "mcpgate.requestBytes" .) -}}
   {{- range $section := prepend (.overrides | default list) . -}}
     {{- if and (kindIs "map" $section) (hasKey $section "approval") }}{{ $_ := set $route "approvals" (print $path "/approvals") }}{{ end -}}

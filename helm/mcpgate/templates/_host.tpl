@@ -15,7 +15,7 @@
 {{/* The host's pages, which bypass the processor. One that ends in a slash stands for all below it. */}}
 {{- define "mcpgate.hostPages" -}}
 ["/help", "/help/", "/status", "/status.json", "/healthz", "/plans.json", "/llms.txt", "/llms-install.md",
- "/x/", "/claim/", "/export/", "/billing/", "/login/", "/.well-known/mcp/", "/.well-known/oauth-authorization-server"]
+ "/x/", "/claim/", "/export/", "/billing/", "/login/", "/.well-known/mcp/", "/.well-known/oauth-authorization-server/login"]
 {{- end -}}
 
 {{- define "mcpgate.checkHost" -}}

@@ -13,6 +13,7 @@ import (
 	"mcpgate/gate"
 	"mcpgate/gate/identity"
 	"mcpgate/gate/upstream"
+	"mcpgate/host/api"
 	"mcpgate/internal/certs"
 	"mcpgate/internal/yamlfile"
 )
@@ -48,8 +49,8 @@ type Identify struct {
 	QuoteRefusals bool
 	// DelegatedKey is that of [identity.Route].
 	DelegatedKey []string
-	// KeyArgument, KeyPath and TokenPath are those of [gate.Endpoint].
-	KeyArgument, KeyPath, TokenPath string
+	// These are those of [gate.Endpoint]. Only the host has the last two.
+	KeyArgument, KeyPath, TokenPath, OAuthPath string
 	// Hosted is set if the route is the host's.
 	Hosted bool
 	identity.Mapping
@@ -60,6 +61,10 @@ func (l *loader) auth(n *yamlfile.Node, path string) Auth {
 		id := hostIdentify(path)
 		l.claimPath(n, id.KeyPath)
 		l.claimPath(n, id.TokenPath)
+		if !l.hasLogin { // a token is for one resource
+			id.OAuthPath, l.hasLogin = api.LoginPath, true
+			l.claimPath(n, id.OAuthPath)
+		}
 		return Auth{Identify: id}
 	}
 	return Auth{

@@ -255,5 +255,5 @@ func (l *loader) catalogMistake(s Source, line int, format string, args ...any) 
 // Paths returns each at which the endpoint speaks MCP. One may have the segment {key}.
 func (e Endpoint) Paths() []string {
 	identify := cmp.Or(e.Auth.Identify, &Identify{})
-	return slices.DeleteFunc([]string{e.Path, identify.KeyPath, identify.TokenPath}, func(path string) bool { return path == "" })
+	return slices.DeleteFunc([]string{e.Path, identify.KeyPath, identify.TokenPath, identify.OAuthPath}, func(path string) bool { return path == "" })
 }

@@ -101,6 +101,7 @@ type loader struct {
 	keyFiles        map[string]*KeyFile // by path
 	warnings        []string
 	locks           map[string]*Lock // by path
+	hasLogin        bool             // an earlier endpoint has the path at which clients sign in to the host
 	locking         bool             // lock files are about to be written, and may be absent
 }
 
