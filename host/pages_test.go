@@ -178,7 +178,7 @@ func TestTheInstallationGuideFollowsInitAndTheSignupPolicy(t *testing.T) {
 	for policy, advice := range map[tenant.Policy]string{tenant.Open: "call signup with a name", tenant.Invite: "an invitation code", tenant.Closed: "takes no new tenants"} {
 		v := visit(t, start(t, Options{Signup: policy, MCPPath: "/tools"}))
 		v.get("/llms.txt").is(200, advice)
-		guide := v.get("/llms-install.md").is(200, advice)
+		guide := v.get("/llms-install.md").is(200, advice, "https://host.example/login/mcp")
 		for _, name := range connect.HostNames() {
 			for _, auth := range []connect.Auth{connect.AuthKey, connect.AuthNone} {
 				setup, err := connect.HostSetup(name, "https://host.example/tools", connect.HostOptions{Name: "mcpgate", Auth: auth, KeyVariable: "MCPGATE_API_KEY", Executable: "/path/to/mcpgate"})
