@@ -13,7 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/google/renameio/v2"
 
-	"mcpgate/notary/npm"
+	"mcpgate/notary/install"
 )
 
 // cacheFormat is the version of a stored record's file.
@@ -32,7 +32,7 @@ type storedResult struct {
 	Format int    `json:"format"`
 	Result Result `json:"result"`
 	// Lookups are the registry's answers about the dependencies that the result holds for.
-	Lookups []npm.Lookup `json:"lookups,omitempty"`
+	Lookups []install.Lookup `json:"lookups,omitempty"`
 }
 
 // openCache uses dir, and keeps it under maxBytes by dropping the oldest records.
@@ -63,7 +63,7 @@ func (c *cache) get(name string) (storedResult, bool) {
 	return stored, true
 }
 
-func (c *cache) put(name string, result Result, lookups []npm.Lookup) error {
+func (c *cache) put(name string, result Result, lookups []install.Lookup) error {
 	data, err := json.Marshal(storedResult{cacheFormat, result, lookups}, allowInvalidUTF8)
 	if err != nil {
 		return err

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"mcpgate/notary/fetch"
+	"mcpgate/notary/install"
 	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox/runner"
@@ -50,7 +51,7 @@ func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (R
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	c := &check{Notary: n, progress: progress}
+	c := &check{Notary: n, progress: progress, ecosystem: npm.Installer{Registry: n.registry}}
 	result, err := c.do(ctx, r)
 	if result.Checked {
 		result.Attestation.KeyURL = n.publicURL + KeyPath
@@ -66,9 +67,10 @@ type check struct {
 	dir      string      // a temporary folder for downloads
 	info     runner.Info // what the runner can do
 
-	ref     string       // the artifact's name in the record
-	release *npm.Release // nil unless the request named a package
-	file    fetch.File
+	ecosystem install.Ecosystem
+	ref       string          // the artifact's name in the record
+	release   install.Release // nil unless the request named a package
+	file      fetch.File
 }
 
 func (c *check) do(ctx context.Context, r Request) (Result, error) {
@@ -94,8 +96,8 @@ func (c *check) do(ctx context.Context, r Request) (Result, error) {
 		}
 	}
 	// A strong hash from the registry identifies the content, so a cached record needs no download.
-	if c.release != nil && strings.HasPrefix(c.release.Integrity, "sha512-") {
-		return c.issueOnce(ctx, c.release.Integrity)
+	if c.release != nil && c.release.Digest() != "" {
+		return c.issueOnce(ctx, c.release.Digest())
 	}
 	if err := c.download(ctx); err != nil {
 		return unchecked(c.ref, err), nil
@@ -103,17 +105,19 @@ func (c *check) do(ctx context.Context, r Request) (Result, error) {
 	return c.issueOnce(ctx, c.file.SHA256)
 }
 
+func (c *check) options() install.Options { return install.Options{Dir: c.dir, Runner: c.info} }
+
 func (c *check) resolve(ctx context.Context, spec string) error {
 	c.progress("resolving " + spec)
 	if err := c.downloads.acquire(ctx, c.slotWait); err != nil {
 		return err
 	}
 	defer c.downloads.release()
-	release, err := c.registry.Resolve(ctx, spec, c.info.Node)
+	release, err := c.ecosystem.Resolve(ctx, spec, c.options())
 	if err != nil {
 		return err
 	}
-	c.ref, c.release = release.Ref(), &release
+	c.ref, c.release = release.Ref(), release
 	return nil
 }
 
@@ -124,7 +128,7 @@ func (c *check) download(ctx context.Context) (err error) {
 	}
 	defer c.downloads.release()
 	if c.release != nil {
-		c.file, err = c.registry.Download(ctx, *c.release, c.dir)
+		c.file, err = c.ecosystem.Download(ctx, c.release, c.options())
 	} else {
 		c.file, err = c.fetcher.Download(ctx, c.ref, c.dir)
 	}
@@ -180,7 +184,7 @@ func (c *check) unchanged(ctx context.Context, stored storedResult) bool {
 		return false
 	}
 	defer c.downloads.release()
-	return c.registry.Unchanged(ctx, stored.Lookups, c.info.Node)
+	return c.ecosystem.Unchanged(ctx, stored.Lookups, c.options())
 }
 
 // issue examines the artifact, signs the verdict, and caches it under name if it is conclusive.
@@ -212,7 +216,7 @@ func (c *check) issue(ctx context.Context, name string) (Result, error) {
 		return Result{}, fmt.Errorf("signing: %w", err)
 	}
 	if j.conclusive {
-		if err := c.cache.put(name, result, e.lookups); err != nil {
+		if err := c.cache.put(name, result, e.plan.Lookups); err != nil {
 			c.log.Warn("a record could not be stored; check the state folder", "error", err)
 		}
 	}

@@ -7,25 +7,16 @@ import (
 	"os"
 	"time"
 
+	"mcpgate/notary/install"
 	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
 )
 
-// The names of the steps that the notary adds. An install step is named for its npm event.
-const (
-	linkStep   = "link"
-	importStep = "import"
-	runStep    = "run"
-)
+// runStep names the step that runs a lone script.
+const runStep = "run"
 
 // reportTime is what a check keeps back from its steps, so that a run that is cut short still gets to report.
 const reportTime = 5 * time.Second
-
-// A plannedStep is a step, and whose code it runs.
-type plannedStep struct {
-	sandbox.Step
-	origin
-}
 
 // examine scans the downloaded artifact and, if it is code, runs it in the sandbox.
 func (c *check) examine(ctx context.Context) (*evidence, error) {
@@ -45,7 +36,7 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 	c.progress("scanning it as " + k.name)
 	e := &evidence{code: k != notCode}
 	if k == tarball {
-		c.examinePackage(ctx, e, content)
+		c.examinePackage(ctx, e)
 		return e, nil
 	}
 	if err := e.scan.File(cmp.Or(k.file, "artifact"), content); err != nil {
@@ -56,7 +47,7 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 		e.blocker = needsReview("unsupported_code", "It is a program, a script or an archive of a kind that the notary cannot run.")
 	case k != notCode && c.canRun(e, k.program):
 		c.run(ctx, e, []runner.Input{{Path: "work/" + k.file, File: c.file.Path}},
-			[]plannedStep{{Step: sandbox.Step{Name: runStep, Argv: []string{k.program, k.file}}}})
+			[]install.Step{{Step: sandbox.Step{Name: runStep, Argv: []string{k.program, k.file}}}})
 	}
 	return e, nil
 }
@@ -72,7 +63,7 @@ func (c *check) canRun(e *evidence, program string) bool {
 	return e.blocker == nil
 }
 
-func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, steps []plannedStep) {
+func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, steps []install.Step) {
 	c.progress("running it in the sandbox")
 	deadline, _ := ctx.Deadline()
 	job := runner.Job{Inputs: inputs, Deadline: deadline.Add(-reportTime)}
@@ -92,6 +83,6 @@ func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, ste
 		e.blocker = inconclusive("run_incomplete", "Only some of its steps ran.")
 	}
 	for i := range min(len(report.Steps), len(steps)) {
-		e.steps = append(e.steps, step{report.Steps[i], steps[i].origin})
+		e.steps = append(e.steps, step{report.Steps[i], e.originOf(steps[i].Package), steps[i].Phase})
 	}
 }

@@ -6,7 +6,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/printable"
-	"mcpgate/notary/npm"
+	"mcpgate/notary/install"
 	"mcpgate/notary/record"
 	"mcpgate/notary/scan"
 	"mcpgate/sandbox"
@@ -14,15 +14,12 @@ import (
 
 // evidence is all that is known of an artifact once it has been examined.
 type evidence struct {
-	code         bool            // whether it is code at all
-	pkg          string          // name@version, if it is an npm package
-	scripts      []installScript // in the order in which they run
-	dependencies []string
-	lookups      []npm.Lookup
-	scan         scan.Findings
-	// scriptsDiffer is the first package for which the registry lists other install steps than the tarball holds.
-	scriptsDiffer string
-	unsupported   []npm.Unsupported
+	code      bool   // whether it is code at all
+	pkg       string // name@version, if it is a package
+	ecosystem string
+	plan      install.Plan
+	installed []install.Pin // empty unless the plan is whole
+	scan      scan.Findings
 	// blocker says why the steps did not run, or did not all run.
 	blocker *judgement
 	steps   []step
@@ -46,6 +43,7 @@ func (o origin) label(step string) string {
 type step struct {
 	sandbox.StepResult
 	origin
+	phase install.Phase
 }
 
 // subject starts a sentence about the step.
@@ -104,7 +102,7 @@ func judge(e *evidence) judgement {
 		return j
 	case !e.code:
 		return judgement{verdict: record.Notarized, code: "not_code", reason: "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", conclusive: true}
-	case e.pkg != "" && len(e.scripts) == 0:
+	case e.pkg != "" && len(e.scripts()) == 0:
 		return judgement{verdict: record.Approved, code: "no_install_steps", reason: "Neither it nor a dependency has install steps, and nothing of concern was observed on importing it.", conclusive: true}
 	}
 	return judgement{verdict: record.Approved, code: "ran_ok", reason: "It ran, and nothing of concern was observed.", conclusive: true}
@@ -123,7 +121,7 @@ func eachStep(rule func(step) *judgement) func(*evidence) *judgement {
 
 // codePrefix starts a reason code: load for the import, and ran for any other step.
 func codePrefix(s step) string {
-	if s.Name == importStep {
+	if s.phase == install.Load {
 		return "load"
 	}
 	return "ran"
@@ -158,19 +156,20 @@ func patterns(e *evidence) *judgement {
 
 // holderOf returns the package in whose script or file a hit is.
 func (e *evidence) holderOf(hit scan.Hit) string {
-	for _, script := range e.scripts {
+	for _, script := range e.scripts() {
 		if e.label(script) == hit.File {
-			return e.originOf(script.owner).pkg
+			return e.originOf(script.Package).pkg
 		}
 	}
 	return e.pkg
 }
 
 func mismatch(e *evidence) *judgement {
-	if e.scriptsDiffer == "" {
+	i := slices.IndexFunc(e.plan.Packages, func(p install.Package) bool { return p.ScriptsDiffer })
+	if i < 0 {
 		return nil
 	}
-	pkg := e.scriptsDiffer
+	pkg := printable.Escape(e.plan.Packages[i].ID)
 	return needsReview("manifest_mismatch", "The registry lists other install steps for %q than the package.json in its tarball does.", pkg).blame(pkg)
 }
 
@@ -212,10 +211,10 @@ func unfinished(s step) *judgement {
 }
 
 func unsupported(e *evidence) *judgement {
-	if len(e.unsupported) == 0 {
+	if len(e.plan.Unsupported) == 0 {
 		return nil
 	}
-	first := e.unsupported[0]
+	first := e.plan.Unsupported[0]
 	return needsReview("unsupported_dependency", "%q has %s, so npm may install code that was not run here.", first.Package, first.What).
 		blame(printable.Escape(first.Package))
 }
@@ -225,10 +224,10 @@ func failed(s step) *judgement {
 		return nil
 	}
 	code := "install_step_failed"
-	switch s.Name {
-	case importStep:
+	switch {
+	case s.phase == install.Load:
 		code = "load_failed"
-	case runStep:
+	case s.Name == runStep:
 		code = "run_failed"
 	}
 	return inconclusive(code, "%s failed with exit code %d, so what it would have done next is unknown.", s.subject(), s.ExitCode)

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/printable"
-	"mcpgate/notary/npm"
+	"mcpgate/notary/install"
 	"mcpgate/notary/record"
 )
 
@@ -42,7 +42,7 @@ func unchecked(artifact string, err error) Result {
 	switch {
 	case errors.Is(err, errBusy):
 		code = "runner_busy"
-	case errors.Is(err, npm.ErrIntegrity):
+	case errors.Is(err, install.ErrIntegrity):
 		code = "integrity_mismatch"
 	}
 	return Result{ArtifactRef: artifact, ReasonCode: code, Reason: printable.Escape(err.Error())}
@@ -53,7 +53,8 @@ func (c *check) result(e *evidence, j judgement) Result {
 		ArtifactRef: c.ref, Package: e.pkg, ContentSHA256: c.file.SHA256, ContentSizeBytes: c.file.Size,
 		Verdict: j.verdict, ReasonCode: j.code, PackageAtFault: j.atFault, Ran: len(e.steps) > 0,
 		InstallSteps: e.installSteps(), Observed: e.observed(), SecretHits: e.scan.Secrets, DangerHits: e.scan.Dangers,
-		Sandbox: "none", Dependencies: e.dependencies,
+		Sandbox: "none", Dependencies: e.dependencies(),
+		Ecosystem: e.ecosystem, Installed: e.installed,
 	}
 	notes := &Notes{VerdictReason: printable.Escape(j.reason), Executable: e.code, NotRunReason: printable.Escape(j.reason)}
 	if findings.Ran {
@@ -71,8 +72,8 @@ func (c *check) result(e *evidence, j judgement) Result {
 }
 
 func (e *evidence) installSteps() (lines []string) {
-	for _, script := range e.scripts {
-		lines = append(lines, fmt.Sprintf("%s: %.2000s", e.label(script), script.Command))
+	for _, script := range e.scripts() {
+		lines = append(lines, fmt.Sprintf("%s: %.2000s", e.label(script), script.Shown))
 	}
 	return lines
 }

@@ -2,7 +2,6 @@ package npm
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -13,13 +12,11 @@ import (
 
 	"mcpgate/internal/archive"
 	"mcpgate/internal/bom"
+	"mcpgate/notary/install"
 )
 
 // maxManifestBytes bounds the package.json files of one tarball together.
 const maxManifestBytes = 16 << 20
-
-// ErrNoManifest means that a tarball is not an npm package.
-var ErrNoManifest = errors.New("it has no readable package.json")
 
 // packageFolder matches the folder of the innermost package that holds a file, such as
 // node_modules/a/node_modules/@s/b/. It matches nothing for a file of the tarball's own package.
@@ -65,7 +62,7 @@ func ReadContents(tgz io.Reader, budget *archive.Budget, visit func(name string,
 
 	top := &Contents{}
 	if top.fill(manifests[""], files[""]) != nil {
-		return nil, ErrNoManifest
+		return nil, install.ErrNoManifest
 	}
 	for _, folder := range slices.Sorted(maps.Keys(files)) {
 		if folder != "" && top.at(folder).fill(manifests[folder], files[folder]) != nil && manifests[folder] != nil {

@@ -5,9 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"path"
 	"regexp"
 	"slices"
 	"sync/atomic"
@@ -16,6 +13,7 @@ import (
 
 	"mcpgate/internal/archive"
 	"mcpgate/notary/fetch"
+	"mcpgate/notary/install"
 )
 
 // The limits on the dependencies' tarballs together.
@@ -37,14 +35,8 @@ type Checked struct {
 // Tree is all that npm would install.
 type Tree struct {
 	Packages    []Package // in the order in which npm runs scripts, so each comes after the one that holds it
-	Unsupported []Unsupported
-	Lookups     []Lookup // the tree stays the same for as long as these do
-}
-
-// Unsupported is a way in which a package has npm install code that is missing from the tree.
-type Unsupported struct {
-	Package string // its ID
-	What    string
+	Unsupported []install.Unsupported
+	Lookups     []install.Lookup // the tree stays the same for as long as these do
 }
 
 // Dependencies lays out what npm would install with a package, and downloads it into dir. Emptying dir is up to the caller.
@@ -170,21 +162,22 @@ func (l *layout) tree(installed []*node, checked Checked) Tree {
 	required := reachable([]*node{l.checked}, func(e *edge) bool { return !e.optional })
 	plain := reachable([]*node{l.checked}, func(e *edge) bool { return !e.peer })
 	for _, n := range installed {
-		p := Package{
-			ID: n.id(), Path: n.path, BinFolder: path.Join(n.parent.path, "node_modules/.bin"),
-			File: n.file, Manifest: n.release.Manifest, IsChecked: n == l.checked,
-			optional: !required[n], peer: !plain[n], resolved: n.release.publicURL(), integrity: n.release.Integrity,
+		p := Package{Manifest: n.release.Manifest, resolved: n.release.publicURL()}
+		p.ID, p.Archive = n.id(), n.file
+		p.Pin = install.Pin{
+			Name: p.Manifest.Name, Version: p.Manifest.Version, Path: n.path, Integrity: n.release.Integrity,
+			Direct: n == l.checked, Optional: !required[n], Peer: !plain[n],
 		}
 		p.Scripts, p.ScriptsDiffer = n.contents.Scripts(p.Manifest)
 		switch {
 		case n.bundler != nil:
-			p.resolved, p.integrity = "null", "null"
-		case p.IsChecked && checked.ByURL:
+			p.resolved, p.Integrity = "null", "null"
+		case p.Direct && checked.ByURL:
 			p.resolved = n.release.Tarball
 		}
 		tree.Packages = append(tree.Packages, p)
 		for _, what := range n.unsupported() {
-			tree.Unsupported = append(tree.Unsupported, Unsupported{p.ID, what})
+			tree.Unsupported = append(tree.Unsupported, install.Unsupported{Package: p.ID, What: what})
 		}
 	}
 	return tree
@@ -192,8 +185,7 @@ func (l *layout) tree(installed []*node, checked Checked) Tree {
 
 func (n *node) id() string {
 	if n.bundler != nil {
-		// Its package.json may claim any name and version, so the package that shipped it is named too.
-		return fmt.Sprintf("%.214s@%.64s (bundled in %s)", n.name, n.release.Manifest.Version, n.bundler.id())
+		return bundledID(n.name, n.release.Manifest.Version, n.bundler.id())
 	}
 	return n.release.id()
 }
@@ -265,7 +257,7 @@ type download struct {
 
 func (d *downloader) downloadAll(ctx context.Context, nodes []*node) error {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelFetches)
+	group.SetLimit(install.ParallelFetches)
 	for _, n := range nodes {
 		if d.done[n.release.key()] == nil {
 			into := &download{}
@@ -284,13 +276,8 @@ func (d *downloader) download(ctx context.Context, rel Release, into *download) 
 	if d.packed.Add(into.file.Size) > maxPackedBytes {
 		return fmt.Errorf("the dependencies are larger than the limit of %d MB packed", maxPackedBytes>>20)
 	}
-	tgz, err := os.Open(into.file.Path)
-	if err != nil {
-		return errUnreadable
-	}
-	defer tgz.Close()
 	budget := &archive.Budget{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
-	into.contents, err = ReadContents(tgz, budget, func(string, io.Reader) error { return ctx.Err() })
+	into.contents, err = readArchive(into.file, budget, untilDone(ctx))
 	if err != nil {
 		return fmt.Errorf("cannot unpack %s: %w", rel.id(), err)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"mcpgate/internal/testkit"
+	"mcpgate/notary/install"
 )
 
 func app(m Manifest) Checked {
@@ -31,7 +32,7 @@ func dependenciesOfApp(t *testing.T, r *Registry) (Tree, error) {
 func outline(tree Tree) string {
 	var parts []string
 	for _, p := range tree.Packages {
-		if !p.IsChecked {
+		if !p.Direct {
 			place := strings.ReplaceAll(strings.TrimPrefix(p.Path, "node_modules/"), "/node_modules/", ">")
 			parts = append(parts, place+" "+strings.TrimSuffix(p.Manifest.Version, ".0.0"))
 		}
@@ -123,7 +124,7 @@ func TestManifestsAreMerged(t *testing.T) {
 	checked := app(Manifest{Dependencies: map[string]string{"a": "1"}})
 	checked.Contents.Manifest.Dependencies = map[string]string{"a": "2", "b": "1"}
 	tree, err := r.Dependencies(t.Context(), checked, "", t.TempDir())
-	if err != nil || outline(tree) != "a 1, b 1" || tree.Packages[2].Manifest.Bin["b"] != "cli.js" || tree.Packages[2].File.Size == 0 {
+	if err != nil || outline(tree) != "a 1, b 1" || tree.Packages[2].Manifest.Bin["b"] != "cli.js" || tree.Packages[2].Archive.Size == 0 {
 		t.Errorf("got %+v, %v", tree, err)
 	}
 }
@@ -204,7 +205,7 @@ func TestTheTreeIsTheOneThatNpmInstalls(t *testing.T) {
 			}
 			var want Tree
 			for path, p := range lock.Packages {
-				want.Packages = append(want.Packages, Package{Path: path, Manifest: Manifest{Version: p.Version}, IsChecked: path == "node_modules/app"})
+				want.Packages = append(want.Packages, Package{Package: install.Package{Pin: install.Pin{Path: path, Direct: path == "node_modules/app"}}, Manifest: Manifest{Version: p.Version}})
 			}
 			got, err := dependenciesOfApp(t, r)
 			if err != nil || outline(got) != outline(want) {

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"mcpgate/notary/fetch"
+	"mcpgate/notary/install"
 	"mcpgate/notary/npmtest"
 )
 
@@ -169,10 +170,10 @@ func TestDownload(t *testing.T) {
 	}{
 		{url, shasum, nil},
 		{url, `"integrity":"md5-AAAA ` + sri + `"`, nil},
-		{url, `"shasum":"00"`, ErrIntegrity},
-		{url, shasum + `,"integrity":"sha512-AAAA"`, ErrIntegrity},
-		{url, `"integrity":"sha512-AAAA ` + sri + `"`, ErrIntegrity},
-		{url, `"shasum":""`, errNoHash},
+		{url, `"shasum":"00"`, install.ErrIntegrity},
+		{url, shasum + `,"integrity":"sha512-AAAA"`, install.ErrIntegrity},
+		{url, `"integrity":"sha512-AAAA ` + sri + `"`, install.ErrIntegrity},
+		{url, `"shasum":""`, install.ErrNoHash},
 		{other.Serve("a.tgz", content), shasum, fetch.ErrNotPublic},
 	} {
 		rel, _ := parseRelease("a", "1.0.0", fmt.Appendf(nil, `{"dist":{"tarball":%q,%s}}`, test.url, test.hashes))

@@ -2,32 +2,16 @@ package npm
 
 import (
 	"context"
-	"crypto"
-	_ "crypto/sha1" // each of these registers a hash that an integrity value may name
-	_ "crypto/sha256"
-	_ "crypto/sha512"
-	"encoding/base64"
-	"encoding/hex"
-	"errors"
 	"fmt"
-	"io"
 	"net/url"
 	"os"
 	"path"
-	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/notary/fetch"
-)
-
-// ErrIntegrity means that a tarball is not the one that the registry describes.
-var ErrIntegrity = errors.New("the tarball does not match the registry's integrity hash")
-
-var (
-	errNoHash     = errors.New("the registry gives no hash to verify the tarball by")
-	errUnreadable = errors.New("the stored tarball could not be read back")
+	"mcpgate/notary/install"
 )
 
 // Release is one published version of a package.
@@ -44,6 +28,14 @@ func (rel Release) Ref() string {
 		return rel.Tarball
 	}
 	return "pkg:npm/" + strings.Replace(rel.Manifest.Name, "@", "%40", 1) + "@" + url.QueryEscape(rel.Manifest.Version)
+}
+
+// Digest implements [install.Release].
+func (rel Release) Digest() string {
+	if strings.HasPrefix(rel.Integrity, "sha512-") {
+		return rel.Integrity
+	}
+	return ""
 }
 
 func (rel Release) key() string { return rel.Manifest.Name + "@" + rel.Manifest.Version }
@@ -68,8 +60,8 @@ func parseRelease(name, version string, raw jsontext.Value) (Release, error) {
 	}
 	rel := Release{Manifest: fields.manifest(), Tarball: dist["tarball"], Integrity: dist["integrity"]}
 	rel.Manifest.Name, rel.Manifest.Version = name, version
-	if sum, err := hex.DecodeString(dist["shasum"]); rel.Integrity == "" && err == nil && len(sum) > 0 {
-		rel.Integrity = "sha1-" + base64.StdEncoding.EncodeToString(sum)
+	if rel.Integrity == "" {
+		rel.Integrity = install.Integrity("sha1", dist["shasum"])
 	}
 	return rel, nil
 }
@@ -87,49 +79,11 @@ func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch
 	}
 	file, err := withRetries(ctx, r, func() (fetch.File, error) { return client.Download(ctx, location, dir) })
 	if err == nil {
-		err = verify(file.Path, rel.Integrity)
+		err = install.Verify(file.Path, rel.Integrity)
 		if err == nil {
 			return file, nil
 		}
 		os.Remove(file.Path)
 	}
 	return fetch.File{}, fmt.Errorf("cannot download %s@%s: %w", rel.Manifest.Name, rel.Manifest.Version, err)
-}
-
-func verify(path, integrity string) error {
-	algorithm, digests := strongest(integrity)
-	if len(digests) == 0 {
-		return errNoHash
-	}
-	file, err := os.Open(path)
-	if err != nil {
-		return errUnreadable
-	}
-	defer file.Close()
-	hash := algorithm.New()
-	if _, err := io.Copy(hash, file); err != nil {
-		return errUnreadable
-	}
-	if !slices.Contains(digests, base64.RawStdEncoding.EncodeToString(hash.Sum(nil))) {
-		return ErrIntegrity
-	}
-	return nil
-}
-
-// strongest returns the unpadded digests of the best algorithm that integrity names.
-func strongest(integrity string) (best crypto.Hash, digests []string) {
-	// crypto numbers these in order of strength.
-	known := map[string]crypto.Hash{"sha1": crypto.SHA1, "sha256": crypto.SHA256, "sha384": crypto.SHA384, "sha512": crypto.SHA512}
-	for entry := range strings.FieldsSeq(integrity) {
-		entry, _, _ = strings.Cut(entry, "?")
-		name, digest, _ := strings.Cut(entry, "-")
-		algorithm, ok := known[name]
-		if algorithm > best {
-			best, digests = algorithm, nil
-		}
-		if ok && algorithm == best {
-			digests = append(digests, strings.TrimRight(digest, "="))
-		}
-	}
-	return best, digests
 }

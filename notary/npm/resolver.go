@@ -13,21 +13,13 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"mcpgate/notary/fetch"
+	"mcpgate/notary/install"
 )
 
-const parallelFetches = 8
-
-// A Lookup is a question to the registry, and a digest of its answer.
-type Lookup struct {
-	Name   string `json:"name"`
-	Wanted string `json:"wanted"`
-	Digest string `json:"digest"`
-}
-
 // Unchanged reports whether the registry still gives the same answers, so that npm would install the same tree.
-func (r *Registry) Unchanged(ctx context.Context, lookups []Lookup, nodeVersion string) bool {
+func (r *Registry) Unchanged(ctx context.Context, lookups []install.Lookup, nodeVersion string) bool {
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelFetches)
+	group.SetLimit(install.ParallelFetches)
 	for _, lookup := range lookups {
 		group.Go(func() error {
 			s, err := parseDependency(lookup.Name, lookup.Wanted)
@@ -108,7 +100,7 @@ func (r *resolver) lookUpAll(ctx context.Context, edges []*edge) error {
 	var mu sync.Mutex
 	var peers []*edge
 	group, groupCtx := errgroup.WithContext(ctx)
-	group.SetLimit(parallelFetches)
+	group.SetLimit(install.ParallelFetches)
 	for q, s := range specs {
 		group.Go(func() error {
 			a := r.registry.answer(groupCtx, s, r.nodeVersion)
@@ -134,11 +126,13 @@ func (r *resolver) lookUpAll(ctx context.Context, edges []*edge) error {
 	return r.lookUpAll(ctx, peers)
 }
 
-func (r *resolver) lookups() []Lookup {
-	var all []Lookup
+func (r *resolver) lookups() []install.Lookup {
+	var all []install.Lookup
 	for q, a := range r.answers {
-		all = append(all, Lookup{q.name, q.wanted, a.digest()})
+		all = append(all, install.Lookup{Name: q.name, Wanted: q.wanted, Digest: a.digest()})
 	}
-	slices.SortFunc(all, func(a, b Lookup) int { return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Wanted, b.Wanted)) })
+	slices.SortFunc(all, func(a, b install.Lookup) int {
+		return cmp.Or(cmp.Compare(a.Name, b.Name), cmp.Compare(a.Wanted, b.Wanted))
+	})
 	return all
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"mcpgate/notary/fetch"
+	"mcpgate/notary/install"
 	"mcpgate/sandbox"
 )
 
@@ -18,18 +18,11 @@ const maxVariableBytes = 256 << 10
 
 // Package is one folder of an installation.
 type Package struct {
-	ID        string // name@version, and for a bundled package the one that it came in
-	Path      string // such as node_modules/a/node_modules/b, relative to the project
-	BinFolder string // where npm links its commands, relative to the project
-	IsChecked bool
-	File      fetch.File // shared by the copies of one release; zero for a bundled package
-	Manifest  Manifest   // the one that npm goes by
+	install.Package
+	Manifest Manifest // the one that npm goes by
+	Scripts  []Script
 
-	Scripts       []Script
-	ScriptsDiffer bool // see [Contents.Scripts]
-
-	resolved, integrity string
-	optional, peer      bool
+	resolved string
 }
 
 // Scripts returns the install scripts of a package that the registry describes with listed. npm runs the registry's
@@ -85,10 +78,10 @@ func (p Package) Step(script Script, nodeVersion string) (sandbox.Step, error) {
 	v.set("npm_package_name", p.Manifest.Name)
 	v.set("npm_package_version", p.Manifest.Version)
 	v.set("npm_package_resolved", p.resolved)
-	v.set("npm_package_integrity", p.integrity)
-	v.set("npm_package_optional", flag[p.optional])
-	v.set("npm_package_peer", flag[p.peer])
-	v.set("npm_package_dev", "")
+	v.set("npm_package_integrity", p.Integrity)
+	v.set("npm_package_optional", flag[p.Optional])
+	v.set("npm_package_peer", flag[p.Peer])
+	v.set("npm_package_dev", flag[p.Dev])
 	v.set("npm_package_dev_optional", "")
 	for name, target := range p.Manifest.Bin {
 		v.set("npm_package_bin_"+name, target)

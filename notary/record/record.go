@@ -14,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/secure-systems-lab/go-securesystemslib/dsse"
 
+	"mcpgate/notary/install"
 	"mcpgate/notary/scan"
 )
 
@@ -63,6 +64,51 @@ type Findings struct {
 	DangerHits       []scan.Hit `json:"dangerHits"`
 	Sandbox          string     `json:"sandbox"`
 	Dependencies     []string   `json:"dependencies"`
+
+	Ecosystem string `json:"ecosystem,omitzero"`
+	// Installed is every archive of the installation, the checked one too. It is a lock file for [install.PlanLocked].
+	Installed  []install.Pin `json:"installed,omitzero"`
+	Commands   []Command     `json:"commands,omitzero"`
+	HiddenText []HiddenText  `json:"hiddenText,omitzero"`
+}
+
+// A Command is one of a package's programs, and what it did when it was started.
+type Command struct {
+	Name    string  `json:"name"`
+	Outcome Outcome `json:"outcome"`
+	Server  Server  `json:"server,omitzero"`
+	Tools   []Tool  `json:"tools,omitzero"`
+}
+
+// An Outcome says how a command behaved.
+type Outcome string
+
+// A command ends by itself, waits for input, or answers as an MCP server.
+const (
+	Exited Outcome = "exited"
+	Waited Outcome = "waited"
+	MCP    Outcome = "mcp"
+)
+
+// A Server is what an MCP server says of itself.
+type Server struct {
+	Name               string `json:"name"`
+	Version            string `json:"version"`
+	ProtocolVersion    string `json:"protocolVersion"`
+	InstructionsDigest string `json:"instructionsDigest,omitzero"`
+}
+
+// A Tool is a definition that a server listed, by the digest that the gateway pins.
+type Tool struct {
+	Name   string `json:"name"`
+	Digest string `json:"digest"`
+}
+
+// HiddenText says where a definition hides text from people. It never holds the text.
+type HiddenText struct {
+	Tool  string `json:"tool"`
+	Field string `json:"field"`
+	Rule  string `json:"rule"`
 }
 
 // Observed is what the sandbox saw, over all steps.

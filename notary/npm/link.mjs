@@ -9,9 +9,9 @@ const exists = (path) => lstatSync(path, { throwIfNoEntry: false }) !== undefine
 for (let i = 1; i < process.argv.length; i += 2) {
   const link = String(process.argv[i]);
   const target = String(process.argv[i + 1]);
-  if (exists(link) || !exists(target)) continue;
+  if (!exists(target)) continue;
   mkdirSync(dirname(link), { recursive: true });
-  symlinkSync(relative(dirname(link), target), link);
+  if (!exists(link)) symlinkSync(relative(dirname(link), target), link);
   chmodSync(target, 0o755);
   if (!lstatSync(target).isFile()) continue;
   const content = readFileSync(target);
