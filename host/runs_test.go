@@ -125,6 +125,7 @@ func TestEveryCallIsARun(t *testing.T) {
 
 	c.wantRuns(`{}`, "trigger", "job", "call", "job", "call")
 	c.wantRuns(`{"tool":"hello"}`, "trigger", "job", "call")
+	c.call("host.runs.list", `{}`).lacks(`"result"`)
 	c.wantRuns(`{"trigger":"call"}`, "status", "error", "done")
 	c.wantRuns(`{"trigger":"job","status":"done"}`, "run_id", later)
 	c.wantRuns(`{"tool":"a\u0000"}`, "run_id")
@@ -334,17 +335,16 @@ func TestCodeInTheBackground(t *testing.T) {
 
 func TestARunLastsJobMaxSOrTheTimeoutThatIsWritten(t *testing.T) {
 	t.Parallel()
-	sandbox := runnertest.New(t)
-	var checks []func()
-	for limits, written := range map[string]string{"job_max_s: 1": "", "job_max_s: 300": `,"timeout_s":1`} {
-		c := signUp(t, start(t, withFreePlan(t, Options{Runner: sandbox}, limits)))
-		c.publish("sleep", "js", source("function main(args) { return new Promise((wake) => setTimeout(wake, 60000)) }", written)).ok()
-		id := c.queueRun("sleep", `{}`)
-		checks = append(checks, func() { c.runEnds(id, "timeout").has(`"kind":"tool_timeout"`, `"timeout_s":1}`) })
-	}
-	for _, check := range checks {
-		check()
-	}
+	const sleep = "function main(args) { return new Promise((wake) => setTimeout(wake, 60000)) }"
+	h := start(t, Options{Runner: runnertest.New(t), PlanFile: testkit.WriteFile(t, t.TempDir(), "plans.yaml", "plans: {free: {job_max_s: 1}}")})
+	pro := signUp(t, h)
+	execute(t, h, `UPDATE tenants SET plan = 'pro'`)
+	free := signUp(t, h)
+	free.publish("sleep", "js", source(sleep, "")).ok()
+	pro.publish("sleep", "js", source(sleep, `,"timeout_s":1`)).ok()
+	byPlan, bySpec := free.queueRun("sleep", `{}`), pro.queueRun("sleep", `{}`)
+	free.runEnds(byPlan, "timeout").has(`"kind":"tool_timeout"`, `"timeout_s":1}`)
+	pro.runEnds(bySpec, "timeout").has(`"kind":"tool_timeout"`, `"timeout_s":1}`)
 }
 
 func TestTheHostsOwnWorkIsARun(t *testing.T) {

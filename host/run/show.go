@@ -32,7 +32,7 @@ type view struct {
 	TriggerID string         `json:"trigger_ref,omitzero"`
 	Status    Status         `json:"status"`
 	Progress  jsontext.Value `json:"progress"`
-	Result    jsontext.Value `json:"result"`
+	Result    jsontext.Value `json:"result,omitzero"`
 	Error     *errorView     `json:"error"`
 	// Purged is set if the result or the error's data has made room for newer ones.
 	Purged   bool   `json:"purged,omitzero"`
@@ -77,6 +77,7 @@ func (r record) summary() view {
 
 func (r record) view() view {
 	v := r.summary()
+	v.Result = jsontext.Value(`null`)
 	switch {
 	case len(r.Outcome) == 0:
 		v.Purged = !r.plain && (r.Status == StatusDone || v.Error != nil)
@@ -152,7 +153,7 @@ func find(ctx context.Context, from database.Session, caller *api.Caller, id str
 
 func (s *Service) show(r record) (view, error) {
 	v, show := r.view(), s.works[r.Tool].Show
-	if show == nil || v.Result == nil {
+	if show == nil || r.Status != StatusDone || v.Purged {
 		return v, nil
 	}
 	shown, err := show(r.Tenant, r.ID, v.Result)
