@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 SUFFIXES = {".txt", ".md", ".json", ".csv"}
+MAX_BYTES = 2 << 20
 
 
 def call(url: str, key: str | None, tool: str, /, **arguments: object) -> Any:
@@ -54,6 +55,9 @@ def main() -> None:
 
     for file in files:
         name = file.relative_to(args.folder).as_posix()
+        if file.stat().st_size > MAX_BYTES:
+            print(f"Skipping {name}, which is over 2 MiB")
+            continue
         content = base64.b64encode(file.read_bytes()).decode()
         print(f"Storing {name}")
         call(args.url, key, "host.docs.put", name=name, content_base64=content)

@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 	"time"
 
@@ -15,6 +16,7 @@ import (
 
 	"mcpgate/host/database"
 	"mcpgate/host/document/index"
+	"mcpgate/host/fault"
 	"mcpgate/host/plan"
 	"mcpgate/internal/egress"
 	"mcpgate/internal/testkit"
@@ -122,15 +124,24 @@ func BenchmarkSearch(b *testing.B) {
 // measure times searches, apart from making their queries. The first also has the copy catch up.
 func (f fixture) measure(b *testing.B, name string, query func() string) {
 	b.Run(name, func(b *testing.B) {
+		var cpu float64
 		search := func() float64 {
 			text := query()
-			start := time.Now()
-			if result := f.find(text); len(result.Results) < 5 || result.Index.Mode == fallback {
-				b.Fatalf("%s gave %+v", text, result)
+			start, used := time.Now(), cpuMilliseconds()
+			defer func() { cpu += cpuMilliseconds() - used }()
+			for {
+				result, err := f.search(b.Context(), f.caller, searchArgs{Query: text, K: 5})
+				if fault.Is(err, fault.CallTimeout) { // on a busy machine, the first takes more than one call
+					continue
+				}
+				if len(result.Results) < 5 || result.Index.Mode == fallback {
+					b.Fatalf("%s gave %+v, %v", text, result, err)
+				}
+				return time.Since(start).Seconds() * 1000
 			}
-			return time.Since(start).Seconds() * 1000
 		}
 		first := search()
+		firstCPU := cpu
 		var times []float64
 		for b.Loop() {
 			times = append(times, search())
@@ -139,9 +150,17 @@ func (f fixture) measure(b *testing.B, name string, query func() string) {
 		held := f.copies.byTenant[f.caller.Tenant].size
 		for unit, value := range map[string]float64{
 			"ns/op": 0, "first-ms": first, "p50-ms": times[len(times)/2], "p99-ms": times[len(times)*99/100],
+			"first-cpu-ms": firstCPU, "cpu-ms": (cpu - firstCPU) / float64(len(times)),
 			"memory-MiB": float64(held.memory >> 20), "disk-MiB": float64(held.disk >> 20),
 		} {
 			b.ReportMetric(value, unit)
 		}
 	})
+}
+
+// cpuMilliseconds is that of the whole process, so it has the garbage collector's too.
+func cpuMilliseconds() float64 {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage)
+	return float64(usage.Utime.Nano()+usage.Stime.Nano()) / 1e6
 }

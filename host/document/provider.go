@@ -120,7 +120,7 @@ func (s *Service) checkProvider(ctx context.Context, tenant string, args configA
 	u, err := url.Parse(strings.TrimSpace(args.Endpoint))
 	switch {
 	case err != nil || u.Hostname() == "" || u.User != nil || len(args.Endpoint) > maxEndpointBytes:
-		return "", fault.ArgsInvalid.Errorf("endpoint must be a URL without a password, such as https://api.openai.com/v1/embeddings").With("field", "endpoint")
+		return "", fault.ArgsInvalid.Errorf("endpoint must be a URL such as https://api.openai.com/v1, with no password in it").With("field", "endpoint")
 	case args.Model == "" || len(args.Model) > maxModelBytes:
 		return "", fault.ArgsInvalid.Errorf("model must be the provider's name for one, such as text-embedding-3-small").With("field", "model")
 	case u.Scheme != "https":

@@ -13,8 +13,9 @@ import (
 
 // All yields the words of a text, with full-width letters and the like as ordinary ones.
 // Where nothing marks the end of a word, as in Chinese, each pair of characters and each character is one.
-func All(text string) iter.Seq[string] {
-	return func(yield func(string) bool) {
+// Those come with true, and have no case or accents to fold.
+func All(text string) iter.Seq2[string, bool] {
+	return func(yield func(string, bool) bool) {
 		text := norm.NFKC.String(text)
 		// These are where the word under way starts, and where the last character does if it may begin a pair.
 		word, pair := -1, -1
@@ -26,7 +27,7 @@ func All(text string) iter.Seq[string] {
 				}
 				continue
 			}
-			if word >= 0 && !yield(text[word:i]) {
+			if word >= 0 && !yield(text[word:i], false) {
 				return
 			}
 			word = -1
@@ -35,13 +36,13 @@ func All(text string) iter.Seq[string] {
 				continue
 			}
 			end := i + utf8.RuneLen(r)
-			if pair >= 0 && !yield(text[pair:end]) || !yield(text[i:end]) {
+			if pair >= 0 && !yield(text[pair:end], true) || !yield(text[i:end], true) {
 				return
 			}
 			pair = i
 		}
 		if word >= 0 {
-			yield(text[word:])
+			yield(text[word:], false)
 		}
 	}
 }

@@ -115,7 +115,11 @@ func (x *Index) Add(sources []Source) error {
 		if err != nil {
 			return err
 		}
-		batch := newPostingBatch()
+		passages := 0
+		for _, source := range sources {
+			passages += len(source.Spans)
+		}
+		batch := newPostingBatch(passages)
 		for _, source := range sources {
 			x.Remove(source.ID)
 			d := &held{source.Document, len(x.passages), len(source.Spans)}

@@ -1,6 +1,7 @@
 package index
 
 import (
+	"database/sql"
 	"encoding/binary"
 	"hash/maphash"
 
@@ -13,10 +14,10 @@ import (
 // slow, so a row has the lists of all terms in one bucket, for about one block of passages.
 // A list is its term, its size and its postings. A posting is the step from the last passage, and a count.
 const (
-	buckets       = 1024
+	buckets       = 4096
 	blockPassages = 2048
-	// maxBatchWords bounds the memory of indexing.
-	maxBatchWords = 100_000
+	// maxBatchEntries bounds the memory of indexing.
+	maxBatchEntries = 200_000
 )
 
 var bucketSeed = maphash.MakeSeed()
@@ -35,36 +36,51 @@ type postingList struct {
 	last     int
 }
 
-func newPostingBatch() postingBatch {
-	return postingBatch{map[string]*postingList{}, map[string][]*postingList{}}
+func newPostingBatch(passages int) postingBatch {
+	return postingBatch{make(map[string]*postingList, min(200*passages, maxBatchEntries/2)), map[string][]*postingList{}}
 }
 
 // add returns how many terms a passage has. Passages must come in order.
 func (b postingBatch) add(id int, text string) (terms int) {
-	for word := range words.All(text) {
+	for word, isTerm := range words.All(text) {
+		if isTerm {
+			b.list(word).count(id)
+			terms++
+			continue
+		}
 		lists, known := b.byWord[word]
 		if !known {
 			for _, term := range termsOf(word) {
-				if b.byTerm[term] == nil {
-					b.byTerm[term] = &postingList{last: -1}
-				}
-				lists = append(lists, b.byTerm[term])
+				lists = append(lists, b.list(term))
 			}
 			b.byWord[word] = lists
 		}
 		for _, list := range lists {
-			if list.last != id {
-				list.postings, list.last = append(binary.AppendUvarint(list.postings, uint64(id-list.last)), 0), id
-			}
-			count := &list.postings[len(list.postings)-1]
-			*count = min(*count, 254) + 1
+			list.count(id)
 		}
 		terms += len(lists)
 	}
 	return terms
 }
 
-func (b postingBatch) full() bool { return len(b.byWord) >= maxBatchWords }
+func (b postingBatch) list(term string) *postingList {
+	list := b.byTerm[term]
+	if list == nil {
+		list = &postingList{last: -1}
+		b.byTerm[term] = list
+	}
+	return list
+}
+
+func (l *postingList) count(id int) {
+	if l.last != id {
+		l.postings, l.last = append(binary.AppendUvarint(l.postings, uint64(id-l.last)), 0), id
+	}
+	count := &l.postings[len(l.postings)-1]
+	*count = min(*count, 254) + 1
+}
+
+func (b postingBatch) full() bool { return len(b.byTerm)+len(b.byWord) >= maxBatchEntries }
 
 // flush stores the lists, and empties the batch.
 func (b postingBatch) flush(tx *sqlx.Tx, lastPassage int) error {
@@ -86,11 +102,18 @@ func (b postingBatch) flush(tx *sqlx.Tx, lastPassage int) error {
 
 type posting struct{ passage, count int32 }
 
-// postings appends those of a term, but for removed passages.
-func (x *Index) postings(found []posting, term string) ([]posting, error) {
-	var rows [][]byte
-	err := x.db.Select(&rows, `SELECT lists FROM postings WHERE bucket = ?`, bucketOf(term))
-	for _, row := range rows {
+// readPostings appends those of a term, also of removed passages.
+func readPostings(bucket *sql.Stmt, term string, found []posting) ([]posting, error) {
+	rows, err := bucket.Query(bucketOf(term))
+	if err != nil {
+		return nil, err
+	}
+	defer rows.Close()
+	for rows.Next() {
+		var row sql.RawBytes
+		if err := rows.Scan(&row); err != nil {
+			return nil, err
+		}
 		for len(row) > 0 {
 			var name, list []byte
 			name, row = cutField(row)
@@ -100,14 +123,12 @@ func (x *Index) postings(found []posting, term string) ([]posting, error) {
 			}
 			for id := int32(-1); len(list) > 0; {
 				step, size := binary.Uvarint(list)
-				if id += int32(step); x.passages[id].document != nil {
-					found = append(found, posting{id, int32(list[size])})
-				}
-				list = list[size+1:]
+				id += int32(step)
+				found, list = append(found, posting{id, int32(list[size])}), list[size+1:]
 			}
 		}
 	}
-	return found, err
+	return found, rows.Err()
 }
 
 func appendField[Field string | []byte](row []byte, field Field) []byte {

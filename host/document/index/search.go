@@ -66,17 +66,29 @@ func (x *Index) Search(q Query) ([]Hit, error) {
 
 // matching ranks the passages that have any of a query's terms, by BM25.
 func (x *Index) matching(q Query, limit int) (best ranking, err error) {
-	scores, usualTerms := make([]float64, len(x.passages)), float64(x.terms)/float64(x.live)
+	bucket, err := x.db.Prepare(`SELECT lists FROM postings WHERE bucket = ?`)
+	if err != nil {
+		return nil, err
+	}
+	defer bucket.Close()
+	// A passage's damping grows with its length, and is zero if it has been removed.
+	scores, damping := make([]float64, len(x.passages)), make([]float64, len(x.passages))
+	usualTerms := float64(x.terms) / float64(x.live)
+	for id, p := range x.passages {
+		if p.document != nil {
+			damping[id] = saturation * (1 - lengthWeight + lengthWeight*float64(p.terms)/usualTerms)
+		}
+	}
 	var postings []posting
 	for _, term := range queryTerms(q.Text) {
-		if postings, err = x.postings(postings[:0], term); err != nil {
+		if postings, err = readPostings(bucket, term, postings[:0]); err != nil {
 			return nil, err
 		}
+		postings = slices.DeleteFunc(postings, func(p posting) bool { return damping[p.passage] == 0 })
 		// This is Lucene's form, which stays above zero for a term that most passages have.
 		rarity := math.Log(1 + (float64(x.live-len(postings))+0.5)/(float64(len(postings))+0.5))
 		for _, p := range postings {
-			count, length := float64(p.count), float64(x.passages[p.passage].terms)/usualTerms
-			scores[p.passage] += rarity * count * (saturation + 1) / (count + saturation*(1-lengthWeight+lengthWeight*length))
+			scores[p.passage] += rarity * (saturation + 1) * float64(p.count) / (float64(p.count) + damping[p.passage])
 		}
 	}
 	for id, score := range scores {
