@@ -31,7 +31,8 @@ var errSuperseded = errors.New("the job is no longer wanted")
 
 type embedArgs struct {
 	Tenant string `json:"tenant"`
-	Ticket int64  `json:"ticket"`
+	// On PostgreSQL, River rounds a number as large as this.
+	Ticket int64 `json:"ticket,string"`
 }
 
 func (embedArgs) Kind() string { return "embed documents" }
