@@ -302,3 +302,15 @@ func TestAnIncidentOfTheDatabaseItself(t *testing.T) {
 	}
 	probeMinutes(t, &clock, 1, status.Operational, first, second)
 }
+
+func TestTheConsentPageIsASignupLikeAnother(t *testing.T) {
+	t.Parallel()
+	c := newOAuthClient(t, Options{AdminKey: adminKey})
+	operator := anonymous(t, c.next()).withKey(adminKey)
+	operator.call("admin.signup.pause", `{"message":"back at noon"}`).ok()
+	testkit.Contains(t, c.send("POST", c.page(""), "action=signup").Body.String(), "paused")
+	wantTenants(t, c.next(), 0)
+	operator.call("admin.signup.resume", `{}`).ok()
+	c.send("POST", c.page(""), "action=signup", "x-mcphost-synthetic", "ci")
+	operator.call("admin.tenants", `{}`).ok().has(`"source":"login"`, `"synthetic":"ci"`)
+}

@@ -39,7 +39,7 @@ func readRequest(header http.Header) *request {
 	return &request{
 		caller: api.Caller{
 			Address: address, RequestID: header.Get("X-Request-Id"), Session: header.Get("X-Mcpgate-Session"), Invite: header.Get("X-Mcpgate-Path-Token"),
-			Synthetic: header.Get("X-Mcphost-Synthetic"),
+			Synthetic: header.Get(api.SyntheticHeader),
 		},
 		key:     strings.TrimSpace(key),
 		place:   tenant.Place(header.Get("X-Mcpgate-Key-From")),

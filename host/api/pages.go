@@ -17,3 +17,6 @@ const (
 
 // AddressHeader is where the proxy, or the gate, gives the client's address.
 const AddressHeader = "X-Mcpgate-Address"
+
+// SyntheticHeader is where a client gives [Caller.Synthetic].
+const SyntheticHeader = "X-Mcphost-Synthetic"

@@ -66,7 +66,7 @@ func (s *Service) takeConsent(w http.ResponseWriter, from *http.Request) {
 	if c == nil {
 		return
 	}
-	form, caller := web.Form(w, from), &api.Caller{Address: web.ClientAddress(from)}
+	form, caller := web.Form(w, from), &api.Caller{Address: web.ClientAddress(from), Synthetic: from.Header.Get(api.SyntheticHeader)}
 	var err error
 	switch form.Get("action") {
 	case "deny":
@@ -118,6 +118,8 @@ func explain(failure *fault.Error) (status int, problem string) {
 		return http.StatusTooManyRequests, "Your address has made too many tenants this hour. Sign in to one of them, or come back later."
 	case fault.SignupClosed:
 		return http.StatusForbidden, "This host takes no new tenant without an invitation from its operator."
+	case fault.SignupPaused:
+		return http.StatusServiceUnavailable, "The operator has paused new tenants. Sign in to one that you have, or come back later."
 	case fault.Storage, fault.Internal:
 		return http.StatusServiceUnavailable, "The host could not do that just now. Try again shortly."
 	}
