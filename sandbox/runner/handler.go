@@ -90,7 +90,11 @@ func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusServiceUnavailable, err)
 		return
 	}
-	respond(w, report)
+	if r.URL.Query().Has(workQuery) {
+		s.respondWithWork(w, report, sb.Dir)
+	} else {
+		respond(w, report)
+	}
 }
 
 func receive(r *http.Request) (job Job, parts *multipart.Reader, err error) {

@@ -32,6 +32,8 @@ type Job struct {
 	Inputs   []Input
 	Steps    []sandbox.Step
 	Deadline time.Time // for all steps together; see [sandbox.Sandbox.Run]
+	// CopyWorkTo, if set, is an empty folder of the client's. It gets what the steps leave in the work folder.
+	CopyWorkTo string `json:"-"`
 }
 
 // Report is the outcome of a job.
@@ -85,6 +87,9 @@ func (c *Client) Run(ctx context.Context, job Job) (Report, error) {
 	}
 	req.Header.Set("Content-Type", parts.FormDataContentType())
 	go func() { w.CloseWithError(send(parts, job)) }()
+	if job.CopyWorkTo != "" {
+		return c.callForWork(req, job.CopyWorkTo)
+	}
 	return call[Report](c, req)
 }
 
@@ -120,17 +125,27 @@ func sendFile(parts *multipart.Writer, name string) error {
 }
 
 func call[T any](c *Client, req *http.Request) (result T, err error) {
-	resp, err := c.http.Do(req)
+	body, err := c.open(req)
 	if err != nil {
-		return result, fmt.Errorf("reach the runner: %w", err)
+		return result, err
 	}
-	defer resp.Body.Close()
-	if resp.StatusCode != http.StatusOK {
-		reason, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
-		return result, fmt.Errorf("the runner answered %s: %s", resp.Status, strings.TrimSpace(string(reason)))
-	}
-	if err := json.UnmarshalRead(io.LimitReader(resp.Body, maxResponseBytes), &result); err != nil {
+	defer body.Close()
+	if err := json.UnmarshalRead(io.LimitReader(body, maxResponseBytes), &result); err != nil {
 		return result, fmt.Errorf("read the runner's response: %w", err)
 	}
 	return result, nil
+}
+
+// open returns the body of a successful response.
+func (c *Client) open(req *http.Request) (io.ReadCloser, error) {
+	resp, err := c.http.Do(req)
+	if err != nil {
+		return nil, fmt.Errorf("reach the runner: %w", err)
+	}
+	if resp.StatusCode != http.StatusOK {
+		defer resp.Body.Close()
+		reason, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
+		return nil, fmt.Errorf("the runner answered %s: %s", resp.Status, strings.TrimSpace(string(reason)))
+	}
+	return resp.Body, nil
 }
