@@ -213,7 +213,7 @@ func TestHiddenScriptsAreFound(t *testing.T) {
 func TestWhatCannotBeFollowedIsNotApproved(t *testing.T) {
 	const bundles = `"bundleDependencies":["in"]`
 	for what, p := range map[string]npmtest.Package{
-		"npm-shrinkwrap.json":  withFiles(manifest("a"), "npm-shrinkwrap.json", "{}"),
+		"npm-shrinkwrap.json":  withFiles(manifest("a"), "npm-shrinkwrap.json", "{"),
 		"a lock file":          withFiles(manifest("a", bundles), "node_modules/.package-lock.json", "{}"),
 		"workspaces":           withFiles(manifest("a", bundles, `"workspaces":["w"]`), "w/package.json", "{}"),
 		"nothing bundles it":   withFiles(manifest("a", bundles), "node_modules/b/package.json", manifest("b")),

@@ -51,6 +51,8 @@ type Options struct {
 	Runner runner.Info // has the versions of the runtimes
 	// NoDependencies makes Plan describe the artifact alone, without asking the registry.
 	NoDependencies bool
+	// Unhashed lets Fetch go by the registry's hash for a pin that has none. Otherwise that is an error.
+	Unhashed bool
 }
 
 // A Release is one published archive. Its JSON is part of the name under which its record is cached.

@@ -21,8 +21,9 @@ type Pin struct {
 	Dev      bool `json:"dev,omitzero"`
 
 	// Only a lock file gives these, and they are never signed.
-	URL  string `json:"-"`
-	Line int    `json:"-"`
+	URL    string `json:"-"`
+	Line   int    `json:"-"`
+	Locked `json:"-"`
 }
 
 // A Package is a pin, and its archive.
@@ -30,6 +31,7 @@ type Package struct {
 	Pin
 	ID      string     // such as name@version; untrusted
 	Archive fetch.File // zero if the package came inside another's archive
+	Bundler string     // the ID of that other package
 	// ScriptsDiffer is set if the registry lists other install steps than the archive holds.
 	ScriptsDiffer bool
 }
@@ -87,7 +89,7 @@ func (p *Plan) Pins() (pins []Pin) {
 	for _, pkg := range p.Packages {
 		if pkg.Archive.Path != "" {
 			pin := pkg.Pin
-			pin.Integrity, pin.URL, pin.Line = Integrity("sha256", pkg.Archive.SHA256), "", 0
+			pin.Integrity, pin.URL, pin.Line, pin.Locked = Integrity("sha256", pkg.Archive.SHA256), "", 0, Locked{}
 			pins = append(pins, pin)
 		}
 	}

@@ -15,7 +15,9 @@ import (
 	"mcpgate/notary/install"
 )
 
-// maxManifestBytes bounds the package.json files of one tarball together.
+const shrinkwrapName = "npm-shrinkwrap.json"
+
+// maxManifestBytes bounds the package.json files and the shrinkwrap of one tarball together.
 const maxManifestBytes = 16 << 20
 
 // packageFolder matches the folder of the innermost package that holds a file, such as
@@ -26,10 +28,11 @@ var packageFolder = regexp.MustCompile(`^(?:node_modules/(?:@[^/]*/[^./][^/]*|[^
 type Contents struct {
 	Manifest Manifest
 
-	bindingGyp bool
-	shrinkwrap bool
-	named      bool                 // its package.json has a name and a version
-	shipped    map[string]*Contents // the packages in its node_modules, by folder name
+	bindingGyp    bool
+	hasShrinkwrap bool
+	shrinkwrap    lockfile             // nil unless it could be read
+	named         bool                 // its package.json has a name and a version
+	shipped       map[string]*Contents // the packages in its node_modules, by folder name
 	// unclearBundle says why there is no telling what npm would take from node_modules, if the package bundles.
 	unclearBundle string
 }
@@ -38,11 +41,12 @@ type Contents struct {
 func ReadContents(tgz io.Reader, budget *archive.Budget, visit func(name string, content io.Reader) error) (*Contents, error) {
 	files := map[string][]string{} // by package folder
 	manifests := map[string][]byte{}
+	var shrinkwrap []byte
 	left := int64(maxManifestBytes)
 	err := archive.Walk(tgz, budget, func(name string, content io.Reader) error {
 		folder := packageFolder.FindString(name)
 		files[folder] = append(files[folder], name[len(folder):])
-		if name != folder+"package.json" {
+		if name != folder+"package.json" && name != shrinkwrapName {
 			return visit(name, content)
 		}
 		manifest, err := io.ReadAll(io.LimitReader(content, left+1))
@@ -53,7 +57,11 @@ func ReadContents(tgz io.Reader, budget *archive.Budget, visit func(name string,
 		if left < 0 {
 			return fmt.Errorf("its package.json files are larger than the limit of %d MB", maxManifestBytes>>20)
 		}
-		manifests[folder] = manifest // the last one wins, as it does on disk
+		if name == shrinkwrapName { // of two with one name the last wins, as it does on disk
+			shrinkwrap = manifest
+		} else {
+			manifests[folder] = manifest
+		}
 		return visit(name, bytes.NewReader(manifest))
 	})
 	if err != nil {
@@ -64,6 +72,7 @@ func ReadContents(tgz io.Reader, budget *archive.Budget, visit func(name string,
 	if top.fill(manifests[""], files[""]) != nil {
 		return nil, install.ErrNoManifest
 	}
+	top.shrinkwrap, _, _ = parseLockfile(bom.Trim(shrinkwrap))
 	for _, folder := range slices.Sorted(maps.Keys(files)) {
 		if folder != "" && top.at(folder).fill(manifests[folder], files[folder]) != nil && manifests[folder] != nil {
 			top.unclearBundle = "a bundled package whose package.json cannot be read"
@@ -94,7 +103,7 @@ func (c *Contents) at(folder string) *Contents {
 // fill takes a package's package.json, and the names of its files.
 func (c *Contents) fill(manifest []byte, files []string) (err error) {
 	c.bindingGyp = slices.Contains(files, "binding.gyp")
-	c.shrinkwrap = slices.Contains(files, "npm-shrinkwrap.json")
+	c.hasShrinkwrap = slices.Contains(files, shrinkwrapName)
 	c.Manifest, err = ParseManifest(manifest)
 	if err != nil {
 		return err

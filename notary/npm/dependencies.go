@@ -23,6 +23,11 @@ const (
 	maxUnpackedFiles = 80_000
 )
 
+// largeBudget is for one tarball that is not the checked one.
+func largeBudget() *archive.Budget {
+	return &archive.Budget{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
+}
+
 // Checked is the package that a new project installs.
 type Checked struct {
 	Folder   string  // its name in node_modules
@@ -71,7 +76,7 @@ func (r *Registry) Dependencies(ctx context.Context, checked Checked, nodeVersio
 		if err != nil {
 			return Tree{}, err
 		}
-		unread := slices.DeleteFunc(slices.Clone(installed), func(n *node) bool { return n.contents != nil })
+		unread := slices.DeleteFunc(slices.Clone(installed), func(n *node) bool { return n.contents != nil || n.mayBeBundled() })
 		if len(unread) == 0 {
 			return l.tree(installed, checked), nil
 		}
@@ -79,7 +84,7 @@ func (r *Registry) Dependencies(ctx context.Context, checked Checked, nodeVersio
 			return Tree{}, err
 		}
 		for _, n := range unread {
-			got := d.done[n.release.key()]
+			got := d.done[n.downloadKey()]
 			n.file = got.file
 			if err := l.unpack(n, got.contents); err != nil {
 				return Tree{}, err
@@ -90,10 +95,28 @@ func (r *Registry) Dependencies(ctx context.Context, checked Checked, nodeVersio
 
 func (l *layout) unpack(n *node, contents *Contents) error {
 	n.contents = contents
-	if !n.bundles() || n.top() != l.project { // a bundled package may have taken its place
+	if n.top() != l.project { // a bundled package may have taken its place
 		return nil
 	}
+	if n.locked { // a lock file repeats only a part of the manifest
+		listed, m := n.release.Manifest, &n.release.Manifest
+		*m = contents.Manifest
+		m.Name, m.Version, m.Shrinkwrapped, m.Bundled = listed.Name, listed.Version, listed.Shrinkwrapped, slices.Concat(listed.Bundled, m.Bundled)
+	}
+	if err := l.addShrinkwrap(n); err != nil || !n.bundles() {
+		return err
+	}
 	return l.addBundle(n, n)
+}
+
+// mayBeBundled reports whether a tarball that is still to be read could hold n, which need not be in the registry then.
+func (n *node) mayBeBundled() bool {
+	for above := range n.parent.ancestry() {
+		if n.locked && above.contents == nil && above.bundles() {
+			return true
+		}
+	}
+	return false
 }
 
 // bundles reports whether npm reads the node_modules in n's tarball.
@@ -171,7 +194,7 @@ func (l *layout) tree(installed []*node, checked Checked) Tree {
 		p.Scripts, p.ScriptsDiffer = n.contents.Scripts(p.Manifest)
 		switch {
 		case n.bundler != nil:
-			p.resolved, p.Integrity = "null", "null"
+			p.resolved, p.Integrity, p.Bundler = "null", "null", n.bundler.id()
 		case p.Direct && checked.ByURL:
 			p.resolved = n.release.Tarball
 		}
@@ -201,9 +224,7 @@ func (n *node) unsupported() (all []string) {
 			all = append(all, fmt.Sprintf("the dependency %q, which a bundled package is in the way of", dependency))
 		}
 	}
-	if n.bundler == nil && (n.contents.shrinkwrap || n.release.Manifest.Shrinkwrapped) {
-		all = append(all, "an npm-shrinkwrap.json")
-	}
+	all = append(all, n.unfollowed...)
 	if n.bundles() && n.contents.unclearBundle != "" {
 		all = append(all, n.contents.unclearBundle)
 	}
@@ -246,7 +267,7 @@ func (n *node) strays() (names []string) {
 type downloader struct {
 	registry         *Registry
 	dir              string
-	done             map[string]*download // by release
+	done             map[string]*download // by downloadKey
 	packed, unpacked atomic.Int64
 }
 
@@ -259,24 +280,31 @@ func (d *downloader) downloadAll(ctx context.Context, nodes []*node) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(install.ParallelFetches)
 	for _, n := range nodes {
-		if d.done[n.release.key()] == nil {
+		if d.done[n.downloadKey()] == nil {
 			into := &download{}
-			d.done[n.release.key()] = into
-			group.Go(func() error { return d.download(ctx, n.release, into) })
+			d.done[n.downloadKey()] = into
+			group.Go(func() error { return d.download(ctx, n, into) })
 		}
 	}
 	return group.Wait()
 }
 
-func (d *downloader) download(ctx context.Context, rel Release, into *download) (err error) {
-	into.file, err = d.registry.Download(ctx, rel, d.dir)
+// downloadKey has the hash in it, because a shrinkwrap may pin other bytes than the registry lists.
+func (n *node) downloadKey() string { return n.release.key() + " " + n.release.Integrity }
+
+func (d *downloader) download(ctx context.Context, n *node, into *download) (err error) {
+	rel, save := n.release, d.registry.Download
+	if n.locked {
+		save = d.registry.downloadPinned
+	}
+	into.file, err = save(ctx, rel, d.dir)
 	if err != nil {
 		return err
 	}
 	if d.packed.Add(into.file.Size) > maxPackedBytes {
 		return fmt.Errorf("the dependencies are larger than the limit of %d MB packed", maxPackedBytes>>20)
 	}
-	budget := &archive.Budget{Bytes: maxUnpackedBytes, Files: maxUnpackedFiles}
+	budget := largeBudget()
 	into.contents, err = readArchive(into.file, budget, untilDone(ctx))
 	if err != nil {
 		return fmt.Errorf("cannot unpack %s: %w", rel.id(), err)

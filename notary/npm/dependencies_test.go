@@ -14,6 +14,7 @@ import (
 
 	"mcpgate/internal/testkit"
 	"mcpgate/notary/install"
+	"mcpgate/notary/npmtest"
 )
 
 func app(m Manifest) Checked {
@@ -180,6 +181,31 @@ func randomGraph(seed uint64) (lines []string) {
 	return lines
 }
 
+// installedByNpm returns the outline of what the real npm installs for app.
+func installedByNpm(t *testing.T, server *npmtest.Server) string {
+	project := server.NewProject(t)
+	if output, err := project.Npm("install", "app"); strings.Contains(output, "ERESOLVE") && err != nil {
+		t.Skip("npm installs nothing, because the peers conflict")
+	} else if err != nil {
+		t.Fatal(err, output)
+	}
+	var lock struct {
+		Packages map[string]struct{} `json:"packages"`
+	}
+	if err := json.Unmarshal([]byte(testkit.ReadFile(t, project.Dir+"/node_modules/.package-lock.json")), &lock); err != nil {
+		t.Fatal(err)
+	}
+	var want Tree
+	for path := range lock.Packages {
+		m, err := ParseManifest([]byte(testkit.ReadFile(t, project.Dir+"/"+path+"/package.json")))
+		if err != nil {
+			t.Fatal(err)
+		}
+		want.Packages = append(want.Packages, Package{Package: install.Package{Pin: install.Pin{Path: path, Direct: path == "node_modules/app"}}, Manifest: m})
+	}
+	return outline(want)
+}
+
 func TestTheTreeIsTheOneThatNpmInstalls(t *testing.T) {
 	seeds := []uint64{0, 1, 193} // in the last, the order in which dependencies are written matters
 	for i := range *graphs {
@@ -189,27 +215,10 @@ func TestTheTreeIsTheOneThatNpmInstalls(t *testing.T) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			server, r := publish(t, randomGraph(seed)...)
-			project := server.NewProject(t)
-			if output, err := project.Npm("install", "app"); strings.Contains(output, "ERESOLVE") && err != nil {
-				t.Skip("npm installs nothing, because the peers conflict")
-			} else if err != nil {
-				t.Fatal(err, output)
-			}
-			var lock struct {
-				Packages map[string]struct {
-					Version string `json:"version"`
-				} `json:"packages"`
-			}
-			if err := json.Unmarshal([]byte(testkit.ReadFile(t, project.Dir+"/node_modules/.package-lock.json")), &lock); err != nil {
-				t.Fatal(err)
-			}
-			var want Tree
-			for path, p := range lock.Packages {
-				want.Packages = append(want.Packages, Package{Package: install.Package{Pin: install.Pin{Path: path, Direct: path == "node_modules/app"}}, Manifest: Manifest{Version: p.Version}})
-			}
+			want := installedByNpm(t, server)
 			got, err := dependenciesOfApp(t, r)
-			if err != nil || outline(got) != outline(want) {
-				t.Errorf("%v\ngot  %s\nwant %s", err, outline(got), outline(want))
+			if err != nil || outline(got) != want {
+				t.Errorf("%v\ngot  %s\nwant %s", err, outline(got), want)
 			}
 		})
 	}

@@ -28,6 +28,9 @@ type node struct {
 	file     fetch.File
 	contents *Contents // nil until the tarball has been read
 	bundler  *node     // the package in whose tarball this one came
+
+	locked     bool     // it is an entry of a shrinkwrap
+	unfollowed []string // what its own shrinkwrap has that is not in the tree
 }
 
 // An edge is one dependency of a node. It leads to whatever Node would load under that name at the moment.

@@ -40,7 +40,7 @@ func (i Installer) Unchanged(ctx context.Context, lookups []install.Lookup, o in
 
 // Scan implements [install.Ecosystem].
 func (Installer) Scan(p install.Package, visit func(string, io.Reader) error) error {
-	_, err := readArchive(p.Archive, archive.DefaultBudget(), visit)
+	_, err := readArchive(p.Archive, largeBudget(), visit)
 	return err
 }
 

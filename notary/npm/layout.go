@@ -129,6 +129,9 @@ func (l *layout) resolveNode(ctx context.Context, n *node) error {
 
 // unmetEdges returns the dependencies for which npm would ask the registry.
 func (n *node) unmetEdges() []*edge {
+	if n.locked || n.release.Manifest.Shrinkwrapped && n.bundler == nil {
+		return nil // npm installs what the shrinkwrap lists, and nothing that it lacks
+	}
 	return slices.DeleteFunc(slices.Clone(n.edges), func(e *edge) bool {
 		to := e.to()
 		return e.conflicted || e.met() || e.isBundled() || to == nil && e.peer && e.optional || to != nil && to.unresolved()

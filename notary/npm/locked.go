@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"maps"
 	"net/http"
 	"path"
 	"runtime"
@@ -14,7 +15,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"mcpgate/internal/archive"
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/install"
 )
@@ -42,28 +42,42 @@ func (i Installer) Fetch(ctx context.Context, pin install.Pin, o install.Options
 	if err := checkPin(pin); err != nil {
 		return install.Package{}, err
 	}
-	// Most registries keep a tarball where the public one does, which saves asking for its metadata.
+	if pin.Integrity == "" && !o.Unhashed {
+		return install.Package{}, install.ErrNoHash
+	}
 	rel := pinnedRelease(pin)
-	file, err := i.Registry.Download(ctx, rel, o.Dir)
-	if errors.Is(err, fetch.StatusError(http.StatusNotFound)) {
-		var listed Release
-		listed, err = i.Registry.pick(ctx, spec{name: pin.Name, wanted: pin.Version}, "")
-		if err == nil {
-			rel.Tarball = listed.Tarball
-			file, err = i.Registry.Download(ctx, rel, o.Dir)
+	file, err := i.Registry.downloadPinned(ctx, rel, o.Dir)
+	return install.Package{Pin: pin, ID: rel.id(), Archive: file}, err
+}
+
+// downloadPinned first tries where the public registry keeps a tarball. Most others do the same, which saves asking for metadata.
+func (r *Registry) downloadPinned(ctx context.Context, rel Release, dir string) (fetch.File, error) {
+	if rel.Integrity != "" {
+		if file, err := r.Download(ctx, rel, dir); !errors.Is(err, fetch.StatusError(http.StatusNotFound)) {
+			return file, err
 		}
 	}
-	return install.Package{Pin: pin, ID: rel.id(), Archive: file}, err
+	listed, err := r.pick(ctx, spec{name: rel.Manifest.Name, wanted: rel.Manifest.Version}, "")
+	if err != nil {
+		return fetch.File{}, err
+	}
+	listed.Integrity = cmp.Or(rel.Integrity, listed.Integrity)
+	return r.Download(ctx, listed, dir)
 }
 
 // PlanFetched implements [install.Ecosystem]. As under npm ci, the tarballs' own scripts run.
 func (Installer) PlanFetched(ctx context.Context, packages []install.Package, o install.Options) (*install.Plan, error) {
 	contents := make([]*Contents, len(packages))
+	pinned := map[string]install.Package{}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(runtime.GOMAXPROCS(0))
 	for i, p := range packages {
+		pinned[p.Path] = p
+		if p.Bundled {
+			continue
+		}
 		group.Go(func() (err error) {
-			contents[i], err = readArchive(p.Archive, archive.DefaultBudget(), untilDone(ctx))
+			contents[i], err = readArchive(p.Archive, largeBudget(), untilDone(ctx))
 			if err != nil {
 				return fmt.Errorf("cannot unpack %s: %w", p.ID, err)
 			}
@@ -74,37 +88,88 @@ func (Installer) PlanFetched(ctx context.Context, packages []install.Package, o 
 		return nil, err
 	}
 
-	var tree Tree
-	pinned := map[string]bool{}
-	for _, p := range packages {
-		pinned[p.Path] = true
-	}
+	t := lockedTree{pinned: pinned, shipped: map[string]bool{}}
 	for i, p := range packages {
-		tree.add(p, pinnedRelease(p.Pin).publicURL(), contents[i])
-		if len(contents[i].Manifest.Bundled) > 0 {
-			tree.addBundle(p, p.Path, contents[i], pinned)
+		if !p.Bundled {
+			t.addArchive(p, contents[i])
+		}
+	}
+	for _, p := range packages {
+		if bundler, found := t.holderOf(p); p.Bundled && found && !t.shipped[p.Path] {
+			t.unsupported(bundler, fmt.Sprintf("no %.214q in its tarball, although the lock file says that it is bundled", p.Name))
 		}
 	}
 	order := newCollator()
 	depth := func(p Package) int { return strings.Count(p.Path, "node_modules/") }
-	slices.SortFunc(tree.Packages, func(a, b Package) int { return cmp.Or(depth(a)-depth(b), order.CompareString(a.Path, b.Path)) })
-	return tree.plan(o)
+	slices.SortFunc(t.Packages, func(a, b Package) int { return cmp.Or(depth(a)-depth(b), order.CompareString(a.Path, b.Path)) })
+	return t.plan(o)
 }
 
-func (t *Tree) add(p install.Package, resolved string, c *Contents) {
-	t.Packages = append(t.Packages, Package{Package: p, Manifest: c.Manifest, Scripts: c.Manifest.InstallScripts(c.bindingGyp), resolved: resolved})
+// A lockedTree is a tree whose layout is given.
+type lockedTree struct {
+	Tree
+	pinned  map[string]install.Package // by path
+	shipped map[string]bool            // the paths of the packages that came inside tarballs
+}
+
+func (t *lockedTree) unsupported(p install.Package, what string) {
+	t.Unsupported = append(t.Unsupported, install.Unsupported{Package: cmp.Or(p.Bundler, p.ID), What: what})
+}
+
+// holderOf returns the nearest package above p that has a tarball.
+func (t *lockedTree) holderOf(p install.Package) (install.Package, bool) {
+	for dir, _ := splitPath(p.Path); dir != ""; dir, _ = splitPath(dir) {
+		if holder, found := t.pinned[dir]; found && !holder.Bundled {
+			return holder, true
+		}
+	}
+	return install.Package{}, false
+}
+
+func (t *lockedTree) addArchive(p install.Package, c *Contents) {
+	t.add(p, pinnedRelease(p.Pin).publicURL(), c)
+	if p.Shrinkwrapped {
+		if conflict := shrinkwrapConflict(p, c.shrinkwrap, t.pinned); conflict != "" {
+			t.unsupported(p, conflict)
+		}
+	}
+	if len(c.Manifest.Bundled) > 0 && c.unclearBundle != "" {
+		t.unsupported(p, c.unclearBundle)
+	}
+	// The lock file's word counts too: npm does not compare it with the tarball's.
+	bundles := len(c.Manifest.Bundled) > 0
+	for name := range c.shipped {
+		bundles = bundles || t.pinned[path.Join(p.Path, "node_modules", name)].Bundled
+	}
+	if bundles {
+		t.addBundle(p, p.Path, c)
+	}
+}
+
+func (t *lockedTree) add(p install.Package, resolved string, c *Contents) {
+	scripts := c.Manifest.InstallScripts(c.bindingGyp)
+	if !p.Elsewhere {
+		t.Packages = append(t.Packages, Package{Package: p, Manifest: c.Manifest, Scripts: scripts, resolved: resolved})
+	} else if len(scripts) > 0 {
+		t.unsupported(p, "install scripts for another platform")
+	}
 }
 
 // addBundle adds the packages that came in bundler's tarball, inside the folder dir.
-func (t *Tree) addBundle(bundler install.Package, dir string, c *Contents, pinned map[string]bool) {
-	for name, shipped := range c.shipped {
-		pin := install.Pin{Name: name, Version: shipped.Manifest.Version, Path: path.Join(dir, "node_modules", name), Integrity: "null"}
-		if pinned[pin.Path] || dir == bundler.Path && !shipped.named {
+func (t *lockedTree) addBundle(bundler install.Package, dir string, c *Contents) {
+	for _, name := range slices.Sorted(maps.Keys(c.shipped)) {
+		shipped, pin := c.shipped[name], bundler.Pin
+		pin.Name, pin.Version, pin.Path, pin.Integrity, pin.Direct = name, shipped.Manifest.Version, path.Join(dir, "node_modules", name), "null", false
+		if dir == bundler.Path && !shipped.named {
+			continue // npm takes it for an empty folder
+		}
+		if other, taken := t.pinned[pin.Path]; taken && !other.Bundled {
+			t.unsupported(bundler, fmt.Sprintf("%.214q in its bundle, where the lock file pins another copy", name))
 			continue
 		}
-		pin.Optional, pin.Peer, pin.Dev = bundler.Optional, bundler.Peer, bundler.Dev
-		t.add(install.Package{Pin: pin, ID: bundledID(name, pin.Version, bundler.ID)}, "null", shipped)
-		t.addBundle(bundler, pin.Path, shipped, pinned)
+		t.shipped[pin.Path] = true
+		t.add(install.Package{Pin: pin, ID: bundledID(name, pin.Version, bundler.ID), Bundler: bundler.ID}, "null", shipped)
+		t.addBundle(bundler, pin.Path, shipped)
 	}
 }
 

@@ -89,6 +89,9 @@ func (s *Server) Publish(p Package) (tarballURL string) {
 	if installEvent.Match(m["scripts"]) {
 		m["hasInstallScript"] = jsontext.Value("true")
 	}
+	if _, has := p.Files["npm-shrinkwrap.json"]; has && m["_hasShrinkwrap"] == nil {
+		m["_hasShrinkwrap"] = jsontext.Value("true")
+	}
 	tarball := Tarball(p.Files)
 	tarballURL = s.Serve(fmt.Sprintf("/%s/-/%s-%s.tgz", name, path.Base(name), version), tarball)
 	if m["dist"] == nil {
