@@ -329,7 +329,7 @@ var exportedAs = map[string][2]string{
 
 // notATenantsWork has the tables that an export leaves out.
 var notATenantsWork = slices.Concat(
-	[]string{"handoffs", "sessions", "claim_codes", "logins"}, // credentials
+	[]string{"handoffs", "sessions", "claim_codes", "logins"},                                                                      // credentials
 	[]string{"state_totals", "table_keys", "thread_members", "dedupe_keys", "share_callers", "document_totals", "passage_vectors"}, // made from what is exported
 	[]string{"invitees", "billing_customers", "meter_events", "exports", "export_chunks"},                                          // the host's own records
 )

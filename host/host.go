@@ -49,6 +49,8 @@ type Options struct {
 	PublicURL, MCPPath string
 	SupportURL         string
 
+	// NoKeys is set if no endpoint takes tenants' keys. Then nobody can sign in by OAuth, or sign up on its page.
+	NoKeys bool
 	// Signup is open by default.
 	Signup tenant.Policy
 	// SignupsPerHour limits each address but those in FleetIPs. Zero means 5.

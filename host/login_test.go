@@ -283,6 +283,11 @@ func TestLoginMakesATenant(t *testing.T) {
 		t.Errorf("a closed host shows %s", page)
 	}
 	wantTenants(t, c.next(), 0)
+
+	c.replicas = keyReplicas(t, Options{NoKeys: true})
+	if status := c.send("POST", c.page(""), "action=signup").Code; status != http.StatusNotFound {
+		t.Errorf("a host that takes no keys answers %d", status)
+	}
 }
 
 func TestLoginWithAMetadataDocument(t *testing.T) {

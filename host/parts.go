@@ -66,7 +66,7 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		IsSubscribed: h.billing.Subscribed, PublicURL: h.publicURL, Log: h.log,
 	})
 	h.login = login.New(login.Options{
-		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Parts: &h.parts, Signup: o.Signup, PublicURL: h.publicURL, Transport: guard.Transport(),
+		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Parts: &h.parts, Signup: o.Signup, PublicURL: h.publicURL, Transport: guard.Transport(), Off: o.NoKeys,
 	})
 	h.parts.Add(
 		h.Tenants.Part(&h.parts),

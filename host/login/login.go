@@ -41,6 +41,8 @@ type Options struct {
 	Signup tenant.Policy
 	// PublicURL has no slash at its end. Without one, nobody can sign in.
 	PublicURL string
+	// Off is for a host at which no key or token would work.
+	Off bool
 	// Transport fetches from addresses that strangers choose.
 	Transport http.RoundTripper
 }
@@ -57,7 +59,7 @@ func New(o Options) *Service { return &Service{Options: o, documents: newDocumen
 
 // Part has the server's pages. What it stores is pruned and exported with the keys.
 func (s *Service) Part() api.Part {
-	if s.PublicURL == "" {
+	if s.Off || s.PublicURL == "" {
 		return api.Part{}
 	}
 	// The library logs its routes, which is no news to a host that nobody signs in to.

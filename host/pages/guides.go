@@ -42,7 +42,7 @@ func (o Options) site() site {
 	for _, part := range o.Parts.All {
 		for pattern := range part.Pages {
 			if strings.Contains(pattern, "/login/") {
-				s.LoginEndpoint = origin + "/login/mcp"
+				s.LoginEndpoint = origin + api.LoginPath
 			}
 		}
 	}

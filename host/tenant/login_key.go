@@ -59,7 +59,7 @@ func (s *Service) AuthenticateLogin(ctx context.Context, caller *api.Caller, key
 	switch held, err := s.findKey(ctx, keyID); {
 	case err != nil:
 		return err
-	case held == nil || held.Key.ended():
+	case held == nil || !held.Key.isLogin() || held.Key.ended():
 		return fault.KeyRevoked.Errorf("this sign-in has ended; sign in again")
 	default:
 		return s.actWith(caller, held)

@@ -23,7 +23,7 @@ import (
 // newEndpoints gives each endpoint of a config its sources, authenticator and store.
 func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.Endpoint {
 	namespaces := s.newNamespaces(ctx, cfg)
-	s.host.path.Store(new(cfg.HostPath()))
+	s.host.config.Store(cfg)
 	var endpoints []*gate.Endpoint
 	for i, c := range cfg.Endpoints {
 		var mounts []*gate.Mount

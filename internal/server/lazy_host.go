@@ -27,6 +27,7 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/runner"
 	"mcpgate/internal/egress"
+	"mcpgate/internal/server/config"
 )
 
 // HostOptions apply only if an endpoint uses the host.
@@ -49,8 +50,8 @@ type lazyHost struct {
 	listener *pipeListener
 	// transport is how the gate reaches it.
 	transport *http.Transport
-	// path is the config's HostPath.
-	path       atomic.Pointer[string]
+	// config is the one in service.
+	config     atomic.Pointer[config.Config]
 	waitLimits atomic.Pointer[api.WaitLimits]
 
 	// configured is closed once gatewayURL is set, which depends on Envoy's address.
@@ -135,7 +136,9 @@ func (h *lazyHost) start(ctx context.Context) (err error) {
 		}
 	}()
 	o := h.options.Host.Options
-	o.PublicURL, o.MCPPath = cmp.Or(o.PublicURL, h.gatewayURL), *h.path.Load()
+	cfg := h.config.Load()
+	o.PublicURL, o.MCPPath = cmp.Or(o.PublicURL, h.gatewayURL), cfg.HostPath()
+	o.NoKeys = !slices.ContainsFunc(cfg.Endpoints, config.Endpoint.HasHostAuth)
 	o.Version, o.Log, o.Metrics = h.options.Version, h.options.Log, h.registry
 	o.WaitLimits = func() api.WaitLimits { return *h.waitLimits.Load() }
 	o.Egress.Forbidden = store.Addresses(h.options.Redis)

@@ -37,7 +37,9 @@ class Person:
         self.client = client_info
 
     async def consent(self, page: str) -> None:
-        self.sent_back = httpx.URL(httpx.post(page, data={"key": self.key}).headers["location"])
+        async with httpx.AsyncClient() as browser:
+            response = await browser.post(page, data={"key": self.key})
+        self.sent_back = httpx.URL(response.headers["location"])
 
     async def callback(self) -> tuple[str, str]:
         return self.sent_back.params["code"], self.sent_back.params["state"]
