@@ -370,7 +370,7 @@ func TestWhoMayDecide(t *testing.T) {
 	s := newApprovingShop(t, store.Embedded, "")
 	s.service.KeyFiles = append(s.service.KeyFiles, keysOf(t, "dave"))
 	path := s.ask("buy", `{"thing":7654321}`)
-	for key, status := range map[string]int{"alice": 403, "Alice_key": 403, "guest": 403, "revoked_key": 401, "nobody": 401, "": 401} {
+	for key, status := range map[string]int{"alice": 403, "Alice_key": 403, "guest": 403, "from_bob": 403, "revoked_key": 401, "nobody": 401, "": 401} {
 		shown := s.api(key, "GET", path, "", status) + s.api(key, "POST", path, `{"decision":"approve"}`, status)
 		if status == http.StatusForbidden {
 			shown += s.api(key, "GET", "/mcp/approvals", "", http.StatusOK)

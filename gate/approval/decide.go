@@ -68,12 +68,15 @@ func (s *Service) authenticate(ctx context.Context, r identity.Request) (*identi
 	return nil, mcpcore.Unauthorized.Errorf("the key was not accepted; check that it is whole and meant for this server")
 }
 
-// mayDecide refuses the caller itself, and a person who does not satisfy every condition.
+// mayDecide refuses the caller itself, a key that an approver has given away, and a person who does not satisfy every condition.
 func mayDecide(person *identity.Caller, a *store.Approval) *mcpcore.Error {
 	// Two key files, or a file and an identity provider, share nothing but the name.
 	sameName := strings.EqualFold(person.Actor["id"], a.Actor["id"])
 	if sameName || person.ID == a.Owner || credentialDigest(person) == a.CredentialDigest {
 		return notAllowed.Errorf("this call is your own, so someone else must decide on it")
+	}
+	if person.DelegatedKey != "" {
+		return notAllowed.Errorf("a delegated key cannot decide on calls; sign in with your own")
 	}
 	if !satisfiesAll(person, a.By) {
 		return notAllowed.Errorf("you are signed in as %s, who may not decide on this call", printable.Escape(person.Actor["id"]))

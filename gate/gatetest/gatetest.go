@@ -39,7 +39,7 @@ func NewGate(t testing.TB, redisAddress string, limits gate.Limits) *gate.Gate {
 
 // Endpoints returns two endpoints over testdata/catalog.yaml. The one at /open asks
 // for no key. The one at /mcp speaks Kenwea's dialect, and knows the keys alice and
-// bob (members), guest (not a member), revoked_key, and outage (identify fails).
+// bob (members), guest (not a member), from_bob (delegated), revoked_key, and outage (identify fails).
 func Endpoints(t testing.TB, redisAddress string, limits gate.Limits) (shop, open *gate.Endpoint) {
 	t.Helper()
 	log := slog.New(slog.DiscardHandler)
@@ -66,6 +66,7 @@ func Endpoints(t testing.TB, redisAddress string, limits gate.Limits) (shop, ope
 	}
 	route := identity.Route{
 		URL: "http://platform.invalid" + fake.IdentifyPath, Defaults: defaults, ErrorCode: file.Envelope.ErrorCode, ForwardKey: true,
+		DelegatedKey: []string{"data", "key"},
 		Mapping: identity.Mapping{
 			Actor:  map[string][]string{"id": {"data", "actor", "id"}},
 			Policy: map[string]identity.Test{"member": {Path: []string{"data", "policy", "canBid"}}},
@@ -82,6 +83,7 @@ func newPlatform() *fake.Upstream {
 	platform.Grant("alice", fake.Actor{ID: "alice", Permitted: true})
 	platform.Grant("bob", fake.Actor{ID: "bob", Permitted: true})
 	platform.Grant("guest", fake.Actor{ID: "guest"})
+	platform.Identify("from_bob", fake.JSON(http.StatusOK, `{"data":{"actor":{"id":"bob"},"key":"k1"}}`))
 	platform.Revoke("revoked_key")
 	platform.Identify("outage", fake.JSON(http.StatusBadGateway, ""))
 	return platform
