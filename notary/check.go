@@ -15,6 +15,7 @@ import (
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/install"
 	"mcpgate/notary/npm"
+	"mcpgate/notary/pypi"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox/runner"
 )
@@ -113,6 +114,9 @@ func (c *check) resolve(ctx context.Context, spec string) error {
 		return err
 	}
 	defer c.downloads.release()
+	if requirement, ok := pypi.CutPrefix(spec); ok {
+		c.ecosystem, spec = c.index, requirement
+	}
 	release, err := c.ecosystem.Resolve(ctx, spec, c.options())
 	if err != nil {
 		return err

@@ -28,14 +28,11 @@ func (c *check) examine(ctx context.Context) (*evidence, error) {
 	const headBytes = 16 << 10
 	content := bufio.NewReaderSize(file, headBytes)
 	head, _ := content.Peek(headBytes) // for a shorter file, this is all of it
-	k := tarball
-	if c.release == nil {
-		k = kindOf(head, c.ref, c.file.ContentType)
-	}
+	k := c.kind(head)
 
 	c.progress("scanning it as " + k.name)
 	e := &evidence{code: k != notCode}
-	if k == tarball {
+	if k == tarball || k == distribution {
 		c.examinePackage(ctx, e)
 		return e, nil
 	}

@@ -11,6 +11,7 @@ import (
 	"strings"
 
 	"mcpgate/internal/bom"
+	"mcpgate/notary/pypi"
 )
 
 // A kind is what an artifact is, and so how it is run.
@@ -21,9 +22,10 @@ type kind struct {
 }
 
 var (
-	notCode   = kind{name: "data"}
-	tarball   = kind{name: "npm tarball"}
-	otherCode = kind{name: "other code"} // the notary cannot run it
+	notCode      = kind{name: "data"}
+	tarball      = kind{name: "npm tarball"}
+	distribution = kind{name: "Python package"}
+	otherCode    = kind{name: "other code"} // the notary cannot run it
 
 	javaScript = kind{"JavaScript", "artifact.js", "node"}
 	esModule   = kind{"JavaScript", "artifact.mjs", "node"}
@@ -32,6 +34,8 @@ var (
 	shell      = kind{"shell", "artifact.sh", "sh"}
 	bash       = kind{"shell", "artifact.sh", "bash"}
 )
+
+const zipMagic = "PK\x03\x04"
 
 var (
 	byExtension = map[string]kind{
@@ -47,10 +51,25 @@ var (
 	otherExtensions = regexp.MustCompile(`^\.([cm]?ts|[jt]sx|rb|pl|php|lua|ps1|bat|cmd|vbs|zsh|fish|pyc|go|rs|c|cc|cpp|java|pkl|pickle)$`)
 	// Programs, and archives that may hold them: ELF, PE, Mach-O, WebAssembly, zip, deb, rpm, xz, bzip2, zstd, 7z.
 	otherMagic = []string{
-		"\x7fELF", "MZ\x90", "MZP", "MZx", "\xcf\xfa\xed\xfe", "\xca\xfe\xba\xbe", "\x00asm", "PK\x03\x04",
+		"\x7fELF", "MZ\x90", "MZP", "MZx", "\xcf\xfa\xed\xfe", "\xca\xfe\xba\xbe", "\x00asm", zipMagic,
 		"!<arch>", "\xed\xab\xee\xdb", "\xfd7zXZ", "BZh9", "\x28\xb5\x2f\xfd", "7z\xbc\xaf",
 	}
 )
+
+// kind says what the downloaded artifact is, and chooses the ecosystem of a package that came from a URL.
+func (c *check) kind(head []byte) kind {
+	k := tarball
+	if c.release == nil {
+		k = kindOf(head, c.ref, c.file.ContentType)
+		if (k == tarball || bytes.HasPrefix(head, []byte(zipMagic))) && pypi.IsDistribution(c.file, c.ref) {
+			c.ecosystem = c.index
+		}
+	}
+	if c.ecosystem == c.index {
+		return distribution
+	}
+	return k
+}
 
 // kindOf looks at the content first, because the server can give the bytes
 // any name and content type. head is the start of the content.

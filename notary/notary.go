@@ -23,6 +23,7 @@ import (
 
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/npm"
+	"mcpgate/notary/pypi"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox/runner"
 )
@@ -34,6 +35,8 @@ type Config struct {
 	PublicURL string
 	// Registry is the npm registry's URL. If it is empty, npm's own settings apply.
 	Registry string
+	// Indexes are the URLs of Python package indexes. If there are none, pip's own settings apply.
+	Indexes []string
 	// Allow lists the private hosts, addresses and CIDR ranges that may be fetched from.
 	Allow []string
 	// CAFile holds certificate authorities to trust in addition to the system's.
@@ -62,6 +65,7 @@ type Notary struct {
 	cache     *cache
 	fetcher   *fetch.Client
 	registry  *npm.Registry
+	index     *pypi.Index
 	runner    Runner
 	log       *slog.Logger
 	metrics   metrics
@@ -98,6 +102,10 @@ func New(lifetime context.Context, cfg Config, r Runner) (*Notary, error) {
 	n.registry, err = npm.NewRegistry(cfg.Registry, scopes, n.fetcher)
 	if err != nil {
 		return nil, fmt.Errorf("%w\nName the npm registry with %s", err, flag("registry"))
+	}
+	n.index, err = pypi.NewIndex(cfg.Indexes, n.fetcher)
+	if err != nil {
+		return nil, fmt.Errorf("%w\nName the Python package index with %s", err, flag("index"))
 	}
 	n.trust, err = record.NewTrust(cfg.Trust)
 	if err != nil {

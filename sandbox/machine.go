@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 )
 
@@ -27,6 +28,8 @@ var systemPaths = []string{
 type Machine struct {
 	Kind         string // such as "landlock-abi6+seccomp"
 	Node, Python string // versions, empty if absent
+	PythonABI    string // such as "cp311"
+	Libc         string // Python's: "musl", or such as "glibc 2.36"
 	Dir          string // holds the scratch folders; the users of jobs and workers can enter it
 
 	abi      int
@@ -52,7 +55,10 @@ func Probe(o Options) (*Machine, error) {
 		return nil, fmt.Errorf("under root, jobs run as other users, who cannot enter %s; set TMPDIR to a folder that they can, such as /tmp, or run chmod o+x on it and the folders above it", m.Dir)
 	}
 	m.allow(systemPaths...)
-	m.Node, m.Python = m.addRuntime(node), m.addRuntime(python)
+	m.Node = m.addRuntime(node)
+	if words := strings.SplitN(m.addRuntime(python), " ", 3); len(words) == 3 {
+		m.Python, m.PythonABI, m.Libc = words[0], words[1], words[2]
+	}
 	m.limits = defaultLimits // tight limits are for jobs, and must not fail the probe
 	if err := m.selfTest(); err != nil {
 		return nil, fmt.Errorf("the sandbox failed its probe: %w; see docs/sandbox.md for what it needs", err)

@@ -26,6 +26,13 @@ type interpreter struct {
 	portable bool
 }
 
+// identifyPython follows the version with what decides which wheels fit: the ABI and the C library.
+const identifyPython = `import os, sys
+try: libc = os.confstr("CS_GNU_LIBC_VERSION")
+except (OSError, ValueError): libc = None
+print("%d.%d.%d" % sys.version_info[:3], "cp%d%d" % sys.version_info[:2] + sys.abiflags, libc or "musl")
+print(sys.executable)`
+
 var (
 	node = interpreter{
 		name:         "node",
@@ -40,7 +47,7 @@ var (
 	}
 	python = interpreter{
 		name:         "python3",
-		identifyArgs: []string{"-ISc", `import sys; print("%d.%d.%d" % sys.version_info[:3]); print(sys.executable)`},
+		identifyArgs: []string{"-ISc", identifyPython},
 		libraries:    []string{"lib/*.so*", "lib/python3*"},
 	}
 )

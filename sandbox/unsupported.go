@@ -16,7 +16,7 @@ var errUnsupported = errors.New("the sandbox needs Linux on amd64 or arm64; run 
 func Init() {}
 
 // Machine cannot be made on this system.
-type Machine struct{ Kind, Node, Python, Dir string }
+type Machine struct{ Kind, Node, Python, PythonABI, Libc, Dir string }
 
 // Probe says why nothing can run here.
 func Probe(Options) (*Machine, error) { return nil, errUnsupported }

@@ -14,8 +14,8 @@ tools:
   - name: kenwea.notary.check
     title: Check an artifact
     description: >-
-      Use this before you install or run an npm package or a script from the web, or when someone wants
-      proof of how yours behaves. It fetches the artifact, runs every script that npm install would (those of
+      Use this before you install or run an npm or PyPI package or a script from the web, or when someone wants
+      proof of how yours behaves. It fetches the artifact, runs all that npm or pip would on installing it (for
       dependencies and bundled packages too) and an import in a sandbox with no network, and returns a verdict
       (approved, manual_review, rejected, or notarized for data), the packageAtFault if there is one, what
       was observed, and a signed record. If checked is false, nothing was examined and reason says why.
@@ -29,11 +29,11 @@ tools:
         package:
           type: string
           maxLength: 512
-          description: What you would give npm install, such as lodash, @scope/name@next or express@^4.
+          description: What you would give npm install, such as lodash, @scope/name@next or express@^4; or pypi:NAME, such as pypi:requests==2.32.3.
         artifactRef:
           type: string
           maxLength: 4096
-          description: The https URL of an npm tarball, a JavaScript, Python or shell file, or any other file. It is copied into the record.
+          description: The https URL of an npm tarball, a Python wheel or sdist, a JavaScript, Python or shell file, or any other file. It is copied into the record.
     rules:
       - require: '(args.?package.orValue("").trim() != "") != (args.?artifactRef.orValue("").trim() != "")'
         detail: Give exactly one of artifactRef and package.

@@ -42,6 +42,7 @@ func registerNotaryFlags(flags *pflag.FlagSet, prefix string, cfg *notary.Config
 	registerKeyFlags(flags, prefix, &cfg.Keys)
 	flags.StringVar(&cfg.PublicURL, prefix+"public-url", "", "`URL` at which clients reach the gateway, for the links to the keys")
 	flags.StringVar(&cfg.Registry, prefix+"registry", "", "npm registry `URL`; by default those that npm is configured with")
+	flags.StringArrayVar(&cfg.Indexes, prefix+"index", nil, "Python package index `URL`; may be repeated; by default those that pip is configured with")
 	flags.StringSliceVar(&cfg.Allow, prefix+"allow", nil, "private `hosts`, addresses or CIDR ranges that artifacts may be fetched from")
 	flags.StringVar(&cfg.CAFile, prefix+"ca", "", "PEM `file` of authorities to trust when fetching, beside the system's")
 	flags.Uint32Var(&cfg.CacheMiB, prefix+"cache-mib", 1024, "size limit of the record cache; the oldest records are deleted first")

@@ -42,7 +42,7 @@ func plainTar(entries ...entry) []byte {
 	return out.Bytes()
 }
 
-func zip(parts ...[]byte) []byte {
+func gzipped(parts ...[]byte) []byte {
 	var out bytes.Buffer
 	w := gzip.NewWriter(&out)
 	_, _ = w.Write(slices.Concat(parts...))
@@ -50,7 +50,7 @@ func zip(parts ...[]byte) []byte {
 	return out.Bytes()
 }
 
-func pack(entries ...entry) []byte { return zip(plainTar(entries...)) }
+func pack(entries ...entry) []byte { return gzipped(plainTar(entries...)) }
 
 func list(tgz []byte, b *Budget) (files []string, err error) {
 	err = Walk(bytes.NewReader(tgz), b, func(name string, r io.Reader) error {
@@ -95,9 +95,9 @@ func TestRefusals(t *testing.T) {
 		"absolute path":      {pack(file("/a/b", "")), ErrUnsafePath},
 		"long path":          {pack(file("package/"+strings.Repeat("a", 2000), "")), ErrUnsafePath},
 		"no gzip":            {[]byte("<html>not found</html>"), ErrMalformed},
-		"no tar":             {zip(bytes.Repeat([]byte("text "), 200)), ErrMalformed},
+		"no tar":             {gzipped(bytes.Repeat([]byte("text "), 200)), ErrMalformed},
 		"a file breaks off":  {pack(entry{tar.Header{Name: "package/a", Size: 50}, "a"}), ErrMalformed},
-		"files past the end": {zip(plainTar(small), plainTar(small)), ErrMalformed},
+		"files past the end": {gzipped(plainTar(small), plainTar(small)), ErrMalformed},
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

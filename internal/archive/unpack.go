@@ -14,9 +14,9 @@ import (
 // of equal paths wins. Whatever the umask, all of it is readable by every user,
 // since the package runs under another uid; of a file's mode only the exec bit is kept.
 func Unpack(root *os.Root, dir string, tgz io.Reader, b *Budget) error {
-	w := writer{root: root, made: map[string]bool{".": true, "/": true}, buffer: make([]byte, 64<<10)}
-	if err := w.makeFolder(path.Clean(dir)); err != nil {
-		return fmt.Errorf("cannot make the package's folder: %w", withoutPath(err))
+	w, err := newWriter(root, dir)
+	if err != nil {
+		return err
 	}
 	hasNpmignore := map[string]bool{} // by folder
 	return walk(tgz, b, func(name string, header *tar.Header, content io.Reader) error {
@@ -29,21 +29,34 @@ func Unpack(root *os.Root, dir string, tgz io.Reader, b *Budget) error {
 		case base == ".gitignore":
 			name = folder + ".npmignore"
 		}
-		mode := fs.FileMode(0o644)
-		if header.Mode&0o111 != 0 {
-			mode = 0o755
-		}
-		if err := w.writeFile(path.Join(dir, name), mode, content); err != nil {
-			return fmt.Errorf("cannot unpack %.100q: %w", name, withoutPath(err))
-		}
-		return nil
+		return w.unpack(name, fs.FileMode(header.Mode), content)
 	})
 }
 
 type writer struct {
 	root   *os.Root
+	dir    string
 	made   map[string]bool
 	buffer []byte
+}
+
+func newWriter(root *os.Root, dir string) (writer, error) {
+	w := writer{root: root, dir: dir, made: map[string]bool{".": true, "/": true}, buffer: make([]byte, 64<<10)}
+	if err := w.makeFolder(path.Clean(dir)); err != nil {
+		return w, fmt.Errorf("cannot make the package's folder: %w", withoutPath(err))
+	}
+	return w, nil
+}
+
+func (w writer) unpack(name string, archived fs.FileMode, content io.Reader) error {
+	mode := fs.FileMode(0o644)
+	if archived&0o111 != 0 {
+		mode = 0o755
+	}
+	if err := w.writeFile(path.Join(w.dir, name), mode, content); err != nil {
+		return fmt.Errorf("cannot unpack %.100q: %w", name, withoutPath(err))
+	}
+	return nil
 }
 
 func (w writer) makeFolder(dir string) error {

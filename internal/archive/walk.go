@@ -1,4 +1,4 @@
-// Package archive reads npm tarballs as npm does, within a budget.
+// Package archive reads tarballs as npm does, and zips as pip does, within a budget.
 //
 // Its errors are safe to show to whoever supplied the archive.
 package archive
@@ -20,7 +20,7 @@ var (
 	ErrTooLarge     = errors.New("the archive unpacks to more bytes than the limit")
 	ErrTooManyFiles = errors.New("the archive holds more files and folders than the limit")
 	ErrUnsafePath   = errors.New("the archive holds an unsafe path")
-	ErrMalformed    = errors.New("the archive is not a well-formed gzipped tar file")
+	ErrMalformed    = errors.New("the archive is not a well-formed gzipped tar file or zip")
 )
 
 const (
@@ -78,7 +78,7 @@ func walk(tgz io.Reader, b *Budget, visit func(string, *tar.Header, io.Reader) e
 		if err != nil {
 			return err
 		}
-		if err := b.charge(header, name, folders); err != nil {
+		if err := b.charge(name, header.Size, header.Typeflag == tar.TypeDir, folders); err != nil {
 			return err
 		}
 		if name == "." || (header.Typeflag != tar.TypeReg && header.Typeflag != tar.TypeCont) {
@@ -90,41 +90,48 @@ func walk(tgz io.Reader, b *Budget, visit func(string, *tar.Header, io.Reader) e
 	}
 }
 
-// charge uses only the header, so an entry that is too large is refused without being inflated.
-func (b *Budget) charge(header *tar.Header, name string, folders map[string]bool) error {
+// charge needs only the header, so an entry that is too large is refused without being inflated.
+func (b *Budget) charge(name string, size int64, isFolder bool, folders map[string]bool) error {
 	count := 1
 	for dir := path.Dir(name); !folders[dir]; dir = path.Dir(dir) {
 		folders[dir] = true
 		count++
 	}
-	if header.Typeflag == tar.TypeDir {
+	if isFolder {
 		folders[name] = true
 	}
 	switch {
 	case count > b.Files:
 		return ErrTooManyFiles
-	case header.Size > b.Bytes:
+	case size > b.Bytes:
 		return ErrTooLarge
-	case header.Size < 0:
+	case size < 0:
 		return ErrMalformed
 	}
 	b.Files -= count
-	b.Bytes -= header.Size
+	b.Bytes -= size
 	return nil
 }
 
 // installedName drops the first part of a path, and gives "." if nothing is left.
 func installedName(entry string) (string, error) {
+	_, rest, _ := strings.Cut(entry, "/")
+	return path.Join(".", rest), checkPath(entry)
+}
+
+func checkPath(entry string) error {
 	if len(entry) > maxPathBytes {
-		return "", fmt.Errorf("%w: one is longer than %d bytes", ErrUnsafePath, maxPathBytes)
+		return fmt.Errorf("%w: one is longer than %d bytes", ErrUnsafePath, maxPathBytes)
 	}
 	// A backslash separates folders on Windows, where the package may be installed too.
 	parts := strings.Split(strings.ReplaceAll(entry, `\`, "/"), "/")
 	if path.IsAbs(entry) || slices.Contains(parts, "..") {
-		return "", fmt.Errorf("%w: %.100q leaves the package's folder", ErrUnsafePath, entry)
+		return fmt.Errorf("%w: %.100q leaves the package's folder", ErrUnsafePath, entry)
 	}
-	_, rest, _ := strings.Cut(entry, "/")
-	return path.Join(".", rest), nil
+	if strings.Contains(entry, "\x00") { // at which Python would cut the name
+		return fmt.Errorf("%w: %.100q holds a NUL", ErrUnsafePath, entry)
+	}
+	return nil
 }
 
 // checkTrailer refuses data behind the end marker. Go stops there, but a reader

@@ -68,7 +68,7 @@ func (s *service) serveInfo(w http.ResponseWriter, _ *http.Request) {
 		respond(w, Info{Unavailable: err.Error()})
 		return
 	}
-	respond(w, Info{Sandbox: machine.Kind, Node: machine.Node, Python: machine.Python})
+	respond(w, Info{Sandbox: machine.Kind, Node: machine.Node, Python: machine.Python, PythonABI: machine.PythonABI, Libc: machine.Libc})
 }
 
 func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {

@@ -61,6 +61,9 @@ func (in Input) write(work *os.Root, content io.Reader, budget *archive.Budget) 
 	if in.Archive {
 		return archive.Unpack(work, name, content, budget)
 	}
+	if in.Zip {
+		return unpackZip(work, name, content, budget)
+	}
 	if err := work.MkdirAll(path.Dir(name), 0o755); err != nil {
 		return err
 	}
@@ -75,6 +78,24 @@ func (in Input) write(work *os.Root, content io.Reader, budget *archive.Budget) 
 		err = fmt.Errorf("the inputs come to more than %d MB or %d files", maxInputBytes>>20, maxInputFiles)
 	}
 	return errors.Join(err, f.Close())
+}
+
+// unpackZip stores the zip first, because its listing is at its end.
+func unpackZip(work *os.Root, dir string, content io.Reader, budget *archive.Budget) error {
+	const stored = ".zip"
+	f, err := work.OpenFile(stored, os.O_RDWR|os.O_CREATE|os.O_EXCL, 0o600)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	if err := work.Remove(stored); err != nil {
+		return err
+	}
+	size, err := io.Copy(f, io.LimitReader(content, maxInputBytes))
+	if err != nil {
+		return err
+	}
+	return archive.UnpackZip(work, dir, f, size, budget)
 }
 
 // inWork turns a path in the scratch folder into one in its work folder.

@@ -24,6 +24,7 @@ import (
 type Input struct {
 	Path    string // relative to the scratch folder: work, or something under it
 	Archive bool   // an npm tarball to unpack at Path, rather than a file to put there
+	Zip     bool   // likewise, a zip such as a wheel
 	File    string `json:"-"` // the client's local file; its bytes are streamed and its name is not sent
 }
 
@@ -47,6 +48,8 @@ type Info struct {
 	Unavailable  string // why nothing can run here; empty if the probe succeeded
 	Sandbox      string // such as "landlock-abi6+seccomp"
 	Node, Python string // versions such as "20.20.2", empty if absent
+	PythonABI    string // such as "cp311"
+	Libc         string // Python's: "musl", or such as "glibc 2.36"
 }
 
 // maxResponseBytes is far above any real report. It keeps a compromised runner from filling the client's memory.

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"mcpgate/host/fault"
+	"mcpgate/internal/pip"
 )
 
 // A Wheel is one Python package of a locked set. It is stored with a tool's version.
@@ -100,7 +101,7 @@ func hashWheels(work fs.FS) (wheels []Wheel, err error) {
 		if err := errors.Join(err, file.Close()); err != nil {
 			return nil, err
 		}
-		wheels = append(wheels, Wheel{normalize(parts[0]), parts[1], hex.EncodeToString(hash.Sum(nil))})
+		wheels = append(wheels, Wheel{pip.Normalize(parts[0]), parts[1], hex.EncodeToString(hash.Sum(nil))})
 	}
 	return wheels, nil
 }

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"mcpgate/host/fault"
+	"mcpgate/internal/pip"
 	"mcpgate/internal/printable"
 	"mcpgate/sandbox"
 )
@@ -95,7 +96,7 @@ func (m *mirror) explain(output string) error {
 	}
 	if found := find(`satisfies the requirement (([\w.-]+).*) \(from versions: (.*)\)`); found != nil {
 		requirement, name, versions := found[1], found[2], strings.Split(found[3], ", ")
-		switch wheels, exists := m.wheels[normalize(name)]; {
+		switch wheels, exists := m.wheels[pip.Normalize(name)]; {
 		case !exists:
 			return refuse("the package index has no %s; check the package's name, which may differ from its module's", requirement)
 		case wheels == 0 || found[3] == "none":

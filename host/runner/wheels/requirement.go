@@ -3,7 +3,6 @@ package wheels
 import (
 	"fmt"
 	"regexp"
-	"strings"
 	"sync"
 )
 
@@ -13,11 +12,6 @@ const (
 )
 
 var namePattern = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`^` + nameSyntax + `$`) })
-
-// normalize spells a package's name as an index does (PEP 503).
-func normalize(name string) string {
-	return strings.Join(strings.FieldsFunc(strings.ToLower(name), func(r rune) bool { return strings.ContainsRune("-_.", r) }), "-")
-}
 
 // requirementPattern is PEP 508 without URLs and markers.
 var requirementPattern = sync.OnceValue(func() *regexp.Regexp {
