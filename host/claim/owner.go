@@ -31,7 +31,7 @@ func (s *service) showTenant(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return err
 	}
-	own := cmp.Or(s.Plans.Find(t.Plan), s.Plans.Default)
+	own := s.Plans.Of(t.Plan)
 	t.Plan = own.Name
 	uses, err := s.Parts.Usage(r.Context(), t.ID)
 	if err != nil {

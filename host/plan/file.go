@@ -37,6 +37,9 @@ func (s *Set) Find(name string) *Plan {
 	return nil
 }
 
+// Of returns the plan of a tenant, by the name that is stored with it.
+func (s *Set) Of(name string) *Plan { return cmp.Or(s.Find(name), s.Default) }
+
 // Names lists the plans for a message.
 func (s *Set) Names() string {
 	names := make([]string, len(s.All))

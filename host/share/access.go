@@ -1,7 +1,6 @@
 package share
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -50,7 +49,7 @@ func (s *Service) access(ctx context.Context, owner, tool, condition, parameter 
 	if len(rows) == 0 {
 		return nil, err
 	}
-	a := &Access{Owner: owner, Tool: tool, Plan: cmp.Or(s.Plans.Find(rows[0].Plan), s.Plans.Default), Version: rows[0].Version}
+	a := &Access{Owner: owner, Tool: tool, Plan: s.Plans.Of(rows[0].Plan), Version: rows[0].Version}
 	var dayLimits []int64
 	for _, r := range rows {
 		a.Scopes, a.asMember = append(a.Scopes, r.scopes()...), a.asMember || r.Visibility == Group

@@ -1,7 +1,6 @@
 package tenant
 
 import (
-	"cmp"
 	"context"
 
 	"mcpgate/host/api"
@@ -14,7 +13,7 @@ import (
 func (s *Service) Standing(ctx context.Context, from database.Session, tenant string) (_ *plan.Plan, enabled bool, _ error) {
 	var t Tenant
 	found, err := from.Get(ctx, &t, `SELECT plan, disabled FROM tenants WHERE id = $1`, tenant)
-	return cmp.Or(s.o.Plans.Find(t.Plan), s.o.Plans.Default), found && !t.Disabled, err
+	return s.o.Plans.Of(t.Plan), found && !t.Disabled, err
 }
 
 // Resume returns the caller of work that a tenant has left for later, with the plan and the grant

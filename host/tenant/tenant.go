@@ -114,7 +114,7 @@ func (s *Service) actAs(caller *api.Caller, t Tenant, keyLabel string) error {
 	if t.Disabled {
 		return s.errDisabled(t, keyLabel)
 	}
-	caller.Tenant, caller.Key, caller.Plan = t.ID, keyLabel, cmp.Or(s.o.Plans.Find(t.Plan), s.o.Plans.Default)
+	caller.Tenant, caller.Key, caller.Plan = t.ID, keyLabel, s.o.Plans.Of(t.Plan)
 	return nil
 }
 

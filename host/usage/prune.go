@@ -1,7 +1,6 @@
 package usage
 
 import (
-	"cmp"
 	"context"
 	"time"
 
@@ -19,7 +18,7 @@ func (s *service) prune(ctx context.Context, now time.Time) error {
 		return err
 	}
 	for _, tenant := range active {
-		if err := s.trim(ctx, tenant.ID, cmp.Or(s.Plans.Find(tenant.Plan), s.Plans.Default).Limits[plan.CallsBytesMax]); err != nil {
+		if err := s.trim(ctx, tenant.ID, s.Plans.Of(tenant.Plan).Limits[plan.CallsBytesMax]); err != nil {
 			return err
 		}
 	}
