@@ -268,7 +268,7 @@ func TestLoginMakesATenant(t *testing.T) {
 	c := newOAuthClient(t, Options{SignupsPerHour: 1})
 	made := c.send("POST", c.page(""), "action=signup&name=Ada%ff").Body.String()
 	key := regexp.MustCompile(`name="key" value="(\w+)"`).FindStringSubmatch(made)[1]
-	testkit.Contains(t, made, "<pre>"+key)
+	testkit.Contains(t, made, "<code>"+key)
 	c.whoami(c.exchange(c.submit("", "key="+key).Get("code"), "").ok()).ok().has(`"display_name":"Ada`, `"source":"login"`)
 	testkit.Contains(t, c.send("POST", c.page(""), "action=signup").Body.String(), "too many tenants")
 

@@ -118,8 +118,9 @@ func TestPathsWithAKeyAreRouted(t *testing.T) {
 	t.Parallel()
 	own := strings.Replace(shopConfig, "auth: none", "auth: {identify: {path: /me, keyPath: '/v1.0/{key}/shop'}}", 1)
 	for want, flags := range map[string][]string{
-		`{type: RegularExpression, value: "/u/[^/]+/mcp(/|/health)?"}`: variants["envoy-gateway-with-host"],
-		`{regex: "/v1\\.0/[^/]+/shop(/|/health)?"}`:                    example("istio", shop(t, own, shopCatalog)...),
+		`{type: RegularExpression, value: "/u/[^/]+/mcp(/|/health)?"}`:            variants["envoy-gateway-with-host"],
+		`{type: Exact, value: "/.well-known/oauth-protected-resource/login/mcp"}`: variants["envoy-gateway-with-host"],
+		`{regex: "/v1\\.0/[^/]+/shop(/|/health)?"}`:                               example("istio", shop(t, own, shopCatalog)...),
 	} {
 		testkit.Contains(t, strings.Join(chart.Render(t, flags...), ""), want)
 	}

@@ -4,49 +4,19 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { chromium, type Page } from "playwright-core";
+import { browser, context, look, page, press, text } from "./browser.ts";
 
 const [plain, hostile] = process.argv.slice(2);
-const { CHROMIUM, SCREENSHOTS, AGENT_KEY = "", APPROVER_KEY = "" } = process.env;
+const { AGENT_KEY = "", APPROVER_KEY = "" } = process.env;
 
-const browser = await chromium.launch({ executablePath: CHROMIUM });
-const context = await browser.newContext({ viewport: { width: 1000, height: 640 } });
-const page = await context.newPage();
 const requested = new Set<string>();
 page.on("request", (request) => requested.add(request.url()));
-
-const text = (of: Page) => of.locator("body").innerText();
-
-async function press(button: string) {
-  await Promise.all([
-    page.waitForEvent("load"),
-    page.getByRole("button", { name: button }).click(),
-  ]);
-}
 
 async function signIn(link: string, key: string) {
   await page.goto(link);
   await page.getByLabel("Your key").fill(key);
   await press("Sign in");
   assert(!(await page.content()).includes(key), "the page has the key");
-}
-
-// look checks that the page is styled and fits, on a desktop and on a phone.
-async function look(name: string) {
-  for (const [device, width, colorScheme] of [
-    ["phone", 360, "dark"],
-    ["desktop", 1000, "light"],
-  ] as const) {
-    await page.setViewportSize({ width, height: 640 });
-    await page.emulateMedia({ colorScheme });
-    const overflows =
-      "[...document.querySelectorAll('html, pre')].some(e => e.scrollWidth > e.clientWidth)";
-    assert.equal(await page.evaluate(overflows), false, `${name} overflows on a ${device}`);
-    assert.notEqual(await page.evaluate("getComputedStyle(document.body).maxWidth"), "none");
-    if (SCREENSHOTS) {
-      await page.screenshot({ path: `${SCREENSHOTS}/${name}-${device}.png`, fullPage: true });
-    }
-  }
 }
 
 await page.goto(plain);

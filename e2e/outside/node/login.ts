@@ -4,10 +4,9 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
-import { chromium } from "playwright-core";
+import { browser, look, page, press, text } from "./browser.ts";
 
 const [host] = process.argv.slice(2);
-const { CHROMIUM, SCREENSHOTS } = process.env;
 
 // The client's site is also the other site, which frames the page and has a form that leads to it.
 const site = createServer((_, response) => {
@@ -36,44 +35,23 @@ const linkTo = (redirect_uri: string) =>
   })}`;
 const link = linkTo(callback);
 
-const browser = await chromium.launch({ executablePath: CHROMIUM });
-const page = await browser.newPage();
-const text = () => page.locator("body").innerText();
-
-async function press(name: string) {
-  await Promise.all([page.waitForEvent("load"), page.getByRole("button", { name }).click()]);
-}
-
-async function look(name: string) {
-  for (const [device, width, colorScheme] of [
-    ["phone", 360, "dark"],
-    ["desktop", 1000, "light"],
-  ] as const) {
-    await page.setViewportSize({ width, height: 640 });
-    await page.emulateMedia({ colorScheme });
-    if (SCREENSHOTS) {
-      await page.screenshot({ path: `${SCREENSHOTS}/${name}-${device}.png`, fullPage: true });
-    }
-  }
-}
-
 await page.goto(linkTo("https://chat.example/callback"));
-assert.match(await text(), /Connect chat\.example[\s\S]*<script>alert\(1\)<\/script> Chat \(/);
+assert.match(await text(page), /Connect chat\.example[\s\S]*<script>alert\(1\)<\/script> Chat \(/);
 await look("consent");
 
 await page.goto(callback);
 assert.match(page.frames()[1].url(), /^chrome-error:/);
 await press("Win");
-assert.match(await text(), /Another site sent this form/);
+assert.match(await text(page), /Another site sent this form/);
 
 await page.goto(link);
 await page.getByLabel("Your tenant's key").fill("wrong");
 await press("Sign in");
-assert.match(await text(), /a program on this device/);
+assert.match(await text(page), /a program on this device/);
 assert.match(await page.getByRole("alert").innerText(), /not accepted/);
 await look("consent-refused");
 await press("Make a tenant");
-assert.match(await page.locator("pre").innerText(), /^hostkey_/);
+assert.match(await page.locator(".notice").innerText(), /^hostkey_/);
 await look("consent-new-tenant");
 await press("I have saved it");
 assert(page.url().startsWith(`${callback}?code=hostcode_`), page.url());
