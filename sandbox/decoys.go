@@ -121,6 +121,12 @@ func (w *homeWatcher) start() error {
 	return nil
 }
 
+// anyOpened reports whether the step has opened a decoy so far. The kernel queues the event before the open returns.
+func (w *homeWatcher) anyOpened() bool {
+	queued, err := unix.IoctlGetInt(w.inotify, unix.TIOCINQ)
+	return err != nil || queued > 0
+}
+
 // collect is called once the step's processes are gone. Its results do not count towards maxEntries.
 func (w *homeWatcher) collect() (opened, changed []string) {
 	buf := make([]byte, 4096)

@@ -53,6 +53,8 @@ type evidence struct {
 	dns, network, programs, missing, credentials, writes, startup list
 
 	uninspectable bool // some call was refused because its process could not be inspected
+
+	networkAfterCredentials bool
 }
 
 // observed merges the evidence with what the [homeWatcher] found.
@@ -70,5 +72,6 @@ func (e *evidence) observed(opened, changed []string) Observed {
 		StartupWrites: e.startup.sorted(changed...),
 		Truncated: e.uninspectable || e.dns.overflowed || e.network.overflowed || e.programs.overflowed || e.missing.overflowed ||
 			e.credentials.overflowed || e.writes.overflowed || e.startup.overflowed,
+		NetworkAfterCredentials: e.networkAfterCredentials,
 	}
 }

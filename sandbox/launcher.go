@@ -22,6 +22,7 @@ type launcher struct {
 	group    *group
 	control  *os.File // sends the launchSpec, and receives the seccomp listener
 	output   *os.File
+	pipes    *pipes // of an interactive step
 	exitCode int
 	exited   chan struct{} // closed when the first process has ended and exitCode is set
 	gone     chan struct{} // closed when every process of the group has ended
@@ -74,7 +75,14 @@ func (l *launcher) launch(spec launchSpec) (int, error) {
 	if err := gob.NewEncoder(l.control).Encode(spec); err != nil {
 		return 0, fmt.Errorf("send the step: %w", err)
 	}
-	if fds := receiveFDs(l.control, 1); fds != nil {
+	count := 1
+	if spec.Interactive {
+		count += 3
+	}
+	if fds := receiveFDs(l.control, count); fds != nil {
+		if spec.Interactive {
+			l.pipes = newPipes(fds[1:])
+		}
 		return fds[0], nil
 	}
 	stderr, _ := io.ReadAll(l.output)
@@ -83,11 +91,16 @@ func (l *launcher) launch(spec launchSpec) (int, error) {
 
 // kill ends the group and waits until it is empty.
 func (l *launcher) kill() {
+	l.signal(unix.SIGKILL)
+	<-l.gone
+}
+
+// signal does nothing once the group is empty, since its id may then be reused.
+func (l *launcher) signal(signal unix.Signal) {
 	select {
 	case <-l.gone:
 	default:
-		l.group.signal(unix.SIGKILL)
-		<-l.gone
+		l.group.signal(signal)
 	}
 }
 
@@ -96,6 +109,7 @@ func (l *launcher) close() {
 		l.kill()
 		l.control.Close()
 		l.output.Close()
+		l.pipes.close()
 	}
 }
 
@@ -111,10 +125,11 @@ type launchSpec struct {
 	Limits             Limits
 	ABI                int
 	Worker             bool
+	Interactive        bool
 }
 
 // runLauncher is the launcher process. It confines one thread and calls execve on it, which ends the other threads.
-func runLauncher() error {
+func runLauncher() (err error) {
 	runtime.LockOSThread()
 	debug.SetGCPercent(-1) // a collection signals other threads, which would block until the monitor has the listener
 	control := os.NewFile(controlFD, "control")
@@ -126,6 +141,12 @@ func runLauncher() error {
 	if err := errors.Join(setLimits(spec), dropPrivileges(), closeOnExec(spec)); err != nil {
 		return err
 	}
+	var pipeEnds []int
+	if spec.Interactive {
+		if pipeEnds, err = redirectToPipes(); err != nil {
+			return fmt.Errorf("make the pipes: %w", err)
+		}
+	}
 	if err := restrictFiles(spec.ABI, spec.Readable, spec.Writable); err != nil {
 		return fmt.Errorf("landlock: %w", err)
 	}
@@ -135,7 +156,7 @@ func runLauncher() error {
 	}
 	// This thread may no longer call sendmsg, but a new goroutine runs on another.
 	sent := make(chan error)
-	go func() { sent <- sendFDs(controlFD, listener) }()
+	go func() { sent <- sendFDs(controlFD, append([]int{listener}, pipeEnds...)...) }()
 	if err := <-sent; err != nil {
 		return fmt.Errorf("send the listener: %w", err)
 	}

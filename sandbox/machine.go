@@ -116,7 +116,7 @@ func (m *Machine) selfTest() error {
 	}
 	defer sb.Close()
 	const script = `true < ~/.netrc && ! true > ../escaped && ! kill -0 $PPID`
-	results, err := sb.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}}, time.Time{})
+	results, err := sb.Run(context.Background(), []Step{{Argv: []string{"sh", "-c", script}}}, time.Time{}, nil)
 	if err != nil {
 		return err
 	}

@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"os/signal"
 	"strings"
+	"sync"
 	"syscall"
 	"time"
 
@@ -70,10 +71,11 @@ type monitorRequest struct {
 	Proxy    netip.AddrPort // of a worker, if it has one
 }
 
-// A monitorEvent is a message from the monitor: a step's process group when it starts, then its result.
+// A monitorEvent is a message from the monitor: a step's process group when it starts, any turns, then its result.
 // For a worker, the result is an Exit, and each pause is answered too.
 type monitorEvent struct {
 	Group  int
+	Turn   *Turn // is answered with a [Reply]
 	Result *StepResult
 	Exit   *Exit
 	CPU    time.Duration // since the last event
@@ -86,6 +88,7 @@ type monitor struct {
 	monitorRequest
 	scratch    scratch
 	requests   *gob.Decoder
+	replies    chan Reply
 	events     *gob.Encoder
 	home       *homeWatcher
 	inputs     usage
@@ -116,9 +119,16 @@ func runMonitor(s scratch, in session, run func(*monitor, context.Context) error
 func (m *monitor) runSteps(ctx context.Context) (err error) {
 	ctx, stop := context.WithCancel(ctx)
 	defer stop()
+	m.replies = make(chan Reply, 1)
 	go func() {
-		_, _ = io.Copy(io.Discard, os.Stdin)
-		stop()
+		defer stop()
+		for {
+			var reply Reply
+			if m.requests.Decode(&reply) != nil {
+				return
+			}
+			m.replies <- reply
+		}
 	}()
 	m.home, err = newHomeWatcher(m.scratch)
 	if err != nil {
@@ -129,15 +139,14 @@ func (m *monitor) runSteps(ctx context.Context) (err error) {
 		if m.stepTime() <= 0 {
 			return m.skip(m.Steps[i:])
 		}
-		current := m.next
-		if i < len(m.Steps)-1 {
-			m.next, err = startLauncher(ownSession)
-			if err != nil {
-				current.close()
-				return err
-			}
+		var opening Reply
+		if step.Interactive {
+			opening = m.ask(ctx, Turn{Step: i})
 		}
-		result, err := m.run(ctx, step, current)
+		result := StepResult{Name: step.Name}
+		if !opening.Skip {
+			result, err = m.run(ctx, i, opening)
+		}
 		if err := cmp.Or(err, ctx.Err()); err != nil {
 			return err
 		}
@@ -170,26 +179,41 @@ func (m *monitor) skip(steps []Step) error {
 // parent has exited, and gives the supervisor time to observe a detached one.
 const grace = 500 * time.Millisecond
 
+// minErrorBytes is kept of an interactive step's errors, even if earlier steps have used up the job's output.
+const minErrorBytes = 4 << 10
+
 // run runs one step to its end. When it returns, none of the step's processes is left.
-func (m *monitor) run(ctx context.Context, step Step, l *launcher) (StepResult, error) {
+func (m *monitor) run(ctx context.Context, index int, opening Reply) (_ StepResult, err error) {
+	step, l := m.Steps[index], m.next
 	defer l.close()
+	m.next = nil
+	if index < len(m.Steps)-1 {
+		if m.next, err = startLauncher(ownSession); err != nil {
+			return StepResult{}, err
+		}
+	}
 	if len(step.Argv) == 0 {
 		return StepResult{}, errors.New("a step has no program")
 	}
 	if err := errors.Join(m.home.start(), m.events.Encode(monitorEvent{Group: l.group.id})); err != nil {
 		return StepResult{}, err
 	}
-	sup := &supervisor{}
+	sup := &supervisor{home: m.home}
 	if err := m.launch(step, l, sup); err != nil {
 		return StepResult{}, err
 	}
-	output := make(chan string, 1)
-	go func() { output <- m.readOutput(l.output) }()
-
 	result := StepResult{Name: step.Name}
+	var streams sync.WaitGroup
+	if step.Interactive {
+		m.outputLeft = max(m.outputLeft, minErrorBytes)
+		streams.Go(func() { m.converse(ctx, index, opening, l, sup) })
+	}
+	streams.Go(func() { result.Output = m.readOutput(l.output) })
+
 	result.Stopped, result.LeftBehind = m.await(ctx, l, sup)
 	l.kill()
-	result.ExitCode, result.Output = l.exitCode, <-output
+	streams.Wait()
+	result.ExitCode = l.exitCode
 	if err := <-sup.done; err != nil {
 		return StepResult{}, err
 	}
@@ -206,7 +230,7 @@ func (m *monitor) launch(step Step, l *launcher, sup *supervisor) (err error) {
 	}
 	sup.listener, err = l.launch(launchSpec{
 		Dir: m.scratch.path(cmp.Or(step.Dir, "work")), Argv: step.Argv, Env: m.scratch.environment(step.Env),
-		Readable: readable, Writable: m.scratch.writable(), Limits: m.Limits, ABI: m.ABI, Worker: sup.worker,
+		Readable: readable, Writable: m.scratch.writable(), Limits: m.Limits, ABI: m.ABI, Worker: sup.worker, Interactive: step.Interactive,
 	})
 	if err != nil {
 		return err

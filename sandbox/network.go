@@ -18,6 +18,18 @@ import (
 // resolver is the name server in the job's resolv.conf.
 const resolver = "127.0.0.1:53"
 
+func (s *supervisor) recordNetwork(attempt string) {
+	s.seen.network.add(attempt)
+	s.recordOrder()
+}
+
+// recordOrder is called while a network attempt is blocked, so whatever it could have sent has been opened by now.
+func (s *supervisor) recordOrder() {
+	if len(s.seen.credentials.entries) > 0 || s.home != nil && s.home.anyOpened() {
+		s.seen.networkAfterCredentials = true
+	}
+}
+
 // socket allows ordinary sockets, because otherwise their destinations would never be observed.
 func (s *supervisor) socket(c *call) error {
 	family, kind, protocol := uint32(c.args[0]), c.args[1]&0xf, uint32(c.args[2])
@@ -30,7 +42,7 @@ func (s *supervisor) socket(c *call) error {
 	case family == unix.AF_NETLINK: // libc lists the interfaces this way before a lookup
 		return unix.EAFNOSUPPORT
 	}
-	s.seen.network.add(fmt.Sprintf("socket family %d type %d", family, kind))
+	s.recordNetwork(fmt.Sprintf("socket family %d type %d", family, kind))
 	return unix.EAFNOSUPPORT
 }
 
@@ -43,7 +55,7 @@ func (s *supervisor) connect(c *call) error {
 	if strings.HasSuffix(to, "/run/nscd/socket") && !c.isInternet() { // libc tries it before every lookup
 		return unix.ENOENT
 	}
-	s.seen.network.add(to)
+	s.recordNetwork(to)
 	if strings.HasSuffix(to, ":53") && c.isUDP() && !s.worker {
 		return nil
 	}
@@ -56,12 +68,12 @@ func (s *supervisor) bind(c *call) error {
 	if strings.HasSuffix(on, ":0") {
 		return nil
 	}
-	s.seen.network.add("listen " + on)
+	s.recordNetwork("listen " + on)
 	return unix.EACCES
 }
 
 func (s *supervisor) listen(*call) error {
-	s.seen.network.add("listen")
+	s.recordNetwork("listen")
 	return unix.EACCES
 }
 
@@ -82,12 +94,13 @@ func (s *supervisor) sendmsg(c *call) error {
 
 func (s *supervisor) refuseSend(c *call, address, addressSize, data, dataSize uint64) error {
 	if address != 0 {
-		s.seen.network.add(s.address(c, address, addressSize))
+		s.recordNetwork(s.address(c, address, addressSize))
 	}
 	if c.isUDP() {
 		packet, _ := c.read(data, int(min(dataSize, 512)))
 		if name, ok := queriedName(packet); ok {
 			s.seen.dns.add(name)
+			s.recordOrder()
 		}
 	}
 	return unix.ENETUNREACH

@@ -38,6 +38,8 @@ type Step struct {
 	// folder, $PATH by the sandbox's own PATH, $NODE, $NPM and $NODE_GYP by the real paths of those programs, and
 	// $$ by a dollar sign.
 	Env []string
+	// Interactive gives its standard input and output to the job's [Dialogue]. Otherwise its input is empty.
+	Interactive bool
 }
 
 // Literal escapes text for use in a value of [Step.Env].
@@ -55,6 +57,8 @@ type Observed struct {
 	Writes        []string // writes tried outside the work, temporary and cache folders
 	StartupWrites []string // writes to files that make something run later
 	Truncated     bool     // some list overflowed, or some evidence could not be read
+	// NetworkAfterCredentials is set if an entry of DNS or Network was tried after one of Credentials.
+	NetworkAfterCredentials bool
 }
 
 // The limits that can end a step or a worker.
@@ -71,7 +75,7 @@ type StepResult struct {
 	ExitCode   int    // as a shell gives it: 128+n after signal n, 127 if the program was not found
 	Stopped    string // the limit that ended the step, if any
 	LeftBehind bool   // processes outlived the step and were killed
-	Output     string // stdout and stderr; untrusted
+	Output     string // stderr, and stdout unless the step is interactive; untrusted
 	Observed   Observed
 }
 

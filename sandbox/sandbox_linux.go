@@ -81,33 +81,37 @@ func (s *Sandbox) startMonitor() (err error) {
 
 // Run runs all the steps in order. It can be called once. An error means that the sandbox failed or ctx ended,
 // never that a step failed. At the deadline, unless it is zero, the running step and all later ones end with
-// [StoppedTime], and what was observed until then is returned.
-func (s *Sandbox) Run(ctx context.Context, steps []Step, deadline time.Time) ([]StepResult, error) {
+// [StoppedTime], and what was observed until then is returned. Only interactive steps need a dialogue.
+func (s *Sandbox) Run(ctx context.Context, steps []Step, deadline time.Time, dialogue Dialogue) ([]StepResult, error) {
 	if err := s.chownScratch(); err != nil {
 		return nil, err
 	}
 	defer context.AfterFunc(ctx, func() { s.stdin.Close() })()
-	err := gob.NewEncoder(s.stdin).Encode(monitorRequest{
+	requests := gob.NewEncoder(s.stdin)
+	err := requests.Encode(monitorRequest{
 		Steps: steps, Deadline: deadline, Limits: s.machine.limits, Readable: s.machine.readable, ABI: s.machine.abi,
 	})
 
 	var results []StepResult
-	var last monitorEvent
+	var group int
 	events := gob.NewDecoder(s.stdout)
 	for err == nil && len(results) < len(steps) {
 		var event monitorEvent
 		err = events.Decode(&event)
-		if err == nil {
-			last = event
-		}
-		if event.Result != nil {
-			results = append(results, *event.Result)
+		switch {
+		case err != nil:
+		case event.Turn != nil:
+			err = requests.Encode(dialogue(*event.Turn))
+		case event.Result != nil:
+			results, group = append(results, *event.Result), 0
+		default:
+			group = event.Group
 		}
 	}
 	if err == nil {
 		return results, ctx.Err()
 	}
-	err = s.abandon(last.Group)
+	err = s.abandon(group)
 	return nil, cmp.Or(ctx.Err(), err)
 }
 

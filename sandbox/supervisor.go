@@ -23,6 +23,7 @@ type supervisor struct {
 	scratch     scratch
 	readable    []string
 	group       *group
+	home        *homeWatcher   // nil for a worker
 	worker      bool           // nothing is reported, and only the monitor may continue a stopped process
 	proxy       netip.AddrPort // zero if there is none
 	done        chan error     // what serve returned
@@ -106,6 +107,13 @@ func (s *supervisor) respond(c *call, outcome error) {
 // waiting reports whether the caller is still blocked in the call, which means that its thread id has not been reused.
 func (s *supervisor) waiting(c *call) bool {
 	return ioctl(s.listener, unix.SECCOMP_IOCTL_NOTIF_ID_VALID, &c.id) == nil
+}
+
+// hasCallsWaiting reports whether a call is blocked until the supervisor gets to it.
+func (s *supervisor) hasCallsWaiting() bool {
+	ready := []unix.PollFd{{Fd: int32(s.listener), Events: unix.POLLIN}}
+	_, err := unix.Poll(ready, 0)
+	return err != nil || ready[0].Revents&unix.POLLIN != 0
 }
 
 // injectFile completes an open call with a descriptor that the supervisor opens, read-only.

@@ -28,7 +28,7 @@ func (*Machine) NewSandbox(int) (*Sandbox, error) { return nil, errUnsupported }
 type Sandbox struct{ Dir string }
 
 // Run always fails.
-func (*Sandbox) Run(context.Context, []Step, time.Time) ([]StepResult, error) {
+func (*Sandbox) Run(context.Context, []Step, time.Time, Dialogue) ([]StepResult, error) {
 	return nil, errUnsupported
 }
 

@@ -63,6 +63,24 @@ func (g *group) tasks() (tasks int) {
 	return tasks
 }
 
+// hasWork reports whether a thread is running, is ready to, or is in a call that ends by itself.
+func (g *group) hasWork() bool {
+	for _, pid := range g.members() {
+		for _, tid := range threads(pid) {
+			if fields := statFields(fmt.Sprintf("/proc/%d/task/%d/stat", pid, tid)); len(fields) > 0 && bytes.ContainsAny(fields[0], "RD") {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// statFields returns the fields of a stat file that follow the program's name.
+func statFields(file string) [][]byte {
+	stat, _ := os.ReadFile(file)
+	return bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:])
+}
+
 // cpuTime is what the group's processes have used, with those that have ended and been waited for.
 func (g *group) cpuTime() time.Duration {
 	total := time.Duration(g.reaped.Load())
@@ -79,8 +97,7 @@ func (g *group) cpuTime() time.Duration {
 
 // childrenTime reads cutime and cstime, which /proc gives in hundredths of a second.
 func childrenTime(pid int) (total time.Duration) {
-	stat, _ := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if fields := bytes.Fields(stat[bytes.LastIndexByte(stat, ')')+1:]); len(fields) > 14 {
+	if fields := statFields(fmt.Sprintf("/proc/%d/stat", pid)); len(fields) > 14 {
 		for _, field := range fields[13:15] {
 			ticks, _ := strconv.Atoi(string(field))
 			total += time.Duration(ticks) * 10 * time.Millisecond

@@ -10,7 +10,6 @@ import (
 	"mime/multipart"
 	"net"
 	"net/http"
-	"strconv"
 	"sync"
 
 	"github.com/go-json-experiment/json"
@@ -43,7 +42,10 @@ func Serve(serving, draining context.Context, l net.Listener, o Options) error {
 	return httpserver.Serve(serving, draining, l, http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		jobs.RLock()
 		defer jobs.RUnlock()
-		handler.ServeHTTP(w, r)
+		ctx, cancel := context.WithCancel(r.Context())
+		defer cancel()
+		defer context.AfterFunc(draining, cancel)() // closing the server does not close a job's stream
+		handler.ServeHTTP(w, r.WithContext(ctx))
 	}))
 }
 
@@ -77,23 +79,45 @@ func (s *service) serveRun(w http.ResponseWriter, r *http.Request) {
 		refuse(w, r, http.StatusBadRequest, err)
 		return
 	}
-	var report Report
+	var extractError string
 	sb, slot, err := s.acquire(r.Context())
 	if err == nil {
 		defer s.release(sb, slot) // after the response, which need not wait for the files to be deleted
-		report, err = run(r, sb, job, parts)
+		extractError, err = receiveInputs(r, sb, job, parts)
 	}
 	if err != nil {
-		if r.Context().Err() == nil {
-			s.log.Error("a job could not be run", "error", err)
-		}
+		s.logFailure(r.Context(), err)
 		refuse(w, r, http.StatusServiceUnavailable, err)
 		return
 	}
-	if r.URL.Query().Has(workQuery) {
-		s.respondWithWork(w, report, sb.Dir)
-	} else {
-		respond(w, report)
+	conn, err := upgrade(w)
+	if err != nil {
+		s.logFailure(r.Context(), err)
+		return
+	}
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	context.AfterFunc(ctx, func() { conn.Close() })
+
+	client, last := newStream(conn), event{Report: Report{ExtractError: extractError}}
+	if extractError == "" {
+		last.Report.Steps, err = sb.Run(ctx, job.Steps, job.Deadline, client.dialogue(ctx, cancel))
+	}
+	if err != nil {
+		s.logFailure(ctx, err)
+		last.Failure = err.Error()
+	}
+	if client.send(last) == nil && err == nil && r.URL.Query().Has(workQuery) {
+		if err := client.sendWork(sb.Dir); err != nil {
+			s.log.Error("a job's files could not be sent", "error", describe(err, sb.Dir))
+		}
+	}
+}
+
+func (s *service) logFailure(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		s.log.Error("a job could not be run", "error", err)
 	}
 }
 
@@ -129,19 +153,18 @@ func (s *service) acquire(ctx context.Context) (sb *sandbox.Sandbox, slot int, _
 	return sb, slot, err
 }
 
-func run(r *http.Request, sb *sandbox.Sandbox, job Job, parts *multipart.Reader) (Report, error) {
+func receiveInputs(r *http.Request, sb *sandbox.Sandbox, job Job, parts *multipart.Reader) (extractError string, _ error) {
 	inputErr := job.writeInputs(sb.Dir, parts)
-	// The server notices a client disconnecting only once the body has been read.
+	// The stream begins where the body ends.
 	if _, err := io.Copy(io.Discard, r.Body); err != nil {
-		return Report{}, fmt.Errorf("receive the inputs: %w", err)
+		return "", fmt.Errorf("receive the inputs: %w", err)
 	}
 	if isMachineFault(inputErr) {
-		return Report{}, inputErr
+		return "", inputErr
 	} else if inputErr != nil {
-		return Report{ExtractError: describe(inputErr, sb.Dir)}, nil
+		return describe(inputErr, sb.Dir), nil
 	}
-	steps, err := sb.Run(r.Context(), job.Steps, job.Deadline)
-	return Report{Steps: steps}, err
+	return "", nil
 }
 
 func (s *service) release(sb *sandbox.Sandbox, slot int) {
@@ -151,13 +174,9 @@ func (s *service) release(sb *sandbox.Sandbox, slot int) {
 	s.free <- slot
 }
 
-// respond sends the whole response now, so that the client does not wait for the handler to return.
-func respond[T any](w http.ResponseWriter, value T) {
-	body, _ := json.Marshal(value) // a failure reaches the client as a response that it cannot read
+func respond(w http.ResponseWriter, info Info) {
 	w.Header().Set("Content-Type", "application/json")
-	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
-	_, _ = w.Write(body) // fails only if the client has gone
-	_ = http.NewResponseController(w).Flush()
+	_ = json.MarshalWrite(w, info) // a failure reaches the client as a response that it cannot read
 }
 
 // refuse reads the rest of the request first, or the client would see a broken pipe in place of the reason.

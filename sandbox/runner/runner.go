@@ -5,7 +5,9 @@
 package runner
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"mime/multipart"
@@ -35,6 +37,8 @@ type Job struct {
 	Deadline time.Time // for all steps together; see [sandbox.Sandbox.Run]
 	// CopyWorkTo, if set, is an empty folder of the client's. It gets what the steps leave in the work folder.
 	CopyWorkTo string `json:"-"`
+	// Dialogue stays in the client, and is called from [Client.Run]. Only interactive steps need it.
+	Dialogue sandbox.Dialogue `json:"-"`
 }
 
 // Report is the outcome of a job.
@@ -76,7 +80,16 @@ func (c *Client) Info(ctx context.Context) (Info, error) {
 	if err != nil {
 		return Info{}, err
 	}
-	return call[Info](c, req)
+	resp, err := c.do(req, http.StatusOK)
+	if err != nil {
+		return Info{}, err
+	}
+	defer resp.Body.Close()
+	var info Info
+	if err := json.UnmarshalRead(io.LimitReader(resp.Body, maxResponseBytes), &info); err != nil {
+		return Info{}, fmt.Errorf("read the runner's response: %w", err)
+	}
+	return info, nil
 }
 
 // Run waits for a slot and runs a job. Ending ctx ends the job.
@@ -89,11 +102,31 @@ func (c *Client) Run(ctx context.Context, job Job) (Report, error) {
 		return Report{}, err
 	}
 	req.Header.Set("Content-Type", parts.FormDataContentType())
-	go func() { w.CloseWithError(send(parts, job)) }()
+	req.Header.Set("Connection", "Upgrade")
+	req.Header.Set("Upgrade", streamProtocol)
 	if job.CopyWorkTo != "" {
-		return c.callForWork(req, job.CopyWorkTo)
+		req.URL.RawQuery = workQuery
 	}
-	return call[Report](c, req)
+	go func() { w.CloseWithError(send(parts, job)) }()
+	resp, err := c.do(req, http.StatusSwitchingProtocols)
+	if err != nil {
+		return Report{}, err
+	}
+	defer resp.Body.Close()
+	defer context.AfterFunc(ctx, func() { resp.Body.Close() })()
+	conn, ok := resp.Body.(io.ReadWriter)
+	if !ok {
+		return Report{}, errors.New("the runner did not open a stream")
+	}
+	events := newStream(conn)
+	report, err := events.follow(job.Dialogue)
+	if err == nil && job.CopyWorkTo != "" {
+		err = events.receiveWork(job.CopyWorkTo)
+	}
+	if err != nil {
+		return Report{}, cmp.Or(ctx.Err(), err)
+	}
+	return report, nil
 }
 
 // send writes the job as the first part, then one part for each input.
@@ -127,28 +160,15 @@ func sendFile(parts *multipart.Writer, name string) error {
 	return err
 }
 
-func call[T any](c *Client, req *http.Request) (result T, err error) {
-	body, err := c.open(req)
-	if err != nil {
-		return result, err
-	}
-	defer body.Close()
-	if err := json.UnmarshalRead(io.LimitReader(body, maxResponseBytes), &result); err != nil {
-		return result, fmt.Errorf("read the runner's response: %w", err)
-	}
-	return result, nil
-}
-
-// open returns the body of a successful response.
-func (c *Client) open(req *http.Request) (io.ReadCloser, error) {
+func (c *Client) do(req *http.Request, wantStatus int) (*http.Response, error) {
 	resp, err := c.http.Do(req)
 	if err != nil {
 		return nil, fmt.Errorf("reach the runner: %w", err)
 	}
-	if resp.StatusCode != http.StatusOK {
+	if resp.StatusCode != wantStatus {
 		defer resp.Body.Close()
 		reason, _ := io.ReadAll(io.LimitReader(resp.Body, 1024))
 		return nil, fmt.Errorf("the runner answered %s: %s", resp.Status, strings.TrimSpace(string(reason)))
 	}
-	return resp.Body, nil
+	return resp, nil
 }
