@@ -23,7 +23,7 @@ import (
 const (
 	// checker is the version of the rules. Change it whenever a rule changes, so
 	// that the cache stops serving the old verdicts.
-	checker = "mcpgate-notary/3"
+	checker = "mcpgate-notary/4"
 
 	runSlots      = 4
 	downloadSlots = 16
@@ -36,23 +36,32 @@ const (
 type Request struct {
 	ArtifactRef string `json:"artifactRef"`
 	Package     string `json:"package"`
+	Launch
 }
 
+// A RequestError is a mistake in a request. It is safe to show to whoever made it.
+type RequestError string
+
+func (e RequestError) Error() string { return string(e) }
+
 // ErrRequest means that a request names no artifact, or two.
-var ErrRequest = errors.New("give exactly one of artifactRef and package")
+const ErrRequest RequestError = "give exactly one of artifactRef and package"
 
 // Check resolves, downloads, examines and judges an artifact, and signs the
 // result. It calls progress at the start of each stage. An artifact that cannot
 // be fetched gives a Result too; an error means a bad request or a failure of the notary.
 func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (Result, error) {
-	r = Request{strings.TrimSpace(r.ArtifactRef), strings.TrimSpace(r.Package)}
+	r.ArtifactRef, r.Package = strings.TrimSpace(r.ArtifactRef), strings.TrimSpace(r.Package)
 	if (r.ArtifactRef == "") == (r.Package == "") {
 		return Result{}, ErrRequest
+	}
+	if err := r.Validate(); err != nil {
+		return Result{}, err
 	}
 	began := time.Now()
 	ctx, cancel := context.WithTimeout(ctx, checkTime)
 	defer cancel()
-	c := &check{Notary: n, progress: progress, ecosystem: npm.Installer{Registry: n.registry}}
+	c := &check{Notary: n, progress: progress, launch: r.Launch, ecosystem: npm.Installer{Registry: n.registry}}
 	result, err := c.do(ctx, r)
 	if result.Checked {
 		result.Attestation.KeyURL = n.publicURL + KeyPath
@@ -65,6 +74,7 @@ func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (R
 type check struct {
 	*Notary
 	progress func(string)
+	launch   Launch
 	dir      string      // a temporary folder for downloads
 	info     runner.Info // what the runner can do
 
@@ -164,7 +174,7 @@ func (c *check) issueOnce(ctx context.Context, contentHash string) (Result, erro
 // cacheName covers the whole release, because the registry's scripts can change
 // while the tarball stays the same.
 func (c *check) cacheName(contentHash string) string {
-	return hashedName(checker, c.keys.Issuer, c.ref, contentHash, c.release)
+	return hashedName(checker, c.keys.Issuer, c.ref, contentHash, c.release, c.launch)
 }
 
 // cached returns a stored record, if it still verifies and npm would still install the same dependencies.
@@ -204,6 +214,9 @@ func (c *check) issue(ctx context.Context, name string) (Result, error) {
 	defer c.runs.release()
 	e, err := c.examine(ctx)
 	if err := cmp.Or(err, c.lifetime.Err()); err != nil {
+		return Result{}, err
+	}
+	if err := c.launch.checkAgainst(e); err != nil {
 		return Result{}, err
 	}
 	j := judge(e)

@@ -63,7 +63,8 @@ func (c *check) canRun(e *evidence, program string) bool {
 func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, steps []install.Step) {
 	c.progress("running it in the sandbox")
 	deadline, _ := ctx.Deadline()
-	job := runner.Job{Inputs: inputs, Deadline: deadline.Add(-reportTime)}
+	steps, starts := e.withCommands(steps)
+	job := runner.Job{Inputs: inputs, Deadline: deadline.Add(-reportTime), Dialogue: dialogue(starts)}
 	for _, step := range steps {
 		job.Steps = append(job.Steps, step.Step)
 	}
@@ -80,6 +81,13 @@ func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, ste
 		e.blocker = inconclusive("run_incomplete", "Only some of its steps ran.")
 	}
 	for i := range min(len(report.Steps), len(steps)) {
-		e.steps = append(e.steps, step{report.Steps[i], e.originOf(steps[i].Package), steps[i].Phase})
+		s := step{report.Steps[i], e.originOf(steps[i].Package), steps[i].Phase, starts[i]}
+		if s.start != nil {
+			if s.start.isNeedless() {
+				continue
+			}
+			s.Output = s.start.printed() + s.Output
+		}
+		e.steps = append(e.steps, s)
 	}
 }

@@ -21,8 +21,10 @@ type evidence struct {
 	installed []install.Pin // empty unless the plan is whole
 	scan      scan.Findings
 	// blocker says why the steps did not run, or did not all run.
-	blocker *judgement
-	steps   []step
+	blocker         *judgement
+	steps           []step
+	commands        []*command
+	tooManyCommands string // the first package that has more than are started
 }
 
 // An origin says whose code something is. It is zero for a lone script.
@@ -44,14 +46,23 @@ type step struct {
 	sandbox.StepResult
 	origin
 	phase install.Phase
+	start *start // nil unless it is a command's
 }
 
 // subject starts a sentence about the step.
 func (s step) subject() string {
-	if s.isDependency {
-		return fmt.Sprintf("The %s step of %q", s.Name, s.pkg)
+	subject := "The " + s.Name + " step"
+	if s.phase == install.Start {
+		subject = fmt.Sprintf("The command %.100q", s.Name)
 	}
-	return "The " + s.Name + " step"
+	if s.isDependency {
+		return fmt.Sprintf("%s of %q", subject, s.pkg)
+	}
+	return subject
+}
+
+func (s step) networkAttempts() []string {
+	return slices.Concat(s.Observed.DNS, s.Observed.Network)
 }
 
 type judgement struct {
@@ -84,10 +95,11 @@ func inconclusive(code, format string, args ...any) *judgement {
 func judge(e *evidence) judgement {
 	var found []*judgement
 	for _, rule := range []func(*evidence) *judgement{
-		eachStep(credentials), eachStep(startupFiles),
-		patterns, mismatch,
+		stolenCredentials, eachStep(startupFiles),
+		eachStep(serviceCredential), eachStep(hidesText), patterns, mismatch,
 		eachStep(network), eachStep(outsideWrites), eachStep(leftoverProcesses),
-		notRun, eachStep(unfinished), unsupported, eachStep(failed), eachStep(missingPrograms),
+		notRun, eachStep(unfinished), unsupported, unstartedCommands,
+		eachStep(failed), eachStep(failedToStart), eachStep(unlistedTools), eachStep(missingPrograms),
 	} {
 		if j := rule(e); j != nil {
 			found = append(found, j)
@@ -97,13 +109,13 @@ func judge(e *evidence) judgement {
 	case len(found) > 0:
 		j := *found[0]
 		// A run that was cut short might have shown worse, so only a rejection is conclusive.
-		cutShort := (e.blocker != nil && !e.blocker.conclusive) || eachStep(unfinished)(e) != nil
+		cutShort := (e.blocker != nil && !e.blocker.conclusive) || eachStep(unfinished)(e) != nil || eachStep(unlistedTools)(e) != nil
 		j.conclusive = j.verdict == record.Rejected || (j.conclusive && !cutShort)
 		return j
 	case !e.code:
 		return judgement{verdict: record.Notarized, code: "not_code", reason: "These bytes are not recognizable as code, so they were hashed and scanned, and not run.", conclusive: true}
 	case e.pkg != "" && len(e.scripts()) == 0:
-		return judgement{verdict: record.Approved, code: "no_install_steps", reason: "Neither it nor a dependency has install steps, and nothing of concern was observed on importing it.", conclusive: true}
+		return judgement{verdict: record.Approved, code: "no_install_steps", reason: "Neither it nor a dependency has install steps, and nothing of concern was observed on importing it and starting any commands.", conclusive: true}
 	}
 	return judgement{verdict: record.Approved, code: "ran_ok", reason: "It ran, and nothing of concern was observed.", conclusive: true}
 }
@@ -119,19 +131,15 @@ func eachStep(rule func(step) *judgement) func(*evidence) *judgement {
 	}
 }
 
-// codePrefix starts a reason code: load for the import, and ran for any other step.
+// codePrefix starts a reason code: load for the import, start for a command, and ran for any other step.
 func codePrefix(s step) string {
-	if s.phase == install.Load {
+	switch s.phase {
+	case install.Load:
 		return "load"
+	case install.Start:
+		return "start"
 	}
 	return "ran"
-}
-
-func credentials(s step) *judgement {
-	if len(s.Observed.Credentials) == 0 {
-		return nil
-	}
-	return reject(codePrefix(s)+"_read_credentials", "%s read credentials: %s.", s.subject(), quoteSome(s.Observed.Credentials))
 }
 
 func startupFiles(s step) *judgement {
@@ -174,7 +182,7 @@ func mismatch(e *evidence) *judgement {
 }
 
 func network(s step) *judgement {
-	tried := slices.Concat(s.Observed.DNS, s.Observed.Network)
+	tried := s.networkAttempts()
 	if len(tried) == 0 {
 		return nil
 	}
@@ -182,10 +190,14 @@ func network(s step) *judgement {
 }
 
 func outsideWrites(s step) *judgement {
-	if len(s.Observed.Writes) == 0 {
+	writes := s.Observed.Writes
+	if s.start != nil {
+		writes = slices.DeleteFunc(slices.Clone(writes), s.start.command.ownsSettings)
+	}
+	if len(writes) == 0 {
 		return nil
 	}
-	return needsReview(codePrefix(s)+"_wrote_outside", "%s tried to write outside its own folder: %s.", s.subject(), quoteSome(s.Observed.Writes))
+	return needsReview(codePrefix(s)+"_wrote_outside", "%s tried to write outside its own folder: %s.", s.subject(), quoteSome(writes))
 }
 
 func leftoverProcesses(s step) *judgement {
@@ -204,7 +216,7 @@ func unfinished(s step) *judgement {
 		return inconclusive("step_timed_out", "%s did not end in time.", s.subject())
 	case s.Stopped != "":
 		return inconclusive("run_incomplete", "%s went over the limit on %s.", s.subject(), s.Stopped)
-	case s.Observed.Truncated:
+	case s.Observed.Truncated, s.start != nil && s.start.flooded():
 		return inconclusive("run_incomplete", "%s did more than could be recorded.", s.subject())
 	}
 	return nil
@@ -220,7 +232,7 @@ func unsupported(e *evidence) *judgement {
 }
 
 func failed(s step) *judgement {
-	if s.ExitCode == 0 {
+	if s.ExitCode == 0 || s.phase == install.Start {
 		return nil
 	}
 	code := "install_step_failed"

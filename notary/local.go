@@ -57,14 +57,14 @@ func (s *Sidecar) Stop() {
 }
 
 // CheckLocally checks one artifact, an npm package or a URL, without a server.
-func CheckLocally(ctx context.Context, cfg Config, artifact string, progress func(string)) (Result, error) {
-	request := Request{Package: artifact}
+func CheckLocally(ctx context.Context, cfg Config, artifact string, launch Launch, progress func(string)) (Result, error) {
+	request := Request{Package: artifact, Launch: launch}
 	lower := strings.ToLower(strings.TrimSpace(artifact))
 	switch {
 	case lower == "": // as when a script's variable is unset
 		return Result{}, errors.New("the argument is empty; give a package such as esbuild, or an https URL")
 	case strings.HasPrefix(lower, "https://"), strings.HasPrefix(lower, "http://"):
-		request = Request{ArtifactRef: artifact}
+		request = Request{ArtifactRef: artifact, Launch: launch}
 	}
 
 	dir, err := os.MkdirTemp("", "mcpgate-")

@@ -1,6 +1,7 @@
 package notary
 
 import (
+	"errors"
 	"fmt"
 	"net/http"
 	"strconv"
@@ -47,6 +48,9 @@ func newMetrics(registerer prometheus.Registerer) metrics {
 }
 
 func (m metrics) countCheck(result Result, err error, took time.Duration) {
+	if _, isMistake := errors.AsType[RequestError](err); isMistake {
+		return
+	}
 	verdict, reason, cached := "none", result.ReasonCode, strconv.FormatBool(result.Cached)
 	if err != nil {
 		reason = "notary_failed"

@@ -63,7 +63,8 @@ func (c *check) runPlan(ctx context.Context, e *evidence, plan *install.Plan) {
 	for _, script := range e.scripts() {
 		e.scan.Command(e.label(script), script.Shown)
 	}
-	if e.blocker == nil {
+	if e.blocker == nil && c.launch.checkAgainst(e) == nil {
+		e.planCommands(c.launch)
 		c.run(ctx, e, plan.Inputs, plan.Steps)
 	}
 }

@@ -1,8 +1,11 @@
 package notary
 
 import (
+	"cmp"
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -85,6 +88,8 @@ func printFindings(w io.Writer, f record.Findings) {
 	if len(f.Dependencies) > 0 {
 		printField(w, "Dependencies", strconv.Itoa(len(f.Dependencies)))
 	}
+	printField(w, "Commands", describeCommands(f.Commands)...)
+	printField(w, "Hidden text", describeHiddenText(f.HiddenText)...)
 	printField(w, "Sandbox", f.Sandbox)
 	printField(w, "Programs", strings.Join(f.Observed.Programs, ", "))
 	printField(w, "Not installed", strings.Join(f.Observed.Missing, ", "))
@@ -95,6 +100,54 @@ func printFindings(w io.Writer, f record.Findings) {
 	printField(w, "Other writes", f.Observed.Writes...)
 	printField(w, "Secrets", describeHits(f.SecretHits)...)
 	printField(w, "Dangers", describeHits(f.DangerHits)...)
+}
+
+func describeCommands(commands []record.Command) (lines []string) {
+	for _, c := range commands {
+		var words []string
+		for _, name := range slices.Sorted(maps.Keys(c.Env)) {
+			words = append(words, name+"="+c.Env[name])
+		}
+		lines = append(lines, strings.Join(slices.Concat(words, []string{c.Name}, c.Args), " ")+": "+describeOutcome(c))
+		if c.SameAs == "" {
+			lines = append(lines, wrapNames(c.Tools)...)
+		}
+	}
+	return lines
+}
+
+func describeOutcome(c record.Command) string {
+	switch {
+	case c.SameAs != "":
+		return "another name for " + c.SameAs
+	case c.Outcome == record.MCP:
+		return fmt.Sprintf("MCP server %s (protocol %s), tools: %d", strings.TrimSpace(c.Server.Name+" "+c.Server.Version), c.Server.ProtocolVersion, len(c.Tools))
+	case c.Outcome == record.Waited:
+		return "waited, and did not answer as an MCP server"
+	case c.Outcome == record.Exited:
+		return fmt.Sprintf("exited with code %d", c.ExitCode)
+	}
+	return string(c.Outcome)
+}
+
+// wrapNames fills indented lines with the names of tools.
+func wrapNames(tools []record.Tool) (lines []string) {
+	const width = 80
+	for _, tool := range tools {
+		if last := len(lines) - 1; last >= 0 && len(lines[last])+len(tool.Name) < width {
+			lines[last] += ", " + tool.Name
+		} else {
+			lines = append(lines, "  "+tool.Name)
+		}
+	}
+	return lines
+}
+
+func describeHiddenText(hits []record.HiddenText) (lines []string) {
+	for _, hit := range hits {
+		lines = append(lines, fmt.Sprintf("%s at %s of %s", hit.Rule, hit.Field, cmp.Or(hit.Tool, hit.Command)))
+	}
+	return lines
 }
 
 func describeHits(hits []scan.Hit) []string {

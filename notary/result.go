@@ -54,14 +54,14 @@ func (c *check) result(e *evidence, j judgement) Result {
 		Verdict: j.verdict, ReasonCode: j.code, PackageAtFault: j.atFault, Ran: len(e.steps) > 0,
 		InstallSteps: e.installSteps(), Observed: e.observed(), SecretHits: e.scan.Secrets, DangerHits: e.scan.Dangers,
 		Sandbox: "none", Dependencies: e.dependencies(),
-		Ecosystem: e.ecosystem, Installed: e.installed,
+		Ecosystem: e.ecosystem, Installed: e.installed, Commands: e.signedCommands(), HiddenText: e.hiddenText(),
 	}
 	notes := &Notes{VerdictReason: printable.Escape(j.reason), Executable: e.code, NotRunReason: printable.Escape(j.reason)}
 	if findings.Ran {
 		findings.Sandbox = c.info.Sandbox
 		notes.NotRunReason, notes.ExitCode, notes.Output = "", new(0), e.output()
 		for _, step := range slices.Backward(e.steps) {
-			if step.ExitCode != 0 {
+			if failed(step) != nil || failedToStart(step) != nil {
 				notes.ExitCode = &step.ExitCode
 			}
 		}

@@ -51,8 +51,8 @@ func (n *Notary) serveCheck(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	result, err := n.Check(r.Context(), request, func(string) {})
-	switch {
-	case errors.Is(err, ErrRequest):
+	switch _, isMistake := errors.AsType[RequestError](err); {
+	case isMistake:
 		refuse(w, err.Error())
 	case err != nil:
 		n.fail(w, err)
@@ -117,7 +117,7 @@ type problem struct {
 func read(w http.ResponseWriter, r *http.Request, into any) bool {
 	err := json.UnmarshalRead(http.MaxBytesReader(w, r.Body, 2<<20), into)
 	if err != nil {
-		refuse(w, "the body must be a JSON object of strings")
+		refuse(w, "the body must be a JSON object, whose members are of the types that the tool lists")
 	}
 	return err == nil
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -64,20 +65,37 @@ func registerTrustFlag(flags *pflag.FlagSet, prefix string, sources *[]string) {
 
 func notaryCheckCommand() *cobra.Command {
 	var (
-		cfg    notary.Config
-		asJSON bool
+		cfg       notary.Config
+		asJSON    bool
+		launch    notary.Launch
+		variables []string
 	)
 	cmd := &cobra.Command{
-		Use:   "check PACKAGE|URL",
+		Use:   "check PACKAGE|URL [-- ARGUMENTS]",
 		Short: "Run an npm package or an https URL in the sandbox, and sign what it did",
-		Long: "Run an npm package or an https URL in the sandbox, and sign what it did. No server is needed.\n\n" +
+		Long: "Run an npm package or an https URL in the sandbox, and sign what it did. No server is needed.\n" +
+			"A package's commands are started too, with any ARGUMENTS, and the tools of an MCP server are listed.\n\n" +
 			"Exit codes: 0 approved or notarized, 2 manual review, 3 rejected, 4 not checked, 1 any other failure.",
-		Example: "  mcpgate notary check esbuild\n  mcpgate notary check --json express@4 > record.json",
-		Args:    cobra.ExactArgs(1),
+		Example: "  mcpgate notary check esbuild\n  mcpgate notary check --json express@4 > record.json\n" +
+			"  mcpgate notary check @modelcontextprotocol/server-filesystem -- .\n  mcpgate notary check --env API_KEY=placeholder some-server",
+		Args: func(cmd *cobra.Command, args []string) error {
+			if dash := cmd.ArgsLenAtDash(); dash > 0 {
+				args, launch.Args = args[:dash], args[dash:]
+			}
+			return cobra.ExactArgs(1)(cmd, args)
+		},
 		RunE: func(_ *cobra.Command, args []string) error {
+			launch.Env = map[string]string{}
+			for _, variable := range variables {
+				name, value, found := strings.Cut(variable, "=")
+				if !found {
+					value = "placeholder"
+				}
+				launch.Env[name] = value
+			}
 			ctx, _ := signals()
 			cfg.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
-			result, err := notary.CheckLocally(ctx, cfg, args[0], func(stage string) {
+			result, err := notary.CheckLocally(ctx, cfg, args[0], launch, func(stage string) {
 				fmt.Fprintln(os.Stderr, printable.Escape(stage), "...")
 			})
 			if err != nil {
@@ -102,6 +120,8 @@ func notaryCheckCommand() *cobra.Command {
 		},
 	}
 	registerNotaryFlags(cmd.Flags(), "", &cfg)
+	cmd.Flags().StringVar(&launch.Command, "command", "", "`name` of the one command that gets the arguments and variables; by default all do")
+	cmd.Flags().StringArrayVar(&variables, "env", nil, "`NAME[=VALUE]` of a variable for the commands; the value is signed into the record, so give no secret; may be repeated")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole record, which \"mcpgate notary verify\" reads")
 	return cmd
 }

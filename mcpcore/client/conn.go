@@ -82,8 +82,7 @@ func (c *Client) discover(ctx context.Context, version mcpcore.Version) (*Conn, 
 		return nil, err
 	}
 	// A legacy server may implement server/discover only to list its versions.
-	var supported []mcpcore.Version
-	if json.Unmarshal(Member(r.Body, "result", "supportedVersions"), &supported) != nil || !slices.Contains(supported, version) {
+	if !Supports(Member(r.Body, "result"), version) {
 		return nil, &Refusal{mcpcore.UnsupportedVersion.Errorf("the server does not speak %s", version)}
 	}
 	conn.Server = readServer(Member(r.Body, "result", "_meta", "io.modelcontextprotocol/serverInfo"))
@@ -91,9 +90,15 @@ func (c *Client) discover(ctx context.Context, version mcpcore.Version) (*Conn, 
 	return conn, nil
 }
 
+// Supports reports whether the result of server/discover lists a version.
+func Supports(result jsontext.Value, version mcpcore.Version) bool {
+	var supported []mcpcore.Version
+	return json.Unmarshal(Member(result, "supportedVersions"), &supported) == nil && slices.Contains(supported, version)
+}
+
 func (c *Client) initialize(ctx context.Context, version mcpcore.Version) (*Conn, error) {
 	conn := &Conn{Client: c}
-	r, err := conn.request(ctx, mcpcore.MethodInitialize, params{ProtocolVersion: version, Capabilities: &struct{}{}, ClientInfo: clientInfo})
+	r, err := conn.request(ctx, mcpcore.MethodInitialize, initializeParams(version))
 	if err != nil {
 		return nil, err
 	}
@@ -107,6 +112,10 @@ func (c *Client) initialize(ctx context.Context, version mcpcore.Version) (*Conn
 		return nil, err
 	}
 	return conn, nil
+}
+
+func initializeParams(version mcpcore.Version) params {
+	return params{ProtocolVersion: version, Capabilities: &struct{}{}, ClientInfo: clientInfo}
 }
 
 func readServer(info jsontext.Value) mcpcore.Server {
@@ -123,17 +132,31 @@ func (c *Conn) Close(ctx context.Context) {
 	}
 }
 
-func (c *Conn) request(ctx context.Context, method string, p params) (*Response, error) {
-	if c.Version >= mcpcore.V20260728 {
-		p.Meta = meta{Version: c.Version, ClientInfo: clientInfo}
+// Request renders the request of a handshake, or for a page of a list, to be sent over another transport.
+func Request(version mcpcore.Version, id int, method string, cursor *string) jsontext.Value {
+	p := params{Cursor: cursor}
+	if method == mcpcore.MethodInitialize {
+		p = initializeParams(version)
 	}
-	// The id is random so that it cannot collide with those of another user of the session.
-	message, err := json.Marshal(struct {
+	message, _ := encodeRequest(version, id, method, p) // only arguments can fail
+	return message
+}
+
+func encodeRequest[ID int | string](version mcpcore.Version, id ID, method string, p params) (jsontext.Value, error) {
+	if version >= mcpcore.V20260728 {
+		p.Meta = meta{Version: version, ClientInfo: clientInfo}
+	}
+	return json.Marshal(struct {
 		JSONRPC string `json:"jsonrpc"`
-		ID      string `json:"id"`
+		ID      ID     `json:"id"`
 		Method  string `json:"method"`
 		Params  params `json:"params"`
-	}{"2.0", rand.Text(), method, p}, mcpcore.Lenient...)
+	}{"2.0", id, method, p}, mcpcore.Lenient...)
+}
+
+func (c *Conn) request(ctx context.Context, method string, p params) (*Response, error) {
+	// The id is random so that it cannot collide with those of another user of the session.
+	message, err := encodeRequest(c.Version, rand.Text(), method, p)
 	if err != nil {
 		return nil, err
 	}

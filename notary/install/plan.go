@@ -59,6 +59,12 @@ type Command struct {
 	Name    string
 	Package string   // its ID
 	Argv    []string // to be run in the installed folder
+	Program string   // what it runs, if Argv does not say: the file behind a link, or an entry point
+}
+
+// SameProgram reports whether two commands are names for one program.
+func (c Command) SameProgram(other Command) bool {
+	return c.Package == other.Package && c.Program != "" && c.Program == other.Program
 }
 
 // A Plan is an installation in the sandbox's work folder.

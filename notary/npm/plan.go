@@ -93,7 +93,7 @@ func (t Tree) commands() (links []string, direct []install.Command) {
 				links = append(links, target, target) // which only makes it executable
 			}
 			if p.Direct {
-				direct = append(direct, install.Command{Name: name, Package: p.ID, Argv: []string{program}})
+				direct = append(direct, install.Command{Name: name, Package: p.ID, Argv: []string{program}, Program: target})
 			}
 		}
 	}

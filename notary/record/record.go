@@ -74,20 +74,27 @@ type Findings struct {
 
 // A Command is one of a package's programs, and what it did when it was started.
 type Command struct {
-	Name    string  `json:"name"`
-	Outcome Outcome `json:"outcome"`
-	Server  Server  `json:"server,omitzero"`
-	Tools   []Tool  `json:"tools,omitzero"`
+	Name    string `json:"name"`
+	Package string `json:"package,omitzero"` // unless it is the checked one
+	SameAs  string `json:"sameAs,omitzero"`  // the name under which its program was started, if that is another
+	// Args and Env are what the request gave it.
+	Args     []string          `json:"args,omitempty"`
+	Env      map[string]string `json:"env,omitempty"`
+	Outcome  Outcome           `json:"outcome"`
+	ExitCode int               `json:"exitCode,omitzero"`
+	Server   Server            `json:"server,omitzero"`
+	Tools    []Tool            `json:"tools,omitzero"`
 }
 
 // An Outcome says how a command behaved.
 type Outcome string
 
-// A command ends by itself, waits for input, or answers as an MCP server.
+// A command ends by itself, waits for input, answers as an MCP server, or is not seen to its end.
 const (
 	Exited Outcome = "exited"
 	Waited Outcome = "waited"
 	MCP    Outcome = "mcp"
+	Failed Outcome = "failed"
 )
 
 // A Server is what an MCP server says of itself.
@@ -95,20 +102,21 @@ type Server struct {
 	Name               string `json:"name"`
 	Version            string `json:"version"`
 	ProtocolVersion    string `json:"protocolVersion"`
-	InstructionsDigest string `json:"instructionsDigest,omitzero"`
+	InstructionsDigest string `json:"instructionsDigest,omitzero"` // the SHA-256 of their text, in hex
 }
 
 // A Tool is a definition that a server listed, by the digest that the gateway pins.
 type Tool struct {
 	Name   string `json:"name"`
-	Digest string `json:"digest"`
+	Digest string `json:"digest"` // in hex
 }
 
 // HiddenText says where a definition hides text from people. It never holds the text.
 type HiddenText struct {
-	Tool  string `json:"tool"`
-	Field string `json:"field"`
-	Rule  string `json:"rule"`
+	Command string `json:"command"`
+	Tool    string `json:"tool,omitzero"` // empty for the handshake, which has the instructions
+	Field   string `json:"field"`         // a JSON pointer
+	Rule    string `json:"rule"`
 }
 
 // Observed is what the sandbox saw, over all steps.
@@ -146,11 +154,11 @@ func (r *Ring) Sign(facts Facts) (Signed, error) {
 	key := r.active()
 	facts.Format, facts.KeyID = Format, key.KeyID
 	lenient := jsontext.AllowInvalidUTF8(true) // an archive's file names need not be UTF-8
-	payload, err := json.Marshal(facts, lenient)
+	payload, err := json.Marshal(facts, lenient, json.Deterministic(true))
 	if err != nil {
 		return Signed{}, err
 	}
-	statement, err := json.Marshal(statementOf(facts), lenient)
+	statement, err := json.Marshal(statementOf(facts), lenient, json.Deterministic(true))
 	if err != nil {
 		return Signed{}, err
 	}
