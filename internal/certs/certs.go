@@ -16,7 +16,11 @@ func Load(file string) (*x509.CertPool, error) {
 	if file == "" {
 		return nil, nil
 	}
-	return load(x509.NewCertPool(), file)
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return Parse(file, data)
 }
 
 // LoadWithSystem is [Load], but trusts the system's authorities too.
@@ -24,11 +28,23 @@ func LoadWithSystem(file string) (*x509.CertPool, error) {
 	if file == "" {
 		return nil, nil
 	}
+	data, err := os.ReadFile(file)
+	if err != nil {
+		return nil, err
+	}
+	return Extend(nil, file, data)
+}
+
+// Extend returns a pool's authorities, or for nil the system's, and those of a file that has been read.
+func Extend(pool *x509.CertPool, file string, data []byte) (*x509.CertPool, error) {
+	if pool != nil {
+		return add(pool.Clone(), file, data)
+	}
 	system, err := x509.SystemCertPool()
 	if err != nil {
 		return nil, fmt.Errorf("reading the system's certificates: %w", err)
 	}
-	return load(system, file)
+	return add(system, file, data)
 }
 
 // Parse is [Load] for a file that has been read. Its name is only for errors.
@@ -51,14 +67,6 @@ func CheckComplete(file string, data []byte) error {
 		return fmt.Errorf("%s ends in the middle of a PEM block", file)
 	}
 	return nil
-}
-
-func load(pool *x509.CertPool, file string) (*x509.CertPool, error) {
-	data, err := os.ReadFile(file)
-	if err != nil {
-		return nil, err
-	}
-	return add(pool, file, data)
 }
 
 func add(pool *x509.CertPool, file string, data []byte) (*x509.CertPool, error) {

@@ -10,7 +10,6 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
-	"net/url"
 	"regexp"
 	"slices"
 	"strings"
@@ -38,7 +37,7 @@ type Options struct {
 	Allow []string
 	// CAFile has PEM certificates to trust beside the system's.
 	CAFile string
-	// Proxy is the http:// URL of a next hop. It is asked to CONNECT to an address that has been checked.
+	// Proxy is the URL of a next hop. It is asked to CONNECT to an address that has been checked.
 	Proxy string
 	// OwnHosts are this service's names. They and their subdomains are refused, unless Allow has them.
 	OwnHosts []string
@@ -54,12 +53,13 @@ type Guard struct {
 	domains   []string // refused, with their subdomains
 	forbidden []string
 	roots     *x509.CertPool
-	proxy     *url.URL
+	proxy     *nextHop // nil if there is none
+	lookup    func(ctx context.Context, network, host string) ([]netip.Addr, error)
 }
 
 // New returns a Guard, or an error for the operator if the options are wrong.
 func New(o Options) (_ *Guard, err error) {
-	g := &Guard{forbidden: o.Forbidden}
+	g := &Guard{forbidden: o.Forbidden, lookup: net.DefaultResolver.LookupNetIP}
 	var prefixes []netip.Prefix
 	for _, entry := range o.Allow {
 		entry = canonicalHost(strings.TrimSpace(entry))
@@ -94,6 +94,20 @@ func (g *Guard) Exempting(origin string) *Guard {
 	return &exempting
 }
 
+// Allowing returns a Guard that also reaches these names, as if [Options.Allow] had them.
+func (g *Guard) Allowing(hosts ...string) *Guard {
+	allowing := *g
+	allowing.hosts = slices.Concat(g.hosts, hosts)
+	return &allowing
+}
+
+// WithAuthorities returns a Guard that also trusts the certificates in some PEM text.
+func (g *Guard) WithAuthorities(pem []byte) (_ *Guard, err error) {
+	trusting := *g
+	trusting.roots, err = certs.Extend(g.roots, "it", pem)
+	return &trusting, err
+}
+
 // Permits reports whether an address may be dialled.
 func (g *Guard) Permits(ip netip.Addr) bool {
 	return g.addresses.SafeAddr(ip.Unmap()) == nil
@@ -120,7 +134,7 @@ func (g *Guard) resolve(ctx context.Context, host string) ([]netip.Addr, error) 
 	if g.isOwn(host) {
 		return nil, ErrNotPublic
 	}
-	ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", host)
+	ips, err := g.lookup(ctx, "ip", host)
 	if err != nil {
 		return nil, err
 	}
@@ -145,10 +159,15 @@ func (g *Guard) Dial(ctx context.Context, network, address string) (net.Conn, er
 		return nil, err
 	}
 	exempt := strings.EqualFold(address, g.origin) || g.allowsName(host)
-	switch {
-	case exempt && g.proxy != nil:
+	switch proxied := g.proxy != nil && g.proxy.serves(address); {
+	case proxied && exempt:
 		return g.tunnelByName(ctx, host, port, forbidden)
-	case g.proxy != nil:
+	case proxied && g.proxy.resolves && hostName.MatchString(canonicalHost(host)):
+		if g.looksPrivate(ctx, host) {
+			return nil, ErrNotPublic
+		}
+		return g.tunnelByName(ctx, host, port, forbidden)
+	case proxied:
 		return g.tunnelChecked(ctx, host, port, forbidden)
 	case !exempt && g.isOwn(host):
 		return nil, ErrNotPublic

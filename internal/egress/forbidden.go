@@ -67,7 +67,7 @@ func (g *Guard) forbiddenAt(ctx context.Context, host, port string) (all address
 		if canonicalHost(name) == canonicalHost(host) {
 			return nil, ErrNotPublic
 		}
-		ips, err := net.DefaultResolver.LookupNetIP(ctx, "ip", name)
+		ips, err := g.lookup(ctx, "ip", name)
 		if lookup, ok := errors.AsType[*net.DNSError](err); err != nil && (!ok || !lookup.IsNotFound) {
 			return nil, err
 		}

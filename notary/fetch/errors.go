@@ -52,12 +52,17 @@ func explain(err error) error {
 	if file, ok := errors.AsType[*fs.PathError](err); ok {
 		return fmt.Errorf("the download could not be stored: %w", file.Err)
 	}
+	if proxy, ok := errors.AsType[egress.ProxyError](err); ok && !errors.Is(err, context.Canceled) {
+		return explainProxy(proxy)
+	}
 	network, _ := errors.AsType[net.Error](err)
 	switch {
 	case errors.Is(err, ErrNotPublic):
 		return ErrNotPublic
 	case errors.Is(err, context.Canceled):
 		return fmt.Errorf("the download was stopped: %w", context.Canceled)
+	case errors.Is(err, egress.ErrUnresolved):
+		return fmt.Errorf("%w; if only the proxy can resolve it, set the notary's allow or proxy-resolves flag", egress.ErrUnresolved)
 	case is[*net.DNSError](err):
 		return outage{errors.New("the host name could not be resolved")}
 	case network != nil && network.Timeout():
@@ -72,6 +77,20 @@ func explain(err error) error {
 		return outage{errors.New("the server broke off before the end")}
 	}
 	return outage{errors.New("the connection to the server failed")}
+}
+
+func explainProxy(err egress.ProxyError) error {
+	switch {
+	case is[*tls.CertificateVerificationError](err):
+		return errors.New("the proxy's TLS certificate is expired, for another name or from an unknown authority")
+	case err.Status == 0:
+		return outage{errors.New("the proxy could not be reached; correct its URL, or set the notary's proxy flag to none")}
+	case err.Status == http.StatusProxyAuthRequired:
+		return errors.New("the proxy answered 407; give its login in its URL, as in http://user:password@proxy.example:3128")
+	case err.Status >= 500:
+		return outage{fmt.Errorf("the proxy answered %d; if it cannot reach this host, add the host to NO_PROXY", err.Status)}
+	}
+	return fmt.Errorf("the proxy answered %d; it may not allow this host, or may want names, which the notary's proxy-resolves flag gives it", err.Status)
 }
 
 func is[E error](err error) bool {

@@ -11,7 +11,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -68,9 +67,8 @@ func TestLoopbackIsRefusedByAddressAndByName(t *testing.T) {
 
 func TestRedirectFromTrustedOriginIsGuarded(t *testing.T) {
 	trusted, other := newHost(t, hello), newHost(t, hello)
-	origin, _ := url.Parse(trusted.url)
 	guarded := trusted.client(t)
-	c := guarded.Trusting(origin)
+	c, _, _ := guarded.ForRegistry(trusted.url)
 	if _, err := c.Download(t.Context(), trusted.url+"?to=/file", t.TempDir()); err != nil {
 		t.Error(err)
 	}

@@ -61,7 +61,7 @@ func TestConfigured(t *testing.T) {
 	}
 	expect := func(want string) {
 		t.Helper()
-		if got, _ := Configured(); got != want {
+		if got := Configured("").Registry; got != want {
 			t.Errorf("got %s, want %s", got, want)
 		}
 	}
@@ -69,8 +69,8 @@ func TestConfigured(t *testing.T) {
 	write(filepath.Join(prefix, "etc", "npmrc"), "registry=https://global.test/")
 	expect("https://global.test/")
 	write(filepath.Join(home, ".npmrc"), "\ufeffregistry = \"https://me:secret@user.test/${TEAM}/\" ; ours\r\n@s:registry=https://me:secret@scope.test/\r\n#registry=https://old.test/")
-	expect("https://user.test/team/")
-	if _, scopes := Configured(); scopes["@s"] != "https://scope.test/" {
+	expect("https://me:secret@user.test/team/")
+	if scopes := Configured("").Scopes; scopes["@s"] != "https://me:secret@scope.test/" {
 		t.Errorf("got the scopes %v", scopes)
 	}
 	t.Setenv("NPM_CONFIG_REGISTRY", "https://environment.test/")

@@ -1,5 +1,5 @@
 // Package npm finds and downloads what npm install would, without running npm
-// or any of a package's code, and without the operator's credentials.
+// or any of a package's code.
 //
 // Errors from a Registry are safe to show to whoever named the package.
 package npm
@@ -10,7 +10,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/netip"
 	"net/url"
 	"strings"
 	"time"
@@ -43,7 +42,6 @@ type Registry struct {
 
 	main    source
 	scopes  map[string]source
-	guarded *fetch.Client
 	cache   *otter.Cache[string, packument]
 	loading singleflight.Group
 }
@@ -55,7 +53,6 @@ func NewRegistry(rawURL string, scopes map[string]string, guarded *fetch.Client)
 		// npm retries twice too, but its waits of 10 s and 60 s would take much of a check's time.
 		RetryWaits: []time.Duration{2 * time.Second, 10 * time.Second},
 		scopes:     map[string]source{},
-		guarded:    guarded,
 		cache: otter.Must(&otter.Options[string, packument]{
 			MaximumWeight:    cacheBytes,
 			Weigher:          weigh,
@@ -112,7 +109,7 @@ func (r *Registry) pick(ctx context.Context, s spec, nodeVersion string) (Releas
 		return r.readPackument(ctx, s.name, acceptAbbreviated)
 	})
 	switch {
-	case errors.Is(err, fetch.StatusError(http.StatusNotFound)):
+	case errors.Is(err, fetch.StatusError(http.StatusNotFound)) && !errors.Is(err, fetch.ErrConcealed): // with a login, npm might find it
 		return Release{}, absentError{fmt.Errorf("the registry has no package named %s", s.name)}
 	case err != nil:
 		return Release{}, describe(s.name, err)
@@ -204,33 +201,21 @@ func weigh(key string, p packument) uint32 {
 	return uint32(min(size, cacheBytes+1))
 }
 
-// A source is one registry's server. The operator chose its host and port, so
-// its own requests pass the address guard.
+// A source is one registry's server.
 type source struct {
-	base   string // ends in a slash
+	base   string // ends in a slash, and has no login
 	client *fetch.Client
 }
 
-// newSource never quotes the URL in an error, since it may hold a token.
 func newSource(rawURL string, guarded *fetch.Client) (source, error) {
-	u, err := url.Parse(strings.TrimSpace(rawURL))
-	switch {
-	case err != nil || u.Hostname() == "" || u.RawQuery != "" || u.Fragment != "":
-		return source{}, errors.New("the registry's URL is not well formed; give one such as https://npm.example.com/")
-	case u.User != nil:
-		return source{}, errors.New("the registry's URL holds credentials, which the notary never sends; give it without them")
-	case u.Scheme != "https" && (u.Scheme != "http" || !isLoopback(u.Hostname())):
-		return source{}, errors.New("only a registry on loopback may do without TLS; give an https URL")
+	client, u, err := guarded.ForRegistry(rawURL)
+	if err != nil {
+		return source{}, err
 	}
-	return source{strings.TrimRight(u.String(), "/") + "/", guarded.Trusting(u)}, nil
+	return source{strings.TrimRight(u.String(), "/") + "/", client}, nil
 }
 
 // document reads a package's metadata, or what is at subpath below it.
 func (s source) document(ctx context.Context, name, subpath, accept string) ([]byte, error) {
 	return s.client.Document(ctx, s.base+strings.Replace(name, "/", "%2f", 1)+subpath, accept, maxDocumentBytes)
-}
-
-func isLoopback(host string) bool {
-	ip, err := netip.ParseAddr(host)
-	return strings.EqualFold(host, "localhost") || err == nil && ip.IsLoopback()
 }

@@ -151,7 +151,7 @@ func TestRefShowsOnlyThePublicRegistry(t *testing.T) {
 }
 
 func TestNewRegistryRefuses(t *testing.T) {
-	for _, url := range []string{"", "a.test", "http://a.test", "ftp://localhost", "https://me:secret@a.test"} {
+	for _, url := range []string{"", "a.test", "http://a.test", "ftp://localhost", "http://me:secret@a.test", "https://me:secret#@a.test"} {
 		if _, err := NewRegistry(url, nil, guarded(t, "")); err == nil || strings.Contains(err.Error(), "secret") {
 			t.Errorf("%q: got %v", url, err)
 		}

@@ -24,7 +24,7 @@ type Release struct {
 // Ref names the release in a record. Only the public registry's URLs are shown. Any
 // other may reveal a private host or a token, so it is replaced by a package URL.
 func (rel Release) Ref() string {
-	if strings.HasPrefix(rel.Tarball, publicRegistry) {
+	if strings.HasPrefix(rel.Tarball, publicRegistry) && !strings.Contains(rel.Tarball, "?") {
 		return rel.Tarball
 	}
 	return "pkg:npm/" + strings.Replace(rel.Manifest.Name, "@", "%40", 1) + "@" + url.QueryEscape(rel.Manifest.Version)
@@ -73,11 +73,7 @@ func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch
 	if rest, ok := strings.CutPrefix(location, publicRegistry); ok {
 		location = source.base + rest
 	}
-	client := r.guarded
-	if u, err := url.Parse(location); err == nil && source.client.Trusts(u) {
-		client = source.client
-	}
-	file, err := withRetries(ctx, r, func() (fetch.File, error) { return client.Download(ctx, location, dir) })
+	file, err := withRetries(ctx, r, func() (fetch.File, error) { return source.client.Download(ctx, location, dir) })
 	if err == nil {
 		err = install.Verify(file.Path, rel.Integrity)
 		if err == nil {
