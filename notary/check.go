@@ -102,7 +102,11 @@ func (c *check) do(ctx context.Context, r Request) (Result, error) {
 
 	c.ref = r.ArtifactRef
 	if r.Package != "" {
-		if err := c.resolve(ctx, r.Package); err != nil {
+		err := c.resolve(ctx, r.Package)
+		if err == nil && c.onlyPrivate {
+			err = c.leaveLoginsIfPublic(ctx, r.Package)
+		}
+		if err != nil {
 			return unchecked(r.Package, err), nil
 		}
 	}
@@ -172,9 +176,9 @@ func (c *check) issueOnce(ctx context.Context, contentHash string) (Result, erro
 }
 
 // cacheName covers the whole release, because the registry's scripts can change
-// while the tarball stays the same.
+// while the tarball stays the same. It keeps what took a login from strangers.
 func (c *check) cacheName(contentHash string) string {
-	return hashedName(checker, c.keys.Issuer, c.ref, contentHash, c.release, c.launch)
+	return hashedName(checker, c.keys.Issuer, c.anonymous, c.ref, contentHash, c.release, c.launch)
 }
 
 // cached returns a stored record, if it still verifies and npm would still install the same dependencies.

@@ -21,9 +21,6 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/singleflight"
 
-	"mcpgate/notary/fetch"
-	"mcpgate/notary/npm"
-	"mcpgate/notary/pypi"
 	"mcpgate/notary/record"
 	"mcpgate/sandbox/runner"
 )
@@ -37,6 +34,13 @@ type Config struct {
 	Registry string
 	// Indexes are the URLs of Python package indexes. If there are none, pip's own settings apply.
 	Indexes []string
+	// Npmrc is read before the user's npmrc, and Netrc in place of the user's netrc.
+	Npmrc, Netrc string
+	// LoginsFor has the attributes, as NAME=VALUE, of the callers for whom [Notary.Handler] uses the registries' logins.
+	LoginsFor []string
+	// Proxy and ProxyResolves are those of [fetch.Options].
+	Proxy         string
+	ProxyResolves bool
 	// Allow lists the private hosts, addresses and CIDR ranges that may be fetched from.
 	Allow []string
 	// CAFile holds certificate authorities to trust in addition to the system's.
@@ -56,23 +60,25 @@ type Runner interface {
 	Run(context.Context, runner.Job) (runner.Report, error)
 }
 
-// A Notary checks artifacts and verifies records.
+// A Notary checks artifacts and verifies records. Its methods act for the
+// operator, with the registries' logins; only [Notary.Handler] is for other callers.
 type Notary struct {
+	access
+	strangers access
+	loginsFor audience
+
 	lifetime  context.Context
 	keys      Keys
 	publicURL string // without a trailing slash
 	trust     *record.Trust
 	cache     *cache
-	fetcher   *fetch.Client
-	registry  *npm.Registry
-	index     *pypi.Index
 	runner    Runner
 	log       *slog.Logger
 	metrics   metrics
 
 	runs, downloads slots
 	slotWait        time.Duration
-	checks          singleflight.Group
+	checks          *singleflight.Group
 }
 
 // New returns a notary, and creates the default key file on first use. Its
@@ -84,28 +90,20 @@ type Notary struct {
 func New(lifetime context.Context, cfg Config, r Runner) (*Notary, error) {
 	n := &Notary{
 		lifetime: lifetime, keys: cfg.Keys, publicURL: strings.TrimRight(cfg.PublicURL, "/"),
-		runner: r, log: cfg.Log, slotWait: 10 * time.Second,
+		runner: r, log: cfg.Log, slotWait: 10 * time.Second, checks: new(singleflight.Group),
 	}
 	flag := cfg.Keys.flag
 	u, err := url.Parse(n.publicURL)
 	if n.publicURL != "" && (err != nil || u.Host == "") {
 		return nil, fmt.Errorf("%q is not a URL such as https://mcp.example.com\nCorrect %s", cfg.PublicURL, flag("public-url"))
 	}
-	n.fetcher, err = fetch.New(fetch.Options{Allow: cfg.Allow, CAFile: cfg.CAFile, UserAgent: "mcpgate-notary/" + cfg.Version})
+	n.access, n.strangers, err = newAccesses(cfg)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nCorrect %s or %s", err, flag("allow"), flag("ca"))
+		return nil, err
 	}
-	var scopes map[string]string
-	if cfg.Registry == "" {
-		cfg.Registry, scopes = npm.Configured()
-	}
-	n.registry, err = npm.NewRegistry(cfg.Registry, scopes, n.fetcher)
+	n.loginsFor, err = parseAudience(cfg.LoginsFor)
 	if err != nil {
-		return nil, fmt.Errorf("%w\nName the npm registry with %s", err, flag("registry"))
-	}
-	n.index, err = pypi.NewIndex(cfg.Indexes, n.fetcher)
-	if err != nil {
-		return nil, fmt.Errorf("%w\nName the Python package index with %s", err, flag("index"))
+		return nil, fmt.Errorf("%w\nCorrect %s", err, flag("logins-for"))
 	}
 	n.trust, err = record.NewTrust(cfg.Trust)
 	if err != nil {

@@ -20,8 +20,8 @@ const (
 // An archive's file names need not be UTF-8.
 var allowInvalidUTF8 = jsontext.AllowInvalidUTF8(true)
 
-// Handler serves the notary. It has no rate limits and no authentication,
-// so only the gateway may reach it.
+// Handler serves the notary. It has no rate limits, and believes the headers
+// that say who is calling, so only the gateway may reach it.
 func (n *Notary) Handler() http.Handler {
 	mux := http.NewServeMux()
 	mux.HandleFunc("POST /public/sandbox/check", n.serveCheck)
@@ -50,7 +50,7 @@ func (n *Notary) serveCheck(w http.ResponseWriter, r *http.Request) {
 	if !read(w, r, &request) {
 		return
 	}
-	result, err := n.Check(r.Context(), request, func(string) {})
+	result, err := n.forCaller(r.Header, request).Check(r.Context(), request, func(string) {})
 	switch _, isMistake := errors.AsType[RequestError](err); {
 	case isMistake:
 		refuse(w, err.Error())

@@ -44,10 +44,20 @@ func registerNotaryFlags(flags *pflag.FlagSet, prefix string, cfg *notary.Config
 	flags.StringVar(&cfg.PublicURL, prefix+"public-url", "", "`URL` at which clients reach the gateway, for the links to the keys")
 	flags.StringVar(&cfg.Registry, prefix+"registry", "", "npm registry `URL`; by default those that npm is configured with")
 	flags.StringArrayVar(&cfg.Indexes, prefix+"index", nil, "Python package index `URL`; may be repeated; by default those that pip is configured with")
+	flags.StringVar(&cfg.Npmrc, prefix+"npmrc", "", "`file` of npm's settings and logins, read before ~/.npmrc; name a project's only if you trust it")
+	flags.StringVar(&cfg.Netrc, prefix+"netrc", "", "`file` with the logins of Python package indexes; by default ~/.netrc")
+	flags.StringVar(&cfg.Proxy, prefix+"proxy", "", "outbound proxy `URL`, or none; by default npm's or pip's, and then HTTPS_PROXY")
+	fromEnvironment(flags, prefix+"proxy", "MCPGATE_NOTARY_PROXY")
+	flags.BoolVar(&cfg.ProxyResolves, prefix+"proxy-resolves", false, "give the proxy host names in place of checked addresses; it must refuse private ones itself")
 	flags.StringSliceVar(&cfg.Allow, prefix+"allow", nil, "private `hosts`, addresses or CIDR ranges that artifacts may be fetched from")
 	flags.StringVar(&cfg.CAFile, prefix+"ca", "", "PEM `file` of authorities to trust when fetching, beside the system's")
 	flags.Uint32Var(&cfg.CacheMiB, prefix+"cache-mib", 1024, "size limit of the record cache; the oldest records are deleted first")
 	registerTrustFlag(flags, prefix, &cfg.Trust)
+}
+
+// registerLoginsFor is for the commands that serve callers.
+func registerLoginsFor(flags *pflag.FlagSet, prefix string, cfg *notary.Config) {
+	flags.StringArrayVar(&cfg.LoginsFor, prefix+"logins-for", nil, "let callers with this `attribute=value`, such as team=platform, check private packages; may be repeated")
 }
 
 func registerKeyFlags(flags *pflag.FlagSet, prefix string, keys *notary.Keys) {
@@ -249,6 +259,7 @@ func notaryServeCommand() *cobra.Command {
 		},
 	}
 	registerNotaryFlags(cmd.Flags(), "", &cfg)
+	registerLoginsFor(cmd.Flags(), "", &cfg)
 	cmd.Flags().Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
 	cmd.Flags().StringVar(&runnerSocket, "runner", "", "`path` of the socket of `mcpgate notary runner`")
 	cmd.Flags().Var(&ops, "ops-listen", "where to serve /metrics and /livez; by default nowhere")

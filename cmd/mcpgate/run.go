@@ -47,6 +47,7 @@ func runCommand() *cobra.Command {
 	listener.register(flags)
 	processor.register(flags)
 	registerNotaryFlags(flags, "notary-", &signer)
+	registerLoginsFor(flags, "notary-", &signer)
 	flags.BoolVar(&demo, "demo", false, "serve a demo marketplace from memory, and print keys to try")
 	flags.StringVar(&binary, "envoy", "", "Envoy `binary`; by default the one on PATH or from make envoy")
 	fromEnvironment(flags, "envoy", "MCPGATE_ENVOY")

@@ -81,7 +81,7 @@ func (c *Client) ForRegistry(rawURL string) (*Client, *url.URL, error) {
 	}
 	client := *c
 	if password, _ := u.User.Password(); u.User != nil {
-		client.urlLogin = []Login{{Prefix: hostOf(u), Authorization: Basic(u.User.Username(), password)}}
+		client.urlLogin = []Login{BasicLogin(u, u.User.Username(), password)}
 		u.User = nil
 	}
 	// It has connections of its own, so that one made under the exemption never serves a request that lacks it.

@@ -3,6 +3,7 @@ package fetch
 import (
 	"encoding/base64"
 	"fmt"
+	"log/slog"
 	"net/http"
 	"net/url"
 	"path"
@@ -24,6 +25,11 @@ func Basic(user, password string) string {
 	return "Basic " + base64.StdEncoding.EncodeToString([]byte(user+":"+password))
 }
 
+// BasicLogin returns a login for every path of a server.
+func BasicLogin(server *url.URL, user, password string) Login {
+	return Login{Prefix: hostOf(server), Authorization: Basic(user, password)}
+}
+
 // ErrConcealed stands for the statuses 401, 403 and 404 where their difference would
 // tell a stranger which private names exist. It also matches the [StatusError] 404.
 var ErrConcealed error = concealed{}
@@ -40,6 +46,7 @@ func (concealed) Unwrap() error { return StatusError(http.StatusNotFound) }
 func (c *Client) Anonymous() *Client {
 	anonymous := *c
 	anonymous.anonymous = true
+	anonymous.options.Log = slog.New(slog.DiscardHandler) // c reports the same settings
 	return &anonymous
 }
 
@@ -50,7 +57,7 @@ func (c *Client) loginFor(u *url.URL) Login {
 	}
 	logins := c.urlLogin
 	if c.settings.Logins != nil {
-		logins = slices.Concat(logins, c.settings.Logins())
+		logins = slices.Concat(logins, c.settings.Logins(c.registry))
 	}
 	login := longestPrefix(logins, u)
 	if login.Prefix == "" && c.atRegistry(u) {

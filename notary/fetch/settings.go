@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"io/fs"
+	"net/url"
 	"os"
 	"strings"
 
@@ -20,7 +21,7 @@ type Settings struct {
 	// FileHosts are names that the public registry keeps its files under. A proxy may resolve them.
 	FileHosts []string
 	// Logins is called for each request, so that a renewed token needs no restart. It may be nil.
-	Logins func() []Login
+	Logins func(registry *url.URL) []Login
 	// HowToLogIn completes the error of a registry that wants a login. It must name no host.
 	HowToLogIn string
 }

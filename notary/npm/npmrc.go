@@ -3,6 +3,7 @@ package npm
 import (
 	"cmp"
 	"encoding/base64"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -42,7 +43,7 @@ func Configured(npmrc string) Config {
 	config := Config{Registry: cmp.Or(s["registry"], publicRegistry), Scopes: map[string]string{}, Settings: fetch.Settings{
 		Proxy: cmp.Or(s["https-proxy"], s["proxy"]), NoProxy: strings.ReplaceAll(s["noproxy"], "\n", ","),
 		CAFiles: []string{inHome(s["cafile"]), os.Getenv("NODE_EXTRA_CA_CERTS")}, CAText: s["ca"],
-		Logins:     func() []fetch.Login { return readSettings(npmrc, prefix).logins() },
+		Logins:     func(*url.URL) []fetch.Login { return readSettings(npmrc, prefix).logins() },
 		HowToLogIn: "run npm login, or set //HOST/PATH/:_authToken in ~/.npmrc; a project's .npmrc is read only if the npmrc flag names it",
 	}}
 	for key, value := range s {

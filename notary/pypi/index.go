@@ -28,9 +28,10 @@ import (
 )
 
 const (
-	publicFiles  = "https://files.pythonhosted.org/"
-	acceptPage   = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"
-	maxPageBytes = 64 << 20
+	publicFileHost = "files.pythonhosted.org"
+	publicFiles    = "https://" + publicFileHost + "/"
+	acceptPage     = "application/vnd.pypi.simple.v1+json, application/vnd.pypi.simple.v1+html; q=0.1, text/html; q=0.01"
+	maxPageBytes   = 64 << 20
 
 	cacheBytes    = 64 << 20
 	cacheLifetime = time.Minute
@@ -48,6 +49,8 @@ type Index struct {
 type source struct {
 	base   *url.URL
 	client *fetch.Client
+	// unusable is what is wrong with a URL in pip's settings. It fails PyPI's checks, and leaves npm's alone.
+	unusable error
 }
 
 // NewIndex returns a client for the indexes at these URLs or, if there are none, those of pip's settings.
@@ -58,16 +61,17 @@ func NewIndex(urls []string, guarded *fetch.Client) (*Index, error) {
 		pages:    newCache(func(files []file) int { return len(files) * fileBytes }),
 		metadata: newCache(func(m metadata) int { return len(m.requires) * requirementBytes }),
 	}
-	if len(urls) == 0 {
+	fromSettings := len(urls) == 0
+	if fromSettings {
 		settings := pip.Settings()
 		urls = append(strings.Fields(settings["extra-index-url"]), cmp.Or(settings["index-url"], pip.PublicIndex))
 	}
 	for _, rawURL := range urls {
-		u, err := url.Parse(strings.TrimSpace(rawURL))
-		if err != nil {
-			return nil, errors.New("the index's URL is not well formed")
+		client, base, err := guarded.ForRegistry(rawURL)
+		if err != nil && !fromSettings {
+			return nil, err
 		}
-		x.sources = append(x.sources, &source{u, guarded.Trusting(u)})
+		x.sources = append(x.sources, &source{base, client, err})
 	}
 	return x, nil
 }
@@ -107,6 +111,9 @@ func (x *Index) files(ctx context.Context, project string) ([]file, error) {
 }
 
 func (s *source) files(ctx context.Context, project string) ([]file, error) {
+	if s.unusable != nil {
+		return nil, fmt.Errorf("in pip's settings, %w", s.unusable)
+	}
 	location := s.base.JoinPath(project + "/")
 	page, err := s.client.Document(ctx, location.String(), acceptPage, maxPageBytes)
 	if err != nil {
