@@ -1,25 +1,29 @@
 package notary
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/google/renameio/v2"
 
+	"mcpgate/notary/fetch"
 	"mcpgate/notary/install"
 )
 
 // cacheFormat is the version of a stored record's file.
 const cacheFormat = 1
 
-// A cache keeps records as files, so that they outlive the process.
+// A cache keeps records, or packages and their scans, as files, so that they outlive the process.
 type cache struct {
 	dir      string
 	maxBytes int64
@@ -35,7 +39,7 @@ type storedResult struct {
 	Lookups []install.Lookup `json:"lookups,omitempty"`
 }
 
-// openCache uses dir, and keeps it under maxBytes by dropping the oldest records.
+// openCache uses dir, and keeps it under maxBytes by dropping what has been unused for longest.
 func openCache(dir string, maxBytes int64) (*cache, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, err
@@ -54,8 +58,7 @@ func hashedName(parts ...any) string {
 
 func (c *cache) get(name string) (storedResult, bool) {
 	var stored storedResult
-	data, err := os.ReadFile(filepath.Join(c.dir, name))
-	if err != nil || json.Unmarshal(data, &stored) != nil || stored.Format != cacheFormat || stored.Result.Findings == nil {
+	if !c.read(name, &stored) || stored.Format != cacheFormat || stored.Result.Findings == nil {
 		return storedResult{}, false
 	}
 	result := &stored.Result
@@ -64,20 +67,67 @@ func (c *cache) get(name string) (storedResult, bool) {
 }
 
 func (c *cache) put(name string, result Result, lookups []install.Lookup) error {
-	data, err := json.Marshal(storedResult{cacheFormat, result, lookups}, allowInvalidUTF8)
+	return c.write(name, storedResult{cacheFormat, result, lookups})
+}
+
+// open marks a file as used, so that it is among the last to be pruned.
+func (c *cache) open(name string) (*os.File, error) {
+	_ = os.Chtimes(filepath.Join(c.dir, name), time.Time{}, time.Now())
+	return os.Open(filepath.Join(c.dir, name))
+}
+
+// read reports whether the file is there, and is JSON that fits value.
+func (c *cache) read(name string, value any) bool {
+	file, err := c.open(name)
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return json.UnmarshalRead(file, value) == nil
+}
+
+func (c *cache) write(name string, value any) error {
+	data, err := json.Marshal(value, allowInvalidUTF8)
 	if err != nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.bytes += int64(len(data))
-	if c.bytes > c.maxBytes {
-		c.prune(int64(len(data)))
-	}
-	return renameio.WriteFile(filepath.Join(c.dir, name), data, 0o600)
+	return c.store(name, bytes.NewReader(data), int64(len(data)))
 }
 
-// prune deletes the oldest records until the cache is 90% full, so that it seldom has to run.
+// writeArchive stores an archive under its hash, unless it alone is over the limit.
+func (c *cache) writeArchive(archive fetch.File) error {
+	if archive.Size > c.maxBytes {
+		return nil
+	}
+	file, err := os.Open(archive.Path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return c.store(archive.SHA256, file, archive.Size)
+}
+
+// store does not wait for the disk: a file that a crash has cut short is a miss.
+func (c *cache) store(name string, content io.Reader, size int64) error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.bytes += size
+	if c.bytes > c.maxBytes {
+		c.prune(size)
+	}
+	file, err := os.CreateTemp(c.dir, ".new-")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = io.Copy(file, content)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), filepath.Join(c.dir, name))
+}
+
+// prune deletes the least recently used files until the cache is 90% full, so that it seldom has to run.
 func (c *cache) prune(incoming int64) {
 	files, total := c.files()
 	slices.SortFunc(files, func(a, b fs.FileInfo) int { return cmp.Compare(a.ModTime().UnixNano(), b.ModTime().UnixNano()) })
@@ -89,12 +139,12 @@ func (c *cache) prune(incoming int64) {
 	}
 }
 
-func (c *cache) files() (files []fs.FileInfo, bytes int64) {
+func (c *cache) files() (files []fs.FileInfo, total int64) {
 	entries, _ := os.ReadDir(c.dir)
 	for _, entry := range entries {
-		if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) == ".json" {
-			files, bytes = append(files, info), bytes+info.Size()
+		if info, err := entry.Info(); err == nil {
+			files, total = append(files, info), total+info.Size()
 		}
 	}
-	return files, bytes
+	return files, total
 }

@@ -84,21 +84,29 @@ type check struct {
 	file      fetch.File
 }
 
-func (c *check) do(ctx context.Context, r Request) (Result, error) {
+// begin makes the temporary folder, which the caller removes, and asks what the runner can do.
+func (c *check) begin(ctx context.Context) error {
 	if _, err := c.keys.file().Read(); err != nil { // fail before doing work that could not be signed
-		return Result{}, err
+		return err
 	}
 	var err error
 	c.dir, err = os.MkdirTemp("", "mcpgate-check-")
 	if err != nil {
-		return Result{}, err
+		return err
 	}
-	defer os.RemoveAll(c.dir)
 	c.info, err = c.runner.Info(ctx)
 	if err != nil {
 		c.log.Warn("the runner is not answering; check that it runs and shares its socket", "error", err)
 		c.info.Unavailable = "the runner is not answering"
 	}
+	return nil
+}
+
+func (c *check) do(ctx context.Context, r Request) (Result, error) {
+	if err := c.begin(ctx); err != nil {
+		return Result{}, err
+	}
+	defer os.RemoveAll(c.dir)
 
 	c.ref = r.ArtifactRef
 	if r.Package != "" {
@@ -224,8 +232,11 @@ func (c *check) issue(ctx context.Context, name string) (Result, error) {
 		return Result{}, err
 	}
 	j := judge(e)
-	result := c.result(e, j)
+	return c.sign(c.result(e, j), name, j.conclusive, e.plan.Lookups)
+}
 
+// sign signs a result's findings and, if keep is set, caches it under name.
+func (c *check) sign(result Result, name string, keep bool, lookups []install.Lookup) (Result, error) {
 	ring, err := c.keys.file().Read() // the key may have been rotated during the run
 	if err != nil {
 		return Result{}, err
@@ -236,8 +247,8 @@ func (c *check) issue(ctx context.Context, name string) (Result, error) {
 	if err != nil {
 		return Result{}, fmt.Errorf("signing: %w", err)
 	}
-	if j.conclusive {
-		if err := c.cache.put(name, result, e.plan.Lookups); err != nil {
+	if keep {
+		if err := c.cache.put(name, result, lookups); err != nil {
 			c.log.Warn("a record could not be stored; check the state folder", "error", err)
 		}
 	}

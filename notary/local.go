@@ -66,7 +66,15 @@ func CheckLocally(ctx context.Context, cfg Config, artifact string, launch Launc
 	case strings.HasPrefix(lower, "https://"), strings.HasPrefix(lower, "http://"):
 		request = Request{ArtifactRef: artifact, Launch: launch}
 	}
+	return locally(ctx, cfg, func(n *Notary) (Result, error) { return n.Check(ctx, request, progress) })
+}
 
+// CheckProjectLocally is [Notary.CheckProject], with a runner of its own.
+func CheckProjectLocally(ctx context.Context, cfg Config, p Project, progress func(string)) (Result, error) {
+	return locally(ctx, cfg, func(n *Notary) (Result, error) { return n.CheckProject(ctx, p, progress) })
+}
+
+func locally(ctx context.Context, cfg Config, check func(*Notary) (Result, error)) (Result, error) {
 	dir, err := os.MkdirTemp("", "mcpgate-")
 	if err != nil {
 		return Result{}, fmt.Errorf("%w\nSet TMPDIR to a writable folder with a short path", err)
@@ -77,7 +85,7 @@ func CheckLocally(ctx context.Context, cfg Config, artifact string, launch Launc
 		return Result{}, err
 	}
 	defer child.Stop()
-	result, err := n.Check(ctx, request, progress)
+	result, err := check(n)
 	if errors.Is(err, context.Canceled) {
 		return Result{}, errors.New("the check was interrupted, and nothing was signed; run it again")
 	}

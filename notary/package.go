@@ -19,12 +19,8 @@ func (c *check) examinePackage(ctx context.Context, e *evidence) {
 	if err == nil {
 		plan, err = c.planPackage(ctx, e)
 	}
-	switch {
-	case errors.Is(err, install.ErrNoManifest):
-		e.blocker = needsReview("no_manifest", "It has no readable manifest, such as a package.json, so it is not a package.")
-		return
-	case err != nil:
-		e.blocker = needsReview("extract_failed", "It cannot be unpacked: %.300s.", err.Error())
+	if err != nil {
+		e.blocker = unpackFailure(err)
 		return
 	}
 	for _, p := range plan.Packages {
@@ -33,6 +29,13 @@ func (c *check) examinePackage(ctx context.Context, e *evidence) {
 		}
 	}
 	c.runPlan(ctx, e, plan)
+}
+
+func unpackFailure(err error) *judgement {
+	if errors.Is(err, install.ErrNoManifest) {
+		return needsReview("no_manifest", "It has no readable manifest, such as a package.json, so it is not a package.")
+	}
+	return needsReview("extract_failed", "It cannot be unpacked: %.300s.", err.Error())
 }
 
 // planPackage returns the package alone if its dependencies cannot be had or run, so that the record still lists its own scripts.
@@ -60,12 +63,16 @@ func (c *check) runPlan(ctx context.Context, e *evidence, plan *install.Plan) {
 		e.blocker = inconclusive("run_incomplete", "Nothing was run, because it has %d install scripts, and the limit is %d.", n, maxScripts)
 		e.plan.Steps = e.scripts()[:maxScripts]
 	}
-	for _, script := range e.scripts() {
-		e.scan.Command(e.label(script), script.Shown)
-	}
+	e.scanScripts()
 	if e.blocker == nil && c.launch.checkAgainst(e) == nil {
 		e.planCommands(c.launch)
 		c.run(ctx, e, plan.Inputs, plan.Steps)
+	}
+}
+
+func (e *evidence) scanScripts() {
+	for _, script := range e.scripts() {
+		e.scan.Command(e.label(script), script.Shown)
 	}
 }
 

@@ -25,6 +25,10 @@ func PrintResult(w io.Writer, r Result) {
 		return
 	}
 	fmt.Fprintf(w, "\n%s (%s)\n%s\n\n", strings.ToUpper(string(r.Verdict)), r.ReasonCode, r.VerdictReason)
+	if r.Packages != nil {
+		printSummary(w, r)
+		return
+	}
 	printFindings(w, *r.Findings)
 	if r.Cached {
 		printField(w, "Cached", "yes, from an earlier check of the same bytes")
@@ -52,7 +56,12 @@ func PrintVerification(w io.Writer, v record.Verification) {
 	printField(w, "Issued", factText(v.Facts, "issuedAt"))
 	var findings record.Findings
 	_ = json.Unmarshal(v.Facts, &findings)
-	printFindings(w, findings)
+	if findings.Packages != nil {
+		fmt.Fprintln(w)
+		printProject(w, findings, nil)
+	} else {
+		printFindings(w, findings)
+	}
 	switch {
 	case v.Mismatch():
 		fmt.Fprintln(w, "\nMISMATCH: the artifact is not the one in the record.")

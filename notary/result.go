@@ -35,6 +35,8 @@ type Notes struct {
 	// ExitCode is that of the first step that failed, or 0; nil if nothing ran.
 	ExitCode *int   `json:"exitCode"`
 	Output   string `json:"output"`
+	// PackageReasons has, in a project's summary, a sentence for each package that is not approved.
+	PackageReasons map[string]string `json:"packageReasons,omitzero"`
 }
 
 func unchecked(artifact string, err error) Result {

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"os"
@@ -19,6 +20,7 @@ import (
 	"mcpgate/internal/server"
 	"mcpgate/notary"
 	"mcpgate/notary/record"
+	"mcpgate/notary/sarif"
 	"mcpgate/sandbox/runner"
 )
 
@@ -51,7 +53,7 @@ func registerNotaryFlags(flags *pflag.FlagSet, prefix string, cfg *notary.Config
 	flags.BoolVar(&cfg.ProxyResolves, prefix+"proxy-resolves", false, "give the proxy host names in place of checked addresses; it must refuse private ones itself")
 	flags.StringSliceVar(&cfg.Allow, prefix+"allow", nil, "private `hosts`, addresses or CIDR ranges that artifacts may be fetched from")
 	flags.StringVar(&cfg.CAFile, prefix+"ca", "", "PEM `file` of authorities to trust when fetching, beside the system's")
-	flags.Uint32Var(&cfg.CacheMiB, prefix+"cache-mib", 1024, "size limit of the record cache; the oldest records are deleted first")
+	flags.Uint32Var(&cfg.CacheMiB, prefix+"cache-mib", 1024, "size limit of each cache, of records and of packages; what is unused for longest goes first")
 	registerTrustFlag(flags, prefix, &cfg.Trust)
 }
 
@@ -77,24 +79,28 @@ func notaryCheckCommand() *cobra.Command {
 	var (
 		cfg       notary.Config
 		asJSON    bool
+		project   notary.Project
+		sarifFile string
 		launch    notary.Launch
 		variables []string
 	)
 	cmd := &cobra.Command{
-		Use:   "check PACKAGE|URL [-- ARGUMENTS]",
-		Short: "Run an npm package or an https URL in the sandbox, and sign what it did",
-		Long: "Run an npm package or an https URL in the sandbox, and sign what it did. No server is needed.\n" +
-			"A package's commands are started too, with any ARGUMENTS, and the tools of an MCP server are listed.\n\n" +
+		Use:   "check PACKAGE|URL|LOCKFILE [-- ARGUMENTS]",
+		Short: "Run a package, an https URL or a project's dependencies in the sandbox, and sign what they did",
+		Long: "Run a package, an https URL or a project's dependencies in the sandbox, and sign what they did. No server is needed.\n" +
+			"A package's commands are started too, with any ARGUMENTS, and the tools of an MCP server are listed.\n" +
+			"LOCKFILE is a package-lock.json, npm-shrinkwrap.json, pylock.toml or requirements.txt with hashes, or its folder.\n\n" +
 			"Exit codes: 0 approved or notarized, 2 manual review, 3 rejected, 4 not checked, 1 any other failure.",
 		Example: "  mcpgate notary check esbuild\n  mcpgate notary check --json express@4 > record.json\n" +
-			"  mcpgate notary check @modelcontextprotocol/server-filesystem -- .\n  mcpgate notary check --env API_KEY=placeholder some-server",
+			"  mcpgate notary check @modelcontextprotocol/server-filesystem -- .\n  mcpgate notary check --env API_KEY=placeholder some-server\n" +
+			"  mcpgate notary check --omit dev --sarif notary.sarif package-lock.json",
 		Args: func(cmd *cobra.Command, args []string) error {
 			if dash := cmd.ArgsLenAtDash(); dash > 0 {
 				args, launch.Args = args[:dash], args[dash:]
 			}
 			return cobra.ExactArgs(1)(cmd, args)
 		},
-		RunE: func(_ *cobra.Command, args []string) error {
+		RunE: func(_ *cobra.Command, args []string) (err error) {
 			launch.Env = map[string]string{}
 			for _, variable := range variables {
 				name, value, found := strings.Cut(variable, "=")
@@ -105,9 +111,19 @@ func notaryCheckCommand() *cobra.Command {
 			}
 			ctx, _ := signals()
 			cfg.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
-			result, err := notary.CheckLocally(ctx, cfg, args[0], launch, func(stage string) {
-				fmt.Fprintln(os.Stderr, printable.Escape(stage), "...")
-			})
+			progress := func(stage string) { fmt.Fprintln(os.Stderr, printable.Escape(stage), "...") }
+			var result notary.Result
+			switch project.LockFile, err = notary.FindLockFile(args[0]); {
+			case err != nil:
+			case project.LockFile != "" && (launch.Command != "" || len(launch.Args)+len(variables) > 0):
+				err = errors.New("--command, --env and arguments are for one package, not a project\nCheck that package by its name")
+			case project.LockFile != "":
+				result, err = notary.CheckProjectLocally(ctx, cfg, project, progress)
+			case sarifFile != "" || project.Omit != nil || project.Rerun:
+				err = fmt.Errorf("--sarif, --omit and --rerun are for a lock file, and %s is not one\nGive a file such as package-lock.json", args[0])
+			default:
+				result, err = notary.CheckLocally(ctx, cfg, args[0], launch, progress)
+			}
 			if err != nil {
 				return err
 			}
@@ -116,10 +132,13 @@ func notaryCheckCommand() *cobra.Command {
 			} else {
 				notary.PrintResult(os.Stdout, result)
 			}
+			if err == nil && sarifFile != "" {
+				err = sarif.WriteFile(sarifFile, result, project.LockFile, cfg.Version)
+			}
 			switch {
 			case err != nil:
 				return err
-			case !result.Checked:
+			case !result.Checked || result.Verdict == record.NotChecked:
 				return exitCode(4)
 			case result.Verdict == record.Rejected:
 				return exitCode(3)
@@ -133,6 +152,9 @@ func notaryCheckCommand() *cobra.Command {
 	cmd.Flags().StringVar(&launch.Command, "command", "", "`name` of the one command that gets the arguments and variables; by default all do")
 	cmd.Flags().StringArrayVar(&variables, "env", nil, "`NAME[=VALUE]` of a variable for the commands; the value is signed into the record, so give no secret; may be repeated")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole record, which \"mcpgate notary verify\" reads")
+	cmd.Flags().StringVar(&sarifFile, "sarif", "", "also write a project's findings to this `file`, for code scanning")
+	cmd.Flags().StringSliceVar(&project.Omit, "omit", nil, "`kinds` of dependency to leave out of an npm project: dev, optional or peer")
+	cmd.Flags().BoolVar(&project.Rerun, "rerun", false, "run a project again, even if its summary is cached")
 	return cmd
 }
 

@@ -35,7 +35,8 @@ const (
 	Approved     Verdict = "approved"
 	ManualReview Verdict = "manual_review"
 	Rejected     Verdict = "rejected"
-	Notarized    Verdict = "notarized" // hashed, and not run, because it is not code
+	Notarized    Verdict = "notarized"   // hashed, and not run, because it is not code
+	NotChecked   Verdict = "not_checked" // only in a project: the pinned bytes could not be had
 )
 
 // Facts are the content of a payload: everything that the signature covers.
@@ -70,6 +71,24 @@ type Findings struct {
 	Installed  []install.Pin `json:"installed,omitzero"`
 	Commands   []Command     `json:"commands,omitzero"`
 	HiddenText []HiddenText  `json:"hiddenText,omitzero"`
+
+	// Packages is not nil in the summary of a project, whose artifact is its lock file. The worst come first.
+	Packages []Package `json:"packages,omitzero"`
+	Omitted  []string  `json:"omitted,omitzero"` // the kinds of dependency that were left out, such as dev
+}
+
+// A Package is one of a project's dependencies, and its own verdict.
+type Package struct {
+	Package       string     `json:"package"`
+	Line          int        `json:"line"` // in the lock file
+	Direct        bool       `json:"direct"`
+	ContentSHA256 string     `json:"contentSha256,omitzero"`
+	Verdict       Verdict    `json:"verdict"`
+	ReasonCode    string     `json:"reasonCode"`
+	Ran           bool       `json:"ran"` // whether it had a step of its own
+	Observed      *Observed  `json:"observed,omitzero"`
+	SecretHits    []scan.Hit `json:"secretHits,omitempty"`
+	DangerHits    []scan.Hit `json:"dangerHits,omitempty"`
 }
 
 // A Command is one of a package's programs, and what it did when it was started.
