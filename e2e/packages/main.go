@@ -1,6 +1,6 @@
-// Command packages has the notary judge popular, harmless npm packages, and
-// prints the table for docs/performance.md. It fails if one is rejected, or held for
-// review for any reason but a download.
+// Command packages has the notary judge popular, harmless packages and MCP servers, and
+// prints the tables for docs/performance.md. It fails if one is rejected, if one is held for
+// review for any reason but the network, or if a server lists no tools.
 //
 // It needs the registry that npm is configured with, so CI does not run it.
 package main
@@ -31,6 +31,18 @@ var (
 	withoutScripts = strings.Fields(`
 		axios@1.12.2 chalk@5.6.2 commander@14.0.1 eslint@9.37.0 express@5.1.0 lodash@4.17.21
 		ms@2.1.3 prettier@3.6.2 react@19.2.0 typescript@5.9.3 webpack@5.102.1`)
+	// Each is the arguments of a check.
+	servers = []string{
+		"@modelcontextprotocol/server-everything@2026.8.31",
+		"@modelcontextprotocol/server-filesystem@2026.8.31 -- .",
+		"@modelcontextprotocol/server-github@2025.4.8",
+		"@modelcontextprotocol/server-memory@2026.8.31",
+		"@modelcontextprotocol/server-sequential-thinking@2026.8.31",
+		"@modelcontextprotocol/server-slack@2025.4.25 --env SLACK_BOT_TOKEN --env SLACK_TEAM_ID",
+		"@notionhq/notion-mcp-server@2.5.2",
+		"@playwright/mcp@0.0.88",
+		"@upstash/context7-mcp@4.7.1",
+	}
 )
 
 func main() {
@@ -65,12 +77,34 @@ func checkAll(mcpgate string) error {
 			failures = append(failures, fmt.Errorf("%s: %w", spec, err))
 		}
 	}
+	return errors.Join(append(failures, checkServers(mcpgate, state))...)
+}
+
+func checkServers(mcpgate, state string) error {
+	fmt.Println("\n| MCP server | Verdict | Reason code | Protocol | Tools |\n|---|---|---|---|--:|")
+	var failures []error
+	for _, arguments := range servers {
+		r, err := check(mcpgate, state, strings.Fields(arguments)...)
+		if err == nil {
+			var server record.Command
+			if i := slices.IndexFunc(r.Commands, func(c record.Command) bool { return len(c.Tools) > 0 }); i >= 0 {
+				server = r.Commands[i]
+			} else {
+				err = errors.New("it lists no tools")
+			}
+			fmt.Printf("| `%s` | %s | `%s` | %s | %d |\n", arguments, r.Verdict, r.ReasonCode, server.Server.ProtocolVersion, len(server.Tools))
+			err = errors.Join(err, unexpectedVerdict(r))
+		}
+		if err != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", arguments, err))
+		}
+	}
 	return errors.Join(failures...)
 }
 
-func check(mcpgate, state, spec string) (r notary.Result, _ error) {
+func check(mcpgate, state string, arguments ...string) (r notary.Result, _ error) {
 	var stderr strings.Builder
-	cmd := exec.Command(mcpgate, "notary", "check", "--json", "--state-dir", state, spec)
+	cmd := exec.Command(mcpgate, append([]string{"notary", "check", "--json", "--state-dir", state}, arguments...)...)
 	cmd.Stderr = &stderr
 	out, err := cmd.Output() // most verdicts have an exit code of their own
 	switch {
@@ -83,11 +117,15 @@ func check(mcpgate, state, spec string) (r notary.Result, _ error) {
 }
 
 func unexpectedResult(r notary.Result, hasScripts bool) error {
-	switch {
-	case r.Verdict != record.Approved && r.ReasonCode != "ran_tried_network":
-		return errors.New(r.VerdictReason)
-	case hasScripts != (len(r.InstallSteps) > 0):
+	if hasScripts != (len(r.InstallSteps) > 0) {
 		return fmt.Errorf("it is in the wrong list: its install steps are %q", r.InstallSteps)
+	}
+	return unexpectedVerdict(r)
+}
+
+func unexpectedVerdict(r notary.Result) error {
+	if r.Verdict != record.Approved && !strings.HasSuffix(r.ReasonCode, "_tried_network") {
+		return errors.New(r.VerdictReason)
 	}
 	return nil
 }
