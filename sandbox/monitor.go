@@ -130,6 +130,11 @@ func (m *monitor) runSteps(ctx context.Context) (err error) {
 			m.replies <- reply
 		}
 	}()
+	defer func() {
+		if err == nil {
+			<-ctx.Done() // the scratch folder goes when the monitor does, and the parent may still copy from it
+		}
+	}()
 	m.home, err = newHomeWatcher(m.scratch)
 	if err != nil {
 		return err
