@@ -3,6 +3,7 @@ package notary
 import (
 	"bytes"
 	"cmp"
+	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -52,7 +53,9 @@ func openCache(dir string, maxBytes int64) (*cache, error) {
 // hashedName returns a file name that is unique to parts. Their JSON, field names included, is part of the stored format.
 func hashedName(parts ...any) string {
 	hash := sha256.New()
-	_ = json.MarshalWrite(hash, parts, json.Deterministic(true), allowInvalidUTF8) // strings and manifests always marshal
+	if json.MarshalWrite(hash, parts, json.Deterministic(true), allowInvalidUTF8) != nil {
+		return rand.Text() + ".json" // a name that leaves parts out would find another artifact's record
+	}
 	return hex.EncodeToString(hash.Sum(nil)) + ".json"
 }
 
