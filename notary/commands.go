@@ -145,7 +145,7 @@ func failedToStart(s step) *judgement {
 		cause = "its program or its interpreter cannot be run"
 	case s.ExitCode >= firstSignal && s.ExitCode <= lastSignal:
 		cause = "it crashed"
-	case loadError.MatchString(s.Output):
+	case loadError.MatchString(s.Output) && !s.start.command.NeedsExtra:
 		cause = "its code could not be loaded"
 	default:
 		return nil

@@ -178,7 +178,7 @@ func mismatch(e *evidence) *judgement {
 		return nil
 	}
 	pkg := printable.Escape(e.plan.Packages[i].ID)
-	return needsReview("manifest_mismatch", "The registry lists other install steps for %q than the package.json in its tarball does.", pkg).blame(pkg)
+	return needsReview("manifest_mismatch", "What the registry says of %q, such as its install steps or dependencies, differs from the manifest in its archive.", pkg).blame(pkg)
 }
 
 func network(s step) *judgement {
@@ -227,7 +227,7 @@ func unsupported(e *evidence) *judgement {
 		return nil
 	}
 	first := e.plan.Unsupported[0]
-	return needsReview("unsupported_dependency", "%q has %s, so npm may install code that was not run here.", first.Package, first.What).
+	return needsReview("unsupported_dependency", "%q has %s, so an installer may add code that was not run here.", first.Package, first.What).
 		blame(printable.Escape(first.Package))
 }
 

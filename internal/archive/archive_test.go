@@ -2,6 +2,7 @@ package archive
 
 import (
 	"archive/tar"
+	"archive/zip"
 	"bytes"
 	"compress/gzip"
 	"errors"
@@ -164,4 +165,49 @@ func FuzzInstalledName(f *testing.F) {
 			t.Errorf("%q became %q", entry, name)
 		}
 	})
+}
+
+// packZip takes each entry's name as its content.
+func packZip(names ...string) *bytes.Reader {
+	var out bytes.Buffer
+	w := zip.NewWriter(&out)
+	for _, name := range names {
+		content, _ := w.Create(name)
+		_, _ = io.WriteString(content, name) // a folder takes none
+	}
+	w.Close()
+	return bytes.NewReader(out.Bytes())
+}
+
+func TestZips(t *testing.T) {
+	var understated bytes.Buffer
+	w := zip.NewWriter(&understated)
+	content, _ := w.CreateRaw(&zip.FileHeader{Name: "a", UncompressedSize64: 1, CompressedSize64: 1000})
+	_, _ = content.Write(make([]byte, 1000))
+	w.Close()
+
+	for name, test := range map[string]struct {
+		zip  *bytes.Reader
+		want error
+	}{
+		"sound":            {packZip("a/", "a/b", "c"), nil},
+		"a name twice":     {packZip("a", "./a"), ErrMalformed},
+		"parent path":      {packZip("a/../../b"), ErrUnsafePath},
+		"NUL":              {packZip("a.pth\x00.txt"), ErrUnsafePath},
+		"too large":        {packZip(strings.Repeat("a", 101)), ErrTooLarge},
+		"larger than said": {bytes.NewReader(understated.Bytes()), ErrMalformed},
+		"implied folders":  {packZip("a/b/c/d/e/f"), ErrTooManyFiles},
+		"endless listing":  {packZip(slices.Repeat([]string{strings.Repeat("a", 60_000) + "/"}, 20)...), ErrTooManyFiles},
+		"no zip":           {bytes.NewReader([]byte("PK")), ErrMalformed},
+	} {
+		root, err := os.OpenRoot(t.TempDir())
+		if err != nil {
+			t.Fatal(err)
+		}
+		err = UnpackZip(root, "wheel", test.zip, test.zip.Size(), &Budget{Bytes: 100, Files: 5})
+		if text, _ := root.ReadFile("wheel/a/b"); !errors.Is(err, test.want) || err == nil && string(text) != "a/b" {
+			t.Errorf("%s: got %v and %q, want %v", name, err, text, test.want)
+		}
+		root.Close()
+	}
 }

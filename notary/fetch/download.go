@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/url"
 	"os"
 )
 
@@ -55,29 +56,35 @@ func (c *Client) Download(ctx context.Context, url, dir string) (File, error) {
 	}, nil
 }
 
+// A Document is a response's body, and the URL that served it after any redirects.
+type Document struct {
+	Body     []byte
+	Location *url.URL
+}
+
 // Document reads url into memory. It lets the server compress the response, and
 // limit applies to the inflated size.
-func (c *Client) Document(ctx context.Context, url, accept string, limit int64) ([]byte, error) {
+func (c *Client) Document(ctx context.Context, url, accept string, limit int64) (Document, error) {
 	response, err := c.get(ctx, url, http.Header{"Accept": {accept}, "Accept-Encoding": {"gzip"}})
 	if err != nil {
-		return nil, err
+		return Document{}, err
 	}
 	defer response.Body.Close()
 	if response.ContentLength > limit {
-		return nil, tooLarge(limit)
+		return Document{}, tooLarge(limit)
 	}
 	var body io.Reader = response.Body
 	if response.Header.Get("Content-Encoding") == "gzip" {
 		body, err = gzip.NewReader(body)
 		if err != nil {
-			return nil, errors.New("the server's answer is marked as gzip and is not")
+			return Document{}, errors.New("the server's answer is marked as gzip and is not")
 		}
 	}
 	var document bytes.Buffer
 	if _, err := copyAtMost(&document, body, limit); err != nil {
-		return nil, err
+		return Document{}, err
 	}
-	return document.Bytes(), nil
+	return Document{document.Bytes(), response.Request.URL}, nil
 }
 
 func copyAtMost(to io.Writer, from io.Reader, limit int64) (int64, error) {

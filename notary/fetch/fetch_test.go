@@ -172,7 +172,7 @@ func TestOnlyDocumentsAreInflated(t *testing.T) {
 	if stored, _ := os.ReadFile(file.Path); err != nil || file != want || !bytes.Equal(stored, served.Bytes()) {
 		t.Errorf("got %+v, %v; want %+v", file, err, want)
 	}
-	if got, err := c.Document(t.Context(), h.url, "*/*", 1000); err != nil || string(got) != text {
+	if got, err := c.Document(t.Context(), h.url, "*/*", 1000); err != nil || string(got.Body) != text {
 		t.Errorf("got %.20q, %v", got, err)
 	}
 	if _, err := c.Document(t.Context(), h.url, "*/*", 999); !errors.Is(err, ErrTooLarge) {

@@ -32,7 +32,7 @@ type Package struct {
 	ID      string     // such as name@version; untrusted
 	Archive fetch.File // zero if the package came inside another's archive
 	Bundler string     // the ID of that other package
-	// ScriptsDiffer is set if the registry lists other install steps than the archive holds.
+	// ScriptsDiffer is set if the registry lists other install steps or dependencies than the archive holds.
 	ScriptsDiffer bool
 }
 
@@ -60,6 +60,8 @@ type Command struct {
 	Package string   // its ID
 	Argv    []string // to be run in the installed folder
 	Program string   // what it runs, if Argv does not say: the file behind a link, or an entry point
+	// NeedsExtra is set if it declares that it needs optional dependencies, without which it may fail to load.
+	NeedsExtra bool
 }
 
 // SameProgram reports whether two commands are names for one program.

@@ -18,7 +18,6 @@ import (
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/singleflight"
 
-	"mcpgate/internal/wait"
 	"mcpgate/notary/fetch"
 )
 
@@ -50,8 +49,7 @@ type Registry struct {
 // such as @corp, to the URL of the only registry that is asked for its packages.
 func NewRegistry(rawURL string, scopes map[string]string, guarded *fetch.Client) (_ *Registry, err error) {
 	r := &Registry{
-		// npm retries twice too, but its waits of 10 s and 60 s would take much of a check's time.
-		RetryWaits: []time.Duration{2 * time.Second, 10 * time.Second},
+		RetryWaits: fetch.RetryWaits(),
 		scopes:     map[string]source{},
 		cache: otter.Must(&otter.Options[string, packument]{
 			MaximumWeight:    cacheBytes,
@@ -120,20 +118,8 @@ func (r *Registry) pick(ctx context.Context, s spec, nodeVersion string) (Releas
 // An absentError means that npm, too, would find nothing to install.
 type absentError struct{ error }
 
-// withRetries repeats a request for as long as it fails for a passing reason and r.RetryWaits allows.
-func withRetries[T any](ctx context.Context, r *Registry, request func() (T, error)) (T, error) {
-	result, err := request()
-	for _, pause := range r.RetryWaits {
-		if !fetch.IsTransient(err) || wait.Sleep(ctx, pause) != nil {
-			break
-		}
-		result, err = request()
-	}
-	return result, err
-}
-
 func (r *Registry) cached(ctx context.Context, key string, read func(context.Context) (packument, error)) (packument, error) {
-	return withRetries(ctx, r, func() (packument, error) { return r.readOnce(ctx, key, read) })
+	return fetch.Retry(ctx, r.RetryWaits, func() (packument, error) { return r.readOnce(ctx, key, read) })
 }
 
 // readOnce shares one read among concurrent callers with the same key. The read outlives a caller
@@ -217,5 +203,6 @@ func newSource(rawURL string, guarded *fetch.Client) (source, error) {
 
 // document reads a package's metadata, or what is at subpath below it.
 func (s source) document(ctx context.Context, name, subpath, accept string) ([]byte, error) {
-	return s.client.Document(ctx, s.base+strings.Replace(name, "/", "%2f", 1)+subpath, accept, maxDocumentBytes)
+	document, err := s.client.Document(ctx, s.base+strings.Replace(name, "/", "%2f", 1)+subpath, accept, maxDocumentBytes)
+	return document.Body, err
 }

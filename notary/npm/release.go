@@ -73,7 +73,7 @@ func (r *Registry) Download(ctx context.Context, rel Release, dir string) (fetch
 	if rest, ok := strings.CutPrefix(location, publicRegistry); ok {
 		location = source.base + rest
 	}
-	file, err := withRetries(ctx, r, func() (fetch.File, error) { return source.client.Download(ctx, location, dir) })
+	file, err := fetch.Retry(ctx, r.RetryWaits, func() (fetch.File, error) { return source.client.Download(ctx, location, dir) })
 	if err == nil {
 		err = install.Verify(file.Path, rel.Integrity)
 		if err == nil {

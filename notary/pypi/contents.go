@@ -14,8 +14,6 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/pelletier/go-toml/v2"
-
 	"mcpgate/internal/archive"
 	"mcpgate/internal/pip"
 	"mcpgate/notary/fetch"
@@ -34,13 +32,10 @@ type metadata struct {
 
 // parseMetadata reads headers as Python's email package does, which forgives more than net/mail.
 func parseMetadata(text string) metadata {
-	unfolded := strings.NewReplacer("\n ", " ", "\n\t", " ").Replace(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text))
+	headers, _, _ := strings.Cut(strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), "\n\n")
 	var m metadata
-	for line := range strings.Lines(unfolded) {
-		key, value, isHeader := strings.Cut(line, ":")
-		if !isHeader {
-			break
-		}
+	for line := range strings.Lines(strings.NewReplacer("\n ", " ", "\n\t", " ").Replace(headers)) {
+		key, value, _ := strings.Cut(line, ":")
 		value = strings.Clone(strings.TrimSpace(value)) // so that the README is not kept with it
 		switch strings.ToLower(key) {
 		case "name":
@@ -60,27 +55,47 @@ func (m metadata) equal(other metadata) bool {
 	return m.name == other.name && m.version == other.version && m.requiresPython == other.requiresPython && slices.Equal(m.requires, other.requires)
 }
 
-// isOf reports whether it describes the release that a file is named for.
-func (m metadata) isOf(n fileName) bool {
-	v, ok := parseVersion(m.version)
-	return ok && m.name == n.project && v.compare(n.version) == 0
-}
-
 // contents is what an archive says of itself.
 type contents struct {
 	metadata
-	commands []string
+	commands map[string]string // the entry point of each, if it has one
 	// startupFiles are those of a wheel that Python runs whenever it starts.
-	startupFiles   []string
-	build          *buildSystem // nil for a wheel
-	hasPackageJSON bool
+	startupFiles []string
+	build        *buildSystem // nil for a wheel
+	// These say what else it could be installed as.
+	hasPackageJSON, hasBuildFile bool
+}
+
+// isOf reports whether the archive is the release, and the kind of file, that its name says.
+func (c *contents) isOf(n fileName) bool {
+	v, ok := parseVersion(c.version)
+	// pip goes by the name, and would build a wheel that is not named as one.
+	rightKind := n.isWheel() == (c.build == nil) || c.build == nil && !c.hasBuildFile
+	return ok && c.name == n.project && v.compare(n.version) == 0 && rightKind
+}
+
+// A pyproject is what is needed of a pyproject.toml.
+type pyproject struct {
+	Build   buildSystem `json:"build-system"`
+	Project struct {
+		Name         string         `json:"name"`
+		Version      string         `json:"version"`
+		Dependencies []string       `json:"dependencies"`
+		Scripts      map[string]any `json:"scripts"`
+		GUIScripts   map[string]any `json:"gui-scripts"`
+	} `json:"project"`
+	Tool struct {
+		Poetry struct {
+			Scripts map[string]any `json:"scripts"`
+		} `json:"poetry"`
+	} `json:"tool"`
 }
 
 // A buildSystem is the table of that name in pyproject.toml.
 type buildSystem struct {
-	Requires    []string `toml:"requires"`
-	Backend     string   `toml:"build-backend"`
-	BackendPath []string `toml:"backend-path"`
+	Requires    []string `json:"requires"`
+	Backend     string   `json:"build-backend"`
+	BackendPath []string `json:"backend-path"`
 }
 
 // walk visits the files of a zip under their whole names, and those of a tarball without their top folder.
@@ -112,11 +127,13 @@ var (
 
 // readContents reads a wheel or a source distribution. It returns [install.ErrNoManifest] for any other archive.
 func readContents(file fetch.File) (*contents, error) {
-	var c contents
+	c := contents{commands: map[string]string{}}
 	texts, left := map[string]string{}, int64(maxMetadataBytes)
 	isZip, err := walk(file, func(name string, content io.Reader) error {
 		top, rest, _ := strings.Cut(name, "/")
-		switch base := path.Base(name); {
+		base := path.Base(name)
+		c.hasBuildFile = c.hasBuildFile || (base == "setup.py" || base == "pyproject.toml") && !strings.Contains(rest, "/")
+		switch {
 		case name == "package.json":
 			c.hasPackageJSON = true
 		case startupFile().MatchString(name):
@@ -124,7 +141,7 @@ func readContents(file fetch.File) (*contents, error) {
 		case strings.HasSuffix(top, ".data") && rest == "scripts/"+base:
 			head, _ := io.ReadAll(io.LimitReader(content, 4)) // the scan reports a broken file
 			if bytes.HasPrefix(head, []byte("#!")) || string(head) == "\x7fELF" {
-				c.commands = append(c.commands, base)
+				c.commands[base] = ""
 			}
 		case describing().MatchString(name):
 			text, err := io.ReadAll(io.LimitReader(content, left+1))
@@ -152,9 +169,7 @@ func readContents(file fetch.File) (*contents, error) {
 	if _, ok := parseVersion(c.version); !ok || !namePattern().MatchString(c.name) {
 		return nil, install.ErrNoManifest
 	}
-	c.commands = slices.DeleteFunc(c.commands, func(name string) bool { return strings.Contains(name, "/") })
-	slices.Sort(c.commands)
-	c.commands = slices.Compact(c.commands)
+	maps.DeleteFunc(c.commands, func(name, _ string) bool { return strings.Contains(name, "/") })
 	return &c, nil
 }
 
@@ -188,19 +203,12 @@ func (c *contents) readWheel(texts map[string]string, folders []string) error {
 
 // readSource gathers what a source distribution declares without running it. The build checks that this is all.
 func (c *contents) readSource(texts map[string]string) error {
-	var pyproject struct {
-		Build   buildSystem `toml:"build-system"`
-		Project struct {
-			Name, Version string
-			Dependencies  []string
-			Scripts       map[string]string
-			GUIScripts    map[string]string `toml:"gui-scripts"`
-		}
-		Tool struct {
-			Poetry struct{ Scripts map[string]any }
-		}
+	const maxPyprojectBytes = 256 << 10 // which bounds how deep its tables nest
+	if len(texts["pyproject.toml"]) > maxPyprojectBytes {
+		return errors.New("its pyproject.toml is larger than the limit")
 	}
-	if err := toml.Unmarshal([]byte(texts["pyproject.toml"]), &pyproject); err != nil {
+	var pyproject pyproject
+	if err := decodeTOML([]byte(texts["pyproject.toml"]), &pyproject); err != nil {
 		return fmt.Errorf("its pyproject.toml cannot be read: %.200s", err.Error())
 	}
 	if texts["pyproject.toml"]+texts["setup.py"] == "" {
@@ -209,8 +217,11 @@ func (c *contents) readSource(texts map[string]string) error {
 	project := pyproject.Project
 	c.metadata, c.startupFiles = parseMetadata(texts["PKG-INFO"]), nil
 	c.name, c.version = cmp.Or(c.name, pip.Normalize(project.Name)), cmp.Or(c.version, project.Version)
-	c.commands = slices.Concat(slices.Collect(maps.Keys(project.Scripts)), slices.Collect(maps.Keys(project.GUIScripts)),
-		slices.Collect(maps.Keys(pyproject.Tool.Poetry.Scripts)))
+	for _, scripts := range []map[string]any{project.Scripts, project.GUIScripts, pyproject.Tool.Poetry.Scripts} {
+		for name := range scripts {
+			c.commands[name] = ""
+		}
+	}
 
 	// Older releases of setuptools put the requirements here, and not in PKG-INFO.
 	var eggRequires []string
@@ -244,11 +255,12 @@ func (c *contents) readSource(texts map[string]string) error {
 // eachSectionLine visits the lines of a file that has [sections].
 func eachSectionLine(text string, visit func(section, line string)) {
 	section := ""
-	for line := range strings.Lines(text) {
+	endsLine := func(r rune) bool { return strings.ContainsRune("\n\r\v\f\x1c\x1d\x1e\u0085\u2028\u2029", r) } // as in Python
+	for line := range strings.FieldsFuncSeq(text, endsLine) {
 		switch line = strings.TrimSpace(line); {
 		case line == "" || line[0] == '#':
 		case line[0] == '[':
-			section = strings.Trim(line, "[]")
+			section = strings.Trim(line, "[] \t")
 		default:
 			visit(section, line)
 		}
@@ -257,8 +269,8 @@ func eachSectionLine(text string, visit func(section, line string)) {
 
 func (c *contents) addEntryPoints(text string) {
 	eachSectionLine(text, func(section, line string) {
-		if name, _, ok := strings.Cut(line, "="); ok && (section == "console_scripts" || section == "gui_scripts") {
-			c.commands = append(c.commands, strings.TrimSpace(name))
+		if name, value, ok := strings.Cut(line, "="); ok && (section == "console_scripts" || section == "gui_scripts") {
+			c.commands[strings.TrimSpace(name)] = strings.TrimSpace(value)
 		}
 	})
 }

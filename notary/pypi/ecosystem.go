@@ -29,15 +29,11 @@ func CutPrefix(spec string) (requirement string, ok bool) {
 	return requirement, found && strings.EqualFold(prefix, "pypi")
 }
 
-// A release is a file, and the extras that were asked for with it.
+// A release is a file, and what else a cached record of it depends on.
 type release struct {
-	file
+	file   `json:"-"` // its Ref and Digest are in the name already
 	Extras []string
-}
-
-// MarshalJSON gives what [install.Release.Ref] and the digest leave out of a cached record's name.
-func (r release) MarshalJSON() ([]byte, error) {
-	return fmt.Appendf(nil, "%q", strings.Join(r.Extras, ",")), nil
+	Python string // which decides the markers of its requirements
 }
 
 // Resolve implements [install.Ecosystem]. The spec is a requirement, such as requests[socks]>=2.
@@ -58,10 +54,10 @@ func (x *Index) Resolve(ctx context.Context, spec string, o install.Options) (in
 	// pip passes over a release whose dependencies cannot be had. If that is so of all, Plan says why.
 	if len(files) > 1 {
 		if found, err := s.resolve([]requirement{wanted}); err == nil {
-			return release{found.choices[0].file, wanted.extras}, nil
+			return release{found.choices[0].file, wanted.extras, s.python.text}, nil
 		}
 	}
-	return release{files[0], wanted.extras}, nil
+	return release{files[0], wanted.extras, s.python.text}, nil
 }
 
 // parseSpec also takes name@1.2.3 and name@latest, as uvx does.
@@ -186,8 +182,8 @@ func (x *Index) Fetch(ctx context.Context, pin install.Pin, o install.Options) (
 	digests := strings.Fields(pin.Integrity)
 	files = slices.DeleteFunc(files, func(f file) bool {
 		algorithm, _, _ := strings.Cut(f.integrity, "-")
-		comparable := f.integrity != "" && strings.Contains(pin.Integrity, algorithm+"-")
-		return comparable && !slices.Contains(digests, f.integrity) || pin.File != "" && pin.File != f.text
+		sameKind := f.integrity != "" && strings.Contains(pin.Integrity, algorithm+"-")
+		return sameKind && !slices.Contains(digests, f.integrity) || pin.File != "" && pin.File != f.text
 	})
 	if len(files) == 0 {
 		return install.Package{}, fmt.Errorf("the index has no file of %s==%s with a pinned hash: %w", pin.Name, v.text, install.ErrIntegrity)

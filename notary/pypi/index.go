@@ -114,25 +114,28 @@ func (s *source) files(ctx context.Context, project string) ([]file, error) {
 	if s.unusable != nil {
 		return nil, fmt.Errorf("in pip's settings, %w", s.unusable)
 	}
-	location := s.base.JoinPath(project + "/")
-	page, err := s.client.Document(ctx, location.String(), acceptPage, maxPageBytes)
+	page, err := s.document(ctx, s.base.JoinPath(project+"/").String(), acceptPage, maxPageBytes)
 	if err != nil {
 		return nil, err
 	}
-	files, err := parsePage(page, location, project)
+	files, err := parsePage(page.Body, page.Location, project)
 	for i := range files {
 		files[i].source = s
 	}
 	return files, err
 }
 
+func (s *source) document(ctx context.Context, location, accept string, limit int64) (fetch.Document, error) {
+	return fetch.Retry(ctx, fetch.RetryWaits(), func() (fetch.Document, error) { return s.client.Document(ctx, location, accept, limit) })
+}
+
 // describe returns a file's metadata as the index serves it or, where it does not, as the archive has it.
 func (x *Index) describe(ctx context.Context, f file, download func() (fetch.File, error)) (metadata, error) {
 	return cached(x.metadata, f.url+" "+f.integrity, func() (metadata, error) {
 		if f.hasMetadata {
-			text, err := f.source.client.Document(ctx, f.url+".metadata", "*/*", maxMetadataBytes)
+			text, err := f.source.document(ctx, f.url+".metadata", "*/*", maxMetadataBytes)
 			if err == nil {
-				return parseMetadata(string(text)), nil
+				return parseMetadata(string(text.Body)), nil
 			}
 			// A mirror may repeat PyPI's page, and yet lack the file.
 			if !errors.Is(err, fetch.StatusError(http.StatusNotFound)) {
@@ -156,7 +159,7 @@ func (f file) download(ctx context.Context, dir string) (fetch.File, error) {
 	kept := filepath.Join(dir, digestOf(f.url))
 	archive, err := reopen(kept)
 	if err != nil {
-		archive, err = f.source.client.Download(ctx, f.url, dir)
+		archive, err = fetch.Retry(ctx, fetch.RetryWaits(), func() (fetch.File, error) { return f.source.client.Download(ctx, f.url, dir) })
 		if err == nil {
 			_ = os.Link(archive.Path, kept) // at worst it is downloaded again
 		}

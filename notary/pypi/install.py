@@ -12,6 +12,7 @@ import re
 import shutil
 import sys
 import sysconfig
+from typing import Any
 
 # This is a script to the shell and a string to Python. It finds Python beside the script, so the folder can be moved.
 SHEBANG = b"""#!/bin/sh\n'''exec' "${0%/*}/python" "$0" "$@"\n' '''\n"""
@@ -70,7 +71,12 @@ def entry_points(info: str) -> dict[str, str]:
         name, _, value = map(str.strip, line.partition("="))
         if line.startswith("["):
             section = line.strip("[]")
-        elif section in ("console_scripts", "gui_scripts") and value and line[0] != "#" and "/" not in name:
+        elif (
+            section in ("console_scripts", "gui_scripts")
+            and value
+            and line[0] != "#"
+            and "/" not in name
+        ):
             found[name] = value
     return found
 
@@ -107,7 +113,8 @@ class Environment:
             "headers": f"{self.root}/include/{name.partition('-')[0]}",
         }
         write(f"{info}/INSTALLER", b"mcpgate\n")
-        installed, commands = [], []
+        installed: list[str] = []
+        commands: list[str] = []
         for data in glob.glob(f"{folder}/*.data"):
             for kind in os.listdir(data):
                 if kind == "scripts":
@@ -119,14 +126,18 @@ class Environment:
         info = f"{self.site}/{name}"
         for command, value in entry_points(info).items():
             module, _, function = map(str.strip, value.partition("[")[0].partition(":"))
-            launcher = LAUNCHER.format(module=module, top=function.partition(".")[0], function=function)
+            launcher = LAUNCHER.format(
+                module=module, top=function.partition(".")[0], function=function
+            )
             write(f"{self.bin}/{command}", SHEBANG + launcher.encode(), 0o755)
             installed.append(os.path.relpath(f"{self.bin}/{command}", self.site))
             commands.append(command)
         # The wheel's own RECORD may leave files out, so it only supplies the hashes.
         rows = {row[0]: row for row in csv.reader(read_lines(f"{info}/RECORD")) if row}
         with open(f"{info}/RECORD", "w", encoding="utf-8", newline="") as record:
-            csv.writer(record).writerows(rows.get(path, [path, "", ""]) for path in sorted(installed))
+            csv.writer(record).writerows(
+                rows.get(path, [path, "", ""]) for path in sorted(installed)
+            )
         return commands
 
     def add_folder(self, folder: str, target: str) -> list[str]:
@@ -168,10 +179,12 @@ def terms(requirement: str) -> frozenset[str]:
 
 def refuse_undeclared(what: str, names: list[str]) -> None:
     if names:
-        sys.exit(f"The build {what} that the source distribution does not declare: {', '.join(names)}")
+        sys.exit(
+            f"The build {what} that the source distribution does not declare: {', '.join(names)}"
+        )
 
 
-def build(folder: str, task: dict) -> None:  # type: ignore[type-arg]
+def build(folder: str, task: dict[str, Any]) -> None:
     """Builds a wheel as PEP 517 says, installs it, and fails if it needs more than the notary could know."""
     import subprocess
     import zipfile
@@ -179,7 +192,9 @@ def build(folder: str, task: dict) -> None:  # type: ignore[type-arg]
     tools = install(f"{folder}/venv", f"{folder}/unpacked", task["wheels"])
     archive = f"{folder}/archive"
     with open(archive, "rb") as file:
-        shutil.unpack_archive(archive, f"{folder}/source", "zip" if file.read(2) == b"PK" else "gztar")
+        shutil.unpack_archive(
+            archive, f"{folder}/source", "zip" if file.read(2) == b"PK" else "gztar"
+        )
     sources = os.listdir(f"{folder}/source")
     if len(sources) != 1:
         sys.exit("The source distribution does not have one top folder.")
@@ -200,12 +215,16 @@ def build(folder: str, task: dict) -> None:  # type: ignore[type-arg]
                 sys.exit(log.read().decode(errors="replace") + f"The build failed in {hook}.")
         return "".join(read_lines(f"{folder}/answer"))
 
-    planned = set(map(terms, task["buildRequires"])) | {frozenset([name]) for name in task["wheels"]}
+    planned = set(map(terms, task["buildRequires"])) | {
+        frozenset([name]) for name in task["wheels"]
+    }
     wanted = json.loads(call("get_requires_for_build_wheel"))
     refuse_undeclared("needs packages", [r for r in wanted if terms(r) not in planned])
 
     os.mkdir(f"{folder}/dist")
-    with zipfile.ZipFile(f"{folder}/dist/" + json.loads(call("build_wheel", f"{folder}/dist"))) as wheel:
+    with zipfile.ZipFile(
+        f"{folder}/dist/" + json.loads(call("build_wheel", f"{folder}/dist"))
+    ) as wheel:
         for entry in wheel.infolist():
             path = wheel.extract(entry, f"{folder}/wheel")
             if entry.external_attr >> 16 & 0o111:
@@ -222,7 +241,9 @@ def build(folder: str, task: dict) -> None:  # type: ignore[type-arg]
         declared = set(map(terms, task["requires"]))
         refuse_undeclared("gave dependencies", [r for r in requires if terms(r) not in declared])
     if "commands" in task:
-        refuse_undeclared("gave commands", [name for name in commands if name not in task["commands"]])
+        refuse_undeclared(
+            "gave commands", [name for name in commands if name not in task["commands"]]
+        )
 
 
 given = json.loads(sys.argv[1])

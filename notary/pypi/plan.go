@@ -4,6 +4,7 @@ import (
 	"cmp"
 	_ "embed"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -72,13 +73,13 @@ func (p *planner) fetchResolved(roots []requirement, id string) ([]distribution,
 	}
 	for _, w := range found.byURL {
 		holder := id
-		if i := slices.IndexFunc(found.choices, func(c choice) bool { return c.project == w.by[0] }); i >= 0 {
+		if i := slices.IndexFunc(found.choices, func(c *choice) bool { return c.project == w.by[0] }); i >= 0 {
 			holder = found.choices[i].id()
 		}
 		p.unsupported(holder, "a dependency that it names by URL ("+w.name+")")
 	}
 	all := make([]distribution, len(found.choices))
-	return all, inParallel(found.choices, func(i int, chosen choice) error {
+	return all, inParallel(found.choices, func(i int, chosen *choice) error {
 		archive, err := p.archiveOf(chosen.file)
 		if err != nil {
 			return err
@@ -121,8 +122,13 @@ func (p *planner) plan(packages []distribution) (*install.Plan, error) {
 			continue
 		}
 		p.result.Steps = append(p.result.Steps, install.Step{Step: loadStep("import", d), Phase: install.Load, Package: d.ID})
-		for _, name := range d.commands {
-			p.result.Commands = append(p.result.Commands, install.Command{Name: name, Package: d.ID, Argv: []string{binFolder + "/" + name}})
+		for _, name := range slices.Sorted(maps.Keys(d.commands)) {
+			command := install.Command{Name: name, Package: d.ID, Argv: []string{binFolder + "/" + name}}
+			if d.build == nil { // a build may give a command another entry point than was declared
+				command.Program = d.commands[name]
+			}
+			command.NeedsExtra = strings.Contains(d.commands[name], "[")
+			p.result.Commands = append(p.result.Commands, command)
 		}
 	}
 	p.result.Lookups = p.lookups
@@ -167,7 +173,7 @@ func (p *planner) addBuild(d distribution) error {
 		build.Requires = append([]string{}, d.requires...)
 	}
 	if d.Direct {
-		build.Commands = append([]string{}, d.commands...)
+		build.Commands = slices.AppendSeq([]string{}, maps.Keys(d.commands))
 	}
 	p.result.Packages = append(p.result.Packages, d.Package)
 	p.result.Inputs = append(p.result.Inputs, runner.Input{Path: path.Join("work", folder, "archive"), File: d.Archive.Path})

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,23 +21,27 @@ import (
 
 // A pylock is a lock file of PEP 751.
 type pylock struct {
-	LockVersion    string          `toml:"lock-version"`
-	RequiresPython string          `toml:"requires-python"`
-	Environments   []string        `toml:"environments"`
-	DefaultGroups  []string        `toml:"default-groups"`
-	Packages       []lockedPackage `toml:"packages"`
+	LockVersion    string          `json:"lock-version"`
+	RequiresPython string          `json:"requires-python"`
+	Environments   []string        `json:"environments"`
+	DefaultGroups  []string        `json:"default-groups"`
+	Packages       []lockedPackage `json:"packages"`
 }
 
 type lockedPackage struct {
-	Name, Version, Marker string
-	Wheels                []lockedFile
-	Sdist, Archive        *lockedFile
-	Directory             *struct{}
+	Name      string       `json:"name"`
+	Marker    string       `json:"marker"`
+	Wheels    []lockedFile `json:"wheels"`
+	Sdist     *lockedFile  `json:"sdist"`
+	Archive   *lockedFile  `json:"archive"`
+	Directory *lockedFile  `json:"directory"`
 }
 
 type lockedFile struct {
-	Name, URL, Path string
-	Hashes          map[string]string
+	Name   string            `json:"name"`
+	URL    string            `json:"url"`
+	Path   string            `json:"path"`
+	Hashes map[string]string `json:"hashes"`
 }
 
 // ReadPylock returns the pins that an installer would take from a pylock.toml on the runner, with the default groups and no extras.
@@ -48,7 +53,7 @@ func ReadPylock(path string, info runner.Info) ([]install.Pin, error) {
 	}
 	data = bom.Decode(data)
 	var lock pylock
-	if err := toml.Unmarshal(data, &lock); err != nil {
+	if err := decodeTOML(data, &lock); err != nil {
 		if at, ok := errors.AsType[*toml.DecodeError](err); ok {
 			line, _ := at.Position()
 			path = fmt.Sprint(path, ":", line)
@@ -67,7 +72,7 @@ func ReadPylock(path string, info runner.Info) ([]install.Pin, error) {
 			line, offset = line+strings.Count(string(data[offset:headers[i][0]]), "\n"), headers[i][0]
 		}
 		holds, err := t.holds(p.Marker, selection{groups: lock.DefaultGroups})
-		if err == nil && (!holds || p.Directory != nil) { // a directory is the project's own code
+		if err == nil && (!holds || p.Directory != nil && filepath.IsLocal(p.Directory.Path)) { // that is the project's own code
 			continue
 		}
 		pin, unusable := p.pin(t)
@@ -109,7 +114,7 @@ func (p lockedPackage) pin(t *target) (install.Pin, error) {
 		}
 	}
 	if len(files) == 0 {
-		return install.Pin{}, fmt.Errorf("%s has neither a wheel nor a source distribution, and only those can be checked", p.Name)
+		return notFromIndex(p.Name), nil
 	}
 	files = t.usable(files)
 	if len(files) == 0 {

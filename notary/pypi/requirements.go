@@ -1,6 +1,7 @@
 package pypi
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -163,7 +164,14 @@ func (r *requirementsReader) readLine(line logicalLine, dir string) error {
 func isProjectFolder(text, dir string) bool {
 	folder, _, _ := strings.Cut(strings.Fields(text)[0], "[")
 	info, err := os.Stat(filepath.Join(dir, folder))
-	return strings.HasPrefix(folder, ".") && err == nil && info.IsDir()
+	return (folder == "." || strings.Contains(folder, "/")) && filepath.IsLocal(folder) && err == nil && info.IsDir()
+}
+
+// notFromIndex is the pin of a package that the installer would take from a repository, a URL or a folder.
+func notFromIndex(name string) (pin install.Pin) {
+	pin.Name = pip.Normalize(name)
+	pin.Flaw = install.Flaw{Code: install.UnsupportedSource, Reason: "It comes from a repository, a URL or a folder outside the project, which the notary does not follow."}
+	return pin
 }
 
 func (r *requirementsReader) readRequirement(text string, via []string) error {
@@ -175,9 +183,12 @@ func (r *requirementsReader) readRequirement(text string, via []string) error {
 		text = text[:at[0]]
 	}
 	required, err := parseRequirement(text)
-	if err != nil && strings.Contains(text, "/") {
-		return errors.New("a package comes from a URL or a file, and only those from an index can be checked") // a URL may hold a token
-	} else if err != nil {
+	if err != nil && strings.Contains(text, "/") { // a bare URL or path, of which only the end is shown, as it may hold a token
+		_, egg, _ := strings.Cut(text, "#egg=")
+		r.entries = append(r.entries, entry{notFromIndex(cmp.Or(egg, baseName(text), "unnamed")), via})
+		return nil
+	}
+	if err != nil {
 		return err
 	}
 	r.names = append(r.names, required.name)
@@ -190,7 +201,8 @@ func (r *requirementsReader) readRequirement(text string, via []string) error {
 	}
 	switch {
 	case !pinned && required.url != "":
-		return fmt.Errorf("%s comes from a repository or a folder, and only packages from an index can be checked", required.name)
+		r.entries = append(r.entries, entry{notFromIndex(required.name), via})
+		return nil
 	case !pinned:
 		return fmt.Errorf("%s is not pinned with ==; %s", required.name, howToLock)
 	case len(digests) == 0 || slices.Contains(digests, ""):

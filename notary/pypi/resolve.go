@@ -11,8 +11,11 @@ import (
 
 const (
 	maxPackages = 1000
+	maxWants    = 50_000
 	maxAttempts = 20_000 // releases tried in one resolution
 )
+
+var errTooComplex = errors.New("resolving them takes too long; give narrower versions")
 
 // A choice is a release that the resolver has picked for a project.
 type choice struct {
@@ -49,13 +52,13 @@ type resolver struct {
 
 // A resolution is a set of releases that satisfy each other.
 type resolution struct {
-	choices []choice
+	choices []*choice
 	byURL   []want // requirements that name a URL, which are not followed
 }
 
 func (s *session) resolve(roots []requirement) (*resolution, error) {
 	r := &resolver{session: s, roots: roots}
-	found, _, err := r.solve(map[string]choice{})
+	found, _, err := r.solve(map[string]*choice{})
 	if found == nil && err == nil {
 		err = cmp.Or(r.deadEnd, errors.New("no set of releases satisfies all requirements"))
 	}
@@ -63,10 +66,10 @@ func (s *session) resolve(roots []requirement) (*resolution, error) {
 }
 
 // solve completes the choices. If it cannot, it returns the projects whose choices are to blame.
-func (r *resolver) solve(chosen map[string]choice) (_ *resolution, blamed map[string]bool, _ error) {
-	needs, byURL := r.needs(chosen)
-	if len(needs) > maxPackages {
-		return nil, nil, fmt.Errorf("there are more than %d of them", maxPackages)
+func (r *resolver) solve(chosen map[string]*choice) (_ *resolution, blamed map[string]bool, _ error) {
+	needs, byURL, err := r.needs(chosen)
+	if err != nil {
+		return nil, nil, err
 	}
 	next, files, err := r.mostUrgent(needs, chosen)
 	if err != nil {
@@ -90,7 +93,7 @@ func (r *resolver) solve(chosen map[string]choice) (_ *resolution, blamed map[st
 		if slices.Contains(replaced, f.text) {
 			continue
 		}
-		found, causes, err := r.try(chosen, choice{file: f, replaced: replaced})
+		found, causes, err := r.try(chosen, &choice{file: f, replaced: replaced})
 		if found != nil || err != nil || !causes[next.project] {
 			return found, causes, err // in the last case, no other release of this project would help
 		}
@@ -107,10 +110,10 @@ func (r *resolver) solve(chosen map[string]choice) (_ *resolution, blamed map[st
 	return nil, blamed, nil
 }
 
-func (r *resolver) try(chosen map[string]choice, c choice) (_ *resolution, blamed map[string]bool, err error) {
+func (r *resolver) try(chosen map[string]*choice, c *choice) (_ *resolution, blamed map[string]bool, err error) {
 	r.attempts++
-	if r.attempts > maxAttempts || r.ctx.Err() != nil {
-		return nil, nil, errors.Join(errors.New("resolving them takes too long; give narrower versions"), r.deadEnd)
+	if r.attempts > maxAttempts {
+		return nil, nil, errTooComplex
 	}
 	c.metadata, err = r.metadataOf(c.file)
 	if err != nil {
@@ -129,12 +132,12 @@ func (r *resolver) try(chosen map[string]choice, c choice) (_ *resolution, blame
 	return r.solve(chosen)
 }
 
-func (r *resolver) requirements(c choice, extra string) ([]requirement, error) {
+func (r *resolver) requirements(c *choice, extra string) ([]requirement, error) {
 	return r.parsed.get(c.url+" "+extra, func() ([]requirement, error) { return r.applicable(c.metadata.requires, extra) })
 }
 
 // needs follows the requirements from the roots through the choices, breadth first.
-func (r *resolver) needs(chosen map[string]choice) (needs []*need, byURL []want) {
+func (r *resolver) needs(chosen map[string]*choice) (needs []*need, byURL []want, _ error) {
 	byProject := map[string]*need{"": {}}
 	var queue []want
 	for _, root := range r.roots {
@@ -157,6 +160,9 @@ func (r *resolver) needs(chosen map[string]choice) (needs []*need, byURL []want)
 			if !isChosen || slices.Contains(n.extras, extra) {
 				continue
 			}
+			if len(queue) > maxWants || r.ctx.Err() != nil {
+				return nil, nil, errTooComplex
+			}
 			n.extras = append(n.extras, extra)
 			by := []string{w.name}
 			if extra != "" {
@@ -168,11 +174,14 @@ func (r *resolver) needs(chosen map[string]choice) (needs []*need, byURL []want)
 			}
 		}
 	}
-	return needs, byURL
+	if len(needs) > maxPackages {
+		return nil, nil, fmt.Errorf("there are more than %d of them", maxPackages)
+	}
+	return needs, byURL, nil
 }
 
 // mostUrgent returns the need to meet next and its candidates, or nil if all are met.
-func (r *resolver) mostUrgent(needs []*need, chosen map[string]choice) (*need, []file, error) {
+func (r *resolver) mostUrgent(needs []*need, chosen map[string]*choice) (*need, []file, error) {
 	needs = slices.DeleteFunc(slices.Clone(needs), func(n *need) bool {
 		c, ok := chosen[n.project]
 		return ok && n.versions.allow(c.version)
@@ -193,21 +202,21 @@ func (r *resolver) mostUrgent(needs []*need, chosen map[string]choice) (*need, [
 		return n.depth
 	}
 	slices.SortFunc(needs, func(a, b *need) int { return cmp.Or(urgency(a)-urgency(b), cmp.Compare(a.project, b.project)) })
-	var first []file
+	var best []file
 	for i, n := range needs {
 		files, err := r.considered.get(n.project+n.versions.String(), func() ([]file, error) { return r.candidates(n.project, n.versions) })
 		if err != nil || len(files) == 0 { // a dead end is best met at once
 			return n, nil, err
 		}
 		if i == 0 {
-			first = files
+			best = files
 		}
 	}
-	return needs[0], first, nil
+	return needs[0], best, nil
 }
 
 // explain says why a need has no candidates.
-func (r *resolver) explain(n *need, chosen map[string]choice) error {
+func (r *resolver) explain(n *need, chosen map[string]*choice) error {
 	var causes []string
 	for _, w := range n.wants {
 		cause := w.String()

@@ -23,8 +23,8 @@ type version struct {
 }
 
 const (
-	first = math.MinInt64
-	last  = math.MaxInt64
+	sortsFirst = math.MinInt64
+	sortsLast  = math.MaxInt64
 )
 
 var versionPattern = sync.OnceValue(func() *regexp.Regexp {
@@ -44,7 +44,7 @@ func parseVersion(text string) (version, bool) {
 		n, _ := strconv.ParseInt(strings.TrimLeft(part, "-_.postrevd"), 10, 64) // an omitted number is 0
 		return n
 	}
-	v := version{text: text, epoch: number(m[1]), suffix: [4]int64{last, number(m[4]), first, last}, local: strings.FieldsFunc(m[7], isSeparator)}
+	v := version{text: text, epoch: number(m[1]), suffix: [4]int64{sortsLast, number(m[4]), sortsFirst, sortsLast}, local: strings.FieldsFunc(m[7], isSeparator)}
 	for part := range strings.SplitSeq(m[2], ".") {
 		v.release = append(v.release, number(part))
 	}
@@ -53,7 +53,7 @@ func parseVersion(text string) (version, bool) {
 	case pre != "":
 		v.suffix[0] = int64(min(pre[0], 'c')) // c, pre and preview all mean rc
 	case dev != "" && post == "":
-		v.suffix[0] = first
+		v.suffix[0] = sortsFirst
 	}
 	if post != "" {
 		v.suffix[2] = number(post)
@@ -66,8 +66,8 @@ func parseVersion(text string) (version, bool) {
 
 func isSeparator(r rune) bool { return r == '-' || r == '_' || r == '.' }
 
-func (v version) isPrerelease() bool  { return v.suffix[0] != last || v.suffix[3] != last }
-func (v version) isPostRelease() bool { return v.suffix[2] != first }
+func (v version) isPrerelease() bool  { return v.suffix[0] != sortsLast || v.suffix[3] != sortsLast }
+func (v version) isPostRelease() bool { return v.suffix[2] != sortsFirst }
 
 func (v version) compare(w version) int {
 	return cmp.Or(v.comparePublic(w), slices.CompareFunc(v.local, w.local, compareLocal))
