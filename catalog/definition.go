@@ -102,11 +102,11 @@ func (t *Tool) listedSchema(input jsontext.Value) jsontext.Value {
 	if t.Idempotency == IdempotencyNone {
 		return input
 	}
-	advice := "Optional, and makes a retry safe."
+	// It is repeated for every tool that writes, so it is short where it can be.
+	advice := "Optional. A unique string for each new action. Send it again on a retry, to act only once."
 	if t.Idempotency == IdempotencyRequired {
-		advice = "Required."
+		advice = "Required. Make up a unique string, such as a UUID, for each new action. Send the same one when you retry, so that the action happens only once."
 	}
-	advice += " Make up a unique string, such as a UUID, for each new action. Send the same one when you retry, so that the action happens only once."
 	key := jsontree.Encode(object{"type": "string", "description": advice})
 
 	// The other keywords and properties keep their order, which a model reads.

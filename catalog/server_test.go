@@ -181,7 +181,7 @@ func TestGatewayArgumentsOfAServerTool(t *testing.T) {
 			t.Fatalf("%s: %s", test.schema, why)
 		}
 		a, _ := tool.Read(jsontext.Value(test.arguments))
-		if listed := strings.Count(string(tool.InputSchema()), "makes a retry safe"); a.IdempotencyKey != test.key || string(a.JSON()) != test.sent || listed != test.listed {
+		if listed := strings.Count(string(tool.InputSchema()), "to act only once"); a.IdempotencyKey != test.key || string(a.JSON()) != test.sent || listed != test.listed {
 			t.Errorf("%s: got the key %q and %s, and listed %s", test.schema, a.IdempotencyKey, a.JSON(), tool.InputSchema())
 		}
 	}

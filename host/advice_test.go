@@ -12,14 +12,14 @@ func TestAdviceOnMistakenCalls(t *testing.T) {
 	c := signUp(t, start(t, Options{}))
 	for _, test := range []struct{ tool, arguments, want string }{
 		{"host.tool.publish", `{"name":"a","kind":"js","spec":{},"description":"d"}`, `; it may belong inside spec"`},
-		{"host.tool.call", `{"name":"a","filename":"b"}`, `(name, args, version); it may belong inside args"`},
+		{"host.tool.call", `{"name":"a","filename":"b"}`, `(name, args, version, async); it may belong inside args"`},
 		{"host.tool.call", `{"tool":"a"}`, "did you mean name?"},
 		{"host.table.create", `{"table":"a","columns":{}}`, "); required and missing: name; did you mean name?"},
 		{"host.table.drop", `{"table":"a"}`, "did you mean name?"},
 		{"host.table.schema", `{"name":"a"}`, "did you mean table?"},
 		{"host.table.query", `{"query":"a"}`, "did you mean sql?"},
 		{"host.state.delete", `{"key":"a","force":true}`, "leave it out"},
-		{"host.usage", `{}`, "this host has no tool named"},
+		{"host.blob.put", `{}`, "this host has no tool named"},
 	} {
 		c.call(test.tool, test.arguments).has(test.want)
 	}

@@ -48,7 +48,7 @@ func (h *Host) callable(caller *api.Caller, definitions []jsontext.Value) []json
 	})
 }
 
-const aboutTenantKey = "Your key, from signup or onboarding"
+const aboutTenantKey = "Your key"
 
 // withTenantKey declares an argument that the host never receives: the gate turns it into the bearer key.
 func withTenantKey(tool *api.Tool) *jsonschema.Schema {

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"testing"
 
+	"mcpgate/host/database/databasetest"
 	"mcpgate/host/runner"
 	"mcpgate/host/runner/runnertest"
 	"mcpgate/host/runner/wheels/wheelstest"
@@ -91,9 +92,11 @@ func TestCode(t *testing.T) {
 	t.Parallel()
 	index := wheelstest.NewIndex(t)
 	sandbox := runnertest.With(t, runner.Options{Index: index.URL, NoSpares: true})
+	// A host stops the workers of tenants that it does not know, so all on one runner need one database.
+	shared := Options{Runner: sandbox, Database: databasetest.Migrated(t), SignupsPerHour: 100}
 	tenant := func(t *testing.T, plan string) client {
 		t.Parallel()
-		return signUp(t, start(t, withFreePlan(t, Options{Runner: sandbox}, plan)))
+		return signUp(t, start(t, withFreePlan(t, shared, plan)))
 	}
 
 	t.Run("refusals at publish", func(t *testing.T) {

@@ -111,6 +111,14 @@ func (o Options) EgressOptions() egress.Options {
 	return o.Egress
 }
 
+// egressForStrangers leaves out the private hosts that tools may reach, unless anyone can sign up and publish such a tool.
+func (o Options) egressForStrangers() egress.Options {
+	if cmp.Or(o.Signup, tenant.Open) != tenant.Open {
+		o.Egress.Allow = nil
+	}
+	return o.EgressOptions()
+}
+
 // New opens the host's data, and starts its chores and jobs. The context is only that of starting.
 func New(ctx context.Context, o Options) (*Host, error) {
 	guard, err := egress.New(o.EgressOptions())

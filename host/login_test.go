@@ -309,14 +309,16 @@ func TestLoginWithAMetadataDocument(t *testing.T) {
 		}
 		fmt.Fprintf(w, `{"client_id":%q,"client_name":"Chat","redirect_uris":[%q]%s}`, id, loginCallback, more)
 	})
-	unallowed := site.options
-	unallowed.Egress.Allow = nil
-	c := newOAuthClient(t, unallowed)
-	if testkit.Contains(t, c.send("GET", c.page("client_id="+site.URL+"/client.json"), "").Body.String(), "non-public"); site.requests.Load() != 0 {
-		t.Error("a document was fetched from loopback")
+	unallowed, closed := site.options, site.options
+	unallowed.Egress.Allow, closed.Signup = nil, tenant.Closed
+	for _, options := range []Options{unallowed, closed} {
+		c := newOAuthClient(t, options)
+		if testkit.Contains(t, c.send("GET", c.page("client_id="+site.URL+"/client.json"), "").Body.String(), "non-public"); site.requests.Load() != 0 {
+			t.Error("a document was fetched from loopback")
+		}
 	}
 
-	c = newOAuthClient(t, site.options)
+	c := newOAuthClient(t, site.options)
 	for path, says := range map[string]string{
 		"/moved": "status 200", "/other": "its own URL", "/large": "at most", "/signs": "insists", "/": "plain path", "/a/../client.json": "plain path",
 	} {

@@ -65,8 +65,12 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Runs: h.runs, Parts: &h.parts, Runner: o.Runner,
 		IsSubscribed: h.billing.Subscribed, PublicURL: h.publicURL, Log: h.log,
 	})
+	strangers, err := egress.New(o.egressForStrangers())
+	if err != nil {
+		return err
+	}
 	h.login = login.New(login.Options{
-		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Parts: &h.parts, Signup: o.Signup, PublicURL: h.publicURL, Transport: guard.Transport(), Off: o.NoKeys,
+		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Parts: &h.parts, Signup: o.Signup, PublicURL: h.publicURL, Transport: strangers.Transport(), Off: o.NoKeys,
 	})
 	h.parts.Add(
 		h.Tenants.Part(&h.parts),

@@ -1,7 +1,6 @@
 package message
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -161,7 +160,7 @@ func (s *Service) lockInbox(ctx context.Context, tx database.Session, address st
 	if IsID(address) {
 		_, err = tx.Get(ctx, &box, `UPDATE tenants SET inbox_position = inbox_position + 1 WHERE id = $1 RETURNING id, plan, disabled, inbox_position`, address)
 	}
-	box.limits = cmp.Or(s.plans.Find(box.Plan), s.plans.Default).Limits
+	box.limits = s.plans.Of(box.Plan).Limits
 	return box, err
 }
 
