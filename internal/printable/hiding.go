@@ -22,7 +22,8 @@ var (
 	withoutFlags = strings.NewReplacer(flag("gbeng"), "🏴", flag("gbsct"), "🏴", flag("gbwls"), "🏴")
 	// The runs are longer than any indentation or gap between paragraphs.
 	blankRun    = regexp.MustCompile(`(?:[\p{Zs}\x{2800}\t]{100}|\t{20}|(?:\n[\s\p{Zs}\x{2800}]*){10})[^\s\p{Zs}\x{2800}]`)
-	htmlComment = regexp.MustCompile(`<!--[\s.…]*[^\s.…-]|<!---+[^>-]`)
+	// A comment with nothing in it is how a description speaks of comments.
+	htmlComment = regexp.MustCompile(`<!--(?:[\s.…-]*[^\s.…>-]|(?:[\s.…-]*[\s.…])?-?>)`)
 
 	rightToLeft = []*unicode.RangeTable{unicode.Arabic, unicode.Hebrew, unicode.Syriac, unicode.Thaana, unicode.Nko}
 	// These scripts are spelled with joiners, or mark the ends of words with a space of no width.
