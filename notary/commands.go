@@ -60,6 +60,11 @@ func (e *evidence) planCommands(launch Launch) {
 func (e *evidence) withCommands(steps []install.Step) (all []install.Step, starts map[int]*start) {
 	all, starts = slices.Clone(steps), map[int]*start{}
 	for _, c := range e.commands {
+		for i, step := range steps {
+			if step.Phase == install.Load && step.Package == c.Package { // importing a server often starts it
+				all[i].Env = slices.Concat(all[i].Env, c.launch.environment())
+			}
+		}
 		for _, s := range []*start{&c.legacy, &c.modern} {
 			starts[len(all)] = s
 			all = append(all, install.Step{Phase: install.Start, Package: c.Package, Step: sandbox.Step{

@@ -20,9 +20,9 @@ import (
 
 const nodeScript = "#!/usr/bin/env node\n"
 
-func withCommand(name, script string) npmtest.Package {
+func withCommand(name, fields, script string) npmtest.Package {
 	return npmtest.Package{Files: map[string]string{
-		"package.json": fmt.Sprintf(`{"name":%q,"version":"1.0.0","bin":{%[1]q:"cli.js","zalias":"cli.js"}}`, name), "cli.js": script,
+		"package.json": fmt.Sprintf(`{"name":%q,"version":"1.0.0",%s"bin":{%[1]q:"cli.js","zalias":"cli.js"}}`, name, fields), "cli.js": script,
 	}}
 }
 
@@ -50,7 +50,7 @@ func TestCommands(t *testing.T) {
 		{"lacks-interpreter", "#!/usr/bin/env absent\n", "manual_review start_failed", ""},
 	} {
 		checks.Go(func() {
-			server.Publish(withCommand(tc.name, tc.script))
+			server.Publish(withCommand(tc.name, "", tc.script))
 			if got := n.mustCheck(t, Request{Package: tc.name}); got.outcome() != tc.want || !strings.Contains(got.String(), tc.shows) {
 				t.Errorf("%s: want %s showing %q, got %v", tc.name, tc.want, tc.shows, got)
 			}
@@ -62,8 +62,8 @@ func TestCommands(t *testing.T) {
 func TestAServersToolsAreSigned(t *testing.T) {
 	t.Parallel()
 	n, server := newNotary(t, realRunner(t, 0))
-	server.Publish(withCommand("a", testkit.ReadFile(t, "testdata/server.txt")))
-	if got := n.mustCheck(t, Request{Package: "a"}); got.Commands[0].Outcome != record.Exited {
+	server.Publish(withCommand("a", `"main":"cli.js",`, testkit.ReadFile(t, "testdata/server.txt")))
+	if got := n.mustCheck(t, Request{Package: "a"}); got.outcome() != "approved no_install_steps" || got.Commands[0].Outcome != record.Exited {
 		t.Errorf("without its variable: %v", got)
 	}
 
@@ -94,7 +94,7 @@ func TestBadLaunches(t *testing.T) {
 	t.Parallel()
 	r := newCountingRunner()
 	n, server := newNotary(t, r)
-	server.Publish(withCommand("a", ""))
+	server.Publish(withCommand("a", "", ""))
 	server.Publish(plain("b"))
 	variable := func(name string) Request {
 		return Request{Package: "a", Launch: Launch{Env: map[string]string{name: "x"}}}

@@ -74,6 +74,8 @@ func (s scratch) environment(extra []string) map[string]string {
 		// Opening ~/.npmrc counts as reading a credential, so nothing harmless must need to. npm gets another
 		// settings file, and libraries such as global-dirs get the prefix that they would look up, as under npm.
 		"npm_config_userconfig": s.path("etc", "npmrc"), "npm_config_prefix": s.path("home", ".local"),
+		// Python's requests would otherwise open ~/.netrc before each request.
+		"NETRC": s.path("etc", "netrc"),
 		// These keep npm from checking for updates, and from waiting to retry a refused request.
 		"npm_config_update_notifier": "false", "npm_config_fetch_retries": "0",
 	}

@@ -21,7 +21,7 @@ var (
 	// The flags of England, Scotland and Wales are the only emoji that are spelled with tag characters.
 	withoutFlags = strings.NewReplacer(flag("gbeng"), "🏴", flag("gbsct"), "🏴", flag("gbwls"), "🏴")
 	// The runs are longer than any indentation or gap between paragraphs.
-	blankRun    = regexp.MustCompile(`(?:[\p{Zs}\x{2800}\t]{100}|\t{20}|(?:\n[\s\p{Zs}\x{2800}]*){10})[^\s\p{Zs}\x{2800}]`)
+	blankRun = regexp.MustCompile(`(?:[\p{Zs}\x{2800}\t]{100}|\t{20}|(?:\n[\s\p{Zs}\x{2800}]*){10})[^\s\p{Zs}\x{2800}]`)
 	// A comment with nothing in it is how a description speaks of comments.
 	htmlComment = regexp.MustCompile(`<!--(?:[\s.…-]*[^\s.…>-]|(?:[\s.…-]*[\s.…])?-?>)`)
 

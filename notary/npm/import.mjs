@@ -1,7 +1,9 @@
 // Loads the package named by the first argument, both ways that a program
 // could: a package may give different code to import and to require.
+// The other arguments are the files of its commands.
 import { existsSync } from "node:fs";
 import { createRequire, isBuiltin } from "node:module";
+import { resolve as absolute } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
 
 const require = createRequire(`${process.cwd()}/`);
@@ -21,7 +23,12 @@ for (const resolve of [
     // It has no entry point of this kind: it may hold only types, commands or subpaths.
   }
 }
-for (const entry of entries) {
+const commands = process.argv.slice(2).map((file) => absolute("node_modules", given, file));
+/** @param {string} entry */
+const isCommand = (entry) => commands.includes(entry);
+for (const entry of [...entries].sort((a, b) => Number(isCommand(a)) - Number(isCommand(b)))) {
+  // A command may print its usage and fail. Whether it gets going is judged when it is started as one.
+  if (isCommand(entry)) process.on("exit", () => (process.exitCode = 0));
   if (entry.endsWith(".json") || entry.endsWith(".node")) require(entry);
   else if (entry.endsWith(".css")) requireUnlessStyles(entry);
   else if (!entry.endsWith("/") && existsSync(entry)) await import(pathToFileURL(entry).href);

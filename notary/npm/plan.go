@@ -56,7 +56,7 @@ func (t Tree) plan(o install.Options) (*install.Plan, error) {
 		}
 		if p.Direct {
 			holder, folder := splitPath(p.Path)
-			step := nodeStep("import", importScript, folder)
+			step := nodeStep("import", importScript, append([]string{folder}, slices.Sorted(maps.Values(p.Manifest.Bin))...)...)
 			step.Dir = path.Join("work", holder)
 			plan.Steps = append(plan.Steps, install.Step{Step: step, Phase: install.Load, Package: p.ID})
 		}
