@@ -1,7 +1,6 @@
 package notary
 
 import (
-	"cmp"
 	"regexp"
 	"slices"
 
@@ -39,8 +38,10 @@ func (e *evidence) planCommands(launch Launch) {
 	counts := map[string]int{}
 	for _, offer := range offered {
 		counts[offer.Package]++
+		if counts[offer.Package] == maxCommands+1 {
+			e.tooManyCommands = append(e.tooManyCommands, offer.Package)
+		}
 		if counts[offer.Package] > maxCommands {
-			e.tooManyCommands = cmp.Or(e.tooManyCommands, offer.Package)
 			continue
 		}
 		if i := slices.IndexFunc(e.commands, func(c *command) bool { return c.SameProgram(offer) }); i >= 0 {
@@ -78,6 +79,9 @@ func (e *evidence) withCommands(steps []install.Step) (all []install.Step, start
 // dialogue passes each turn to the start that it is about.
 func dialogue(starts map[int]*start) sandbox.Dialogue {
 	return func(turn sandbox.Turn) sandbox.Reply {
+		if previous := starts[turn.Step-1]; previous != nil {
+			previous.finish()
+		}
 		if s := starts[turn.Step]; s != nil && !s.isNeedless() {
 			return s.take(turn)
 		}
@@ -151,7 +155,7 @@ func failedToStart(s step) *judgement {
 	case s.ExitCode >= firstSignal && s.ExitCode <= lastSignal:
 		cause = "it crashed"
 	case loadError.MatchString(s.Output) && !s.start.command.NeedsExtra:
-		cause = "its code could not be loaded"
+		cause = "it lacks a module, or needs what this runtime or the sandbox does not have"
 	default:
 		return nil
 	}
@@ -166,9 +170,9 @@ func unlistedTools(s step) *judgement {
 }
 
 func unstartedCommands(e *evidence) *judgement {
-	if e.tooManyCommands == "" {
+	if len(e.tooManyCommands) == 0 {
 		return nil
 	}
-	pkg := e.originOf(e.tooManyCommands).pkg
+	pkg := e.originOf(e.tooManyCommands[0]).pkg
 	return needsReview("too_many_commands", "%q has over %d commands, and the rest were not started.", pkg, maxCommands).blame(pkg)
 }

@@ -71,9 +71,20 @@ const (
 func (c *conversation) isServer() bool { return c.server.ProtocolVersion != "" }
 func (c *conversation) flooded() bool  { return c.bytes > maxStdoutBytes }
 
+func (c *conversation) note(text []byte) {
+	c.log = append(c.log, text[:min(len(text), maxLogBytes-len(c.log))]...)
+}
+
+// finish frees a last line that never ended, which may be large.
+func (c *conversation) finish() {
+	c.note(c.partial)
+	c.partial = nil
+}
+
 // printed is the start of the command's standard output, without its messages.
 func (c *conversation) printed() string {
-	text := slices.Concat(c.log, c.partial[:min(len(c.partial), maxLogBytes-len(c.log))])
+	c.finish()
+	text := c.log
 	if len(text) > 0 && !bytes.HasSuffix(text, []byte("\n")) {
 		text = append(text, '\n')
 	}
@@ -138,7 +149,7 @@ func (c *conversation) read(output []byte) {
 		if line.Kind() == '{' && line.IsValid(mcpcore.Lenient...) && client.Member(line, "jsonrpc") != nil {
 			c.handle(line)
 		} else {
-			c.log = append(c.log, line[:min(len(line), maxLogBytes-len(c.log))]...)
+			c.note(line)
 		}
 	}
 }

@@ -24,7 +24,7 @@ type evidence struct {
 	blocker         *judgement
 	steps           []step
 	commands        []*command
-	tooManyCommands string // the first package that has more than are started
+	tooManyCommands []string // the packages that have more than are started
 }
 
 // An origin says whose code something is. It is zero for a lone script.

@@ -113,27 +113,27 @@ func printFindings(w io.Writer, f record.Findings) {
 
 func describeCommands(commands []record.Command) (lines []string) {
 	for _, c := range commands {
+		if c.SameAs != "" {
+			lines = append(lines, c.Name+": another name for "+c.SameAs)
+			continue
+		}
 		var words []string
 		for _, name := range slices.Sorted(maps.Keys(c.Env)) {
 			words = append(words, name+"="+c.Env[name])
 		}
 		lines = append(lines, strings.Join(slices.Concat(words, []string{c.Name}, c.Args), " ")+": "+describeOutcome(c))
-		if c.SameAs == "" {
-			lines = append(lines, wrapNames(c.Tools)...)
-		}
+		lines = append(lines, wrapNames(c.Tools)...)
 	}
 	return lines
 }
 
 func describeOutcome(c record.Command) string {
-	switch {
-	case c.SameAs != "":
-		return "another name for " + c.SameAs
-	case c.Outcome == record.MCP:
+	switch c.Outcome {
+	case record.MCP:
 		return fmt.Sprintf("MCP server %s (protocol %s), tools: %d", strings.TrimSpace(c.Server.Name+" "+c.Server.Version), c.Server.ProtocolVersion, len(c.Tools))
-	case c.Outcome == record.Waited:
+	case record.Waited:
 		return "waited, and did not answer as an MCP server"
-	case c.Outcome == record.Exited:
+	case record.Exited:
 		return fmt.Sprintf("exited with code %d", c.ExitCode)
 	}
 	return string(c.Outcome)

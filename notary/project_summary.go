@@ -132,9 +132,7 @@ func (e *evidence) part(isWanted func(id string) bool) *evidence {
 	part.steps = filter(e.steps, func(s step) bool { return wanted(s.pkg) })
 	part.plan.Steps = filter(e.plan.Steps, func(s install.Step) bool { return wanted(s.Package) })
 	part.plan.Unsupported = filter(e.plan.Unsupported, func(u install.Unsupported) bool { return wanted(u.Package) })
-	if e.tooManyCommands != "" && wanted(e.tooManyCommands) {
-		part.tooManyCommands = e.tooManyCommands
-	}
+	part.tooManyCommands = filter(e.tooManyCommands, wanted)
 	return part
 }
 
