@@ -59,6 +59,7 @@ func TestScriptsRunAsUnderNpm(t *testing.T) {
 			`"dependencies":{"a_b":"1","a-b":"1","@s/c":"1","shared":"1","in":"1","alias":"npm:real@1","native":"1"}`, `"bundleDependencies":["in"]`,
 			`"optionalDependencies":{"optional":"1","foreign":"1","absent":"1"}`, `"peerDependencies":{"peer":"1"}`, `"devDependencies":{"dev":"1"}`,
 			`"config":{"list":[1.50,null,true,false],"text":"$PATH $$"}`, `"engines":{"node":">=1"}`, `"bin":"./cli.js"`),
+			"cli.js", "#!/bin/sh\n",
 			"node_modules/in/package.json", manifest("in", scripts(trace+printEnv), `"dependencies":{"@s/deep":"1","unlisted":"1"}`),
 			"node_modules/in/node_modules/@s/deep/package.json", manifest("@s/deep", traced),
 			"node_modules/in/node_modules/bare/binding.gyp", "",
@@ -110,7 +111,7 @@ func TestScriptsRunAsUnderNpm(t *testing.T) {
 }
 
 var (
-	sandboxOnly = regexp.MustCompile(` (LANG|USER|TMPDIR|OPENSSL_CONF|PYTHONDONTWRITEBYTECODE|npm_config_(fetch_retries|update_notifier|allow_scripts))$`)
+	sandboxOnly = regexp.MustCompile(` (LANG|USER|TMPDIR|NETRC|OPENSSL_CONF|PYTHONDONTWRITEBYTECODE|npm_config_(fetch_retries|update_notifier|allow_scripts))$`)
 	// These come from the settings of the npm that the test runs.
 	npmOnly = regexp.MustCompile(` (npm_config_(cafile|registry|audit|fund|foreground_scripts|update_notifier|allow_scripts)|SHLVL|_)$`)
 	// These depend on where npm is installed, or on its version.
