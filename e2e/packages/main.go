@@ -42,6 +42,9 @@ var (
 		"@notionhq/notion-mcp-server@2.5.2",
 		"@playwright/mcp@0.0.88",
 		"@upstash/context7-mcp@4.7.1",
+		"tavily-mcp@0.2.22 --env TAVILY_API_KEY",
+		"pypi:mcp-server-fetch==2026.10.24",
+		"pypi:mcp-server-time==2026.10.19",
 	}
 )
 
