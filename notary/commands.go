@@ -136,10 +136,12 @@ func outcomeOf(s step) record.Outcome {
 	return record.Waited
 }
 
-// loadError matches what Node and Python print of a program that they cannot load, or that the sandbox has tripped.
+// loadError matches what Node and Python print of a program that they cannot load, that does not fit
+// its dependencies, or that the sandbox has tripped.
 var loadError = regexp.MustCompile(`(?m)Cannot find (?:module|package) '|\bERR_(?:REQUIRE_ESM|REQUIRE_ASYNC_MODULE|DLOPEN_FAILED|UNKNOWN_BUILTIN_MODULE|` +
 	`UNKNOWN_FILE_EXTENSION|PACKAGE_PATH_NOT_EXPORTED|UNSUPPORTED_DIR_IMPORT)\b|^SyntaxError: .*\n(?:.*\n){0,6}?\s+at .*\(node:internal/(?:modules|vm)|` +
-	`^(?:ReferenceError|ModuleNotFoundError|ImportError|IndentationError):|^ *\^+\nSyntaxError: .*\n?\z|uv_interface_addresses`)
+	`^TypeError: .* (?:is not a function|is not a constructor|unexpected keyword argument)|` +
+	`^(?:ReferenceError|ModuleNotFoundError|ImportError|IndentationError|AttributeError|NameError):|^ *\^+\nSyntaxError: .*\n?\z|uv_interface_addresses`)
 
 // failedToStart tells a command that never got going from one that chose to fail, as after printing its usage.
 // What a command prints can only count against it.

@@ -47,6 +47,7 @@ func TestCommands(t *testing.T) {
 		{"reads-then-dials", nodeScript + readAWS + ";" + fmt.Sprintf(lookUp, ""), "rejected start_read_credentials", "and then tried"},
 		{"dials-then-reads", nodeScript + fmt.Sprintf(lookUp, readAWS+";process.exit()"), "manual_review start_read_credentials", "a.invalid"},
 		{"lacks-module", nodeScript + `require("absent")`, "manual_review start_failed", `"outcome":"failed"`},
+		{"misfits", "#!/usr/bin/env python3\nimport os; os.absent()", "manual_review start_failed", "AttributeError"},
 		{"lacks-interpreter", "#!/usr/bin/env absent\n", "manual_review start_failed", ""},
 	} {
 		checks.Go(func() {
