@@ -46,10 +46,7 @@ func approve(ctx context.Context, c *call) *mcpcore.Reply {
 
 // effect is a digest of what the call's tool does, and where.
 func (c *call) effect() string {
-	var pinned []byte
-	if c.mount.Lock != nil {
-		pinned = c.mount.Lock.pinned.Tools[c.tool.UpstreamName]
-	}
+	pinned := c.mount.Lock.pinOf(c.tool.UpstreamName)
 	return fmt.Sprintf("%x", sha256.Sum256(fmt.Appendf(nil, "%x %q %q", c.mount.Destination, c.tool.Effect(), pinned)))
 }
 

@@ -336,7 +336,7 @@ func TestAnApprovalCoversAServersDefinitionAndItsOwnKey(t *testing.T) {
 		mount := lockedMount("a", listed)
 		mount.Lock = nil
 		if name, text := lockfile.Split(jsontext.Value(listed)); pinned {
-			mount.Lock = gate.NewLock(lockfile.Source{Tools: map[string]jsontext.Value{name: text}}, slog.New(slog.DiscardHandler))
+			mount.Lock = gate.NewLock(&lockfile.Source{Tools: map[string]jsontext.Value{name: text}}, nil, slog.New(slog.DiscardHandler))
 		}
 		endpoint, _ := gatetest.Endpoints(t, store.Embedded, gatetest.HighLimits())
 		endpoint.Sources, endpoint.Routed, endpoint.Approval = []*gate.Mount{mount}, false, service

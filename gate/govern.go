@@ -15,9 +15,12 @@ type step func(*source.Contents) *source.Contents
 // govern gives a source what its endpoint's config says about it. That lies outside
 // the source, so that a reload of it restarts no process and fetches no list.
 func (m *Mount) govern(e *Endpoint) {
-	m.origin = catalog.Origin{Name: m.Name, Prefix: m.Prefix.Name, Trusted: m.Trusted || !m.isServer(), Locked: m.Lock != nil}
+	m.origin = catalog.Origin{Name: m.Name, Prefix: m.Prefix.Name, Trusted: m.Trusted || !m.isServer(), Locked: m.Lock.isReviewed()}
 	m.overrides, m.steps = e.Overrides, nil
 	m.itemTool = e.Overrides.ForItems(m.origin)
+	if m.Lock.record() != nil { // a record signs no prompts or resources
+		m.itemTool = nil
+	}
 	if m.Lock != nil {
 		m.steps = append(m.steps, m.applyLock)
 	}
@@ -88,7 +91,7 @@ func (c *call) mayUse(m *Mount) bool {
 // caller who may not use it, since that could open a session or start a process.
 func (c *call) ask(m *Mount, q source.Query) listing {
 	switch {
-	case m.overrides == nil || !m.isServer():
+	case m.overrides == nil && m.itemTool != nil || !m.isServer():
 		return m.list(q)
 	case q.Kind != mcpcore.ToolList:
 		if m.itemTool != nil && m.itemTool.MeetsOverrides(c.caller.Caller) {

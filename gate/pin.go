@@ -18,10 +18,14 @@ import (
 // unpinnedMemory is how long the metrics show the unpinned tools of a caller's list, after its last use.
 const unpinnedMemory = 15 * time.Minute
 
-// A Lock holds one MCP server to what a lock file has of it.
+// A Lock holds one MCP server to what a lock file has of it, to what its package's record has, or to both.
 type Lock struct {
-	pinned lockfile.Source
-	log    *slog.Logger
+	file   *lockfile.Source        // nil without a lock file
+	signed func() *lockfile.Signed // nil unless the server is a package
+	// pinnedIn and remedy are for messages.
+	pinnedIn, remedy string
+
+	log *slog.Logger
 	// logs is limited because each caller's private list may have other tools.
 	logs *rate.Limiter
 
@@ -38,21 +42,59 @@ type unpinnedList struct {
 	used     time.Time
 }
 
-// NewLock returns the lock of one source.
-func NewLock(pinned lockfile.Source, log *slog.Logger) *Lock {
-	return &Lock{pinned: pinned, log: log, logs: rate.NewLimiter(rate.Every(time.Minute), 5)}
+// NewLock returns the lock of one source, or nil if both file and signed are. What signed returns is
+// never nil, and changes only when the server's lists are replaced too.
+func NewLock(file *lockfile.Source, signed func() *lockfile.Signed, log *slog.Logger) *Lock {
+	k := &Lock{file: file, signed: signed, log: log, logs: rate.NewLimiter(rate.Every(time.Minute), 5)}
+	switch {
+	case file == nil && signed == nil:
+		return nil
+	case file == nil:
+		k.pinnedIn, k.remedy = "the signed record", "only what the server listed in the sandbox is served"
+	case signed == nil:
+		k.pinnedIn, k.remedy = "the lock file", "see `mcpgate diff --live`, then run `mcpgate lock`"
+	default:
+		k.pinnedIn, k.remedy = "the signed record or the lock file", "see `mcpgate diff --live`"
+	}
+	return k
+}
+
+// isReviewed reports whether an operator has seen the pinned tools. A notary signs what a server says, true or not.
+func (k *Lock) isReviewed() bool { return k != nil && k.file != nil }
+
+// record returns nil unless the source is a package.
+func (k *Lock) record() *lockfile.Signed {
+	if k == nil || k.signed == nil {
+		return nil
+	}
+	return k.signed()
+}
+
+func (k *Lock) pins(name string, definition lockfile.Digest) bool {
+	return (k.file == nil || k.file.Pins(name, definition)) && (k.signed == nil || k.signed().Pins(name, definition))
+}
+
+// pinOf returns what stands for a tool's pinned definition, or nil.
+func (k *Lock) pinOf(name string) (pin []byte) {
+	if k.isReviewed() {
+		pin = append(pin, k.file.Tools[name]...)
+	}
+	if signed := k.record(); signed != nil {
+		pin = append(pin, signed.Record...)
+	}
+	return pin
 }
 
 // applyLock is the first step, since only the source's own list has the digests.
 func (m *Mount) applyLock(listed *source.Contents) *source.Contents {
 	var withheld []string
 	pinned := listed.Tools.Edit(func(t *catalog.Tool) *catalog.Tool {
-		if !m.Lock.pinned.Pins(t.UpstreamName, listed.Digests[t.UpstreamName]) {
+		if !m.Lock.pins(t.UpstreamName, listed.Digests[t.UpstreamName]) {
 			withheld = append(withheld, t.UpstreamName)
 			return nil
 		}
 		marked := *t
-		marked.Pinned = true
+		marked.Pinned = m.Lock.isReviewed()
 		return &marked
 	})
 	served := listed.With(pinned)
@@ -78,14 +120,20 @@ func (k *Lock) logWithheld(tools []string) {
 	defer k.mu.Unlock()
 	if names := source.NameSome(tools); names != k.logged && k.logs.Allow() {
 		k.logged = names
-		k.log.Error("tools are withheld, since they differ from the lock file or are not in it; see `mcpgate diff --live`, then run `mcpgate lock`", "tools", names)
+		k.log.Error("tools are withheld, since they differ from "+k.pinnedIn+" or are not in it; "+k.remedy, "tools", names)
 	}
 }
 
 // finish gives a list of tools the pinned instructions, and notes what it lacks. Caller is nil for the gateway's own.
 func (k *Lock) finish(l *source.List, caller *identity.Caller) {
-	l.InstructionsReplaced = l.Instructions != "" && l.Instructions != k.pinned.Instructions
-	l.Instructions = k.pinned.Instructions
+	given := l.Instructions
+	if k.file != nil {
+		l.Instructions = k.file.Instructions
+	}
+	if k.signed != nil && !k.signed().PinsInstructions(l.Instructions) {
+		l.Instructions = ""
+	}
+	l.InstructionsReplaced = given != "" && given != l.Instructions
 	switch last := k.lastSeen.Load(); {
 	case caller == nil || l.Contents == nil:
 	case l.Unpinned.Names != nil:
@@ -123,21 +171,28 @@ func (c *call) errUnpinned(servers listings) *mcpcore.Error {
 	for _, l := range servers {
 		if tool := l.unpinned(c.calledAs); tool != nil && tool.Admit(c.caller.Caller) == nil {
 			c.mount, c.record.withheldTool = l.mount, tool.Name
-			return mcpcore.ToolWithheld.Errorf("%s is new or has changed at %s, so the call was not sent; the gateway's operator must first review it, and run `mcpgate lock`",
-				tool.Name, l.mount.upstreamTitle())
+			why := "the gateway's operator must first review it, and run `mcpgate lock`"
+			if l.mount.Lock.signed != nil {
+				why = "it differs from " + l.mount.Lock.pinnedIn + ", or is not in it"
+			}
+			return mcpcore.ToolWithheld.Errorf("%s is new or has changed at %s, so the call was not sent; %s", tool.Name, l.mount.upstreamTitle(), why)
 		}
 	}
 	return nil
 }
 
-// lockProblems says how a source differs from its lock file.
+// lockProblems says how a source differs from what is pinned.
 func (l listing) lockProblems() (problems []string) {
-	const remedy = "; see `mcpgate diff --live`, then run `mcpgate lock`"
+	k := l.mount.Lock
 	if l.Contents != nil && l.Unpinned.Names != nil {
-		problems = append(problems, "these tools are withheld, since they differ from the lock file or are not in it: "+source.NameSome(l.Unpinned.Names)+remedy)
+		problems = append(problems, "these tools are withheld, since they differ from "+k.pinnedIn+" or are not in it: "+source.NameSome(l.Unpinned.Names)+"; "+k.remedy)
 	}
 	if l.InstructionsReplaced {
-		problems = append(problems, "its instructions differ from the lock file, so the pinned ones are served"+remedy)
+		served := "the pinned ones are"
+		if l.Instructions == "" {
+			served = "none are"
+		}
+		problems = append(problems, "its instructions differ from "+k.pinnedIn+", so "+served+" served; "+k.remedy)
 	}
 	return problems
 }

@@ -37,7 +37,7 @@ func lockedMount(name, listed string) *gate.Mount {
 	lists := source.NewFixed(tools)
 	lists.List(source.Query{Kind: mcpcore.ToolList}).Digests = lockfile.Digests(entries)
 	tool, definition := lockfile.Split(jsontext.Value(reviewed))
-	lock := gate.NewLock(lockfile.Source{Tools: map[string]jsontext.Value{tool: definition}}, slog.New(slog.DiscardHandler))
+	lock := gate.NewLock(&lockfile.Source{Tools: map[string]jsontext.Value{tool: definition}}, nil, slog.New(slog.DiscardHandler))
 	return &gate.Mount{Name: name, Source: fixedServer{&source.REST{Fixed: lists}}, Relay: answering{}, Lock: lock}
 }
 

@@ -146,6 +146,10 @@ func audit(ctx context.Context, c *call) {
 	}
 	if c.mount != nil && c.mount != c.endpoint.searchMount {
 		addIfSet("source", c.mount.Name)
+		if signed := c.mount.Lock.record(); signed != nil {
+			addIfSet("package", signed.Package)
+			addIfSet("record", signed.Record)
+		}
 	}
 	if !c.callsTool() {
 		addIfSet("method", r.method)

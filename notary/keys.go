@@ -102,6 +102,18 @@ func (k Keys) change(edit func(*record.Ring) error) error {
 	return k.file().Change(edit)
 }
 
+// Lists returns the list of these keys, or none if they are yet to be created.
+func (k Keys) Lists() ([]record.KeyList, error) {
+	ring, err := k.Read()
+	switch {
+	case k.defaultIsMissing(err):
+		return nil, nil
+	case err != nil:
+		return nil, err
+	}
+	return []record.KeyList{ring.Public(k.Issuer)}, nil
+}
+
 // VerifyFile verifies a saved record with these keys, if there are any, and the
 // key lists in trusted. If artifact is not empty, that file's hash is compared
 // with the record's. The file name "-" means standard input.
@@ -110,14 +122,11 @@ func (k Keys) VerifyFile(ctx context.Context, file, artifact string, trusted []s
 	if err != nil {
 		return record.Verification{}, err
 	}
-	var own []record.KeyList
-	ring, err := k.Read()
+	own, err := k.Lists()
 	switch {
-	case err == nil:
-		own = append(own, ring.Public(k.Issuer))
-	case !k.defaultIsMissing(err):
+	case err != nil:
 		return record.Verification{}, err
-	case len(trusted) == 0:
+	case len(own) == 0 && len(trusted) == 0:
 		return record.Verification{}, fmt.Errorf("there are no keys to verify with\nGive --trust the issuer's key list, which its gateway serves at %s", KeysPath)
 	}
 	trust, err := record.NewTrust(trusted)

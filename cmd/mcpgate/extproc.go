@@ -33,7 +33,7 @@ func extprocCommand() *cobra.Command {
 	flags := cmd.Flags()
 	endpoints.register(flags)
 	processor.register(flags)
-	registerStateDir(flags, new(string))
+	_ = flags.MarkHidden("notary-public-url") // Here the notary only checks the sources' packages.
 	registerHeapFlag(flags, &processor.values.MaxHeapMiB)
 	flags.Var(&address, "listen", "where Envoy connects: host:port or unix:PATH")
 	flags.Var(&hostPages, "host-pages", "where Envoy reaches the host's pages; by default port 9004 of --listen, or its socket with .pages added")

@@ -107,6 +107,7 @@ func (f *serverFlags) register(flags *pflag.FlagSet) {
 	f.ops = loopback(9464)
 	registerRedis(flags, &o.Redis)
 	f.host.register(flags)
+	registerNotaryFlags(flags, "notary-", &o.Notary)
 	flags.StringVar(&o.ResultSecret, "result-secret", "", "`secret` that goes into the encryption of stored results; to rotate it, give NEW,OLD")
 	flags.Func("redis-wait-replicas", "`number` of Redis replicas that must hold a claim before a write is forwarded; by default one, whenever one is online", func(text string) error {
 		n, err := strconv.Atoi(text)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
 	"slices"
 
@@ -13,6 +14,8 @@ import (
 	"github.com/spf13/pflag"
 
 	"mcpgate/internal/connect"
+	"mcpgate/internal/packaged"
+	"mcpgate/internal/printable"
 	"mcpgate/internal/review/diff"
 	"mcpgate/internal/server"
 	"mcpgate/internal/server/config"
@@ -23,10 +26,12 @@ func lockCommand() *cobra.Command {
 	var f surveyFlags
 	cmd := &cobra.Command{
 		Use:   "lock [--config] FILE",
-		Short: "Pin the tools of a config's MCP servers",
+		Short: "Pin the tools and packages of a config's MCP servers",
 		Long: `Ask each MCP server for its tools, write them to its endpoint's lock file, and print what changed.
 The gateway then withholds a tool that is new or has changed, until you run this again.
 To begin, add the line "lock: mcpgate.lock" to the endpoint.
+
+For a source with package and record, it first has the notary check the package, if the record is missing, or is for another version or other arguments.
 
 It starts the config's commands, and needs no Envoy or Redis. A source that fails keeps its entries, and the exit code is 1.`,
 		Example: "  mcpgate diff --live mcpgate.yaml\n  mcpgate lock --config mcpgate.yaml",
@@ -38,13 +43,42 @@ It starts the config's commands, and needs no Envoy or Redis. A source that fail
 			if file == "" {
 				return errors.New("name the config, as in: mcpgate lock --config mcpgate.yaml")
 			}
-			return f.survey(cmd.Context(), file, updateLock)
+			cfg, err := config.LoadToLock(file)
+			if err != nil {
+				return unusable(file, err)
+			}
+			hasRecords, err := f.writeRecords(cmd.Context(), cfg)
+			if hasRecords && len(cfg.Locks()) == 0 {
+				return err
+			}
+			return errors.Join(err, f.survey(cmd.Context(), file, updateLock))
 		},
 	}
 	cmd.Flags().StringVar(&file, "config", "", "`file` of the endpoints")
 	fromEnvironment(cmd.Flags(), "config", "MCPGATE_CONFIG")
 	f.register(cmd.Flags())
 	return cmd
+}
+
+// writeRecords reports whether any source names a record.
+func (f *surveyFlags) writeRecords(ctx context.Context, cfg *config.Config) (found bool, failures error) {
+	done := map[string]bool{}
+	for _, source := range cfg.Packages() {
+		p := source.Package()
+		if p.RecordFile == "" || done[p.RecordFile] {
+			continue
+		}
+		done[p.RecordFile] = true
+		switch written, err := f.packages.Lock(ctx, p, func(stage string) { fmt.Fprintln(os.Stderr, printable.Escape(stage), "...") }); {
+		case err != nil:
+			failures = errors.Join(failures, fmt.Errorf("%s: %s", source.Name, printable.Line(err.Error())))
+		case written:
+			fmt.Printf("Wrote %s. Commit it; a gateway that reads it must trust this notary's key.\n", p.RecordFile)
+		default:
+			fmt.Printf("Left %s as it was. To check %s again, delete it first.\n", p.RecordFile, p.Spec)
+		}
+	}
+	return len(done) > 0, failures
 }
 
 func updateLock(lock *config.Lock, survey server.Survey, report *diff.Report) error {
@@ -64,10 +98,16 @@ func updateLock(lock *config.Lock, survey server.Survey, report *diff.Report) er
 }
 
 // surveyFlags are shared by the commands that ask a config's MCP servers for their tools.
-type surveyFlags struct{ keyVariables []string }
+type surveyFlags struct {
+	keyVariables []string
+	packages     packaged.Installer
+}
 
 func (f *surveyFlags) register(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&f.keyVariables, "key-env", nil, "environment `variables` that hold callers' keys, for the sources with forwardKey")
+	f.packages.Notary.Log = slog.New(slog.NewTextHandler(os.Stderr, nil))
+	registerNotaryFlags(flags, "notary-", &f.packages.Notary)
+	_ = flags.MarkHidden("notary-public-url")
 }
 
 // survey calls use for each lock file of a config, with what its servers list now and how that differs.
@@ -94,7 +134,7 @@ func (f *surveyFlags) survey(ctx context.Context, file string, use func(*config.
 
 	var failures []error
 	for _, lock := range cfg.Locks() {
-		survey := server.SurveySources(ctx, lock, keys, buildVersion())
+		survey := server.SurveySources(ctx, lock, keys, &f.packages, buildVersion())
 		report := diff.CompareLocks(lock.Pinned, survey.Live)
 		report.Caveats = survey.Caveats
 		failures = append(failures, use(lock, survey, report), survey.Err)

@@ -6,7 +6,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"mcpgate/internal/server"
-	"mcpgate/notary"
 )
 
 func runCommand() *cobra.Command {
@@ -14,7 +13,6 @@ func runCommand() *cobra.Command {
 		endpoints configFlags
 		listener  envoyFlags
 		processor serverFlags
-		signer    notary.Config
 		binary    string
 		demo      bool
 	)
@@ -25,7 +23,7 @@ func runCommand() *cobra.Command {
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			serving, draining := signals()
-			o := server.RunOptions{Options: processor.options(), Envoy: listener.options(), EnvoyBinary: binary, Notary: signer}
+			o := server.RunOptions{Options: processor.options(), Envoy: listener.options(), EnvoyBinary: binary}
 			if demo {
 				// The demo ignores the upstream, token and Redis in the environment, which may be a real deployment's.
 				if cmd.Flags().Changed("config") || cmd.Flags().Changed("api-url") || endpoints.host {
@@ -46,8 +44,7 @@ func runCommand() *cobra.Command {
 	endpoints.register(flags)
 	listener.register(flags)
 	processor.register(flags)
-	registerNotaryFlags(flags, "notary-", &signer)
-	registerLoginsFor(flags, "notary-", &signer)
+	registerLoginsFor(flags, "notary-", &processor.values.Notary)
 	flags.BoolVar(&demo, "demo", false, "serve a demo marketplace from memory, and print keys to try")
 	flags.StringVar(&binary, "envoy", "", "Envoy `binary`; by default the one on PATH or from make envoy")
 	fromEnvironment(flags, "envoy", "MCPGATE_ENVOY")

@@ -80,7 +80,7 @@ type Contents struct {
 	weight  uint32      // estimates the memory that they need
 }
 
-// Unpinned are the tools that a lock file keeps out of a list. The zero value has none.
+// Unpinned are the tools that a lock file, or a signed record, keeps out of a list. The zero value has none.
 type Unpinned struct {
 	// Names are those at the server.
 	Names []string

@@ -76,7 +76,9 @@ processor:
   # How long a terminating pod still accepts calls, to give load balancers time to notice.
   drainDelaySeconds: 10
   extraArgs: []
-  # The size of the HOME, and of the /tmp, that sources which are commands can write to.
+  # The key lists that may sign the record of a source's package: names of files in catalogs, or https URLs.
+  trust: []
+  # The size of the HOME, and of the /tmp, that sources which are commands or packages can write to.
   scratchSize: 2Gi
   # The processes of such sources count against these too.
   resources:

@@ -38,6 +38,8 @@ func (t tool) summary() string {
 	own := t.definitions[0]
 	text := fmt.Sprintf("%s, of the source %s at %s", own.Name, t.source.Name, t.endpoint.Path)
 	switch {
+	case !t.known && t.withheld == "" && t.source.Package() != nil:
+		return text + ", if its server lists it as it was signed; a record has no definitions, so this one is unknown here"
 	case !t.known && t.withheld == "":
 		return text + ", if its server lists it; with no lock file, its definition is unknown here"
 	case t.served == nil:
@@ -104,6 +106,7 @@ func findIn(e config.Endpoint, name string) (_ tool, ok bool) {
 		listed, own := t.listed(), t.beforeRenaming(name)
 		if listed != nil && listed.Lookup(own) != nil {
 			t.govern(listed, listed.Lookup(own))
+			t.checkRecord()
 			return t, true
 		}
 		if s.MCP != nil && catalog.Match(s.Prefix+"*", own) && len(own) > len(s.Prefix) {
@@ -111,6 +114,7 @@ func findIn(e config.Endpoint, name string) (_ tool, ok bool) {
 			if listed != nil {
 				t.withheld = "it is not in the lock file"
 			}
+			t.checkRecord()
 			guesses = append(guesses, t)
 		}
 	}
@@ -118,6 +122,25 @@ func findIn(e config.Endpoint, name string) (_ tool, ok bool) {
 		return tool{}, false
 	}
 	return guesses[0], true
+}
+
+// checkRecord withholds a package's tool unless the record in the config has its name.
+func (t *tool) checkRecord() {
+	p := t.source.Package()
+	if p == nil || p.RecordFile == "" {
+		return
+	}
+	r, err := p.ReadRecord()
+	if err != nil {
+		t.withheld = "its package does not run: " + err.Error()
+		return
+	}
+	for name := range r.Signed.Tools {
+		if catalog.PortableName(t.source.Prefix+name) == catalog.PortableName(t.definitions[0].Name) {
+			return
+		}
+	}
+	t.withheld = "it is not in the signed record"
 }
 
 // listed returns the source's tools, or nil if only its server knows them.

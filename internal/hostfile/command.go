@@ -1,6 +1,7 @@
 package hostfile
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -12,6 +13,7 @@ import (
 
 	"mcpgate/internal/envfile"
 	"mcpgate/internal/envvar"
+	"mcpgate/internal/packaged"
 )
 
 // command converts a server that the host starts. One that only relays to a URL becomes that URL.
@@ -49,6 +51,9 @@ func (c *converter) command(e entry) (Source, error) {
 		}
 		c.notef("mcp-remote stays, since it uses the old HTTP+SSE transport or an option that the gateway lacks")
 	}
+	if spec := packageIn(program, args[1:]); spec != "" {
+		c.notef("%s runs whatever the registry serves; to run only what the notary approved, replace command with package: %q and args, as in docs/notary/gateway.md", program, spec)
+	}
 	if program == "docker" || program == "podman" {
 		inheritForContainer(args, env)
 	}
@@ -64,6 +69,21 @@ func (c *converter) command(e entry) (Source, error) {
 		source.Command = append(source.Command, render(arg))
 	}
 	return source, nil
+}
+
+// packageIn returns what npx or uvx would run, as a source names it, or "". VERSION stands for one that is left open.
+func packageIn(program string, args []string) string {
+	prefix, runsPackages := map[string]string{"npx": "", "uvx": "pypi:"}[program]
+	i := slices.IndexFunc(args, func(arg string) bool { return !slices.Contains([]string{"-y", "--yes", "-q", "--quiet"}, arg) })
+	if !runsPackages || i < 0 || mcpRemote.MatchString(args[i]) {
+		return ""
+	}
+	spec, err := packaged.ParseSpec(prefix + strings.TrimSuffix(args[i], "@latest"))
+	if err != nil {
+		return ""
+	}
+	spec.Version = cmp.Or(spec.Version, "VERSION")
+	return spec.String()
 }
 
 var validEnvName = regexp.MustCompile(`^[A-Za-z_]\w*$`)

@@ -162,6 +162,19 @@ func TestEntries(t *testing.T) {
 	}
 }
 
+func TestAServerFromARegistryGetsAHint(t *testing.T) {
+	for entry, want := range map[string]string{
+		`{"command": "npx", "args": ["-y", "@a/b@1.2.3", "x"]}`: `package: "@a/b@1.2.3"`,
+		`{"command": "uvx", "args": ["Mcp_Time@latest"]}`:       `package: "pypi:mcp-time==VERSION"`,
+		`{"command": "uvx", "args": ["--from", "x", "y"]}`:      "",
+		`{"command": "npx", "args": ["./local"]}`:               "",
+	} {
+		if got := fmt.Sprint(importEntry(t, t.TempDir(), entry).Notes); !strings.Contains(got, want) || want == "" && got != "[]" {
+			t.Errorf("%s: %s", entry, got)
+		}
+	}
+}
+
 func TestWhatIsLeftOut(t *testing.T) {
 	for entry, want := range map[string]string{
 		`{"command": "x", "disabled": true}`:                                      "disabled",

@@ -29,7 +29,7 @@ func (s *server) newEndpoints(ctx context.Context, cfg *config.Config) []*gate.E
 		var mounts []*gate.Mount
 		for _, source := range c.Sources {
 			mount := s.newMount(c, source)
-			mount.Lock, mount.Destination = s.newLock(c, source), cfg.Destination(source)
+			mount.Destination = cfg.Destination(source)
 			mounts = append(mounts, mount)
 		}
 		callers := s.newAuthenticator(cfg, c, namespaces[i])

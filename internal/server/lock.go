@@ -3,6 +3,7 @@ package server
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -16,6 +17,7 @@ import (
 	"mcpgate/gate/identity"
 	"mcpgate/gate/source"
 	"mcpgate/gate/token"
+	"mcpgate/internal/packaged"
 	"mcpgate/internal/printable"
 	"mcpgate/internal/server/config"
 )
@@ -23,12 +25,17 @@ import (
 // minSecretKey is the shortest key that is looked for in a list. A shorter one could be an ordinary word.
 const minSecretKey = 12
 
-// newLock returns nil unless the source is an MCP server, and its endpoint has a lock file.
-func (s *server) newLock(e config.Endpoint, c config.Source) *gate.Lock {
-	if e.Lock == nil || c.MCP == nil {
-		return nil
+// newLock returns nil unless the endpoint has a lock file, or the server is a package.
+func (s *server) newLock(e config.Endpoint, c config.Source, server mcpSource) *gate.Lock {
+	var file *lockfile.Source
+	if e.Lock != nil {
+		file = new(e.Lock.Pinned[c.Name])
 	}
-	return gate.NewLock(e.Lock.Pinned[c.Name], s.options.Log.With("endpoint", e.Name, "source", c.Name))
+	var signed func() *lockfile.Signed
+	if p, isPackage := server.(*packageSource); isPackage {
+		signed = p.Signed
+	}
+	return gate.NewLock(file, signed, s.options.Log.With("endpoint", e.Name, "source", c.Name))
 }
 
 // A Survey is what the sources of a lock file list now.
@@ -43,7 +50,7 @@ type Survey struct {
 
 // SurveySources asks the sources of a lock file for their tools, as the gateway
 // would. Those that take callers' keys are also asked with each of keys.
-func SurveySources(ctx context.Context, lock *config.Lock, keys []string, version string) Survey {
+func SurveySources(ctx context.Context, lock *config.Lock, keys []string, packages *packaged.Installer, version string) Survey {
 	type answer struct {
 		listed  lockfile.Source
 		caveats []string
@@ -54,7 +61,7 @@ func SurveySources(ctx context.Context, lock *config.Lock, keys []string, versio
 	for i, c := range lock.Sources {
 		asking.Go(func() {
 			a := &answers[i]
-			a.listed, a.caveats, a.err = surveySource(ctx, c, keys, version)
+			a.listed, a.caveats, a.err = surveySource(ctx, c, keys, packages, version)
 		})
 	}
 	asking.Wait()
@@ -74,7 +81,7 @@ func SurveySources(ctx context.Context, lock *config.Lock, keys []string, versio
 	return survey
 }
 
-func surveySource(ctx context.Context, c config.Source, keys []string, version string) (lockfile.Source, []string, error) {
+func surveySource(ctx context.Context, c config.Source, keys []string, packages *packaged.Installer, version string) (lockfile.Source, []string, error) {
 	switch {
 	case !c.ForwardKey && !c.Upstream.TakesCallersTokens():
 		keys = nil
@@ -83,15 +90,42 @@ func surveySource(ctx context.Context, c config.Source, keys []string, version s
 	}
 	var log lockedBuffer // A command's standard error says why it failed.
 	s := &server{options: Options{Version: version, Log: newPlainLog(&log)}, auth: newAuthState(nil), mcpServers: newMCPServers(nil)}
-	mcp := s.newMCP("", c, source.NewPrefix(c.Name, c.Prefix), nil)
+	o := s.mcpOptions("", c, source.NewPrefix(c.Name, c.Prefix), nil)
+	if c.MCP.Package != nil {
+		return surveyPackage(ctx, newPackageSource(packages, c.MCP, o), c, &log)
+	}
+	mcp := source.NewMCP(o)
 	listed, caveats, err := record(mcp, c, keys)
 	mcp.Close(ctx)
 	if err != nil {
-		return listed, nil, fmt.Errorf("%w%s", err, strings.TrimRight("\n"+log.String(), "\n"))
+		return listed, nil, log.explain(err)
 	}
 	text := lockfile.File{c.Name: listed}.Text()
 	if slices.ContainsFunc(keys, func(key string) bool { return len(key) >= minSecretKey && bytes.Contains(text, []byte(key)) }) {
 		return listed, nil, fmt.Errorf("%s repeats the key in its list, which must not go into a file: tell the server's operator", c.Name)
+	}
+	return listed, caveats, nil
+}
+
+// surveyPackage leaves out what is not signed, since that is never served.
+func surveyPackage(ctx context.Context, p *packageSource, c config.Source, log *lockedBuffer) (lockfile.Source, []string, error) {
+	r, _, err := p.start(ctx, func(string) {})
+	if err != nil {
+		return lockfile.Source{}, nil, fmt.Errorf("%s: %s", c.Name, printable.Line(err.Error()))
+	}
+	listed, caveats, err := record(r.server, c, nil)
+	p.Close(ctx)
+	if err != nil {
+		return listed, nil, log.explain(err)
+	}
+	for _, tool := range slices.Sorted(maps.Keys(listed.Tools)) {
+		if !r.record.Signed.Pins(tool, sha256.Sum256(listed.Tools[tool])) {
+			caveats = append(caveats, fmt.Sprintf("%s of %s differs from the signed record or is not in it, so it is not pinned.", tool, c.Name))
+			delete(listed.Tools, tool)
+		}
+	}
+	if !r.record.Signed.PinsInstructions(listed.Instructions) {
+		listed.Instructions = ""
 	}
 	return listed, caveats, nil
 }
@@ -155,8 +189,9 @@ func (b *lockedBuffer) Write(p []byte) (int, error) {
 	return b.text.Write(p)
 }
 
-func (b *lockedBuffer) String() string {
+// explain adds what was logged to an error.
+func (b *lockedBuffer) explain(err error) error {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.text.String()
+	return fmt.Errorf("%w%s", err, strings.TrimRight("\n"+b.text.String(), "\n"))
 }

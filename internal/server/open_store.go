@@ -59,7 +59,7 @@ func destination(s config.Source) string {
 	case s.Upstream.Notary:
 		return "notary" // Its address differs from run to run.
 	case s.Upstream.URL == nil:
-		return strings.Join(s.MCP.Command, " ")
+		return strings.Join(s.MCP.Program(), " ")
 	}
 	return s.Upstream.URL.String()
 }

@@ -14,7 +14,6 @@ import (
 	"mcpgate/envoy"
 	"mcpgate/internal/server/config"
 	"mcpgate/internal/wait"
-	"mcpgate/notary"
 )
 
 // RunOptions configure [Run].
@@ -23,8 +22,6 @@ type RunOptions struct {
 	Envoy EnvoyOptions
 	// EnvoyBinary is the Envoy to run. If it is empty, [envoy.Find] searches for one.
 	EnvoyBinary string
-	// Notary applies only if an endpoint uses the notary. Run sets its Log and Metrics.
-	Notary notary.Config
 
 	// intro, if set, returns text to print above the addresses.
 	intro func(gatewayURL string) string

@@ -32,7 +32,9 @@ import (
 	"mcpgate/gate"
 	"mcpgate/gate/relay"
 	"mcpgate/gate/store"
+	"mcpgate/internal/packaged"
 	"mcpgate/internal/server/config"
+	"mcpgate/notary"
 )
 
 // Options configure the ext_proc service and its operations listener.
@@ -60,7 +62,9 @@ type Options struct {
 	sharesMemory bool
 	// startNotary is set if the notary runs in this process. It does nothing if that has started.
 	startNotary func() error
-	Host        HostOptions
+	// Notary is for the endpoints that use the notary, and the sources that name a package. Its Log and Metrics are set here.
+	Notary notary.Config
+	Host   HostOptions
 
 	// OpsListen is the address of /metrics, /livez and /readyz.
 	OpsListen envoy.Address
@@ -110,6 +114,7 @@ type server struct {
 	extproc    *grpc.Server
 	auth       authState
 	mcpServers *mcpServers
+	packages   *packaged.Installer
 	host       *lazyHost
 	// envoyTransport reaches the relay's listener. It is nil if Envoy has none.
 	envoyTransport http.RoundTripper
@@ -178,6 +183,8 @@ func (s *server) openGate(ctx context.Context, envoyAdmin string) (err error) {
 		gateOptions.Tracer = s.tracing.Tracer("mcpgate")
 	}
 	s.auth, s.mcpServers = newAuthState(s.registry), newMCPServers(s.registry)
+	o.Notary.Log = o.Log
+	s.packages = &packaged.Installer{Notary: o.Notary, MayHaveReplicas: !store.IsEmbedded(o.Redis)}
 	s.host = newLazyHost(o, s.registry)
 	s.gate = gate.New(gateOptions)
 	s.extproc = extproc.NewServer(s.gate, o.Log)

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"net/url"
 	"reflect"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -35,9 +36,15 @@ func (s *server) newMount(e config.Endpoint, c config.Source) *gate.Mount {
 	if c.MCP != nil {
 		// A server's error may quote a value that is hidden from clients.
 		confidential := e.Overrides.MayFilter(catalog.Origin{Name: c.Name, Prefix: mount.Prefix.Name})
-		server := s.mcpServers.get(e.Name, c, confidential, func(flag *atomic.Bool) *source.MCP { return s.newMCP(e.Name, c, mount.Prefix, flag) })
+		server := s.mcpServers.get(e.Name, c, confidential, func(flag *atomic.Bool) mcpSource {
+			o := s.mcpOptions(e.Name, c, mount.Prefix, flag)
+			if c.MCP.Package != nil {
+				return newPackageSource(s.packages, c.MCP, o)
+			}
+			return source.NewMCP(o)
+		})
 		mount.Source, mount.Relay, mount.Public, mount.InProcess = server, server, c.MCP.Public, c.Upstream.Hosted
-		mount.ClientHeaders = c.MCP.ClientHeaders
+		mount.ClientHeaders, mount.Lock = c.MCP.ClientHeaders, s.newLock(e, c, server)
 		return mount
 	}
 	tools, _ := c.Catalog.WithPrefix(c.Prefix) // the config has checked the names
@@ -54,7 +61,8 @@ func (s *server) newMount(e config.Endpoint, c config.Source) *gate.Mount {
 	return mount
 }
 
-func (s *server) newMCP(endpoint string, c config.Source, prefix source.Prefix, confidential *atomic.Bool) *source.MCP {
+// mcpOptions gives a package a command of its arguments alone.
+func (s *server) mcpOptions(endpoint string, c config.Source, prefix source.Prefix, confidential *atomic.Bool) source.MCPOptions {
 	o := source.MCPOptions{
 		Name: c.Name, Prefix: prefix, Shared: c.MCP.Shared, Timeout: c.MCP.Timeout, AcceptUnlisted: c.MCP.AcceptUnlisted,
 		ChecksArguments: c.MCP.ChecksArguments, CallersAddTools: c.Upstream.Hosted, Realm: c.MCP.Realm,
@@ -65,17 +73,17 @@ func (s *server) newMCP(endpoint string, c config.Source, prefix source.Prefix, 
 			Metrics: s.mcpServers.sessionMetrics.Source(endpoint, c.Name),
 		},
 	}
-	if len(c.MCP.Command) > 0 {
-		o.Command, o.Sessions.Max = &session.Command{Args: c.MCP.Command, Env: c.MCP.Env, Dir: c.MCP.Dir, Secrets: c.Upstream.Secrets, Confidential: confidential}, c.MCP.MaxProcesses
+	if c.MCP.IsProcess() {
+		o.Command, o.Sessions.Max = &session.Command{Args: slices.Concat(c.MCP.Command, c.MCP.Args), Env: c.MCP.Env, Dir: c.MCP.Dir, Secrets: c.Upstream.Secrets, Confidential: confidential}, c.MCP.MaxProcesses
 		o.Defaults = o.Defaults.With(c.Upstream.Credentials)
-		return source.NewMCP(o)
+		return o
 	}
 	headers := map[string]string{"accept": "application/json, text/event-stream"}
 	maps.Copy(headers, c.Upstream.Headers)
 	o.Relay, o.Cluster, o.Target = s.newRelay(c.Upstream), c.Upstream.Cluster(), c.Upstream.URL.RequestURI()
 	o.Defaults = upstream.NewDefaults(headers, c.Upstream.ClientAddressHeader, s.options.Version).With(c.Upstream.Credentials)
 	o.TakesCallersKeys, o.Tokens = c.ForwardKey || c.Upstream.TakesCallersTokens(), s.newTokens(endpoint, c)
-	return source.NewMCP(o)
+	return o
 }
 
 // newRelay sends through Envoy if that has the private listener, and otherwise directly.
@@ -113,8 +121,16 @@ type mcpServers struct {
 
 type sourceKey struct{ endpoint, source string }
 
+// An mcpSource is a [source.MCP], or a [packageSource].
+type mcpSource interface {
+	gate.Server
+	gate.Relay
+	Watch(checked func())
+	Close(context.Context)
+}
+
 type mcpServer struct {
-	*source.MCP
+	mcpSource
 	settings config.Source
 	// confidential is that of its [session.Command]. A reload changes it in place.
 	confidential atomic.Bool
@@ -126,7 +142,7 @@ func newMCPServers(registerer prometheus.Registerer) *mcpServers {
 	return m
 }
 
-func (m *mcpServers) get(endpoint string, settings config.Source, confidential bool, build func(confidential *atomic.Bool) *source.MCP) *source.MCP {
+func (m *mcpServers) get(endpoint string, settings config.Source, confidential bool, build func(confidential *atomic.Bool) mcpSource) mcpSource {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	settings.Upstream.Roots = nil // CAPEM says the same, and can be compared
@@ -134,17 +150,17 @@ func (m *mcpServers) get(endpoint string, settings config.Source, confidential b
 	key := sourceKey{endpoint, settings.Name}
 	if old := m.running[key]; old != nil && reflect.DeepEqual(old.settings, settings) {
 		old.confidential.Store(confidential)
-		return old.MCP
+		return old.mcpSource
 	}
 	m.retire(key)
 	server := &mcpServer{settings: settings}
 	server.confidential.Store(confidential)
-	server.MCP = build(&server.confidential)
+	server.mcpSource = build(&server.confidential)
 	m.running[key] = server
 	if m.afterCheck != nil {
 		go server.Watch(m.afterCheck)
 	}
-	return server.MCP
+	return server.mcpSource
 }
 
 // keepOnly retires the servers that a config no longer has.

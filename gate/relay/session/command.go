@@ -17,6 +17,11 @@ func (c Command) start(stdin, stdout, stderr *os.File) (pid int, wait func() (st
 	if len(c.Args) == 0 {
 		return 0, nil, errors.New("the command is empty")
 	}
+	if c.BeforeStart != nil {
+		if err := c.BeforeStart(); err != nil {
+			return 0, nil, err
+		}
+	}
 	if c.Dir != "" {
 		if _, err := os.Stat(c.Dir); err != nil { // Start would blame the program
 			return 0, nil, fmt.Errorf("the command's dir cannot be used: %w", err)

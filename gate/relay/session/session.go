@@ -81,6 +81,8 @@ type Command struct {
 	Secrets []string
 	// Confidential, while it is true, keeps the text that the server prints out of the log. It may be nil.
 	Confidential *atomic.Bool
+	// BeforeStart, if set, is called before each process, and an error keeps that from starting.
+	BeforeStart func() error
 }
 
 // OverStdio returns a pool of processes.

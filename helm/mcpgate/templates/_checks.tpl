@@ -25,7 +25,14 @@
 {{- $endpoints := include "mcpgate.endpoints" . | fromJsonArray -}}
 {{- range include "mcpgate.sources" . | fromJsonArray -}}
   {{- $named := list .catalog -}}
-  {{- if kindIs "map" .mcp }}{{ $named = append $named .mcp.caFile }}{{ end -}}
+  {{- if kindIs "map" .mcp -}}
+    {{- $named = concat $named (list .mcp.caFile .mcp.record) -}}
+    {{- if and .mcp.package (not .mcp.record) -}}
+      {{- fail (printf "pods must share the record of the package %s: add `record: %s.json` to its source, write that with `mcpgate lock`, and add --set-file catalogs.%[2]s.json=%[2]s.json" .mcp.package .name) -}}
+    {{- else if and .mcp.package (not $v.processor.trust) -}}
+      {{- fail (printf "the record of %s needs a trusted key: run `mcpgate notary keys list --json > trusted.json` where it was written, and add --set-file catalogs.trusted.json=trusted.json --set 'processor.trust={trusted.json}'" .mcp.package) -}}
+    {{- end -}}
+  {{- end -}}
   {{- if kindIs "map" .upstream }}{{ $named = append $named .upstream.caFile }}{{ end -}}
   {{- range compact $named -}}
     {{- if not (or (regexMatch "^(builtin:|/)" .) (hasKey $files (clean .)) $v.existingConfigMap) -}}

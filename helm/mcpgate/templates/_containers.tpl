@@ -65,6 +65,9 @@ terminationMessagePolicy: FallbackToLogsOnError
     {{- if not (kindIs "invalid" $v.redis.waitReplicas) }}
     - --redis-wait-replicas={{ int $v.redis.waitReplicas }}
     {{- end }}
+    {{- range $v.processor.trust }}
+    - {{ print "--notary-trust=" (regexMatch "^(https:)?/" . | ternary "" "/etc/mcpgate/config/") . | quote }}
+    {{- end }}
     {{- with $v.processor.extraArgs }}{{ toYaml . | nindent 4 }}{{ end }}
   env:
     - name: MCPGATE_REDIS
@@ -74,6 +77,10 @@ terminationMessagePolicy: FallbackToLogsOnError
       value: {{ $v.redis.url | default (printf "%s-redis:6379" (include "mcpgate.name" .)) | quote }}
       {{- end }}
     {{- if $v.host.enabled }}{{ include "mcpgate.hostEnv" . | nindent 4 }}{{ end }}
+    {{- if and (include "mcpgate.runsCommands" .) (not (include "mcpgate.hostOnSQLite" .)) }}
+    # Packages are installed here.
+    - {name: MCPGATE_STATE_DIR, value: /home/mcpgate/state}
+    {{- end }}
     {{- include "mcpgate.configEnv" . | nindent 4 }}
   {{- with $v.extraEnvFrom }}
   envFrom: {{ toJson . }}

@@ -64,10 +64,10 @@
 {{- else }}{{ .Values.notary.keysSecret }}{{ end -}}
 {{- end -}}
 
-{{/* Empty unless a source is a command, or may be one in a config that the chart cannot read. */}}
+{{/* Empty unless a source is a command or a package, or may be one in a config that the chart cannot read. */}}
 {{- define "mcpgate.runsCommands" -}}
 {{- range include "mcpgate.sources" . | fromJsonArray -}}
-  {{- if and (kindIs "map" .mcp) .mcp.command }}true{{ end -}}
+  {{- if and (kindIs "map" .mcp) (or .mcp.command .mcp.package) }}true{{ end -}}
 {{- else }}true{{ end -}}
 {{- end -}}
 

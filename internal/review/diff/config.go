@@ -104,14 +104,19 @@ func sourceSettings(c config.Source, s settings) settings {
 	mcp := group(s, "mcp")
 	maps.Copy(mcp, settings{"timeout": c.MCP.Timeout, "idleTimeout": c.MCP.IdleTimeout, "acceptUnlisted": c.MCP.AcceptUnlisted})
 	mcp["public"], mcp["argumentChecks"] = c.MCP.Public, c.MCP.ChecksArguments
-	if c.MCP.Command == nil {
+	if !c.MCP.IsProcess() {
 		exact := normalizeHost(as[string](mcp["url"]))
 		normalizeUpstream(mcp, c.Upstream)
 		mcp["url"] = exact
 		return s
 	}
+	if p := c.MCP.Package; p != nil {
+		maps.Copy(mcp, settings{"package": p.String(), "bin": p.Bin, "args": c.MCP.Args, "record": p.RecordFile != ""}) // Its content is compared, and its path is not.
+	} else {
+		mcp["command"] = c.MCP.Command
+	}
 	maps.Copy(mcp, settings{
-		"command": c.MCP.Command, "env": settingsOf(c.MCP.Env), "shared": c.MCP.Shared, "maxProcesses": c.MCP.MaxProcesses,
+		"env": settingsOf(c.MCP.Env), "shared": c.MCP.Shared, "maxProcesses": c.MCP.MaxProcesses,
 		"dir": filepath.Clean(as[string](mcp["dir"])), // as written, since the two configs lie in different folders
 	})
 	return s

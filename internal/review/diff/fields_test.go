@@ -26,6 +26,7 @@ const (
 	tokenClient  = "{tokenUrl: 'https://id.example.com/hunter2', clientId: gateway, clientSecret: hunter2}"
 	shopTokens   = byOAuth + "; SHOP.upstream.oauth=" + tokenClient
 	corpTokens   = corp + "; CORP.auth={oauth: {issuer: '${ISSUER}', resource: 'https://x.example/corp', policy: {staff: staff}}}; HR.upstream.oauth=" + tokenClient + "; WIKI.mcp.oauth=" + tokenClient
+	packagedTime = corp + "; TIME.mcp={package: clock@1.0.0, args: [hunter2]}"
 	secondAPI    = corp + "; CORP.sources.3={name: b, catalog: builtin:notary, upstream: {url: 'https://b.example.com'}}"
 )
 
@@ -235,6 +236,10 @@ var everyField = []change{
 	{"TIME.mcp.env.TOKEN=hunter3", "review", "review", corp},
 	{"TIME.mcp.dir=servers", "review", "review", corp},
 	{"TIME.mcp.shared=true", "looser", "breaking", corp},
+	{"TIME.mcp.package=clock@2.0.0", "looser", "looser", packagedTime},
+	{"TIME.mcp.bin=other", "review", "review", packagedTime},
+	{"TIME.mcp.args.0=hunter3", "looser", "looser", packagedTime},
+	{"TIME.mcp.record=clock.json", "review", "review", packagedTime},
 	{"TIME.mcp.maxProcesses=2", "breaking", "looser", corp},
 
 	{"CORP.default=deny", "breaking", "looser", corp},

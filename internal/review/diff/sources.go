@@ -11,8 +11,9 @@ import (
 )
 
 var (
-	upstreamChanged = withoutValues(Looser, "calls, and the credentials that go with them, are sent to another upstream")
-	keyForwarded    = toggle(
+	upstreamChanged  = withoutValues(Looser, "calls, and the credentials that go with them, are sent to another upstream")
+	argumentsChanged = withoutValues(Looser, "the arguments changed, and they may choose the code that runs or what it can reach")
+	keyForwarded     = toggle(
 		withoutValues(Looser, "the upstream now gets each caller's key"),
 		withoutValues(Breaking, "the upstream no longer gets the caller's key"))
 )
@@ -35,6 +36,10 @@ var sourceJudges = judges{
 	"mcp.query":     headersChanged,
 	"mcp.callerKey": keyMoved,
 	"mcp.command":   judgeCommand,
+	"mcp.package":   judgePackage,
+	"mcp.record":    judgeRecord,
+	"mcp.bin":       withoutValues(Review, "the gateway runs another of the package's commands"),
+	"mcp.args":      argumentsChanged,
 	"mcp.env":       entries(withoutValues(Review, "is now set"), withoutValues(Review, "is no longer set"), withoutValues(Review, "has another value")),
 	"mcp.dir":       withoutValues(Review, "the command runs in another folder, and a relative path in it leads to another file"),
 	"mcp.shared": toggle(
@@ -81,7 +86,7 @@ func (s scope) compareSources(old, now endpoint) {
 		s.source = ""
 		authorityChanged(s.in("auth.identify.source"), was, is)
 	}
-	if (old.Lock == nil || now.Lock == nil) && slices.ContainsFunc(now.sources, func(source source) bool { return source.MCP != nil }) {
+	if (old.Lock == nil || now.Lock == nil) && slices.ContainsFunc(now.sources, func(source source) bool { return source.MCP != nil && source.Package() == nil }) {
 		s.report.caveat("A config does not show the tools of its MCP servers. To see those change, pin them with `mcpgate lock`.")
 	}
 }
@@ -99,6 +104,8 @@ func (s source) kind() string {
 		return "the REST API"
 	case s.Upstream.Hosted:
 		return "the host"
+	case s.MCP.Package != nil:
+		return "the package"
 	case s.MCP.Command == nil:
 		return "the MCP server"
 	}
@@ -108,7 +115,7 @@ func (s source) kind() string {
 func (s source) sameDestination(other source) bool {
 	destination := func(of source) []any {
 		upstream, mcp := as[settings](of.settings["upstream"]), as[settings](of.settings["mcp"])
-		return []any{upstream["url"], mcp["url"], mcp["command"]}
+		return []any{upstream["url"], mcp["url"], mcp["command"], mcp["package"]}
 	}
 	return reflect.DeepEqual(destination(s), destination(other))
 }
@@ -116,8 +123,8 @@ func (s source) sameDestination(other source) bool {
 func (s scope) reportNewSource(e endpoint, added source) {
 	s.source = added.Name
 	switch {
-	case added.MCP != nil && added.MCP.Command != nil:
-		s.add(Looser, "the command is new: the gateway runs another program, as its own user")
+	case added.MCP != nil && added.MCP.IsProcess():
+		s.add(Looser, "%s is new: the gateway runs another program, as its own user", added.kind())
 	case added.Upstream.Hosted:
 		s.add(Looser, "the host is new: callers can publish code, and run it in the sandbox")
 	case e.authMethod() == "host":
@@ -181,6 +188,7 @@ func (s scope) compareSource(old, now endpoint, before, after source) {
 		s.in("prefix").show(Breaking, "every tool has a new name, and the old ones can no longer be called", before.Prefix+"*", after.Prefix+"*")
 	}
 	if before.MCP != nil {
+		s.compareRecords(before.Package(), after.Package())
 		s.compareLockedSource(old, now, before.Name, after.Name)
 		s.compareServerEntries(old, now, before, after)
 		return
@@ -214,7 +222,7 @@ func judgeCommand(s scope, before, after any) {
 	if as[[]string](before)[0] != as[[]string](after)[0] {
 		s.add(Looser, "the gateway runs another program")
 	} else {
-		s.add(Looser, "the arguments changed, and they may choose the code that runs or what it can reach")
+		argumentsChanged(s, before, after)
 	}
 }
 

@@ -56,7 +56,10 @@ func (e Endpoint) summary() []string {
 		for _, warning := range e.trustWarnings(s) {
 			lines = append(lines, "      warning: "+warning)
 		}
-		if s.MCP != nil && s.MCP.Command != nil {
+		if s.Package() != nil {
+			lines = append(lines, "      "+printable.Escape(describeRecord(s.Package())))
+		}
+		if s.MCP != nil && s.MCP.IsProcess() {
 			if problem := s.MCP.problem(); problem != "" {
 				lines = append(lines, "      warning: "+printable.Escape(problem))
 			}
@@ -75,6 +78,8 @@ func (s Source) summary() string {
 		text = s.Name + ": the host"
 	case s.Upstream.URL != nil:
 		text = fmt.Sprintf("%s: the MCP server at %s", s.Name, s.Upstream.URL.Host)
+	case s.MCP.Package != nil:
+		text = fmt.Sprintf("%s: the package %s", s.Name, s.MCP.Package.Spec)
 	default:
 		text = fmt.Sprintf("%s: the command %s", s.Name, strings.Fields(s.MCP.Command[0])[0])
 	}
@@ -95,6 +100,9 @@ func (s Source) summary() string {
 func (m *MCP) problem() string {
 	if info, err := os.Stat(m.Dir); err != nil || !info.IsDir() {
 		return fmt.Sprintf("there is no folder %s here: create it, or correct dir", m.Dir)
+	}
+	if m.Package != nil {
+		return ""
 	}
 	switch program := m.Command[0]; {
 	case m.hasProgram():

@@ -13,6 +13,7 @@ import (
 	"mcpgate/catalog/catalogfile"
 	"mcpgate/gate/upstream"
 	"mcpgate/internal/filewatch"
+	"mcpgate/internal/packaged"
 	"mcpgate/internal/yamlfile"
 )
 
@@ -110,8 +111,10 @@ type Source struct {
 
 // MCP is how an MCP server is run and called, with the defaults filled in.
 type MCP struct {
-	// Command is empty for a server with a URL. It and the values of Env may hold secrets.
+	// A server that the gateway runs has a Command, or a Package with Args. Those and the values of Env may hold secrets.
 	Command []string
+	Package *packaged.Package
+	Args    []string
 	Env     map[string]string
 	// Dir is the folder in which the command runs.
 	Dir string
@@ -127,6 +130,17 @@ type MCP struct {
 	ClientHeaders []string
 	// Realm names the key file, or the endpoint with identify, that gives callers their ids.
 	Realm string
+}
+
+// IsProcess reports whether the gateway runs the server.
+func (m *MCP) IsProcess() bool { return m.Command != nil || m.Package != nil }
+
+// Program is the words that say what runs: the command, or the package with its command and arguments.
+func (m *MCP) Program() []string {
+	if m.Package == nil {
+		return m.Command
+	}
+	return append([]string{"package " + m.Package.String(), m.Package.Bin}, m.Args...)
 }
 
 // Limits override the flags for one endpoint. A zero field keeps the flag's value.

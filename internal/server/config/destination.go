@@ -9,7 +9,7 @@ import (
 // Destination is a digest of a source's URL, or of its command and folder.
 // It leaves out headers, the query, the environment and what files supply, since secrets are rotated.
 func (c *Config) Destination(s Source) [32]byte {
-	if s.MCP == nil || len(s.MCP.Command) == 0 {
+	if s.MCP == nil || !s.MCP.IsProcess() {
 		return sha256.Sum256(fmt.Appendf(nil, "url %s", c.lasting(fmt.Sprint(s.Upstream.URL))))
 	}
 	// Replicas may have the config in different places.
@@ -19,7 +19,7 @@ func (c *Config) Destination(s Source) [32]byte {
 		dir = inside
 	}
 	var command []string
-	for _, word := range s.MCP.Command {
+	for _, word := range s.MCP.Program() {
 		command = append(command, c.lasting(word))
 	}
 	return sha256.Sum256(fmt.Appendf(nil, "command %q %q", command, dir))

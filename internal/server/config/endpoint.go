@@ -55,7 +55,7 @@ func (l *loader) setRealm(n *yamlfile.Node, e Endpoint) {
 	}
 	l.realms[e.Name] = realm
 	for _, s := range e.Sources {
-		if s.MCP != nil && s.MCP.Command == nil && e.Auth.OAuth == nil && e.Auth.SPIFFE == nil {
+		if s.MCP != nil && !s.MCP.IsProcess() && e.Auth.OAuth == nil && e.Auth.SPIFFE == nil {
 			s.MCP.Realm = realm
 		}
 	}

@@ -85,5 +85,5 @@ func (s Source) listsTheSameAs(other Source) bool {
 	a, b := s.Upstream, other.Upstream
 	sameURL := a.URL == nil && b.URL == nil || a.URL != nil && b.URL != nil && *a.URL == *b.URL
 	return sameURL && maps.Equal(a.Headers, b.Headers) && s.ForwardKey == other.ForwardKey &&
-		slices.Equal(s.MCP.Command, other.MCP.Command) && maps.Equal(s.MCP.Env, other.MCP.Env) && s.MCP.Dir == other.MCP.Dir
+		slices.Equal(s.MCP.Program(), other.MCP.Program()) && maps.Equal(s.MCP.Env, other.MCP.Env) && s.MCP.Dir == other.MCP.Dir
 }

@@ -37,13 +37,15 @@ func (l *loader) mcp(n *yamlfile.Node) (*MCP, Upstream) {
 	if !catalog.ValidTimeout(m.Timeout) {
 		n.Get("timeout").Mistakef("timeout must be at most %.0fm", catalog.MaxTimeout.Minutes())
 	}
-	switch address, command := n.Get("url"), n.Get("command"); {
+	switch address, command, pkg := n.Get("url"), n.Get("command"), n.Get("package"); {
 	case n.Kind() == '"':
-		n.Mistakef("mcp must be {url: URL}, {command: [PROGRAM]}, or the word host")
+		n.Mistakef("mcp must be {url: URL}, {command: [PROGRAM]}, {package: NAME@VERSION}, or the word host")
 	case address != nil && command != nil:
 		command.Mistakef("an MCP server has either a url or a command: remove one, or make them two sources")
+	case pkg != nil && cmp.Or(address, command) != nil:
+		pkg.Mistakef("a package takes the place of a url or a command: remove one, and give its arguments in args")
 	case address != nil:
-		refuse(n, "on a server with a url, which the gateway does not run: remove it", "env", "dir", "shared", "maxProcesses")
+		refuse(n, "on a server with a url, which the gateway does not run: remove it", "env", "dir", "shared", "maxProcesses", "args", "bin", "record")
 		for _, header := range n.Get("headers").Members() {
 			checkProtocolHeader(header, header.Key)
 		}
@@ -52,18 +54,18 @@ func (l *loader) mcp(n *yamlfile.Node) (*MCP, Upstream) {
 		u := l.service(n, "mcp.url", parseServerURL)
 		l.addURLSecrets(&u, address, func(suppliedValue) bool { return true })
 		return m, u
-	case command != nil:
+	case command != nil || pkg != nil:
 		refuse(n, "on a command, which is not reached over HTTP: remove it", "oauth", "headers", "query", "basicAuth", "callerKey", "caFile", "clientAddressHeader")
 		if m.Public {
 			n.Get("public").Mistakef("public would let anyone start processes here: remove it, or give this command an endpoint with auth: none")
 		}
 		l.process(n, m)
 		var u Upstream
-		l.addSecrets(&u.Credentials, slices.Concat(command.Items(), n.Get("env").Members()))
+		l.addSecrets(&u.Credentials, slices.Concat(command.Items(), n.Get("args").Items(), n.Get("env").Members()))
 		u.Secrets = u.Withheld // a variable is as likely to be ${HOME}
 		return m, u
 	default:
-		n.Mistakef("mcp needs a url, or a command such as [uvx, mcp-server-time]")
+		n.Mistakef("mcp needs a url, a package, or a command such as [uvx, mcp-server-time]")
 	}
 	return m, Upstream{}
 }
@@ -100,11 +102,16 @@ func checkProtocolHeader(at *yamlfile.Node, name string) {
 	}
 }
 
-// process reads how a command is run.
+// process reads how a command or a package is run.
 func (l *loader) process(n *yamlfile.Node, m *MCP) {
-	m.Command = l.command(n.Get("command"))
-	if n.Get("args") != nil { // as hosts' own files have it
-		n.Get("command").Mistakef("command holds the arguments too: write one list, such as [uvx, mcp-server-time]")
+	if n.Get("package") != nil {
+		m.Package = l.packageOf(n, m)
+	} else {
+		m.Command = l.command(n.Get("command"))
+		refuse(n, "on a command: remove it, or name a package in place of the command", "bin", "record")
+		if n.Get("args") != nil { // as hosts' own files have it
+			n.Get("command").Mistakef("command holds the arguments too: write one list, such as [uvx, mcp-server-time]")
+		}
 	}
 	m.Env = map[string]string{}
 	for _, variable := range n.Get("env").Members() {

@@ -26,7 +26,7 @@ var shownFields = []struct {
 	limits.rate limits.inFlight limits.callerInFlight limits.requestBytes
 	prefix forwardKey trusted upstream upstream.caFile upstream.clientAddressHeader
 	mcp.caFile mcp.clientAddressHeader mcp.dir mcp.shared mcp.maxProcesses mcp.idleTimeout mcp.timeout mcp.acceptUnlisted
-	mcp mcp.public mcp.argumentChecks
+	mcp mcp.package mcp.bin mcp.record mcp.public mcp.argumentChecks
 	auth auth.keys auth.sameAs auth.spiffe.allow
 	auth.identify.source auth.identify.caFile auth.identify.forwardKey
 	upstream.callerKey upstream.callerKey.* mcp.callerKey mcp.callerKey.* auth.identify.callerKey auth.identify.callerKey.*
