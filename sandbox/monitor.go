@@ -159,6 +159,7 @@ func (m *monitor) runSteps(ctx context.Context) (err error) {
 			return err
 		}
 	}
+	<-ctx.Done() // The parent may still want the job's files.
 	return nil
 }
 

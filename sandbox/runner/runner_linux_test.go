@@ -65,6 +65,20 @@ func TestJob(t *testing.T) {
 	})
 }
 
+func TestAClientCanTakeTheWorkFolder(t *testing.T) {
+	eachUser(t, sandbox.Limits{}, func(t *testing.T, r *rig) {
+		dir := t.TempDir()
+		_, err := r.Run(t.Context(), runner.Job{CopyWorkTo: dir, Steps: []sandbox.Step{
+			sh(`mkdir a; for i in $(seq 200); do echo $i > a/$i; done; chmod +x a/200; ln -s a/200 link`),
+		}})
+		must(t, err)
+		files, _ := os.ReadDir(filepath.Join(dir, "a"))
+		if info, err := os.Stat(filepath.Join(dir, "link")); err != nil || info.Mode()&0o100 == 0 || len(files) != 200 {
+			t.Errorf("there are %d files, and the link leads to %v, %v", len(files), info, err)
+		}
+	})
+}
+
 func TestADeadlineKeepsWhatWasObserved(t *testing.T) {
 	r := start(t, os.Geteuid(), sandbox.Limits{})
 	steps := []sandbox.Step{sh("true < ~/.netrc; sleep 60"), sh("echo late")}
