@@ -9,8 +9,16 @@ import (
 	"mcpgate/notary/install"
 	"mcpgate/notary/npm"
 	"mcpgate/notary/record"
+	"mcpgate/sandbox"
 	"mcpgate/sandbox/runner"
 )
+
+// compilePython spares each process the compiling, since none can save its own. It never fails, and does what it can in ten seconds.
+// The files' times will change when they are copied, so the bytecode must not depend on those.
+const compilePython = `import compileall, os, py_compile, signal
+signal.signal(signal.SIGALRM, lambda *_: os._exit(0))
+signal.alarm(10)
+compileall.compile_dir(".", quiet=2, invalidation_mode=py_compile.PycInvalidationMode.UNCHECKED_HASH)`
 
 // Reinstall puts into the empty folder dir what a record lists as installed, and returns its commands.
 // The caller must have verified the record. Each archive must have its signed digest. Install
@@ -52,7 +60,11 @@ func (n *Notary) reinstall(ctx context.Context, findings record.Findings) ([]ins
 	if err != nil {
 		return nil, fmt.Errorf("%w\nThe registry must serve the very archives that were signed; see docs/notary/registries.md", err)
 	}
-	c.run(ctx, e, plan.Inputs, slices.DeleteFunc(plan.Steps, func(s install.Step) bool { return s.Phase != install.Install }))
+	steps := slices.DeleteFunc(plan.Steps, func(s install.Step) bool { return s.Phase != install.Install })
+	if c.ecosystem == c.index {
+		steps = append(steps, install.Step{Step: sandbox.Step{Name: "compile", Argv: []string{"python3", "-ISc", compilePython}}})
+	}
+	c.run(ctx, e, plan.Inputs, steps)
 	if j := judge(e); j.verdict != record.Approved {
 		return nil, fmt.Errorf("its installation would not be approved here (%s). %s\nRun `mcpgate notary check` on this machine to see more", j.code, j.reason)
 	}
