@@ -143,7 +143,7 @@ func TestAPackageRunsOnlyAsItWasSigned(t *testing.T) {
 			testkit.WriteFile(t, filepath.Dir(file), "index.js", `module.exports = "words@6.6.6"`)
 		}
 	}
-	testkit.Contains(t, call("own_about").Body, "upstream_unavailable")
+	testkit.Contains(t, call("own_about").Body, "the call was not sent")
 	awaitLog("the installed files have changed, so they are replaced")
 	awaitUp("own", 1)
 

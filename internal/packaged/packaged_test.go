@@ -60,6 +60,7 @@ func TestWhichRecordWillDo(t *testing.T) {
 		{want: "but for clock@1.0.0", spec: "clock@1.0.1"},
 		{want: "but for clock@1.0.0", spec: "words"},
 		{want: "not for this source", spec: "clock", edit: func(f *record.Findings) { f.Installed[1].Direct = true }},
+		{want: "not for this source", spec: "clock", edit: func(f *record.Findings) { f.Packages = []record.Package{} }},
 		{want: "is manual_review", spec: "clock", edit: func(f *record.Findings) { f.Verdict = record.ManualReview }},
 		{want: "is notarized", spec: "clock", edit: func(f *record.Findings) { f.Verdict = record.Notarized }},
 		{want: "an earlier release", spec: "clock", edit: func(f *record.Findings) { f.Installed = nil }},

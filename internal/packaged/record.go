@@ -64,7 +64,7 @@ func (p *Package) parseRecord(data []byte) (*Record, error) {
 	switch {
 	case r.Format != record.Format:
 		return nil, fmt.Errorf("the record has format %d, and this mcpgate reads only %d: %s", r.Format, record.Format, p.renewal())
-	case len(direct) > 1, len(direct) == 1 && !p.names(r.Ecosystem, direct[0]):
+	case r.Packages != nil, len(direct) > 1, len(direct) == 1 && !p.names(r.Ecosystem, direct[0]):
 		return nil, fmt.Errorf("%w, but for %.200s: correct package, or run `mcpgate lock`", errOutdated, r.subject())
 	case r.Verdict != record.Approved:
 		return nil, fmt.Errorf("the verdict on %.200s is %s (%s), and only an approved package is run: `mcpgate notary check '%s'` says why, and docs/notary/gateway.md what you can do",
