@@ -2,7 +2,7 @@
 // prints the tables for docs/performance.md. It fails if one is rejected, if one is held for
 // review for any reason but the network, or if a server lists no tools.
 //
-// It needs the registry that npm is configured with, so CI does not run it.
+// It needs the registries that npm and pip are configured with, so CI does not run it.
 package main
 
 import (
@@ -22,15 +22,18 @@ import (
 
 // The versions are pinned because a new release is not yet known to be harmless.
 var (
-	// The scripts may be a dependency's.
+	// The scripts may be a dependency's. docopt is a source distribution, and setuptools has a .pth file.
 	withScripts = strings.Fields(`
 		@parcel/watcher@2.5.1 @prisma/client@6.17.0 @scarf/scarf@1.4.0 @swc/core@1.13.5 argon2@0.44.0
 		bcrypt@6.0.0 better-sqlite3@12.4.1 bufferutil@4.0.9 core-js@3.45.1 cypress@14.5.4
 		electron@38.2.2 es5-ext@0.10.64 esbuild@0.25.10 msw@2.11.5 next@15.5.9
-		protobufjs@7.5.4 puppeteer@24.23.0 sharp@0.34.4 sqlite3@5.1.7`)
+		protobufjs@7.5.4 puppeteer@24.23.0 sharp@0.34.4 sqlite3@5.1.7
+		pypi:docopt==0.6.2 pypi:setuptools==80.9.0`)
 	withoutScripts = strings.Fields(`
 		axios@1.12.2 chalk@5.6.2 commander@14.0.1 eslint@9.37.0 express@5.1.0 lodash@4.17.21
-		ms@2.1.3 prettier@3.6.2 react@19.2.0 typescript@5.9.3 webpack@5.102.1`)
+		ms@2.1.3 prettier@3.6.2 react@19.2.0 typescript@5.9.3 webpack@5.102.1
+		pypi:black==25.9.0 pypi:boto3==1.40.50 pypi:cryptography==46.0.2 pypi:flask==3.1.2
+		pypi:numpy==2.3.3 pypi:pandas==2.3.3 pypi:pyyaml==6.0.3 pypi:requests==2.32.5`)
 	// Each is the arguments of a check.
 	servers = []string{
 		"@modelcontextprotocol/server-everything@2026.8.31",
