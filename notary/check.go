@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/sync/semaphore"
 
+	"mcpgate/internal/archive"
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/install"
 	"mcpgate/notary/npm"
@@ -73,10 +74,11 @@ func (n *Notary) Check(ctx context.Context, r Request, progress func(string)) (R
 // A check is the state of one call of [Notary.Check].
 type check struct {
 	*Notary
-	progress func(string)
-	launch   Launch
-	dir      string      // a temporary folder for downloads
-	info     runner.Info // what the runner can do
+	progress   func(string)
+	launch     Launch
+	dir        string         // a temporary folder for downloads
+	info       runner.Info    // what the runner can do
+	inputLimit archive.Budget // zero for the runner's default
 
 	ecosystem install.Ecosystem
 	ref       string          // the artifact's name in the record

@@ -64,7 +64,7 @@ func (c *check) run(ctx context.Context, e *evidence, inputs []runner.Input, ste
 	c.progress("running it in the sandbox")
 	deadline, _ := ctx.Deadline()
 	steps, starts := e.withCommands(steps)
-	job := runner.Job{Inputs: inputs, Deadline: deadline.Add(-reportTime), Dialogue: dialogue(starts)}
+	job := runner.Job{Inputs: inputs, InputLimit: c.inputLimit, Deadline: deadline.Add(-reportTime), Dialogue: dialogue(starts)}
 	for _, step := range steps {
 		job.Steps = append(job.Steps, step.Step)
 	}

@@ -14,7 +14,7 @@ const maxScripts = 300
 
 // examinePackage scans a package, then installs it with its dependencies and imports it in the sandbox.
 func (c *check) examinePackage(ctx context.Context, e *evidence) {
-	err := c.ecosystem.Scan(install.Package{Archive: c.file}, e.scan.File)
+	err := c.ecosystem.Scan(&install.Package{Archive: c.file}, e.scan.File)
 	var plan *install.Plan
 	if err == nil {
 		plan, err = c.planPackage(ctx, e)

@@ -11,6 +11,7 @@ import (
 	"strings"
 	"time"
 
+	"mcpgate/internal/archive"
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/install"
 )
@@ -18,10 +19,13 @@ import (
 // projectTime bounds a project's check. Nobody waits for it behind a gateway, so it only has to end a run that is stuck.
 const projectTime = time.Hour
 
+// projectInputs bounds what a project installs. A large front end has a few hundred thousand files.
+var projectInputs = archive.Budget{Bytes: 8 << 30, Files: 1_000_000}
+
 // A Project is a lock file to check.
 type Project struct {
 	LockFile string
-	Omit     []string // kinds of dependency to leave out: dev, optional or peer
+	Omit     []string // kinds of dependency to leave out: dev, optional, peer or other-platforms
 	Rerun    bool     // do not return a cached summary
 }
 
@@ -32,15 +36,15 @@ type Project struct {
 func (n *Notary) CheckProject(ctx context.Context, p Project, progress func(string)) (Result, error) {
 	p.Omit = slices.Compact(slices.Sorted(slices.Values(p.Omit)))
 	for _, kind := range p.Omit {
-		if !slices.Contains([]string{"dev", "optional", "peer"}, kind) {
-			return Result{}, fmt.Errorf("%q is not a kind of dependency\nGive --omit dev, optional or peer", kind)
+		if !slices.Contains([]string{"dev", "optional", "peer", "other-platforms"}, kind) {
+			return Result{}, fmt.Errorf("%q is not a kind of dependency\nGive --omit dev, optional, peer or other-platforms", kind)
 		}
 	}
 	content, err := os.ReadFile(p.LockFile)
 	if err != nil {
 		return Result{}, err
 	}
-	c := &check{Notary: n, progress: progress, ref: filepath.Base(p.LockFile)}
+	c := &check{Notary: n, progress: progress, ref: filepath.Base(p.LockFile), inputLimit: projectInputs}
 	c.file = fetch.File{SHA256: fmt.Sprintf("%x", sha256.Sum256(content)), Size: int64(len(content))}
 	ctx, cancel := context.WithTimeout(ctx, projectTime)
 	defer cancel()
@@ -88,7 +92,7 @@ func (c *check) examineProject(ctx context.Context, entries []entry) *evidence {
 	e := &evidence{code: true, ecosystem: c.ecosystem.Name()}
 	var packages []install.Package
 	for _, entry := range entries {
-		if entry.Bundled || entry.Archive.Path != "" && entry.failure == nil {
+		if entry.Bundled || entry.Archive.SHA256 != "" && entry.failure == nil {
 			packages = append(packages, entry.Package)
 		}
 	}

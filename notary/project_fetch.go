@@ -32,12 +32,13 @@ type entry struct {
 	cached  bool
 }
 
-// storedScan is what the cache knows of a pin. Its archive is stored under SHA256.
+// storedScan is what the cache knows of a pin. Its archive is stored under SHA256, unless it is for another platform.
 type storedScan struct {
-	ID     string        `json:"id"`
-	File   string        `json:"file"`
-	SHA256 string        `json:"sha256"`
-	Scan   scan.Findings `json:"scan"`
+	ID       string        `json:"id"`
+	File     string        `json:"file"`
+	SHA256   string        `json:"sha256"`
+	Scan     scan.Findings `json:"scan"`
+	Contents []byte        `json:"contents"`
 }
 
 // fetchAll returns an entry for each pin, in order. A release that is in several folders is fetched and scanned once.
@@ -53,7 +54,7 @@ func (c *check) fetchAll(ctx context.Context, store *cache, pins []install.Pin) 
 			entries[i].Flaw = install.Flawed(install.MissingIntegrity, "The lock file has no hash for it, so other bytes may be installed than the ones that were checked.")
 		}
 		// Which of a Python release's files is installed depends on the interpreter.
-		name := hashedName(checker, c.ecosystem.Name(), pin.Name, pin.Version, pin.File, pin.Integrity, c.info.Python)
+		name := hashedName(checker, c.ecosystem.Name(), pin.Name, pin.Version, pin.File, pin.Integrity, pin.Elsewhere, c.info.Python)
 		copies[name] = append(copies[name], i)
 	}
 
@@ -99,7 +100,8 @@ func (e *entry) fill(got entry, err error) {
 		e.failure = &judgement{verdict: record.NotChecked, code: unchecked("", err).ReasonCode, reason: fmt.Sprintf("It was not examined: %.400s.", err.Error())}
 		return
 	}
-	e.ID, e.File, e.Archive, e.scan, e.failure = got.ID, got.File, got.Archive, got.scan, got.failure
+	e.ID, e.File, e.Archive, e.Contents = got.ID, got.File, got.Archive, got.Contents
+	e.scan, e.failure = got.scan, got.failure
 }
 
 func (c *check) fetchAndScan(ctx context.Context, store *cache, name string, pin install.Pin) (got entry, err error) {
@@ -108,9 +110,13 @@ func (c *check) fetchAndScan(ctx context.Context, store *cache, name string, pin
 	}
 	var stored storedScan
 	if store.read(name, &stored) {
-		if archive, err := c.copyStored(store, stored.SHA256, pin.Integrity); err == nil {
+		archive := fetch.File{SHA256: stored.SHA256}
+		if !pin.Elsewhere {
+			archive, err = c.copyStored(store, stored.SHA256, pin.Integrity)
+		}
+		if err == nil {
 			pin.File = stored.File
-			return entry{Package: install.Package{Pin: pin, ID: stored.ID, Archive: archive}, scan: stored.Scan, cached: true}, nil
+			return entry{Package: install.Package{Pin: pin, ID: stored.ID, Archive: archive, Contents: stored.Contents}, scan: stored.Scan, cached: true}, nil
 		}
 	}
 
@@ -120,13 +126,21 @@ func (c *check) fetchAndScan(ctx context.Context, store *cache, name string, pin
 	if err != nil {
 		return entry{}, err
 	}
-	if err := c.ecosystem.Scan(got.Package, got.scan.File); err != nil {
+	if pin.Elsewhere {
+		defer os.Remove(got.Archive.Path) // native code for all platforms is most of a project's bytes
+	}
+	if err := c.ecosystem.Scan(&got.Package, got.scan.File); err != nil {
 		got.failure = unpackFailure(err)
-	} else if pin.Integrity != "" {
-		err = errors.Join(store.writeArchive(got.Archive), store.write(name, storedScan{got.ID, got.File, got.Archive.SHA256, got.scan}))
-		if err != nil {
-			c.log.Warn("a package could not be stored; check the state folder", "error", err)
+		return got, nil
+	}
+	if pin.Integrity != "" {
+		err = store.write(name, storedScan{got.ID, got.File, got.Archive.SHA256, got.scan, got.Contents})
+		if err == nil && !pin.Elsewhere {
+			err = store.writeArchive(got.Archive)
 		}
+	}
+	if err != nil {
+		c.log.Warn("a package could not be stored; check the state folder", "error", err)
 	}
 	return got, nil
 }

@@ -153,7 +153,7 @@ func notaryCheckCommand() *cobra.Command {
 	cmd.Flags().StringArrayVar(&variables, "env", nil, "`NAME[=VALUE]` of a variable for the commands; the value is signed into the record, so give no secret; may be repeated")
 	cmd.Flags().BoolVar(&asJSON, "json", false, "print the whole record, which \"mcpgate notary verify\" reads")
 	cmd.Flags().StringVar(&sarifFile, "sarif", "", "also write a project's findings to this `file`, for code scanning")
-	cmd.Flags().StringSliceVar(&project.Omit, "omit", nil, "`kinds` of dependency to leave out of an npm project: dev, optional or peer")
+	cmd.Flags().StringSliceVar(&project.Omit, "omit", nil, "`kinds` of dependency to leave out of an npm project: dev, optional, peer or other-platforms")
 	cmd.Flags().BoolVar(&project.Rerun, "rerun", false, "run a project again, even if its summary is cached")
 	return cmd
 }

@@ -41,8 +41,8 @@ type Ecosystem interface {
 	// PlanFetched installs packages from Fetch, and resolves nothing that a lock file decides.
 	PlanFetched(ctx context.Context, packages []Package, o Options) (*Plan, error)
 
-	// Scan shows each file in a package's archive to visit.
-	Scan(p Package, visit func(name string, content io.Reader) error) error
+	// Scan shows each file in a package's archive to visit. It may set p.Contents.
+	Scan(p *Package, visit func(name string, content io.Reader) error) error
 }
 
 // Options are the circumstances of an installation.

@@ -32,6 +32,8 @@ type Package struct {
 	ID      string     // such as name@version; untrusted
 	Archive fetch.File // zero if the package came inside another's archive
 	Bundler string     // the ID of that other package
+	// Contents is what Scan has learned of the archive, in the ecosystem's own form. It saves PlanFetched from reading it again.
+	Contents []byte
 	// ScriptsDiffer is set if the registry lists other install steps or dependencies than the archive holds.
 	ScriptsDiffer bool
 }

@@ -28,13 +28,12 @@ var packageFolder = regexp.MustCompile(`^(?:node_modules/(?:@[^/]*/[^./][^/]*|[^
 type Contents struct {
 	Manifest Manifest
 
-	bindingGyp    bool
-	hasShrinkwrap bool
-	shrinkwrap    lockfile             // nil unless it could be read
-	named         bool                 // its package.json has a name and a version
-	shipped       map[string]*Contents // the packages in its node_modules, by folder name
-	// unclearBundle says why there is no telling what npm would take from node_modules, if the package bundles.
-	unclearBundle string
+	BindingGyp bool
+	Shrinkwrap []byte               // its npm-shrinkwrap.json
+	Named      bool                 // its package.json has a name and a version
+	Shipped    map[string]*Contents // the packages in its node_modules, by folder name
+	// UnclearBundle says why there is no telling what npm would take from node_modules, if the package bundles.
+	UnclearBundle string
 }
 
 // ReadContents reads a tarball, and shows each of its files to visit.
@@ -68,17 +67,22 @@ func ReadContents(tgz io.Reader, budget *archive.Budget, visit func(name string,
 		return nil, err
 	}
 
-	top := &Contents{}
+	top := &Contents{Shrinkwrap: shrinkwrap}
 	if top.fill(manifests[""], files[""]) != nil {
 		return nil, install.ErrNoManifest
 	}
-	top.shrinkwrap, _, _ = parseLockfile(bom.Trim(shrinkwrap))
 	for _, folder := range slices.Sorted(maps.Keys(files)) {
 		if folder != "" && top.at(folder).fill(manifests[folder], files[folder]) != nil && manifests[folder] != nil {
-			top.unclearBundle = "a bundled package whose package.json cannot be read"
+			top.UnclearBundle = "a bundled package whose package.json cannot be read"
 		}
 	}
 	return top, nil
+}
+
+// shrinkwrap returns nil if there is none that can be read.
+func (c *Contents) shrinkwrap() lockfile {
+	lock, _, _ := parseLockfile(bom.Trim(c.Shrinkwrap))
+	return lock
 }
 
 // at returns the shipped package in a folder that packageFolder has matched.
@@ -89,27 +93,26 @@ func (c *Contents) at(folder string) *Contents {
 			end = 3
 		}
 		name := path.Join(parts[1:end]...)
-		if c.shipped == nil {
-			c.shipped = map[string]*Contents{}
+		if c.Shipped == nil {
+			c.Shipped = map[string]*Contents{}
 		}
-		if c.shipped[name] == nil {
-			c.shipped[name] = &Contents{}
+		if c.Shipped[name] == nil {
+			c.Shipped[name] = &Contents{}
 		}
-		c, parts = c.shipped[name], parts[end:]
+		c, parts = c.Shipped[name], parts[end:]
 	}
 	return c
 }
 
 // fill takes a package's package.json, and the names of its files.
 func (c *Contents) fill(manifest []byte, files []string) (err error) {
-	c.bindingGyp = slices.Contains(files, "binding.gyp")
-	c.hasShrinkwrap = slices.Contains(files, shrinkwrapName)
+	c.BindingGyp = slices.Contains(files, "binding.gyp")
 	c.Manifest, err = ParseManifest(manifest)
 	if err != nil {
 		return err
 	}
 	fields := lenient[object](bom.Trim(manifest))
-	c.named = truthy(fields["name"]) && truthy(fields["version"])
+	c.Named = truthy(fields["name"]) && truthy(fields["version"])
 	if dir := lenient[string](lenient[object](fields["directories"])["bin"]); dir != "" && c.Manifest.Bin == nil {
 		c.Manifest.Bin = binsIn(dir, files)
 	}
@@ -119,9 +122,9 @@ func (c *Contents) fill(manifest []byte, files []string) (err error) {
 	}
 	switch {
 	case slices.Contains(files, "node_modules/.package-lock.json"):
-		c.unclearBundle = "a lock file among its bundled packages"
+		c.UnclearBundle = "a lock file among its bundled packages"
 	case truthy(fields["workspaces"]) && slices.ContainsFunc(files, holdsPackage):
-		c.unclearBundle = "workspaces beside its bundled packages"
+		c.UnclearBundle = "workspaces beside its bundled packages"
 	}
 	return nil
 }

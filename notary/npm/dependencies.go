@@ -225,8 +225,8 @@ func (n *node) unsupported() (all []string) {
 		}
 	}
 	all = append(all, n.unfollowed...)
-	if n.bundles() && n.contents.unclearBundle != "" {
-		all = append(all, n.contents.unclearBundle)
+	if n.bundles() && n.contents.UnclearBundle != "" {
+		all = append(all, n.contents.UnclearBundle)
 	}
 	for _, stray := range n.strays() {
 		// npm fetches whatever the name and version in its package.json stand for, even a git URL.

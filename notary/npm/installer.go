@@ -1,8 +1,10 @@
 package npm
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha512"
+	"encoding/gob"
 	"encoding/hex"
 	"fmt"
 	"io"
@@ -39,9 +41,23 @@ func (i Installer) Unchanged(ctx context.Context, lookups []install.Lookup, o in
 }
 
 // Scan implements [install.Ecosystem].
-func (Installer) Scan(p install.Package, visit func(string, io.Reader) error) error {
-	_, err := readArchive(p.Archive, largeBudget(), visit)
+func (Installer) Scan(p *install.Package, visit func(string, io.Reader) error) error {
+	contents, err := readArchive(p.Archive, largeBudget(), visit)
+	if err != nil {
+		return err
+	}
+	var encoded bytes.Buffer
+	err = gob.NewEncoder(&encoded).Encode(contents) // not JSON, as file names need not be UTF-8
+	p.Contents = encoded.Bytes()
 	return err
+}
+
+func contentsOf(ctx context.Context, p install.Package) (*Contents, error) {
+	if len(p.Contents) == 0 {
+		return readArchive(p.Archive, largeBudget(), untilDone(ctx))
+	}
+	contents := new(Contents)
+	return contents, gob.NewDecoder(bytes.NewReader(p.Contents)).Decode(contents)
 }
 
 func readArchive(file fetch.File, budget *archive.Budget, visit func(string, io.Reader) error) (*Contents, error) {

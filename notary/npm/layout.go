@@ -200,8 +200,8 @@ func (l *layout) addPeer(ctx context.Context, g group, e *edge) error {
 
 // addBundle adds the packages that came in bundler's tarball, inside n.
 func (l *layout) addBundle(n, bundler *node) error {
-	for name, contents := range n.contents.shipped {
-		if n == bundler && !contents.named {
+	for name, contents := range n.contents.Shipped {
+		if n == bundler && !contents.Named {
 			continue // npm takes it for an empty folder
 		}
 		l.placed++

@@ -77,7 +77,7 @@ func (Installer) PlanFetched(ctx context.Context, packages []install.Package, o 
 			continue
 		}
 		group.Go(func() (err error) {
-			contents[i], err = readArchive(p.Archive, largeBudget(), untilDone(ctx))
+			contents[i], err = contentsOf(ctx, p)
 			if err != nil {
 				return fmt.Errorf("cannot unpack %s: %w", p.ID, err)
 			}
@@ -129,16 +129,16 @@ func (t *lockedTree) holderOf(p install.Package) (install.Package, bool) {
 func (t *lockedTree) addArchive(p install.Package, c *Contents) {
 	t.add(p, pinnedRelease(p.Pin).publicURL(), c)
 	if p.Shrinkwrapped {
-		if conflict := shrinkwrapConflict(p, c.shrinkwrap, t.pinned); conflict != "" {
+		if conflict := shrinkwrapConflict(p, c.shrinkwrap(), t.pinned); conflict != "" {
 			t.unsupported(p, conflict)
 		}
 	}
-	if len(c.Manifest.Bundled) > 0 && c.unclearBundle != "" {
-		t.unsupported(p, c.unclearBundle)
+	if len(c.Manifest.Bundled) > 0 && c.UnclearBundle != "" {
+		t.unsupported(p, c.UnclearBundle)
 	}
 	// The lock file's word counts too: npm does not compare it with the tarball's.
 	bundles := len(c.Manifest.Bundled) > 0
-	for name := range c.shipped {
+	for name := range c.Shipped {
 		bundles = bundles || t.pinned[path.Join(p.Path, "node_modules", name)].Bundled
 	}
 	if bundles {
@@ -147,7 +147,7 @@ func (t *lockedTree) addArchive(p install.Package, c *Contents) {
 }
 
 func (t *lockedTree) add(p install.Package, resolved string, c *Contents) {
-	scripts := c.Manifest.InstallScripts(c.bindingGyp)
+	scripts := c.Manifest.InstallScripts(c.BindingGyp)
 	if !p.Elsewhere {
 		t.Packages = append(t.Packages, Package{Package: p, Manifest: c.Manifest, Scripts: scripts, resolved: resolved})
 	} else if len(scripts) > 0 {
@@ -157,10 +157,10 @@ func (t *lockedTree) add(p install.Package, resolved string, c *Contents) {
 
 // addBundle adds the packages that came in bundler's tarball, inside the folder dir.
 func (t *lockedTree) addBundle(bundler install.Package, dir string, c *Contents) {
-	for _, name := range slices.Sorted(maps.Keys(c.shipped)) {
-		shipped, pin := c.shipped[name], bundler.Pin
+	for _, name := range slices.Sorted(maps.Keys(c.Shipped)) {
+		shipped, pin := c.Shipped[name], bundler.Pin
 		pin.Name, pin.Version, pin.Path, pin.Integrity, pin.Direct = name, shipped.Manifest.Version, path.Join(dir, "node_modules", name), "null", false
-		if dir == bundler.Path && !shipped.named {
+		if dir == bundler.Path && !shipped.Named {
 			continue // npm takes it for an empty folder
 		}
 		if other, taken := t.pinned[pin.Path]; taken && !other.Bundled {

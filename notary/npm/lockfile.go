@@ -114,7 +114,7 @@ func (l lockfile) addLegacy(holder string, dependencies object) {
 	}
 }
 
-// ReadLock returns the pins of a project's lock file, but for the kinds of dependency to omit: dev, optional or peer.
+// ReadLock returns the pins of a project's lock file, but for the kinds of dependency to omit: dev, optional, peer or other-platforms.
 // Workspaces and linked folders in the project are its own code, and have no pins.
 func (i Installer) ReadLock(data []byte, omit []string) ([]install.Pin, error) {
 	lock, legacy, err := parseLockfile(data)
@@ -150,7 +150,7 @@ func (i Installer) ReadLock(data []byte, omit []string) ([]install.Pin, error) {
 			continue
 		}
 		pin := e.pin(dir)
-		pin.Direct, pin.Elsewhere, pin.Bundled = direct[dir], !thisPlatform().supports(e.Manifest), lock.isBundled(dir)
+		pin.Direct, pin.Elsewhere, pin.Bundled = direct[dir], lock.isElsewhere(dir), lock.isBundled(dir)
 		pin.Flaw = i.Registry.flawOf(pin, e)
 		if _, folder := splitPath(dir); pin.Flaw.Code == "" && folder != e.Name && !aliases[dir+" "+e.Name] && !pin.Bundled {
 			pin.Flaw = install.Flawed(install.UnexpectedSource, "The lock file puts it in the place of %.214q, and no dependency there asks for that alias.", folder)
@@ -193,30 +193,43 @@ func (l lockfile) lookup(dir, name string) (string, bool) {
 	}
 }
 
-// above reports whether any package that holds dir in its node_modules, at any depth, fits.
-func (l lockfile) above(dir string, fits func(dir string, e *lockEntry) bool) bool {
+// holders returns the packages that have dir in their node_modules, the nearest first.
+func (l lockfile) holders(dir string) (entries []*lockEntry) {
 	for holder, _ := splitPath(dir); !isOwn(holder); holder, _ = splitPath(holder) {
-		if e := l[holder]; e != nil && fits(holder, e) {
-			return true
+		if e := l[holder]; e != nil {
+			entries = append(entries, e)
 		}
 	}
-	return false
+	return entries
 }
 
 // isBundled does not go by the flag alone, which npm also sets on what the project itself bundles.
 func (l lockfile) isBundled(dir string) bool {
-	return l[dir].is("inBundle") && l.above(dir, func(_ string, e *lockEntry) bool { return len(e.Bundled) > 0 })
+	return l[dir].is("inBundle") && slices.ContainsFunc(l.holders(dir), func(e *lockEntry) bool { return len(e.Bundled) > 0 })
 }
 
-// omits keeps all that is in the shrinkwrap of a package that it keeps, as npm does.
+// isElsewhere reports whether npm leaves an entry out on this platform.
+func (l lockfile) isElsewhere(dir string) bool {
+	return l.leavesOut(dir, func(e *lockEntry) bool { return !thisPlatform().supports(e.Manifest) })
+}
+
 func (l lockfile) omits(dir string, omit []string) bool {
-	flagged := func(e *lockEntry) bool {
-		return slices.ContainsFunc(omit, e.is) || e.is("devOptional") && slices.Contains(omit, "dev") && slices.Contains(omit, "optional")
+	has := func(kind string) bool { return slices.Contains(omit, kind) }
+	return has("other-platforms") && l.isElsewhere(dir) || l.leavesOut(dir, func(e *lockEntry) bool {
+		return has("dev") && e.is("dev") || has("optional") && e.is("optional") || has("peer") && e.is("peer") || has("dev") && has("optional") && e.is("devOptional")
+	})
+}
+
+// leavesOut asks unwanted about an entry or, if it is in a shrinkwrap, about the outermost package that has one:
+// npm installs all of a shrinkwrap or none.
+func (l lockfile) leavesOut(dir string, unwanted func(*lockEntry) bool) bool {
+	deciding := l[dir]
+	for _, e := range l.holders(dir) {
+		if e.Shrinkwrapped {
+			deciding = e
+		}
 	}
-	if l.above(dir, func(_ string, e *lockEntry) bool { return e.Shrinkwrapped }) {
-		return l.above(dir, func(_ string, e *lockEntry) bool { return e.Shrinkwrapped && flagged(e) })
-	}
-	return dir != "" && flagged(l[dir])
+	return !isOwn(dir) && unwanted(deciding)
 }
 
 // unpinned returns what the entry in dir needs and the lock file lacks. npm install would choose a version of that.

@@ -28,8 +28,8 @@ type Package struct {
 // Scripts returns the install scripts of a package that the registry describes with listed. npm runs the registry's
 // at first, and the tarball's when it installs from a lock file, so where they differ both are returned.
 func (c *Contents) Scripts(listed Manifest) (scripts []Script, differ bool) {
-	scripts = listed.InstallScripts(c.bindingGyp)
-	packed := c.Manifest.InstallScripts(c.bindingGyp)
+	scripts = listed.InstallScripts(c.BindingGyp)
+	packed := c.Manifest.InstallScripts(c.BindingGyp)
 	differ = !slices.Equal(scripts, packed)
 	for _, script := range packed {
 		if !slices.Contains(scripts, script) {

@@ -15,9 +15,9 @@ import (
 // npm follows the file only if the registry announces it, which not every mirror does. If it is not announced and
 // makes a difference, the packages of both installations are in the tree, and only one of them can be imported.
 func (l *layout) addShrinkwrap(n *node) error {
-	lock, announced := n.contents.shrinkwrap, n.release.Manifest.Shrinkwrapped
+	lock, announced := n.contents.shrinkwrap(), n.release.Manifest.Shrinkwrapped
 	switch {
-	case n.bundler != nil, !announced && !n.contents.hasShrinkwrap:
+	case n.bundler != nil, !announced && len(n.contents.Shrinkwrap) == 0:
 		return nil
 	case lock == nil:
 		n.unfollowed = append(n.unfollowed, "an npm-shrinkwrap.json that is missing or cannot be read")
@@ -88,7 +88,7 @@ func shrinkwrapConflict(p install.Package, lock lockfile, pinned map[string]inst
 		same := found && other.Name == e.Name && other.Version == e.Version && len(e.Scripts) == 0
 		switch {
 		case dir == "", same && other.Bundled:
-		case same && e.integrity != "" && install.Verify(other.Archive.Path, e.integrity) == nil:
+		case same && e.integrity != "" && e.integrity == other.Integrity:
 		case same && e.integrity == "" && (e.resolved == "" || e.resolved == other.URL):
 		default:
 			return fmt.Sprintf("an npm-shrinkwrap.json that differs from the project's lock file at %.214q", dir)

@@ -79,7 +79,7 @@ func (*Index) Download(ctx context.Context, r install.Release, o install.Options
 }
 
 // Scan implements [install.Ecosystem].
-func (*Index) Scan(p install.Package, visit func(string, io.Reader) error) error {
+func (*Index) Scan(p *install.Package, visit func(string, io.Reader) error) error {
 	_, err := walk(p.Archive, visit)
 	return err
 }

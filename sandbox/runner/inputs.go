@@ -1,6 +1,7 @@
 package runner
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -14,7 +15,7 @@ import (
 	"mcpgate/internal/archive"
 )
 
-// The limits on all of a job's inputs together, after unpacking.
+// The default limits on all of a job's inputs together, after unpacking.
 const (
 	maxInputBytes = 768 << 20
 	maxInputFiles = 80_000
@@ -40,7 +41,7 @@ func (j Job) writeInputs(scratch string, parts *multipart.Reader) error {
 		return err
 	}
 	defer work.Close()
-	budget := &archive.Budget{Bytes: maxInputBytes, Files: maxInputFiles}
+	budget := new(cmp.Or(j.InputLimit, archive.Budget{Bytes: maxInputBytes, Files: maxInputFiles}))
 	for _, in := range j.Inputs {
 		content, err := parts.NextPart()
 		if err == nil {
@@ -75,7 +76,7 @@ func (in Input) write(work *os.Root, content io.Reader, budget *archive.Budget) 
 	budget.Bytes -= n
 	budget.Files--
 	if budget.Bytes < 0 || budget.Files < 0 {
-		err = fmt.Errorf("the inputs come to more than %d MB or %d files", maxInputBytes>>20, maxInputFiles)
+		err = errors.New("the inputs come to more bytes or files than the limit")
 	}
 	return errors.Join(err, f.Close())
 }

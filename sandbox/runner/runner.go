@@ -19,6 +19,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"mcpgate/internal/archive"
 	"mcpgate/sandbox"
 )
 
@@ -32,9 +33,10 @@ type Input struct {
 
 // Job is some files and the steps to run on them. All steps run, in order, even after one fails.
 type Job struct {
-	Inputs   []Input
-	Steps    []sandbox.Step
-	Deadline time.Time // for all steps together; see [sandbox.Sandbox.Run]
+	InputLimit archive.Budget // on all inputs together, after unpacking; zero for the default
+	Inputs     []Input
+	Steps      []sandbox.Step
+	Deadline   time.Time // for all steps together; see [sandbox.Sandbox.Run]
 	// CopyWorkTo, if set, is an empty folder of the client's. It gets what the steps leave in the work folder.
 	CopyWorkTo string `json:"-"`
 	// Dialogue stays in the client, and is called from [Client.Run]. Only interactive steps need it.
