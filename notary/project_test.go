@@ -68,7 +68,7 @@ func TestAProjectIsInstalledAsByNpmCi(t *testing.T) {
 			"node_modules/in/package.json", manifest("in", traced)),
 		withFiles(manifest("shared", traced)), withFiles(`{"name":"shared","version":"2.0.0",` + traced + "}"),
 		withFiles(manifest("real", traced)), withFiles(manifest("dev", traced)), withFiles(manifest("fits", traced)), withFiles(manifest("foreign", `"os":["aix"]`)),
-		withFiles(manifest("wrapped", `"dependencies":{"shared":"*"}`), "npm-shrinkwrap.json", `{"lockfileVersion":3,"packages":{"node_modules/shared":{"version":"1.0.0"}}}`),
+		withFiles(manifest("wrapped", `"dependencies":{"shared":"*"}`), "npm-shrinkwrap.json", `{"lockfileVersion":3,"packages":{"node_modules/shared":{"version":"1.0.0","hasInstallScript":true}}}`),
 	} {
 		server.Publish(p)
 	}

@@ -11,14 +11,17 @@ WITH_TOOLS = PATH="$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/venv-lint/bin:$$P
 MYPY = $(WITH_TOOLS) mypy --config-file $(OUTSIDE)/python/pyproject.toml
 SOURCES = git ls-files --cached --others --exclude-standard
 
-.PHONY: outside packages lint
+.PHONY: outside packages project lint
 
 outside: .tools/envoy $(NPM) $(SDKS) $(SERVERS) ## Run the official SDKs, MCP servers, the conformance suite, the Inspector, openssl, cosign, Chromium and Prometheus against the gateway
 	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE) ./e2e/monitoring
 	go test -tags outside -count=1 $(TESTFLAGS) -run 'TestRealPackages|TestTheRarerRefusals|TestComponents' ./host/runner/...
 
-packages: build $(CONDA) ## Have the notary judge popular npm packages, and print the table for its docs
+packages: build $(CONDA) project ## Have the notary judge popular npm packages, and print the table for its docs
 	$(WITH_TOOLS) go run ./e2e/packages bin/mcpgate
+
+project: build $(CONDA) ## Time the notary's check of a project with 530 npm packages
+	$(WITH_TOOLS) go run ./e2e/project bin/mcpgate
 
 lint: $(CONDA) $(NPM) $(SDKS) $(SERVERS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
 	! gofmt -l $$($(SOURCES) '*.go') | grep .

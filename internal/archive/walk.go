@@ -6,13 +6,14 @@ package archive
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"fmt"
 	"io"
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/klauspost/compress/gzip" // faster than the standard one, and inflating is most of a project's check
 )
 
 // The reasons for which an archive is refused.
