@@ -2,6 +2,7 @@ package notary
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -116,11 +117,16 @@ func (c *check) readPins(p Project, content []byte) ([]install.Pin, error) {
 		return pins, nil
 	}
 	c.ecosystem = c.index
-	switch {
-	case len(p.Omit) > 0:
+	if len(p.Omit) > 0 {
 		return nil, errors.New("--omit is for npm's lock files\nLeave it out, and export the lock file without those groups")
-	case filepath.Ext(p.LockFile) == ".toml":
-		return pypi.ReadPylock(p.LockFile, c.info)
 	}
-	return pypi.ReadRequirements(p.LockFile, c.info)
+	read := pypi.ReadRequirements
+	if filepath.Ext(p.LockFile) == ".toml" {
+		read = pypi.ReadPylock
+	}
+	pins, err := read(p.LockFile, c.info)
+	for i, pin := range pins {
+		pins[i].Flaw = cmp.Or(pin.Flaw, c.index.SourceFlaw(pin))
+	}
+	return pins, err
 }

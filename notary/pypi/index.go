@@ -17,11 +17,13 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/maypok86/otter/v2"
 
+	"mcpgate/internal/origin"
 	"mcpgate/internal/pip"
 	"mcpgate/notary/fetch"
 	"mcpgate/notary/install"
@@ -74,6 +76,21 @@ func NewIndex(urls []string, guarded *fetch.Client) (*Index, error) {
 		x.sources = append(x.sources, &source{base, client, err})
 	}
 	return x, nil
+}
+
+// SourceFlaw says whether a lock file would have an installer fetch a pin from somewhere else than the indexes do.
+func (x *Index) SourceFlaw(pin install.Pin) install.Flaw {
+	if pin.URL == "" {
+		return install.Flaw{}
+	}
+	u, err := url.Parse(pin.URL)
+	switch {
+	case err != nil || u.Host == "" || pin.File != "" && pin.File != baseName(pin.URL):
+		return install.Flawed(install.UnexpectedSource, "The lock file takes it from a path, or from a URL that names another file.")
+	case u.Host != publicFileHost && !slices.ContainsFunc(x.sources, func(s *source) bool { return s.base != nil && origin.Same(u, s.base) }):
+		return install.Flawed(install.UnexpectedSource, "The lock file takes it from %.100q, which is not a configured index.", u.Host)
+	}
+	return install.Flaw{}
 }
 
 func newCache[V any](size func(V) int) *otter.Cache[string, V] {

@@ -110,7 +110,7 @@ func (p lockedPackage) pin(t *target) (install.Pin, error) {
 	for _, locked := range append(p.Wheels, *cmp.Or(p.Sdist, p.Archive, &lockedFile{})) {
 		text := cmp.Or(locked.Name, baseName(cmp.Or(locked.URL, path.Base(locked.Path))))
 		if name, ok := parseFileName(text, pip.Normalize(p.Name)); ok {
-			files = append(files, file{fileName: name, integrity: integrityOf(locked.Hashes)})
+			files = append(files, file{fileName: name, url: cmp.Or(locked.URL, locked.Path), integrity: integrityOf(locked.Hashes)})
 		}
 	}
 	if len(files) == 0 {
@@ -124,5 +124,5 @@ func (p lockedPackage) pin(t *target) (install.Pin, error) {
 	if best.integrity == "" {
 		return install.Pin{}, fmt.Errorf("%s has no SHA-2 hash; lock the project again", best.text)
 	}
-	return install.Pin{Name: best.project, Version: best.version.text, File: best.text, Integrity: best.integrity}, nil
+	return install.Pin{Name: best.project, Version: best.version.text, File: best.text, Integrity: best.integrity, URL: best.url}, nil
 }

@@ -208,6 +208,6 @@ func (r *requirementsReader) readRequirement(text string, via []string) error {
 	case len(digests) == 0 || slices.Contains(digests, ""):
 		return fmt.Errorf("%s has no valid --hash; %s", required.name, howToLock)
 	}
-	r.entries = append(r.entries, entry{install.Pin{Name: required.name, Version: v.text, Integrity: strings.Join(digests, " ")}, via})
+	r.entries = append(r.entries, entry{install.Pin{Name: required.name, Version: v.text, Integrity: strings.Join(digests, " "), URL: required.url}, via})
 	return nil
 }

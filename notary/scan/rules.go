@@ -75,9 +75,16 @@ func endsInWord(text []byte) bool {
 // tokenEnd keeps a token from matching the start of a longer run of base64.
 const tokenEnd = `(?:[^A-Za-z0-9+/]|$)`
 
-var secretRules = []rule{
+var keyRules = []rule{
 	// The header alone occurs in every PEM parser, so a body has to follow it.
 	{"private_key", []string{"-----BEGIN "}, anchored(`-----BEGIN (?:RSA |EC |DSA |OPENSSH |PGP )?PRIVATE KEY(?: BLOCK)?-----(?:\\[rn]|[\s"',+])*[A-Za-z0-9+/]{60}`), genuine},
+}
+
+// sampleFile matches tests, examples and documentation. A private key there was made for them, whereas a token has to be issued.
+var sampleFile = regexp.MustCompile(`(?i)(?:^|/)(?:_*(?:tests?|testing|testdata|specs?|fixtures?|examples?|samples?|demos?|docs?)_*/|test[_.-][^/]*$|(?:METADATA|PKG-INFO)$)` +
+	`|[._-](?:test|spec)\.\w+$|\.(?:md|markdown|rst|d\.[cm]?ts)$`)
+
+var tokenRules = []rule{
 	{"aws_access_key", []string{"AKIA", "ASIA"}, anchored(`A[KS]IA[A-Z2-7]{16}` + tokenEnd), genuineOutsideBase64},
 	{"github_token", []string{"ghp_", "gho_", "ghu_", "ghs_", "ghr_", "github_pat_"}, anchored(`(?:gh._[A-Za-z0-9]{36}|github_pat_\w{82})` + tokenEnd), genuine},
 	{"npm_token", []string{"npm_"}, anchored(`npm_[A-Za-z0-9]{36}` + tokenEnd), genuine},

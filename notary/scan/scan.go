@@ -38,13 +38,14 @@ type Findings struct {
 
 var windows = sync.Pool{New: func() any { return new([windowBytes]byte) }}
 
-// File scans a file of any size in constant memory. Secrets count in every
-// file, dangers only in code. The only errors are those of reading content.
+// File scans a file of any size in constant memory. Tokens count in every file, private
+// keys outside samples, and dangers only in code. The only errors are those of reading content.
 func (f *Findings) File(name string, content io.Reader) error {
 	buffer := windows.Get().(*[windowBytes]byte)
 	defer windows.Put(buffer)
 	w := window{file: name, line: 1}
 	var code bool
+	isSample := sampleFile.MatchString(name)
 	for {
 		n, err := io.ReadFull(content, buffer[len(w.text):])
 		last := errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF)
@@ -59,7 +60,10 @@ func (f *Findings) File(name string, content io.Reader) error {
 		if !last {
 			w.to -= contextBytes
 		}
-		f.apply(&f.Secrets, secretRules, w)
+		f.apply(&f.Secrets, tokenRules, w)
+		if !isSample {
+			f.apply(&f.Secrets, keyRules, w)
+		}
 		if code {
 			f.apply(&f.Dangers, dangerRules, w)
 		}
@@ -75,7 +79,7 @@ func (f *Findings) File(name string, content io.Reader) error {
 // Command scans an install script. Its hits carry name as their file.
 func (f *Findings) Command(name, command string) {
 	w := window{file: name, line: 1, text: []byte(command), to: len(command)}
-	f.apply(&f.Secrets, secretRules, w)
+	f.apply(&f.Secrets, slices.Concat(tokenRules, keyRules), w)
 	f.apply(&f.Dangers, dangerRules, w)
 }
 

@@ -80,6 +80,18 @@ func TestDangersCountOnlyInCode(t *testing.T) {
 	}
 }
 
+func TestPrivateKeysDoNotCountInSamples(t *testing.T) {
+	secrets := "-----BEGIN RSA PRIVATE KEY-----\n" + random(64) + "\nnpm_" + random(36)
+	for name, want := range map[string]int{
+		"test/1024.priv": 1, "lib/__fixtures__/id_rsa": 1, "src/jwt.test.js": 1, "a/test_tls.py": 1, "README.md": 1, "types.d.ts": 1, "a-1.dist-info/METADATA": 1,
+		"key.pem": 2, "latest/id_rsa": 2, "testament.js": 2, "dist/index.js": 2,
+	} {
+		if hits := scanned(t, name, secrets); len(hits) != want || hits[0].Rule != "npm_token" {
+			t.Errorf("%s: %v", name, hits)
+		}
+	}
+}
+
 func TestWindowEdgesChangeNothing(t *testing.T) {
 	for _, edge := range []int{windowBytes - contextBytes, windowBytes, 2*windowBytes - 3*contextBytes} {
 		for lines := edge - 45; lines < edge+5; lines += 7 {
