@@ -154,6 +154,11 @@ func TestNotaryFromATerminal(t *testing.T) {
 	run(2, "package differs", append(verify, "copy.json")...)
 	run(2, "MISMATCH", append(verify, "--artifact", "copy.json", "record.json")...)
 
+	save("package-lock.json", `{"lockfileVersion":3,"packages":{"node_modules/absent":{"version":"1.0.0"}}}`)
+	save("summary.json", run(4, "fetching and scanning 1 package", append(check, "--json", "--sarif", "out.sarif", ".")...))
+	run(0, "1 package: 1 not_checked", append(verify, "--artifact", "package-lock.json", "summary.json")...)
+	testkit.Contains(t, testkit.ReadFile(t, dir+"/out.sarif"), `"ruleId": "not_checked/fetch_failed"`)
+
 	save("keys.json", run(0, "publicKeyBase64", append([]string{"keys", "list", "--json", "--issuer", "us"}, ours...)...))
 	run(1, "--trust", "verify", "--state-dir", "theirs", "record.json")
 	run(0, "of us", "verify", "--state-dir", "theirs", "--trust", "keys.json", "record.json")

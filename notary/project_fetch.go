@@ -1,6 +1,7 @@
 package notary
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -46,7 +47,7 @@ func (c *check) fetchAll(ctx context.Context, store *cache, pins []install.Pin) 
 	entries := make([]entry, len(pins))
 	copies := map[string][]int{} // by the name of the stored scan
 	for i, pin := range pins {
-		entries[i].Pin, entries[i].ID = pin, fmt.Sprintf("%.214s@%.64s", pin.Name, pin.Version)
+		entries[i].Pin, entries[i].ID = pin, fmt.Sprintf("%.214s@%.64s", pin.Name, cmp.Or(pin.Version, "*"))
 		if pin.Bundled || pin.Flaw.Code == install.UnsupportedSource {
 			continue
 		}

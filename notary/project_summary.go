@@ -36,7 +36,9 @@ func (c *check) summarize(whole *evidence, entries []entry) (_ Result, repeatabl
 	if len(findings) > 0 && findings[0].verdict != record.Approved {
 		worst = findings[0].judgement
 		worst.atFault = findings[0].evidence.pkg
-		worst.reason = worst.atFault + ": " + worst.reason
+		if !strings.Contains(worst.reason, worst.atFault) {
+			worst.reason = worst.atFault + ": " + worst.reason
+		}
 	}
 	// What is left are the installer's own steps, and those of packages that the lock file does not list.
 	listed := map[string]bool{}

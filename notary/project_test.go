@@ -143,6 +143,32 @@ func TestEachPackageOfAProjectGetsItsVerdict(t *testing.T) {
 	}
 }
 
+func TestPythonProjects(t *testing.T) {
+	t.Parallel()
+	n, _ := newNotary(t, realRunner(t, 0))
+	x := withIndex(t, n)
+	const nosy = `import os; open(os.path.expanduser("~/.ssh/id_rsa")).read()`
+	add := func(name, code string) string { return x.File(x.AddWheel(name, "1", files{name + ".py": code})).SHA256 }
+	app, below, moved := add("app", nosy), add("below", nosy), add("moved", "")
+	add("changed", "")
+	const movedURL = "https://host.invalid/moved-1-py3-none-any.whl"
+	for name, tc := range map[string]struct{ lock, want string }{
+		"requirements.txt": {
+			fmt.Sprintf("app==1 --hash=sha256:%s\nbelow==1 --hash=sha256:%s # via app\nchanged==1 --hash=sha256:%[1]s\n", app, below),
+			"app@1 rejected load_read_credentials, changed@1 not_checked integrity_mismatch, below@1 approved scan_ok",
+		},
+		"pylock.toml": {
+			fmt.Sprintf("lock-version = '1.0'\n[[packages]]\nname = 'moved'\nwheels = [{ url = %q, hashes = { sha256 = %q } }]", movedURL, moved),
+			"moved@1 manual_review unexpected_source",
+		},
+	} {
+		got, err := n.CheckProject(t.Context(), Project{LockFile: testkit.WriteFile(t, t.TempDir(), name, tc.lock)}, func(string) {})
+		if err != nil || strings.Join(got.rows(), ", ") != tc.want || got.Ecosystem != "pypi" {
+			t.Errorf("%s: %v, %v", name, got, err)
+		}
+	}
+}
+
 func TestNoFlawOfALockFilePasses(t *testing.T) {
 	t.Parallel()
 	n, server := newNotary(t, newCountingRunner())

@@ -244,7 +244,7 @@ func (l lockfile) unpinned(dir string, omit []string) (pins []install.Pin) {
 		_, optional := e.OptionalDependencies[name]
 		if _, found := l.lookup(dir, name); !found && !optional && !e.is("extraneous") && (isOwn(dir) || !slices.Contains(e.Bundled, name)) {
 			flaw := install.Flawed(install.UnsupportedSource, "%.214q needs it, and the lock file does not pin it.", cmp.Or(e.Name, dir, "The project"))
-			pins = append(pins, install.Pin{Name: name, Version: "*", Direct: isOwn(dir), Line: e.line, Locked: install.Locked{Flaw: flaw}})
+			pins = append(pins, install.Pin{Name: name, Direct: isOwn(dir), Line: e.line, Locked: install.Locked{Flaw: flaw}})
 		}
 	}
 	return pins
