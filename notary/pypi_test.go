@@ -60,7 +60,7 @@ func TestPythonVerdicts(t *testing.T) {
 	addSource(x, "setup", files{"setup.py": readDecoy})
 	addSource(x, "built_hook", files{"wheel/b.pth": readDecoy})
 	addSource(x, "dynamic", files{"wheel/dynamic-1.dist-info/METADATA": "Name: dynamic\nRequires-Dist: quiet"})
-	addSource(x, "greedy", files{"wanted": "setuptools quiet"})
+	addSource(x, "greedy", files{"wanted": "setuptools absent;extra=='all' quiet"})
 	addSource(x, "in_tree", files{
 		"pyproject.toml": "[build-system]\nrequires = []\nbuild-backend = 'own'\nbackend-path = ['tools']", "tools/own.py": buildBackend,
 		"in_tree.egg-info/requires.txt": "calm<2,>=1\n[Fast:os_name=='nt']\nabsent", "setup.py": "import importlib.util as u; assert not u.find_spec('setuptools')",

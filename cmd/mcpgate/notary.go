@@ -91,7 +91,7 @@ func notaryCheckCommand() *cobra.Command {
 			"A package's commands are started too, with any ARGUMENTS, and the tools of an MCP server are listed.\n" +
 			"LOCKFILE is a package-lock.json, npm-shrinkwrap.json, pylock.toml or requirements.txt with hashes, or its folder.\n\n" +
 			"Exit codes: 0 approved or notarized, 2 manual review, 3 rejected, 4 not checked, 1 any other failure.",
-		Example: "  mcpgate notary check esbuild\n  mcpgate notary check --json express@4 > record.json\n" +
+		Example: "  mcpgate notary check esbuild\n  mcpgate notary check pypi:requests==2.32.5\n  mcpgate notary check --json express@4 > record.json\n" +
 			"  mcpgate notary check @modelcontextprotocol/server-filesystem -- .\n  mcpgate notary check --env API_KEY=placeholder some-server\n" +
 			"  mcpgate notary check --omit dev --sarif notary.sarif package-lock.json",
 		Args: func(cmd *cobra.Command, args []string) error {

@@ -219,6 +219,10 @@ def build(folder: str, task: dict[str, Any]) -> None:
         frozenset([name]) for name in task["wheels"]
     }
     wanted = json.loads(call("get_requires_for_build_wheel"))
+    # flit lists the package's extras too, which no build gets.
+    wanted = [
+        r for r in wanted if not re.search(r"""(;|\band)\s*extra\s*==\s*['"][\w.-]+['"]\s*$""", r)
+    ]
     refuse_undeclared("needs packages", [r for r in wanted if terms(r) not in planned])
 
     os.mkdir(f"{folder}/dist")
