@@ -159,7 +159,6 @@ func (m *monitor) runSteps(ctx context.Context) (err error) {
 			return err
 		}
 	}
-	<-ctx.Done() // The parent may still want the job's files.
 	return nil
 }
 
