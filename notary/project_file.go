@@ -107,6 +107,9 @@ func lockFileIn(dir string) (string, error) {
 // readPins also chooses the ecosystem.
 func (c *check) readPins(p Project, content []byte) ([]install.Pin, error) {
 	text := bom.Decode(content)
+	if len(bytes.TrimSpace(text)) == 0 { // pip takes it for no requirements, but a failed export leaves one too
+		return nil, fmt.Errorf("%s is empty\nWrite the lock file again", p.LockFile)
+	}
 	if filepath.Ext(p.LockFile) == ".json" || bytes.HasPrefix(text, []byte("{")) {
 		installer := npm.Installer{Registry: c.registry}
 		c.ecosystem = installer

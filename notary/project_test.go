@@ -264,7 +264,7 @@ func TestLockFilesAsTheyAreSaved(t *testing.T) {
 	}
 	for saved, want := range map[string]string{
 		`{"lockfileVersion":1,"dependencies":{}}`: "lockfileVersion 1", `{"lockfileVersion":4,"packages":{}}`: "lockfileVersion 4",
-		`{"name":"a"}`: "not a lock file", "{\n<<<<<<< HEAD\n": "merge conflict", "{\n\n,": "line 3", "": "not valid JSON",
+		`{"name":"a"}`: "not a lock file", "{\n<<<<<<< HEAD\n": "merge conflict", "{\n\n,": "line 3", "": "is empty",
 	} {
 		file := testkit.WriteFile(t, t.TempDir(), "package-lock.json", saved)
 		if _, err := n.CheckProject(t.Context(), Project{LockFile: file}, func(string) {}); !strings.Contains(fmt.Sprint(err), want) {
