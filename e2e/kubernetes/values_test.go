@@ -57,6 +57,8 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"set redis.bundled.enabled in its":     set("istio", "redis.url=embedded"),
 		"remove redis.waitReplicas":            set("standalone", "redis.waitReplicas=1"),
 		"set notary.keysSecret":                set("standalone", "notary.keysSecret="),
+		"set notary.proxy.urlSecret.name":      set("standalone", "notary.proxy.url=http://me:hunter2@proxy"),
+		"set networkPolicy.enabled":            set("standalone", "notary.loginsFor={team=a},networkPolicy.enabled=false"),
 		"minReplicas is above maxReplicas":     set("standalone", "autoscaling.minReplicas=11"),
 		"or tls.offloaded":                     set("istio", "mode=standalone,standalone.service.type=LoadBalancer"),
 		"client certificates need TLS":         set("istio", "mode=standalone,tls.clientCA.secretName=ca"),

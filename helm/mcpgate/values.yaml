@@ -93,6 +93,18 @@ notary:
   issuer: mcpgate
   # By default https:// and the first of hostnames.
   publicURL: ""
+  # A Secret with any of .npmrc, pip.conf and .netrc. Only the signer mounts it, at /etc/mcpgate/registry.
+  registrySecret: ""
+  # The callers who may check private packages, by an attribute each, such as team=platform.
+  loginsFor: []
+  # The signer's outbound proxy. A URL with a password goes in urlSecret.
+  proxy:
+    url: ""
+    urlSecret: {name: "", key: url}
+    # Hosts to reach directly, as in NO_PROXY.
+    except: []
+    # Give the proxy host names. It must then refuse private addresses itself.
+    resolves: false
   signer:
     extraArgs: []
     extraVolumeMounts: []

@@ -37,7 +37,7 @@ var ErrConcealed error = concealed{}
 type concealed struct{}
 
 func (concealed) Error() string {
-	return "it does not exist, or needs a login that the notary does not use for this check"
+	return "it does not exist, or needs a login that the notary does not use for this check (see its logins-for flag)"
 }
 
 func (concealed) Unwrap() error { return StatusError(http.StatusNotFound) }

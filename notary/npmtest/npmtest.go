@@ -39,6 +39,8 @@ type Server struct {
 	files    map[string][]byte
 	packages map[string]*document
 	failures map[string][]int
+	private  map[string]string // the Authorization that a path prefix needs
+	logins   map[string]string
 }
 
 // Package is one version to publish.
@@ -60,7 +62,8 @@ var installEvent = regexp.MustCompile(`"(pre|post)?install"`)
 func NewServer(t testing.TB) *Server {
 	t.Helper()
 	s := &Server{t: t, files: map[string][]byte{}, packages: map[string]*document{}, failures: map[string][]int{}}
-	server := httptest.NewTLSServer(http.HandlerFunc(s.serve))
+	s.private, s.logins = map[string]string{}, map[string]string{}
+	server := httptest.NewTLSServer(s)
 	t.Cleanup(server.Close)
 	s.URL, s.CAFile = server.URL, filepath.Join(t.TempDir(), "ca.pem")
 	certificate := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})
@@ -146,13 +149,43 @@ func (s *Server) nextFailure(path string) (status int, ok bool) {
 // Requests counts the requests so far.
 func (s *Server) Requests() int { return int(s.requests.Load()) }
 
-func (s *Server) serve(w http.ResponseWriter, r *http.Request) {
+// RequireLogin answers 401 for whatever exists under a path prefix, unless the request has this Authorization.
+func (s *Server) RequireLogin(prefix, authorization string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.private[prefix] = authorization
+}
+
+// Logins returns the last Authorization that came for each path, and forgets them.
+func (s *Server) Logins() map[string]string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer clear(s.logins)
+	return maps.Clone(s.logins)
+}
+
+func (s *Server) admits(r *http.Request) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.logins[r.URL.Path] = r.Header.Get("Authorization")
+	for prefix, authorization := range s.private {
+		if strings.HasPrefix(r.URL.Path, prefix) && r.Header.Get("Authorization") != authorization {
+			return false
+		}
+	}
+	return true
+}
+
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.requests.Add(1)
+	admitted := s.admits(r)
 	if status, fails := s.nextFailure(r.URL.Path); fails {
 		w.Header().Set("Content-Length", "1") // which is never sent
 		w.WriteHeader(cmp.Or(status, http.StatusOK))
-	} else if body, ok := s.find(r); ok {
+	} else if body, ok := s.find(r); ok && admitted {
 		_, _ = w.Write(body)
+	} else if ok {
+		w.WriteHeader(http.StatusUnauthorized)
 	} else {
 		http.NotFound(w, r)
 	}

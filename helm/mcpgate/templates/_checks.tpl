@@ -82,6 +82,11 @@
 {{- if and (include "mcpgate.notary" .) (not $v.notary.keysSecret) -}}
   {{- fail "the notary needs keys: run `mcpgate notary keys create --keys keys.json` and `kubectl create secret generic notary-keys --from-file keys.json`, and set notary.keysSecret=notary-keys" -}}
 {{- end -}}
+{{- if contains "@" $v.notary.proxy.url -}}
+  {{- fail "notary.proxy.url would show its password to all who can read the pod: put the URL in a Secret, and set notary.proxy.urlSecret.name" -}}
+{{- else if and $v.notary.loginsFor (not $v.networkPolicy.enabled) -}}
+  {{- fail "any pod could tell the notary that it is one of notary.loginsFor: set networkPolicy.enabled" -}}
+{{- end -}}
 {{- if and $v.autoscaling.enabled (gt (int $v.autoscaling.minReplicas) (int $v.autoscaling.maxReplicas)) -}}
   {{- fail "autoscaling.minReplicas is above maxReplicas: correct one" -}}
 {{- end -}}

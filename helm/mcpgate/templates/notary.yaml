@@ -56,9 +56,28 @@ spec:
             - --state-dir=/var/lib/mcpgate/records
             - {{ print "--issuer=" $notary.issuer | quote }}
             - {{ print "--public-url=" $publicURL | quote }}
+            {{- range $notary.loginsFor }}
+            - {{ print "--logins-for=" . | quote }}
+            {{- end }}
+            {{- if $notary.proxy.resolves }}
+            - --proxy-resolves
+            {{- end }}
             {{- with $notary.signer.extraArgs }}{{ toYaml . | nindent 12 }}{{ end }}
           env:
             - {name: TMPDIR, value: /var/lib/mcpgate/records}
+            {{- if $notary.registrySecret }}
+            - {name: NPM_CONFIG_USERCONFIG, value: /etc/mcpgate/registry/.npmrc}
+            - {name: PIP_CONFIG_FILE, value: /etc/mcpgate/registry/pip.conf}
+            - {name: NETRC, value: /etc/mcpgate/registry/.netrc}
+            {{- end }}
+            {{- if $notary.proxy.urlSecret.name }}
+            - {name: MCPGATE_NOTARY_PROXY, valueFrom: {secretKeyRef: {{ toJson $notary.proxy.urlSecret }}}}
+            {{- else if $notary.proxy.url }}
+            - {name: MCPGATE_NOTARY_PROXY, value: {{ quote $notary.proxy.url }}}
+            {{- end }}
+            {{- with $notary.proxy.except }}
+            - {name: NO_PROXY, value: {{ join "," . | quote }}}
+            {{- end }}
           ports:
             - {name: notary, containerPort: 9003}
             - {name: notary-ops, containerPort: 9465}
@@ -74,9 +93,15 @@ spec:
             - {name: keys, mountPath: /etc/mcpgate/keys, readOnly: true}
             - {name: records, mountPath: /var/lib/mcpgate/records}
             - {name: runner, mountPath: /run/mcpgate/runner}
+            {{- if $notary.registrySecret }}
+            - {name: registry-logins, mountPath: /etc/mcpgate/registry, readOnly: true}
+            {{- end }}
             {{- with $notary.signer.extraVolumeMounts }}{{ toYaml . | nindent 12 }}{{ end }}
       volumes:
         - {name: keys, secret: {secretName: {{ quote $notary.keysSecret }}, defaultMode: 0440, items: [{key: keys.json, path: keys.json}]}}
+        {{- with $notary.registrySecret }}
+        - {name: registry-logins, secret: {secretName: {{ quote . }}, defaultMode: 0440}}
+        {{- end }}
         - {name: records, emptyDir: {}}
         - {name: runner, emptyDir: {}}
         - {name: scratch, emptyDir: {sizeLimit: {{ $notary.runner.scratchSize }}}}
