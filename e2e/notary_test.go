@@ -166,3 +166,24 @@ func TestNotaryFromATerminal(t *testing.T) {
 	run(0, "retired", append([]string{"keys", "rotate"}, ours...)...)
 	run(0, "retired key", append(verify, "record.json")...)
 }
+
+func TestNotaryInACompany(t *testing.T) {
+	t.Parallel()
+	up, registry := fake.NewUpstream(t), npmtest.NewServer(t)
+	registry.URL = "https://npm.invalid" // which only the proxy can reach
+	registry.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"env"}}`}})
+	registry.RequireLogin("/", "Bearer s3cret")
+	proxy := fake.NewProxy(t, "npm.invalid", registry)
+	npmrc := testkit.WriteFile(t, t.TempDir(), "npmrc", fmt.Sprintf("cafile=%s\n//npm.invalid/:_authToken=${NPM_TOKEN}\n", proxy.CAFile))
+	gw := rig.Run(t, "NPM_TOKEN=s3cret", "HTTPS_PROXY="+proxy.URL, "MCPGATE_FORWARD_TOKEN=token", "--api-url", up.URL,
+		"--notary-registry", registry.URL, "--notary-npmrc", npmrc, "--notary-logins-for", "id=bound")
+	keyless := rig.NewClient(strings.TrimSuffix(gw.URL, "/mcp/v1") + "/notary/v1")
+	check := func(c rig.Client) string { return c.Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t).Text }
+
+	if got := check(keyless.Key(fake.AgentKey)); !decode[notary.Result](t, got).Checked || strings.Contains(got, "s3cret") {
+		t.Errorf("the caller whom the operator named got %s", got)
+	}
+	for _, stranger := range []rig.Client{keyless, keyless.Key(fake.TouristKey)} {
+		testkit.Contains(t, check(stranger.With("X-Mcpgate-Actor-Id", "bound")), `"checked":false`, "does not exist, or needs a login")
+	}
+}

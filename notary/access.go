@@ -1,6 +1,7 @@
 package notary
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,7 +83,7 @@ func (c *check) leaveLoginsIfPublic(ctx context.Context, spec string) error {
 	public := *c
 	public.Notary, public.ecosystem = c.withoutLogins(), npm.Installer{Registry: c.strangers.registry}
 	switch err := public.resolve(ctx, spec); {
-	case err == nil && public.ref == c.ref && public.release.Digest() == c.release.Digest():
+	case err == nil && cmp.Or(public.release.Digest(), public.ref) == cmp.Or(c.release.Digest(), c.ref):
 		*c = public
 	case errors.Is(err, errBusy) || fetch.IsTransient(err):
 		return err

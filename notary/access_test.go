@@ -18,6 +18,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/prometheus/client_golang/prometheus"
 
+	"mcpgate/host/runner/wheels/wheelstest"
 	"mcpgate/internal/testkit"
 	"mcpgate/notary/npmtest"
 )
@@ -37,12 +38,7 @@ type company struct {
 func newCompany(t *testing.T, r Runner, script string) *company {
 	c := &company{public: npmtest.NewServer(t), private: npmtest.NewServer(t)}
 	c.private.RequireLogin("/", "Bearer token-"+marker)
-	files := map[string]string{
-		"package.json": fmt.Sprintf(`{"name":"@corp/lib","version":"1.0.0","scripts":{"install":%q}}`, script), "index.js": "// trade-secret",
-	}
-	tarball := npmtest.Tarball(files)
-	c.privateTarball = c.private.Serve("files/lib.tgz", tarball)
-	c.private.Publish(npmtest.Package{Files: files, Metadata: fmt.Sprintf(`{"dist":{"tarball":"%s?signature=%s","shasum":"%x"}}`, c.privateTarball, marker, sha1.Sum(tarball))})
+	c.publishPrivate(script, marker)
 
 	host := strings.TrimPrefix(c.private.URL, "https:")
 	npmrc := testkit.WriteFile(t, t.TempDir(), "npmrc", "@corp:registry=https:"+host+"\n"+host+"/:_authToken=token-"+marker)
@@ -55,6 +51,15 @@ func newCompany(t *testing.T, r Runner, script string) *company {
 	}
 	c.Notary = must(New(t.Context(), c.config, r))
 	return c
+}
+
+func (c *company) publishPrivate(script, signature string) {
+	content := map[string]string{
+		"package.json": fmt.Sprintf(`{"name":"@corp/lib","version":"1.0.0","scripts":{"install":%q}}`, script), "index.js": "// trade-secret",
+	}
+	tarball := npmtest.Tarball(content)
+	c.privateTarball = c.private.Serve("files/lib.tgz", tarball)
+	c.private.Publish(npmtest.Package{Files: content, Metadata: fmt.Sprintf(`{"dist":{"tarball":"%s?signature=%s","shasum":"%x"}}`, c.privateTarball, signature, sha1.Sum(tarball))})
 }
 
 var member = http.Header{"X-Mcpgate-Actor-Team": {"platform"}}
@@ -86,6 +91,16 @@ func TestALoginLeavesNoTrace(t *testing.T) {
 		if strings.Contains(text, marker) || strings.Contains(text, strings.TrimPrefix(c.private.URL, "https://")) {
 			t.Errorf("%s has a secret or the registry's address: %s", place, text)
 		}
+	}
+}
+
+func TestANewSignatureOnATarballsURLKeepsItsRecord(t *testing.T) {
+	c := newCompany(t, newCountingRunner(), "true")
+	c.mustCheck(t, Request{Package: "@corp/lib"})
+	c.publishPrivate("true", "another")
+	c.config.Metrics = nil
+	if got := must(New(t.Context(), c.config, c.runner)).mustCheck(t, Request{Package: "@corp/lib"}); !got.Cached {
+		t.Errorf("got %v", got)
 	}
 }
 
@@ -156,6 +171,31 @@ func TestAPublicPackageCannotPullInAPrivateOne(t *testing.T) {
 			expectNothing("after the operator's check")
 		}
 	}
+}
+
+func TestAPrivatePythonIndex(t *testing.T) {
+	index, r := wheelstest.NewIndex(t), newCountingRunner() // it fails the test if its file host is sent the login
+	index.AddWheel("lib", "1.0", map[string]string{"lib.py": ""})
+	r.info = must(realRunner(t, 0).Info(t.Context()))
+	bare, request := strings.Replace(index.URL, "operator:hunter2@", "", 1), Request{Package: "pypi:lib==1.0"}
+	start := func(indexURL, netrc string) *Notary {
+		t.Setenv("PIP_INDEX_URL", indexURL)
+		return must(New(t.Context(), Config{
+			Keys: Keys{StateDir: t.TempDir(), Issuer: "test"}, Netrc: testkit.WriteFile(t, t.TempDir(), "netrc", netrc), LoginsFor: []string{"team=platform"},
+			Allow: []string{"127.0.0.1"}, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
+		}, r))
+	}
+	for _, n := range []*Notary{start(index.URL, ""), start(bare, "machine 127.0.0.1 login operator password hunter2")} {
+		if got := n.checkAs(member, request); !got.Checked || strings.Contains(got.String(), "hunter2") {
+			t.Errorf("a member got %v", got)
+		}
+		absent := strings.ReplaceAll(n.checkAs(nil, Request{Package: "pypi:absent==1.0"}).String(), "absent", "lib")
+		if got := n.checkAs(nil, request); got.String() != absent {
+			t.Errorf("a stranger can tell it from an absent one:\n%v\n%v", got, absent)
+		}
+	}
+	testkit.Contains(t, start(bare, "default login operator password hunter2").mustCheck(t, request).Reason, "401", "~/.netrc")
+	testkit.Contains(t, start("http://index.invalid/simple", "").mustCheck(t, request).Reason, "pip's settings", "https")
 }
 
 func TestAnAudienceHasNoWildcardAndNoEmptyValue(t *testing.T) {

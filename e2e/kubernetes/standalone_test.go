@@ -29,13 +29,15 @@ func TestStandalonePod(t *testing.T) {
 	registry.Publish(npmtest.Package{Files: map[string]string{
 		"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"echo token=$MCPGATE_FORWARD_TOKEN"}}`, "index.js": "",
 	}})
+	registry.RequireLogin("/", "Bearer token")
 	objects := chart.Render(t, example("standalone", "--set=processor.drainDelaySeconds=0,tls.clientCA.configMapName=ca",
-		"--set=extraVolumes[0].name=registry,extraVolumes[0].configMap.name=ca",
+		"--set=extraVolumes[0].name=registry,extraVolumes[0].configMap.name=ca", "--set=notary.registrySecret=logins,notary.loginsFor={id=bound}",
 		"--set=notary.signer.extraVolumeMounts[0].name=registry,notary.signer.extraVolumeMounts[0].mountPath=/etc/registry",
 		"--set=notary.signer.extraArgs={--registry="+registry.URL+",--ca=/etc/registry/ca.crt}")...)
 	pod := chart.Cluster{
 		Data: map[string]map[string]string{
 			"mcpgate-tls": cert.Files(t), "notary-keys": chart.Keys(t, ring), "platform": {"forward-token": "secret\n"}, "ca": {"ca.crt": testkit.ReadFile(t, registry.CAFile)},
+			"logins": {".npmrc": strings.TrimPrefix(registry.URL, "https:") + "/:_authToken=token"},
 		},
 		Services: map[string]string{"api.platform.svc:8080": up.Listener.Addr().String(), "mcpgate-redis:6379": startBundledRedis(t, objects)},
 	}.Start(t, objects)
@@ -56,7 +58,7 @@ func TestStandalonePod(t *testing.T) {
 		result := chart.Decode[struct {
 			Verdict, Output, ReasonCode string
 			SignedAttestation           struct{ KeyID string }
-		}](t, at("/notary/v1").Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t).Text)
+		}](t, at("/notary/v1").Key(fake.AgentKey).Call(t, "kenwea.notary.check", `{"package":"quiet"}`).OK(t).Text)
 		if result.ReasonCode == "trace_unavailable" {
 			testkit.SkipOutsideCI(t, "this kernel cannot run the sandbox")
 		}
