@@ -177,7 +177,7 @@ func TestAPrivatePythonIndex(t *testing.T) {
 	index, r := wheelstest.NewIndex(t), newCountingRunner() // it fails the test if its file host is sent the login
 	index.AddWheel("lib", "1.0", map[string]string{"lib.py": ""})
 	r.info = must(realRunner(t, 0).Info(t.Context()))
-	bare, request := strings.Replace(index.URL, "operator:hunter2@", "", 1), Request{Package: "pypi:lib==1.0"}
+	bare, request := strings.Replace(index.ModernURL, "operator:hunter2@", "", 1), Request{Package: "pypi:lib==1.0"}
 	start := func(indexURL, netrc string) *Notary {
 		t.Setenv("PIP_INDEX_URL", indexURL)
 		return must(New(t.Context(), Config{
@@ -185,7 +185,7 @@ func TestAPrivatePythonIndex(t *testing.T) {
 			Allow: []string{"127.0.0.1"}, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
 		}, r))
 	}
-	for _, n := range []*Notary{start(index.URL, ""), start(bare, "machine 127.0.0.1 login operator password hunter2")} {
+	for _, n := range []*Notary{start(index.ModernURL, ""), start(bare, "machine 127.0.0.1 login operator password hunter2")} {
 		if got := n.checkAs(member, request); !got.Checked || strings.Contains(got.String(), "hunter2") {
 			t.Errorf("a member got %v", got)
 		}

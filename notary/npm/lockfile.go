@@ -271,7 +271,7 @@ func (r *Registry) flawOf(pin install.Pin, e *lockEntry) install.Flaw {
 	case err != nil || !namesRelease(u.Path, pin):
 		return install.Flawed(install.UnsupportedSource, "Its URL in the lock file is not that of this package and version in a registry, so it was not fetched.")
 	case !r.serves(u, pin.Name):
-		return install.Flawed(install.UnexpectedSource, "The lock file takes it from %.100q, which is not the configured registry.", u.Host)
+		return install.Flawed(install.UnexpectedSource, "The lock file takes it from %.100q, which is not the configured registry. A project's .npmrc counts only if --npmrc names it.", u.Host)
 	}
 	return install.Flaw{}
 }

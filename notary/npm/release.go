@@ -17,7 +17,7 @@ import (
 // Release is one published version of a package.
 type Release struct {
 	Manifest  Manifest // the registry's metadata, which may differ from the tarball's package.json
-	Tarball   string   // URL
+	Tarball   string   `json:"-"` // its URL, whose signature may change without making it another release
 	Integrity string   // as in Subresource Integrity; an old release's shasum is given in the same form
 }
 
