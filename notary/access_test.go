@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"cmp"
 	"crypto/sha1"
+	"crypto/sha256"
 	"fmt"
 	"io/fs"
 	"log/slog"
@@ -20,6 +21,7 @@ import (
 
 	"mcpgate/host/runner/wheels/wheelstest"
 	"mcpgate/internal/testkit"
+	"mcpgate/notary/fetch"
 	"mcpgate/notary/npmtest"
 )
 
@@ -174,18 +176,22 @@ func TestAPublicPackageCannotPullInAPrivateOne(t *testing.T) {
 }
 
 func TestAPrivatePythonIndex(t *testing.T) {
-	index, r := wheelstest.NewIndex(t), newCountingRunner() // it fails the test if its file host is sent the login
-	index.AddWheel("lib", "1.0", map[string]string{"lib.py": ""})
+	wheels, index, r := wheelstest.NewIndex(t), npmtest.NewServer(t), newCountingRunner()
+	name := wheels.AddWheel("lib", "1.0", map[string]string{"lib.py": ""})
+	wheel := wheels.File(name).Content
+	index.Serve("files/"+name, wheel)
+	index.Serve("simple/lib/", fmt.Appendf(nil, `<a href="../../files/%s#sha256=%x"></a>`, name, sha256.Sum256(wheel)))
+	index.RequireLogin("/", fetch.Basic("operator", "hunter2"))
 	r.info = must(realRunner(t, 0).Info(t.Context()))
-	bare, request := strings.Replace(index.ModernURL, "operator:hunter2@", "", 1), Request{Package: "pypi:lib==1.0"}
+	bare, request := index.URL+"/simple", Request{Package: "pypi:lib==1.0"}
 	start := func(indexURL, netrc string) *Notary {
 		t.Setenv("PIP_INDEX_URL", indexURL)
 		return must(New(t.Context(), Config{
 			Keys: Keys{StateDir: t.TempDir(), Issuer: "test"}, Netrc: testkit.WriteFile(t, t.TempDir(), "netrc", netrc), LoginsFor: []string{"team=platform"},
-			Allow: []string{"127.0.0.1"}, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
+			CAFile: index.CAFile, CacheMiB: 1, Log: slog.New(slog.DiscardHandler),
 		}, r))
 	}
-	for _, n := range []*Notary{start(index.ModernURL, ""), start(bare, "machine 127.0.0.1 login operator password hunter2")} {
+	for _, n := range []*Notary{start(strings.Replace(bare, "//", "//operator:hunter2@", 1), ""), start(bare, "machine 127.0.0.1 login operator password hunter2")} {
 		if got := n.checkAs(member, request); !got.Checked || strings.Contains(got.String(), "hunter2") {
 			t.Errorf("a member got %v", got)
 		}
