@@ -128,11 +128,11 @@ func TestDocumentsAsPeopleSaveThem(t *testing.T) {
 	c := signUp(t, start(t, Options{}))
 	const text = "品名,値段\r\nりんご,120\r\nみかん,80\r\nぶどう,400\r\nなし,150\r\n"
 	put := func(file, mime string) answer {
-		var lines string
+		var lines strings.Builder
 		for line := range slices.Chunk([]byte(file), 57) {
-			lines += base64.StdEncoding.EncodeToString(line) + "\r\n"
+			lines.WriteString(base64.StdEncoding.EncodeToString(line) + "\r\n")
 		}
-		return c.call("host.docs.put", fmt.Sprintf(`{"name":"fruit.csv","mime":%q,"content_base64":%q}`, mime, lines))
+		return c.call("host.docs.put", fmt.Sprintf(`{"name":"fruit.csv","mime":%q,"content_base64":%q}`, mime, lines.String()))
 	}
 	in := func(e encoding.Encoding) string {
 		file, _ := e.NewEncoder().String(text)

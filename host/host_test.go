@@ -43,12 +43,12 @@ func TestTheOfficialSDKListsAndCalls(t *testing.T) {
 
 // readManual returns the pages that have rows for tools.
 func readManual(t *testing.T) string {
-	manual := testkit.ReadFile(t, "../docs/host-reference.md")
+	var manual strings.Builder
 	pages, _ := filepath.Glob("../docs/host/*.md")
-	for _, page := range pages {
-		manual += testkit.ReadFile(t, page)
+	for _, page := range append(pages, "../docs/host-reference.md") {
+		manual.WriteString(testkit.ReadFile(t, page))
 	}
-	return manual
+	return manual.String()
 }
 
 func TestTheList(t *testing.T) {

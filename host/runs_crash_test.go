@@ -77,7 +77,7 @@ func TestAFiringMakesOneRunWhereverItsReplicaDies(t *testing.T) {
 				return countOf(t, doomed, step.reached) > 0 && (step.status == "done" || u.requests.Load() == step.requests)
 			})
 			_ = doomed.DB.Close()
-			go doomed.Close() //nolint:errcheck // River keeps trying for a while, and reaches nothing
+			go doomed.Close() // River keeps trying for a while, and reaches nothing
 
 			outside := &Host{Store: &Store{DB: databasetest.OpenAt(t, o.Database)}}
 			for _, statement := range append(lifts, `UPDATE runs SET lease_until = 1 WHERE lease_until IS NOT NULL`) {

@@ -117,11 +117,11 @@ func TestBadLaunches(t *testing.T) {
 func TestTooManyCommands(t *testing.T) {
 	t.Parallel()
 	n, server := newNotary(t, newCountingRunner())
-	bins := `"last":"cli.js"`
+	bins := []string{`"last":"cli.js"`}
 	for i := range maxCommands {
-		bins += fmt.Sprintf(`,"c%d":"c%[1]d.js"`, i)
+		bins = append(bins, fmt.Sprintf(`"c%d":"c%[1]d.js"`, i))
 	}
-	server.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"a","version":"1.0.0","bin":{` + bins + `}}`}})
+	server.Publish(npmtest.Package{Files: map[string]string{"package.json": `{"name":"a","version":"1.0.0","bin":{` + strings.Join(bins, ",") + `}}`}})
 	if got := n.mustCheck(t, Request{Package: "a"}); got.outcome() != "manual_review too_many_commands" || len(got.Commands) != maxCommands {
 		t.Error(got)
 	}

@@ -41,12 +41,12 @@ func TestConversations(t *testing.T) {
 			c.take(sandbox.Turn{Output: []byte("a log line\n{\"jsonrpc\":")})
 			c.take(sandbox.Turn{Output: []byte(`"2.0",` + message + "}\r\n")})
 		}
-		got := ""
+		var got strings.Builder
 		for _, tool := range c.signedTools() {
-			got += tool.Name + " "
+			got.WriteString(tool.Name + " ")
 		}
-		if c.tools == nil && !strings.Contains(c.problem, tc.want) || c.tools != nil && got+fmt.Sprint(c.hidden) != tc.want {
-			t.Errorf("want %q, got %s%v, %q", tc.want, got, c.hidden, c.problem)
+		if c.tools == nil && !strings.Contains(c.problem, tc.want) || c.tools != nil && got.String()+fmt.Sprint(c.hidden) != tc.want {
+			t.Errorf("want %q, got %s%v, %q", tc.want, &got, c.hidden, c.problem)
 		}
 	}
 }

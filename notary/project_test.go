@@ -275,7 +275,7 @@ func TestLockFilesAsTheyAreSaved(t *testing.T) {
 
 func TestFindLockFile(t *testing.T) {
 	dir := t.TempDir()
-	for _, name := range strings.Fields(`package-lock.json web/package-lock.json web/npm-shrinkwrap.json py/requirements.txt
+	for name := range strings.FieldsSeq(`package-lock.json web/package-lock.json web/npm-shrinkwrap.json py/requirements.txt
 		both/package-lock.json both/pylock.toml yarn/yarn.lock pnpm-lock.yaml package.json express/index.js chart.js dev.txt`) {
 		writeNested(t, dir, name, "")
 	}

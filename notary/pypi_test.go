@@ -2,6 +2,7 @@ package notary
 
 import (
 	"fmt"
+	"maps"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -35,9 +36,7 @@ func withIndex(t *testing.T, n *Notary) *wheelstest.Index {
 // addSource adds a source distribution whose build gives a module, and whatever else is under wheel/.
 func addSource(x *wheelstest.Index, name string, more files) string {
 	all := files{"setup.py": "pass", "wheel/" + name + ".py": "", "wheel/" + name + "-1.dist-info/METADATA": "Name: " + name}
-	for name, text := range more {
-		all[name] = text
-	}
+	maps.Copy(all, more)
 	return x.AddSource(name, "1", all)
 }
 
@@ -172,12 +171,12 @@ func TestAPythonInstallationCanBeMoved(t *testing.T) {
 	}
 	report := must(r.Run(t.Context(), job))
 
-	var printed string
+	var printed []byte
 	for _, command := range plan.Commands {
 		output, _ := exec.CommandContext(t.Context(), filepath.Join(job.CopyWorkTo, command.Argv[0]), command.Name).CombinedOutput()
-		printed += string(output)
+		printed = append(printed, output...)
 	}
-	if left := fmt.Sprint(must(filepath.Glob(job.CopyWorkTo + "/*/*/archive"))); printed != "built shared entry\nbuilt shared plain\n" || left != "[]" {
+	if left := fmt.Sprint(must(filepath.Glob(job.CopyWorkTo + "/*/*/archive"))); string(printed) != "built shared entry\nbuilt shared plain\n" || left != "[]" {
 		t.Errorf("printed %q, left %s, after %+v", printed, left, report)
 	}
 }

@@ -29,7 +29,7 @@ func TestTLSIsRequiredBeyondLoopback(t *testing.T) {
 		"smtp://10.0.0.1:25":             {"25", false, true},
 		"smtp://localhost.example":       {"587", false, true},
 		"smtp://mail.example:25?tls=off": {"25", false, false},
-		" SMTPS://mail.example/\n":       {"465", true, false},
+		" SMTPS://mail.example/\n":       {"465", true, false}, //nolint:gocritic // as it is pasted
 		"smtp://mail.example:465":        {"465", true, false},
 		"smtp://localhost:25":            {"25", false, false},
 		"smtp://[::1]:25":                {"25", false, false},

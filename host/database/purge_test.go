@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"os"
+	"slices"
 	"testing"
 
 	"mcpgate/host/database"
@@ -109,7 +110,7 @@ func TestErasingLeavesNoBytesInSQLite(t *testing.T) {
 	}
 	main, _ := os.ReadFile(file)
 	wal, _ := os.ReadFile(file + "-wal")
-	if stored := append(main, wal...); bytes.Contains(stored, []byte("t_gone")) || !bytes.Contains(stored, []byte("t_kept")) {
+	if stored := slices.Concat(main, wal); bytes.Contains(stored, []byte("t_gone")) || !bytes.Contains(stored, []byte("t_kept")) {
 		t.Errorf("the files name the erased tenant %d times", bytes.Count(stored, []byte("t_gone")))
 	}
 }

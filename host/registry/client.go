@@ -131,9 +131,10 @@ func (c *client) post(ctx context.Context, path, token string, body any, what st
 	if response.StatusCode/100 == 2 {
 		return a, nil
 	}
-	reason := cmp.Or(a.Detail, http.StatusText(response.StatusCode))
+	reasons := []string{cmp.Or(a.Detail, http.StatusText(response.StatusCode))}
 	for _, e := range a.Errors {
-		reason += ": " + e.Message
+		reasons = append(reasons, e.Message)
 	}
+	reason := strings.Join(reasons, ": ")
 	return a, fault.RegistryRejected.Errorf("the registry refused %s: %s", what, printable.Cut(printable.Line(reason), 500)).With("registry_status", response.StatusCode)
 }

@@ -116,7 +116,8 @@ func (i *Installer) check(ctx context.Context, p *Package, file string, progress
 	} else if err != nil {
 		return err
 	}
-	p.Record, p.Unreadable = append(data, '\n'), ""
+	data = append(data, '\n')
+	p.Record, p.Unreadable = data, ""
 	return renameio.WriteFile(file, p.Record, 0o644, renameio.WithTempDir(filepath.Dir(file)))
 }
 

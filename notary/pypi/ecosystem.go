@@ -147,7 +147,7 @@ func (p *planner) unpublished(location string, c *contents) file {
 		name.version, _ = parseVersion(c.version) // readContents has checked it
 	}
 	if name.isWheel() && p.rank(name) == 0 {
-		p.unsupported(name.id(), "a wheel that is not for "+p.target.String())
+		p.unsupported(name.id(), fmt.Sprintf("a wheel that is not for %s", p.target))
 	}
 	if c.build != nil && c.hasPackageJSON {
 		p.unsupported(name.id(), "a package.json, by which npm could install it too")

@@ -51,8 +51,8 @@ func TestVersionsMarkersAndTagsArePips(t *testing.T) {
 	var given struct{ Versions, Specifiers, Markers []string }
 	given.Versions = strings.Fields(`0.9 1.0.dev1 1.0a1.dev2 1.0a1 1.0-BETA.2 1.0c1 1.0rc1.post1 1 1.0.0 1.0+cpu 1.0+cpu.2 1.0+7
 		1.0.post1.dev1 1.0-1 1.0.r2 1.0.0.0.1 v1.1 1.4.5 1.4.5.1 1.10 2.0b1 2.0 1!0.5`)
-	for _, operator := range strings.Fields("== != <= >=") {
-		for _, v := range strings.Fields("1 1.0.0 1.0a1 1.0.post1 1.4.5 1!0.5") {
+	for operator := range strings.FieldsSeq("== != <= >=") {
+		for v := range strings.FieldsSeq("1 1.0.0 1.0a1 1.0.post1 1.4.5 1!0.5") {
 			given.Specifiers = append(given.Specifiers, operator+v)
 		}
 	}
@@ -155,10 +155,10 @@ func TestResolvingIsPips(t *testing.T) {
 	x.Change("too_new-2-py3-none-any.whl", func(f *wheelstest.File) { f.RequiresPython = ">=4" })
 	x.AddSource("stable", "1", nil)
 	machine := newTarget(runner.Info{}).variables["platform_machine"]
-	for _, tag := range strings.Fields("py3-none-any py3-none-manylinux2014_M py3-none-manylinux_2_24_M py3-none-manylinux_2_99_M py3-none-musllinux_1_2_M py3-none-win_amd64") {
+	for tag := range strings.FieldsSeq("py3-none-any py3-none-manylinux2014_M py3-none-manylinux_2_24_M py3-none-manylinux_2_99_M py3-none-musllinux_1_2_M py3-none-win_amd64") {
 		x.AddTaggedWheel("tagged", "1", strings.ReplaceAll(tag, "M", machine), nil)
 	}
-	for _, python := range strings.Fields("cp37-abi3 cp38-abi3 cp399-abi3 cp36-cp36m py2.py3-none") {
+	for python := range strings.FieldsSeq("cp37-abi3 cp38-abi3 cp399-abi3 cp36-cp36m py2.py3-none") {
 		x.AddTaggedWheel("stable_abi", "1", python+"-manylinux_2_17_"+machine+".manylinux2014_"+machine, nil)
 	}
 

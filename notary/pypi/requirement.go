@@ -37,7 +37,7 @@ func parseRequirement(text string) (r requirement, err error) {
 		return r, fmt.Errorf("%.100q is not a requirement, such as requests==2.32.3 or requests[socks]>=2,<3", text)
 	}
 	r = requirement{name: pip.Normalize(m[1]), url: m[3], marker: strings.TrimSpace(m[6])}
-	for _, extra := range strings.Fields(strings.ReplaceAll(m[2], ",", " ")) {
+	for extra := range strings.FieldsSeq(strings.ReplaceAll(m[2], ",", " ")) {
 		r.extras = append(r.extras, pip.Normalize(extra))
 	}
 	slices.Sort(r.extras)

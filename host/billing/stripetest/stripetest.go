@@ -74,7 +74,7 @@ func New(t testing.TB, mode billing.Mode) *Stripe {
 	s := &Stripe{customers: map[string]*customer{}}
 	mux := http.NewServeMux()
 	for pattern, handle := range map[string]func(*http.Request) (any, error){
-		"GET /v1/prices/price_pro":                     func(*http.Request) (any, error) { return object{"id": "price_pro"}, nil },
+		"GET /v1/prices/price_pro":                     always(object{"id": "price_pro"}),
 		"POST /v1/customers":                           s.createCustomer,
 		"GET /v1/customers/{id}":                       s.getCustomer,
 		"POST /v1/checkout/sessions":                   s.createSession,
@@ -82,7 +82,7 @@ func New(t testing.TB, mode billing.Mode) *Stripe {
 		"POST /v1/checkout/sessions/{id}/expire":       s.expireSession,
 		"/v1/subscriptions/{id}":                       s.cancel,
 		"POST /v1/billing/meter_events":                s.takeEvent,
-		"GET /v1/billing/meters":                       listMeters,
+		"GET /v1/billing/meters":                       always(meters),
 		"GET /v1/billing/meters/mtr_1/event_summaries": s.summarize,
 	} {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) { s.serve(w, r, handle) })
@@ -242,8 +242,10 @@ func (s *Stripe) takeEvent(r *http.Request) (any, error) {
 	return object{}, nil
 }
 
-func listMeters(*http.Request) (any, error) {
-	return object{"data": []object{{"id": "mtr_0", "event_name": "other"}, {"id": "mtr_1", "event_name": "mcphost_tool_calls"}}}, nil
+var meters = object{"data": []object{{"id": "mtr_0", "event_name": "other"}, {"id": "mtr_1", "event_name": "mcphost_tool_calls"}}}
+
+func always(answer object) func(*http.Request) (any, error) {
+	return func(*http.Request) (any, error) { return answer, nil }
 }
 
 // summarize lags by an hour.
