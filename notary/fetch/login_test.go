@@ -25,7 +25,7 @@ func answer(t *testing.T, c *Client, target string) string {
 	if err != nil {
 		return err.Error()
 	}
-	return string(body)
+	return string(body.Body)
 }
 
 func forRegistry(t *testing.T, c *Client, rawURL string) *Client {
