@@ -15,6 +15,8 @@ import (
 type builtinTools struct {
 	// listed is for a tenant. It is full, so appending to it makes a copy.
 	listed []jsontext.Value
+	// forNewcomers are left out of listed.
+	forNewcomers []jsontext.Value
 	// listedWithKey also declares tenant_key, for a caller who has sent no key.
 	listedWithKey []jsontext.Value
 	// listedForAdmin has admin.*, which the others lack.
@@ -27,7 +29,11 @@ func newBuiltinTools(tools []*api.Tool) (b builtinTools) {
 			b.listedForAdmin = append(b.listedForAdmin, definition(tool, tool.Input))
 			continue
 		}
-		b.listed = append(b.listed, definition(tool, tool.Input))
+		if tool.ForNewcomers {
+			b.forNewcomers = append(b.forNewcomers, definition(tool, tool.Input))
+		} else {
+			b.listed = append(b.listed, definition(tool, tool.Input))
+		}
 		b.listedWithKey = append(b.listedWithKey, definition(tool, withTenantKey(tool)))
 	}
 	b.listed = slices.Clip(b.listed)

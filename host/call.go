@@ -96,7 +96,11 @@ func (h *Host) callPublished(ctx context.Context, c *call) (jsontext.Value, erro
 		}
 	}
 	if c.caller.Tenant == "" {
-		return nil, fault.ToolNotFound.Errorf("%s is not one of the host's tools, which tools/list shows; to call a tool that you have published or that is shared, pass your tenant_key", mcpcore.Quote(c.name))
+		missing := fault.ToolNotFound.Errorf("%s is not one of the host's tools, which tools/list shows", mcpcore.Quote(c.name))
+		if c.vouched.Digest == "" && !c.caller.Admin {
+			missing.Detail += "; to call a tool that you have published or that is shared, pass your tenant_key"
+		}
+		return nil, missing
 	}
 	return h.tools.Call(ctx, &c.caller, c.name, c.arguments)
 }

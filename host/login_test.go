@@ -138,6 +138,9 @@ func TestLoginFlow(t *testing.T) {
 	label := c.whoami(tokens).ok().has(own.call("host.whoami", `{}`).text("tenant"), `"label":"login:chat.example:`).text("delegated_key", "label")
 	signedIn := c.holding(tokens.text("access_token"))
 	signedIn.call("host.secret.set", `{"name":"a","value":"b"}`).ok()
+	signedIn.toolList().lacks(`"name":"signup"`, `"name":"host.redeem"`, "tenant_key")
+	signedIn.call("signup", `{"name":"a"}`).fails("permission_denied")
+	signedIn.call("host.redeem", `{"handoff_token":"a"}`).fails("permission_denied")
 	signedIn.call("host.key.rotate", `{}`).fails("permission_denied")
 	own.withKey(tokens.text("access_token")).call("host.whoami", `{}`).fails("bearer_invalid")
 	for _, other := range []string{ownKey, code, tokens.text("refresh_token"), strings.Replace(tokens.text("refresh_token"), "hostrefresh_", "hosttoken_", 1)} {
@@ -159,6 +162,9 @@ func TestLoginFlow(t *testing.T) {
 	c.refresh(tokens, "").fails("invalid_grant")
 	child.call("host.whoami", `{}`).fails("key_revoked")
 
+	for asked, granted := range map[string]string{"tools:read,state:read": "tools:read state:read", "openid,+offline_access+claudeai": "mcp"} {
+		c.exchange(c.submit("scope="+asked, "key="+ownKey).Get("code"), "").ok().has(`"scope":"` + granted + `"`)
+	}
 	narrow := c.exchange(c.submit("scope=openid+state:read+admin", "key="+ownKey).Get("code"), "").ok().has(`"scope":"state:read"`)
 	c.holding(narrow.text("access_token")).call("host.state.list", `{}`).ok()
 	c.holding(narrow.text("access_token")).call("host.tool.list", `{}`).fails("permission_denied")
@@ -239,6 +245,7 @@ func TestLoginRefusesWithoutRedirecting(t *testing.T) {
 		"redirect_uri=http://other.example@127.0.0.1/cb": "without a user", "redirect_uri=": "needs a client_id",
 		"client_id=" + c.id + "0": "does not know the client", "response_type=token": "must be code",
 		"code_challenge=": "PKCE", "code_challenge_method=plain": "PKCE", "code_challenge_method=": "PKCE",
+		"scope=mcp:read": "not one of this host", "scope=tool:read": "not one of this host", "scope=openid+files": "not one of this host", "scope=read+wrte": "not one of this host",
 		"resource=https://other.example/login/mcp": "gives tokens for https://host.example/login/mcp",
 	} {
 		refused(c.send("GET", c.page(changes), ""), 400, says)

@@ -67,6 +67,16 @@ func (m metrics) countCall(tool, kind, code string, took time.Duration) {
 	m.duration.WithLabelValues(tool, kind).Observe(took.Seconds())
 }
 
+func (m metrics) countURLCall(kind string, err error, took time.Duration) {
+	code := "ok"
+	if err != nil {
+		failure := fault.From(err)
+		code = string(failure.Code)
+		m.countShed(failure)
+	}
+	m.countCall("url", kind, code, took)
+}
+
 // countShed counts a failure that no tenant can prevent.
 func (m metrics) countShed(failure *fault.Error) {
 	ofHost := func(f fault.Field) bool { return f.Name == "scope" && string(f.Value) == `"host"` }

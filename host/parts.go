@@ -32,11 +32,12 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 	h.documents = document.New(h.DB, h.Secrets, h.jobs, guard)
 	tenantData := data.New(h.DB, o.Runner)
 	shares := share.New(share.Options{
-		DB: h.DB, Jobs: h.jobs, Plans: h.Plans, Signer: h.Secrets, Messages: messages, OwnTool: tool.FindOwn, PublicURL: h.publicURL, MCPPath: o.MCPPath,
+		DB: h.DB, Jobs: h.jobs, Plans: h.Plans, Signer: h.Secrets, Messages: messages, PublicURL: h.publicURL, MCPPath: o.MCPPath,
+		OwnTool: tool.FindOwn, ShareableTool: tool.FindShareable, Traits: tool.CurrentTraits,
 	})
 	h.tools = tool.New(tool.Options{
 		DB: h.DB, Secrets: h.Secrets, Shares: shares, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
-		Bill: billing.Count, ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
+		Bill: billing.Count, CountURLCall: h.metrics.countURLCall, ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
 	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools})
 	schedules := schedule.New(schedule.Options{DB: h.DB, Tenants: h.Tenants, Tools: h.tools, Runs: h.runs, Messages: messages})
@@ -98,5 +99,6 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		}),
 		h.status.Part(),
 	)
+	h.status.NoteProbes()
 	return nil
 }

@@ -184,8 +184,11 @@ func TestATriggerKeepsToTheKeyThatSetIt(t *testing.T) {
 
 	c.call("host.key.revoke", `{"label":"child"}`).ok()
 	c.call("host.key.delegate", `{"scopes":["tools:write"],"ttl_s":600,"label":"child"}`).ok()
-	c.runEnds(c.fireNext("t"), "error").has(`"kind":"key_revoked"`)
-	set(c, "t", "hello").ok().has(`"changed":["delegated"]`)
+	c.fireNext("t")
+	c.call("host.msg.inbox", `{}`).has("the key that set it has ended", `"trigger_paused"`)
+	c.onTrigger("resume", "t").fails("key_revoked")
+	set(c, "t", "hello").ok().has(`"changed":["delegated"]`, `"enabled":false`)
+	c.onTrigger("resume", "t").ok()
 	c.runEnds(c.fireNext("t"), "done")
 }
 

@@ -58,7 +58,7 @@ func TestEachScopeOpensWhatItsNameSays(t *testing.T) {
 		for _, tool := range h.parts.Tools() {
 			open := slices.Contains(strings.Fields("any "+opened), string(pinnedScope(tool.Name)))
 			code := c.call(tool.Name, `{"no_such_argument":1}`).text("error") // a scope is checked first, and no tool runs
-			if slices.Contains(listed, tool.Name) != open || (code == "unknown_argument") != open {
+			if slices.Contains(listed, tool.Name) != (open && !tool.ForNewcomers) || (code == "unknown_argument") != open {
 				t.Errorf("with %s, %s gives %s; listed: %v", key, tool.Name, code, slices.Contains(listed, tool.Name))
 			}
 		}

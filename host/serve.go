@@ -158,6 +158,9 @@ func (h *Host) list(ctx context.Context, r *request) ([]jsontext.Value, error) {
 		return nil, err
 	case r.caller.Admin:
 		return h.builtin.listedForAdmin, nil
+	case r.place == tenant.InArgument && r.caller.Tenant != "": // it can pass another key in its next call
+		tools, err := h.listTools(ctx, &r.caller)
+		return slices.Concat(h.builtin.forNewcomers, tools), err
 	case r.caller.Tenant != "", r.vouched.Digest != "":
 		return h.listTools(ctx, &r.caller)
 	}

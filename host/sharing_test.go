@@ -352,7 +352,7 @@ func TestEveryOneOfManyUsersHearsOfAChange(t *testing.T) {
 
 func TestAToolsURL(t *testing.T) {
 	t.Parallel()
-	h := start(t, Options{PlanFile: testkit.WriteFile(t, t.TempDir(), "plans.yaml", "plans: {free: {calls_per_day: 3}}")})
+	h := start(t, Options{PlanFile: testkit.WriteFile(t, t.TempDir(), "plans.yaml", "plans: {free: {calls_per_day: 20}}")})
 	owner := newParty(t, h)
 	owner.publish("say", "echo", echoSpec).ok()
 	owner.publish("other", "echo", echoSpec).ok()
@@ -361,7 +361,7 @@ func TestAToolsURL(t *testing.T) {
 	}
 	byURL(`,"expose_spec":true`).fails("args_invalid")
 	url := byURL("").ok().has(`"rate_per_hour_per_caller":600`).text("url")
-	byURL(`,"rate_per_hour_per_caller":2`).has(url)
+	byURL(`,"rate_per_hour_per_caller":6`).has(url)
 	open := func(method, url, body, from string, status int) answer {
 		t.Helper()
 		request, response := httptest.NewRequest(method, url, strings.NewReader(body)), httptest.NewRecorder()
@@ -382,8 +382,12 @@ func TestAToolsURL(t *testing.T) {
 	open("GET", url+"%00", "", here, 404)
 	open("GET", url+"?msg=5&n=5", "", here, 200).has(`{"ok":true,"result":{"msg":"5","n":5}}`)
 	open("POST", url, aGreeting, here, 200)
-	open("POST", url, aGreeting, here, 429).has("quota_caller")
+	open("POST", url, aGreeting, here, 429).has("quota_caller", "your address")
+	open("POST", url, `[]`, here, 429).has("6 calls in one hour")
 	open("POST", url, aGreeting, there, 200)
+	for range 17 {
+		owner.run("say", aGreeting).ok()
+	}
 	open("POST", url, aGreeting, there, 503).has("tool_unavailable").lacks("free", "plan")
 	newParty(t, h).call(owner.id+".say", aGreeting).fails("tool_not_found")
 

@@ -11,6 +11,7 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/plan"
 	"mcpgate/host/secret"
+	"mcpgate/host/share"
 	"mcpgate/host/tenant"
 )
 
@@ -59,6 +60,6 @@ func openStore(ctx context.Context, o Options) (*Store, error) {
 	}
 	return &Store{DB: db, Plans: plans, Secrets: secrets, Tenants: tenant.New(tenant.Options{
 		DB: db, Plans: plans, PublicURL: o.PublicURL, MCPPath: o.MCPPath, SupportURL: o.SupportURL,
-		Signup: o.Signup, SignupsPerHour: o.SignupsPerHour, FleetIPs: o.FleetIPs, Metrics: o.Metrics,
+		Signup: o.Signup, SignupsPerHour: o.SignupsPerHour, FleetIPs: o.FleetIPs, Metrics: o.Metrics, EndLinks: share.EndLinks,
 	})}, nil
 }

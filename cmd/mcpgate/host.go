@@ -97,7 +97,7 @@ func hostSwitchCommand(verb, short string, disabled bool) *cobra.Command {
 }
 
 func hostResetKeyCommand() *cobra.Command {
-	cmd := &cobra.Command{Use: "reset-key TENANT", Short: "Print a new key for a tenant, and end its old key and personal URL", Args: cobra.ExactArgs(1)}
+	cmd := &cobra.Command{Use: "reset-key TENANT", Short: "Print a new key for a tenant, and end its other keys, URLs and invites", Args: cobra.ExactArgs(1)}
 	return onHostStore(cmd, func(ctx context.Context, store *host.Store, args []string) error {
 		key, err := store.Tenants.ResetKey(ctx, args[0])
 		if err == nil {

@@ -57,6 +57,8 @@ type Tool struct {
 	Write, Destructive bool
 	// Keyless is set if a call without a key makes no tenant.
 	Keyless bool
+	// ForNewcomers is set if the tool gives a new tenant's key, which a client that always sends one could not use.
+	ForNewcomers bool
 	// SecretResult is set if the result holds a credential.
 	SecretResult bool
 

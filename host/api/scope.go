@@ -73,10 +73,10 @@ func JoinScopes(scopes []Scope) string {
 
 // A Grant is what a key other than the tenant's own may do.
 type Grant struct {
-	Scopes []Scope
+	Scopes []Scope `json:"scopes"`
 	// Tools are the full names of the only published tools that the key may use. Nil means any.
-	Tools       []string
-	CanDelegate bool
+	Tools       []string `json:"tools,omitzero"`
+	CanDelegate bool     `json:"-"`
 }
 
 // Has reports whether the caller's key opens a scope.

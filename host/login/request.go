@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/zitadel/oidc/v3/pkg/oidc"
@@ -15,6 +16,8 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/host/web"
 	"mcpgate/internal/origin"
+	"mcpgate/internal/printable"
+	"mcpgate/internal/violation"
 	"mcpgate/mcpcore"
 )
 
@@ -59,10 +62,29 @@ func (s *Service) readRequest(from *http.Request) (_ *request, err error) {
 	if op.ValidateAuthReqRedirectURI(r.Client, r.RedirectURI, r.ResponseType) != nil {
 		return nil, fmt.Errorf("the redirect URI %s is not one of the client's", mcpcore.Quote(r.RedirectURI))
 	}
-	if r.Granted = api.ParseScopes(query.Get("scope")); len(r.Granted) == 0 || r.Granted[0] == api.Everything {
-		r.Granted = []api.Scope{api.Everything}
+	r.Granted, err = readScopes(strings.Join(query["scope"], " "))
+	return r, err
+}
+
+// customaryScopes are those that clients send to any server. They ask for nothing in particular.
+var customaryScopes = []string{"openid", "profile", "email", "offline_access", "claudeai"}
+
+// readScopes never takes a request for something that it does not know as one for everything.
+func readScopes(list string) ([]api.Scope, error) {
+	list = strings.ReplaceAll(list, ",", " ")
+	granted, ours := api.ParseScopes(list), strings.Fields(api.JoinScopes(api.Scopes()))
+	for name := range strings.FieldsSeq(list) {
+		if slices.Contains(ours, name) || slices.Contains(customaryScopes, name) {
+			continue
+		}
+		if len(granted) == 0 || strings.Contains(name, ":") || violation.SimilarName(strings.ToLower(printable.Cut(name, 100)), ours) != "" {
+			return nil, fmt.Errorf("the scope %s is not one of this host's, which are: %s", mcpcore.Quote(name), strings.Join(ours, ", "))
+		}
 	}
-	return r, nil
+	if len(granted) == 0 || granted[0] == api.Everything {
+		return []api.Scope{api.Everything}, nil
+	}
+	return granted, nil
 }
 
 // checkResources allows only the one that tokens are good for. A query, such as names=portable, makes no other.

@@ -57,7 +57,7 @@ topics:
     - 'To search by meaning too, store an API key with host.secret.set, and give host.docs.index_config {"provider": "openai-compatible", "endpoint": "https://api.openai.com/v1", "model": "text-embedding-3-small", "secret": ITS_NAME}.'
     - Your documents and queries then go to that provider. host.docs.status shows what is pending, and why the provider fails, if it does.
   keys:
-    - 'host.key.delegate makes a key for another agent, such as with {"scopes": ["tools:call"], "tools": ["report"], "ttl_s": 3600}. It acts as your tenant.'
+    - 'host.key.delegate makes a key for another agent, such as with {"scopes": ["tools:call"], "tools": ["report"], "ttl_s": 3600}. It acts as your tenant. Code that it publishes has only its scopes, and its shares end with it.'
     - The scopes are tools:read, tools:call, tools:write, state:read, state:write, messages:read, messages:write, read, write and keys:manage. State includes tables and documents.
     - A key exceeds its parent in nothing, and never touches secrets. With tools:write it can publish code, which reaches all of your data.
     - can_delegate lets a key delegate, to three levels. keys:manage lets it list and revoke the keys below it.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/net/publicsuffix"
 
 	"mcpgate/host/api"
 	"mcpgate/host/database"
@@ -81,11 +82,25 @@ func (s *service) verify(ctx context.Context, _ *api.Caller, args verifyArgs) (v
 		if !serverjson.ValidName(name) || !strings.Contains(namespace, ".") {
 			return result, fault.ArgsInvalid.Errorf("domain_namespace must be a reversed domain, perhaps with a name: com.example or com.example/shop").With("field", "domain_namespace")
 		}
+		if labels := strings.Split(namespace, "."); likenessToTLD(labels[len(labels)-1]) > likenessToTLD(labels[0]) {
+			return result, fault.ArgsInvalid.Errorf("domain_namespace must be a reversed domain; for %s, give %s", namespace, serverjson.Reverse(namespace)).With("field", "domain_namespace")
+		}
 		result = verified{args.Tenant, name, true, s.client.recordFor(name)}
 	}
 	return result, s.DB.WriteAll(ctx, []string{args.Tenant, "registry"}, func(tx database.Session) error {
 		return setName(ctx, tx, args.Tenant, result.Name)
 	})
+}
+
+// likenessToTLD tells which end of a name is its top-level domain. Many words, such as app and shop, are one too.
+func likenessToTLD(label string) int {
+	switch _, isTLD := publicsuffix.PublicSuffix("name." + label); {
+	case label == "com", label == "org", label == "net":
+		return 2
+	case isTLD:
+		return 1
+	}
+	return 0
 }
 
 // setName keeps the tenant's entry only if the name stays.

@@ -9,6 +9,7 @@ import (
 	"mcpgate/host/database"
 	"mcpgate/host/plan"
 	"mcpgate/host/run"
+	"mcpgate/host/tenant"
 	"mcpgate/mcpcore"
 )
 
@@ -46,6 +47,11 @@ func (s *Service) fire(ctx context.Context, tx database.Session, t *trigger, now
 	if err != nil {
 		return err
 	}
+	if lasts, err := t.keyLasts(ctx, tx); err != nil {
+		return err
+	} else if !lasts {
+		return s.pauseWithItsKey(ctx, tx, t)
+	}
 	if enabled && !now.Before(t.earliest(p)) {
 		queued, err := s.Runs.Fire(ctx, tx, p, run.Request{Job: t.job(), Tenant: t.Tenant, KeyID: t.KeyID, TriggerID: t.ID})
 		if err != nil {
@@ -58,6 +64,23 @@ func (s *Service) fire(ctx context.Context, tx database.Session, t *trigger, now
 		t.advance(c, p, now)
 	}
 	return t.saveState(ctx, tx)
+}
+
+func (t *trigger) keyLasts(ctx context.Context, from database.Session) (bool, error) {
+	return from.Get(ctx, new(int), `SELECT 1 FROM triggers t WHERE t.tenant = $1 AND t.id = $2 AND `+tenant.KeyLasts("t.key_id", "$3"), t.Tenant, t.ID, time.Now().UnixMilli())
+}
+
+const adviceWithoutKey = "the key that set it has ended; set it again with host.trigger.set, and then call host.trigger.resume"
+
+func (s *Service) pauseWithItsKey(ctx context.Context, tx database.Session, t *trigger) error {
+	t.NextAt = nil
+	if err := t.saveState(ctx, tx); err != nil {
+		return err
+	}
+	body := fmt.Sprintf("Your trigger %s is paused, since %s.", mcpcore.Quote(t.Name), adviceWithoutKey)
+	return s.Messages.Announce(ctx, tx, []string{t.Tenant}, body, struct {
+		Paused named `json:"trigger_paused"`
+	}{named{t.ID, t.Name}})
 }
 
 // Delay returns how long the oldest firing that is due has waited.

@@ -223,7 +223,10 @@ func (s *Service) resume(ctx context.Context, caller *api.Caller, args named) (v
 	if err := s.checkCallable(ctx, caller, args); err != nil {
 		return view{}, err
 	}
-	return s.change(ctx, caller, args, func(_ database.Session, t *trigger) error {
+	return s.change(ctx, caller, args, func(tx database.Session, t *trigger) error {
+		if lasts, err := t.keyLasts(ctx, tx); !lasts {
+			return cmp.Or(err, error(fault.KeyRevoked.Errorf("the trigger cannot run, since %s", adviceWithoutKey)))
+		}
 		c, err := parseCron(t.Schedule, t.Timezone)
 		if err == nil && t.NextAt == nil {
 			t.Failures = 0

@@ -2,6 +2,7 @@ package share
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -33,10 +34,13 @@ type Access struct {
 	asMember bool
 }
 
-// liveShares joins each share, s, to its owner, o, and to its tool's current version, v. A disabled owner shares nothing.
-const liveShares = `shares s JOIN tenants o ON o.id = s.owner AND NOT o.disabled
+// liveShares joins each share, s, to its owner, o, and to its tool's current version, v. It takes the parameter that has the time.
+// A disabled owner shares nothing, and nor does a key that has ended.
+func liveShares(now string) string {
+	return `shares s JOIN tenants o ON o.id = s.owner AND NOT o.disabled AND ` + keyLasts("s", now) + `
 	JOIN tools t ON t.tenant = s.owner AND t.name = s.tool
 	JOIN tool_versions v ON v.tenant = t.tenant AND v.name = t.name AND v.version = t.current_version`
+}
 
 // access adds up the shares of a tool that meet a condition, whose parameter is $3. It is nil if there are none.
 func (s *Service) access(ctx context.Context, owner, tool, condition, parameter string) (*Access, error) {
@@ -45,7 +49,8 @@ func (s *Service) access(ctx context.Context, owner, tool, condition, parameter 
 		Plan    string `db:"plan"`
 		Version string `db:"version_id"`
 	}
-	err := s.DB.Select(ctx, &rows, `SELECT s.*, o.plan, v.id AS version_id FROM `+liveShares+` WHERE s.owner = $1 AND s.tool = $2 AND (`+condition+`)`, owner, tool, parameter)
+	err := s.DB.Select(ctx, &rows, `SELECT s.*, o.plan, v.id AS version_id FROM `+liveShares("$4")+` WHERE s.owner = $1 AND s.tool = $2 AND (`+condition+`)`,
+		owner, tool, parameter, time.Now().UnixMilli())
 	if len(rows) == 0 {
 		return nil, err
 	}
@@ -114,36 +119,67 @@ func (a *Access) Need(scope Scope) error {
 	return fault.ScopeMissing.Errorf("%s is shared without the scope %s; ask its owner for it", a.Name(), scope).With("required", scope).With("granted", a.Scopes)
 }
 
+// IsByURL reports whether the user is an address, for whose calls the owner pays.
+func (a *Access) IsByURL() bool { return a.Caller == "" }
+
+// Calls at URLs together get half of their owner's day, so that strangers cannot stop its own work. One address gets a fifth of that.
+const (
+	dayPerURLs     = 2
+	urlsPerAddress = 5
+)
+
 type limit struct {
 	most    int64
-	window  string
 	counter database.Counter
+	// refusal says which limit has been reached. Those that follow from the owner's plan do not show their number.
+	refusal string
 }
 
-func (a *Access) limits() (limits []limit) {
-	add := func(most int64, window string, length time.Duration) {
-		if most > 0 {
-			limits = append(limits, limit{most, window, database.Counter{Subject: a.counted, Name: a.Name() + " this " + window, Window: length}})
+func (l limit) count(ctx context.Context, tx database.Session, now time.Time) error {
+	total, err := l.counter.Add(ctx, tx, now, 1)
+	if err != nil || total <= l.most {
+		return err
+	}
+	resets := l.counter.ResetsAt(now).UTC()
+	return fault.QuotaCaller.Errorf("%s; call again from %s", l.refusal, resets.Format(time.RFC3339)).
+		With("limit", l.most).With("reset_at", resets).With("retry_after_s", int(resets.Sub(now).Seconds())+1)
+}
+
+func (a *Access) ownersLimit(most int64, window string, length time.Duration) limit {
+	return limit{
+		most, database.Counter{Subject: a.counted, Name: a.Name() + " this " + window, Window: length},
+		fmt.Sprintf("the tool's owner allows each caller %d calls in one %s", most, window),
+	}
+}
+
+// limits count the calls that run.
+func (a *Access) limits() []limit {
+	const day = 24 * time.Hour
+	if a.IsByURL() {
+		all := a.Plan.Limits[plan.CallsPerDay] / dayPerURLs
+		return []limit{
+			{max(1, all/urlsPerAddress), database.Counter{Subject: a.counted, Name: a.Owner + " at its URLs", Window: day}, "your address has made its calls of this owner's tools for today"},
+			{all, database.Counter{Subject: a.Owner, Name: "calls_at_urls", Window: day}, "this owner's URLs have had their calls for today"},
 		}
 	}
-	add(a.perDay, "day", 24*time.Hour)
-	add(a.perHour, "hour", time.Hour)
-	return limits
+	return slices.DeleteFunc([]limit{a.ownersLimit(a.perDay, "day", day), a.ownersLimit(a.perHour, "hour", time.Hour)}, func(l limit) bool { return l.most == 0 })
+}
+
+// CountRequest applies a URL's rate before anything is read, since checking arguments takes the owner's turns even if they are wrong.
+func (s *Service) CountRequest(ctx context.Context, a *Access) error {
+	return s.DB.WriteUnsynced(ctx, a.counted, func(tx database.Session) error {
+		return a.ownersLimit(a.perHour, "hour", time.Hour).count(ctx, tx, time.Now())
+	})
 }
 
 // Charge counts a call against the caller's limits, and remembers the caller. It belongs in the transaction that admits the call.
 func (a *Access) Charge(ctx context.Context, tx database.Session, now time.Time) error {
 	for _, l := range a.limits() {
-		total, err := l.counter.Add(ctx, tx, now, 1)
-		if err != nil {
+		if err := l.count(ctx, tx, now); err != nil {
 			return err
 		}
-		if resets := l.counter.ResetsAt(now).UTC(); total > l.most {
-			return fault.QuotaCaller.Errorf("the tool's owner allows each caller %d calls in one %s; call again from %s", l.most, l.window, resets.Format(time.RFC3339)).
-				With("limit", l.most).With("reset_at", resets).With("retry_after_s", int(resets.Sub(now).Seconds())+1)
-		}
 	}
-	if a.Caller == "" {
+	if a.IsByURL() {
 		return nil
 	}
 	if a.asMember {

@@ -61,7 +61,7 @@ func (s *Service) createGroup(ctx context.Context, caller *api.Caller, args name
 			return err
 		}
 		if len(names) >= maxGroups {
-			return fault.InvalidParams.Errorf("a tenant has at most %d groups; change the members of one that you have", maxGroups).With("limit", maxGroups)
+			return fault.InvalidParams.Errorf("a tenant has at most %d groups; delete an empty one by calling host.group.remove without namespace", maxGroups).With("limit", maxGroups)
 		}
 		result.Created = true
 		_, err := tx.Exec(ctx, `INSERT INTO share_groups (owner, name) VALUES ($1, $2)`, caller.Tenant, args.Name)
@@ -122,28 +122,56 @@ func (s *Service) addMember(ctx context.Context, caller *api.Caller, args member
 	return result, err
 }
 
-type removedMember struct {
-	membership
+type removeArgs struct {
+	named
+	Namespace string `json:"namespace,omitzero"`
+}
+
+type removal struct {
+	removeArgs
 	Removed bool `json:"removed"`
 }
 
+func (s *Service) remove(ctx context.Context, caller *api.Caller, args removeArgs) (result removal, err error) {
+	if result.removeArgs = args; args.Namespace == "" {
+		return removal{args, true}, s.deleteGroup(ctx, caller, args.Name)
+	}
+	result.Removed, err = s.removeMember(ctx, caller, membership(args))
+	return result, err
+}
+
+// deleteGroup takes only an empty one, so that a forgotten argument loses nothing. Its shares go, since a later group may have its name.
+func (s *Service) deleteGroup(ctx context.Context, caller *api.Caller, name string) error {
+	if err := needAllTools(caller); err != nil {
+		return err
+	}
+	return s.DB.Write(ctx, caller.Tenant, func(tx database.Session) error {
+		if err := checkGroup(ctx, tx, caller.Tenant, name); err != nil {
+			return err
+		}
+		if hasMembers, _ := tx.Get(ctx, new(int), `SELECT 1 FROM members WHERE owner = $1 AND group_name = $2`, caller.Tenant, name); hasMembers { // a failure fails what follows
+			return fault.ArgsInvalid.Errorf("the group %s has members; pass namespace to remove one, and leave it out to delete the group once it is empty", name).With("field", "namespace")
+		}
+		return execAll(ctx, tx, []any{caller.Tenant, name}, `DELETE FROM shares WHERE owner = $1 AND group_name = $2`, `DELETE FROM share_groups WHERE owner = $1 AND name = $2`)
+	})
+}
+
 // removeMember takes an invite's group too.
-func (s *Service) removeMember(ctx context.Context, caller *api.Caller, args membership) (removedMember, error) {
-	result := removedMember{membership: args}
+func (s *Service) removeMember(ctx context.Context, caller *api.Caller, args membership) (wasMember bool, _ error) {
 	if err := args.check(caller); err != nil {
-		return result, err
+		return false, err
 	}
 	if !groupName.MatchString(strings.TrimPrefix(args.Name, invitePrefix)) {
-		return result, errNoGroup(args.Name)
+		return false, errNoGroup(args.Name)
 	}
 	err := s.write(ctx, caller.Tenant, func(tx database.Session) error {
 		removed, err := tx.Exec(ctx, `DELETE FROM members WHERE owner = $1 AND group_name = $2 AND tenant = $3`, caller.Tenant, args.Name, args.Namespace)
-		if result.Removed = removed > 0; result.Removed || err != nil || strings.HasPrefix(args.Name, invitePrefix) {
+		if wasMember = removed > 0; wasMember || err != nil || strings.HasPrefix(args.Name, invitePrefix) {
 			return err
 		}
 		return checkGroup(ctx, tx, caller.Tenant, args.Name)
 	})
-	return result, err
+	return wasMember, err
 }
 
 type leaveArgs struct {

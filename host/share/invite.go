@@ -33,13 +33,21 @@ type invite struct {
 	MaxUses int64  `db:"max_uses"`
 	// ExpiresAt is nil for a standing invite.
 	ExpiresAt *int64 `db:"expires_at"`
+	KeyID     string `db:"key_id"`
+}
+
+// unended is the condition that an invite, other than the standing one, is an owner's ($1) and has not ended at a time ($2).
+var unended = `owner = $1 AND expires_at > $2 AND ` + keyLasts("invites", "$2")
+
+func newStanding(owner string) invite {
+	return invite{Owner: owner, ID: newID(), MaxUses: standingUses}
 }
 
 func (i invite) group() string { return invitePrefix + i.ID }
 
 func (i invite) save(ctx context.Context, tx database.Session) error {
-	_, err := tx.Exec(ctx, `INSERT INTO invites (owner, id, uses, max_uses, expires_at) VALUES ($1, $2, $3, $4, $5)
-		ON CONFLICT (owner, id) DO UPDATE SET uses = excluded.uses`, i.Owner, i.ID, i.Uses, i.MaxUses, i.ExpiresAt)
+	_, err := tx.Exec(ctx, `INSERT INTO invites (owner, id, uses, max_uses, expires_at, key_id) VALUES ($1, $2, $3, $4, $5, $6)
+		ON CONFLICT (owner, id) DO UPDATE SET uses = excluded.uses`, i.Owner, i.ID, i.Uses, i.MaxUses, i.ExpiresAt, i.KeyID)
 	return err
 }
 
@@ -59,7 +67,7 @@ func findInvite(ctx context.Context, from database.Session, owner, id string) (*
 		return nil, err
 	}
 	var i invite
-	found, err := from.Get(ctx, &i, `SELECT * FROM invites WHERE owner = $1 AND id = $2 AND expires_at > $3`, owner, id, time.Now().UnixMilli())
+	found, err := from.Get(ctx, &i, `SELECT * FROM invites WHERE `+unended+` AND id = $3`, owner, time.Now().UnixMilli(), id)
 	if err == nil && !found {
 		i, err = standingInvite(ctx, from, owner)
 	}
@@ -70,7 +78,7 @@ func findInvite(ctx context.Context, from database.Session, owner, id string) (*
 }
 
 func countOpenInvites(ctx context.Context, from database.Session, owner string) (count int64, err error) {
-	_, err = from.Get(ctx, &count, `SELECT count(*) FROM invites WHERE owner = $1 AND uses < max_uses AND expires_at > $2`, owner, time.Now().UnixMilli())
+	_, err = from.Get(ctx, &count, `SELECT count(*) FROM invites WHERE uses < max_uses AND `+unended, owner, time.Now().UnixMilli())
 	return count, err
 }
 
@@ -87,7 +95,7 @@ func (s *Service) linkTo(owner, id string) link {
 
 type listedInvite struct {
 	link
-	id        string
+	id, keyID string
 	Standing  bool      `json:"standing,omitzero"`
 	Uses      int64     `json:"uses"`
 	MaxUses   int64     `json:"max_uses"`
@@ -99,7 +107,7 @@ type listedInvite struct {
 }
 
 func (i invite) listed(tools, invitees []string) listedInvite {
-	out := listedInvite{id: i.ID, Standing: i.ExpiresAt == nil, Uses: i.Uses, MaxUses: i.MaxUses, Share: tools, Invitees: invitees}
+	out := listedInvite{id: i.ID, keyID: i.KeyID, Standing: i.ExpiresAt == nil, Uses: i.Uses, MaxUses: i.MaxUses, Share: tools, Invitees: invitees}
 	if i.ExpiresAt != nil {
 		out.ExpiresAt = time.Unix(*i.ExpiresAt/1000, 0).UTC()
 	}
@@ -121,7 +129,7 @@ func (s *Service) createInvite(ctx context.Context, caller *api.Caller, args inv
 		return listedInvite{}, err
 	}
 	expires := time.Now().Add(time.Duration(args.Days) * 24 * time.Hour)
-	i := invite{Owner: caller.Tenant, ID: newID(), MaxUses: args.MaxUses, ExpiresAt: new(expires.UnixMilli())}
+	i := invite{Owner: caller.Tenant, ID: newID(), MaxUses: args.MaxUses, ExpiresAt: new(expires.UnixMilli()), KeyID: keyOf(caller)}
 	var tools []string
 	err := s.write(ctx, i.Owner, func(tx database.Session) error {
 		if open, err := countOpenInvites(ctx, tx, i.Owner); err != nil {
@@ -130,11 +138,11 @@ func (s *Service) createInvite(ctx context.Context, caller *api.Caller, args inv
 			return caller.Plan.Exceeded(fault.QuotaExceeded, plan.InvitesMax, open, "end one with host.invite.revoke")
 		}
 		for _, name := range args.Share {
-			tool, err := s.OwnTool(ctx, tx, caller, name)
+			tool, err := s.ShareableTool(ctx, tx, caller, name)
 			if err != nil {
 				return err
 			}
-			share := row{Owner: i.Owner, Tool: tool, Visibility: Group, Group: i.group(), Scopes: string(Call + " " + ReadSource), PerDay: args.PerDay}
+			share := row{Owner: i.Owner, Tool: tool, Visibility: Group, Group: i.group(), Scopes: string(Call + " " + ReadSource), PerDay: args.PerDay, KeyID: i.KeyID}
 			if err := share.insert(ctx, tx, caller.Plan); err != nil {
 				return err
 			}
@@ -163,7 +171,10 @@ func (s *Service) listInvites(ctx context.Context, caller *api.Caller, _ struct{
 	}
 	invites, err := s.invitesOf(ctx, caller.Tenant)
 	for n, i := range invites {
-		invites[n].link = s.linkTo(caller.Tenant, i.id)
+		// With another's code, a delegated key could join and keep those tools after its own end.
+		if caller.Has(api.Everything) || i.keyID == caller.KeyID || i.Standing {
+			invites[n].link = s.linkTo(caller.Tenant, i.id)
+		}
 	}
 	return inviteList{invites}, err
 }
@@ -171,7 +182,7 @@ func (s *Service) listInvites(ctx context.Context, caller *api.Caller, _ struct{
 // invitesOf returns them without their links, and the standing one last.
 func (s *Service) invitesOf(ctx context.Context, owner string) (listed []listedInvite, _ error) {
 	var invites []invite
-	if err := s.DB.Select(ctx, &invites, `SELECT * FROM invites WHERE owner = $1 AND expires_at > $2 ORDER BY expires_at, id`, owner, time.Now().UnixMilli()); err != nil {
+	if err := s.DB.Select(ctx, &invites, `SELECT * FROM invites WHERE `+unended+` ORDER BY expires_at, id`, owner, time.Now().UnixMilli()); err != nil {
 		return nil, err
 	}
 	standing, err := standingInvite(ctx, s.DB.Session, owner)
@@ -217,6 +228,6 @@ func (s *Service) revokeInvite(ctx context.Context, caller *api.Caller, args rev
 		if _, err := tx.Exec(ctx, `DELETE FROM invites WHERE owner = $1 AND id = $2`, owner, id); err != nil || i.ExpiresAt != nil {
 			return err
 		}
-		return invite{Owner: owner, ID: newID(), MaxUses: standingUses}.save(ctx, tx)
+		return newStanding(owner).save(ctx, tx)
 	})
 }

@@ -16,7 +16,11 @@ func (s *Service) Invitation(code string) *tenant.Invitation {
 	}
 	owner, id := s.verify(forInvite, code)
 	return &tenant.Invitation{Inviter: owner, Accept: func(ctx context.Context, tx database.Session, joiner string) error {
-		return s.join(ctx, tx, owner, id, joiner)
+		err := s.join(ctx, tx, owner, id, joiner)
+		if fault.Is(err, fault.InviteInvalid) {
+			fault.From(err).Detail += ". If you joined with it, pass the tenant_key that you were given"
+		}
+		return err
 	}}
 }
 
@@ -67,8 +71,7 @@ func (s *Service) join(ctx context.Context, tx database.Session, owner, id, join
 		return err
 	}
 	if !i.isOpen() {
-		return fault.InviteInvalid.Errorf("the invite in this URL is unknown, used up, expired or revoked. If you joined with it, pass the tenant_key that you were given. "+
-			"Else ask for another, or connect to %s", s.PublicURL+s.MCPPath)
+		return fault.InviteInvalid.Errorf("the invite in this URL is unknown, used up, expired or revoked; ask for another, or connect to %s", s.PublicURL+s.MCPPath)
 	}
 	i.Uses++
 	if err := i.save(ctx, tx); err != nil {

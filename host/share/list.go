@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -46,10 +47,10 @@ func (s *Service) Listed(ctx context.Context, caller *api.Caller) (tools []Liste
 		Schema []byte `db:"args_schema"`
 	}
 	err := s.DB.Select(ctx, &rows, `SELECT s.*, v.description AS of_spec, CASE WHEN length(v.args_schema) <= $4 THEN v.args_schema END AS args_schema
-		FROM `+liveShares+` JOIN (
+		FROM `+liveShares("$6")+` JOIN (
 			SELECT m.owner, m.group_name FROM contacts c JOIN members m ON m.tenant = c.tenant AND m.owner = c.owner WHERE c.tenant = $1
 			UNION SELECT CAST($2 AS TEXT), CAST($3 AS TEXT)) g ON g.owner = s.owner AND g.group_name = s.group_name
-		WHERE s.owner <> $1 ORDER BY s.owner, s.tool, s.description DESC LIMIT $5`, caller.Tenant, at.Owner, at.group(), maxSchemaBytes, maxRead)
+		WHERE s.owner <> $1 ORDER BY s.owner, s.tool, s.description DESC LIMIT $5`, caller.Tenant, at.Owner, at.group(), maxSchemaBytes, maxRead, time.Now().UnixMilli())
 	seen := map[string]bool{}
 	for _, r := range rows {
 		if !seen[r.name()] && len(tools) < maxListed && slices.Contains(r.scopes(), Call) && caller.MayUse(r.name()) {
@@ -71,9 +72,9 @@ type sharedTool struct {
 // sharedWith has those of contacts first, so that strangers cannot crowd them out.
 func (s *Service) sharedWith(ctx context.Context, caller *api.Caller) (tools []sharedTool, _ error) {
 	var rows []row
-	err := s.DB.Select(ctx, &rows, `SELECT s.* FROM `+liveShares+` JOIN members m ON m.owner = s.owner AND m.group_name = s.group_name
+	err := s.DB.Select(ctx, &rows, `SELECT s.* FROM `+liveShares("$3")+` JOIN members m ON m.owner = s.owner AND m.group_name = s.group_name
 		LEFT JOIN contacts c ON c.tenant = m.tenant AND c.owner = m.owner
-		WHERE m.tenant = $1 AND m.owner <> $1 ORDER BY c.owner IS NULL, s.owner, s.tool, s.group_name LIMIT $2`, caller.Tenant, maxIntroduced)
+		WHERE m.tenant = $1 AND m.owner <> $1 ORDER BY c.owner IS NULL, s.owner, s.tool, s.group_name LIMIT $2`, caller.Tenant, maxIntroduced, time.Now().UnixMilli())
 	for _, r := range rows {
 		via := r.Group
 		if !r.isOfInvite() {

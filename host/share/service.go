@@ -14,6 +14,7 @@ import (
 	"mcpgate/host/fault"
 	"mcpgate/host/jobs"
 	"mcpgate/host/plan"
+	"mcpgate/host/tenant"
 )
 
 // A Signer makes the tokens of links, which can be shown again and are stored nowhere.
@@ -35,7 +36,10 @@ type Options struct {
 	Signer   Signer
 	Messages Announcer
 	// OwnTool returns the name, without its namespace, of a tool that the caller has and its key reaches.
-	OwnTool func(ctx context.Context, from database.Session, caller *api.Caller, name string) (string, error)
+	// ShareableTool also refuses one that the key may not give to others.
+	OwnTool, ShareableTool func(ctx context.Context, from database.Session, caller *api.Caller, name string) (string, error)
+	// Traits returns those of a tool's current version.
+	Traits func(ctx context.Context, from database.Session, owner, tool string) (Traits, error)
 	// PublicURL is the origin that clients reach, without a slash at its end. MCPPath is the endpoint's path on it.
 	PublicURL, MCPPath string
 }
@@ -61,14 +65,14 @@ func (s *Service) Part() api.Part {
 
 func (s *Service) tools() []*api.Tool {
 	return []*api.Tool{
-		api.Define(api.Tool{
+		advisingOnPrivate(api.Define(api.Tool{
 			Name: "host.tool.share", Scope: api.ToolsWrite, Alias: true, Write: true, SecretResult: true,
 			Description: "Let others call a tool, which runs with your secrets and data.",
-		}, s.share),
+		}, s.share)),
 		api.Define(api.Tool{Name: "host.tool.unshare", Scope: api.ToolsWrite, Alias: true, Write: true, Destructive: true, Description: "Make a tool private."}, s.unshare),
 		api.Define(api.Tool{Name: "host.group.create", Scope: api.ToolsWrite, Write: true, Description: "Make a group to share with."}, s.createGroup),
 		api.Define(api.Tool{Name: "host.group.add", Scope: api.ToolsWrite, Write: true, Description: "Add a member."}, s.addMember),
-		api.Define(api.Tool{Name: "host.group.remove", Scope: api.ToolsWrite, Write: true, Destructive: true, Description: "Remove a member."}, s.removeMember),
+		api.Define(api.Tool{Name: "host.group.remove", Scope: api.ToolsWrite, Write: true, Destructive: true, Description: "Remove a member or group."}, s.remove),
 		api.Define(api.Tool{Name: "host.group.leave", Scope: api.ToolsWrite, Write: true, Destructive: true, Description: "Leave another tenant's groups."}, s.leave),
 		api.Define(api.Tool{Name: "host.group.list", Scope: api.ToolsRead, Description: "List your groups."}, s.listGroups),
 		api.Define(api.Tool{
@@ -89,6 +93,17 @@ func needAllTools(caller *api.Caller) error {
 	return caller.Need(api.ToolsWrite)
 }
 
+// keyOf returns the key with which a caller's shares and invites end. The tenant's own is none, so they outlast its rotation.
+func keyOf(caller *api.Caller) string {
+	if caller.Grant == nil {
+		return ""
+	}
+	return caller.KeyID
+}
+
+// keyLasts is the condition that a share or an invite, by its table's name or alias, has not ended with its key at a time.
+func keyLasts(table, now string) string { return tenant.KeyLasts(table+".key_id", now) }
+
 // write changes an owner's sharing. What has lapsed goes first, so that it counts against no quota, and then what the change has left over.
 func (s *Service) write(ctx context.Context, owner string, change func(tx database.Session) error) error {
 	return s.DB.Write(ctx, owner, func(tx database.Session) error {
@@ -103,9 +118,12 @@ func (s *Service) write(ctx context.Context, owner string, change func(tx databa
 	})
 }
 
-// dropLapsed deletes expired invites, and what invites have left that gives nobody anything.
+// dropLapsed deletes expired invites, what has ended with its key, and what invites have left that gives nobody anything.
 func dropLapsed(ctx context.Context, tx database.Session, owner string, now time.Time) error {
-	if _, err := tx.Exec(ctx, `DELETE FROM invites WHERE owner = $1 AND expires_at <= $2`, owner, now.UnixMilli()); err != nil {
+	err := execAll(ctx, tx, []any{owner, now.UnixMilli()},
+		`DELETE FROM invites WHERE owner = $1 AND (expires_at <= $2 OR NOT `+keyLasts("invites", "$2")+`)`,
+		`DELETE FROM shares WHERE owner = $1 AND NOT `+keyLasts("shares", "$2"))
+	if err != nil {
 		return err
 	}
 	return execAll(ctx, tx, []any{owner},
@@ -113,6 +131,17 @@ func dropLapsed(ctx context.Context, tx database.Session, owner string, now time
 			AND group_name NOT IN (SELECT '`+invitePrefix+`' || id FROM invites WHERE owner = $1 AND uses < max_uses)
 			AND group_name NOT IN (SELECT group_name FROM members WHERE owner = $1)`,
 		`DELETE FROM members WHERE owner = $1 AND `+ofInvite+` AND group_name NOT IN (SELECT group_name FROM shares WHERE owner = $1)`)
+}
+
+// EndLinks ends every URL and invite of an owner's, since whoever had its keys may know them. The transaction's subject must be the owner.
+func EndLinks(ctx context.Context, tx database.Session, owner string) error {
+	if err := execAll(ctx, tx, []any{owner}, `DELETE FROM shares WHERE owner = $1 AND visibility = 'url'`, `DELETE FROM invites WHERE owner = $1`); err != nil {
+		return err
+	}
+	if err := newStanding(owner).save(ctx, tx); err != nil {
+		return err
+	}
+	return dropLapsed(ctx, tx, owner, time.Now())
 }
 
 func execAll(ctx context.Context, tx database.Session, args []any, statements ...string) error {
@@ -126,7 +155,9 @@ func execAll(ctx context.Context, tx database.Session, args []any, statements ..
 
 func (s *Service) prune(ctx context.Context, now time.Time) error {
 	var owners []string
-	if err := s.DB.Select(ctx, &owners, `SELECT DISTINCT owner FROM invites WHERE expires_at <= $1`, now.UnixMilli()); err != nil {
+	err := s.DB.Select(ctx, &owners, `SELECT owner FROM invites WHERE expires_at <= $1 OR NOT `+keyLasts("invites", "$1")+`
+		UNION SELECT owner FROM shares WHERE NOT `+keyLasts("shares", "$1"), now.UnixMilli())
+	if err != nil {
 		return err
 	}
 	for _, owner := range owners {
@@ -138,33 +169,33 @@ func (s *Service) prune(ctx context.Context, now time.Time) error {
 		SELECT owner, tool, tenant FROM share_callers WHERE called_at <= $1 LIMIT 1000)`, now.Add(-recently).UnixMilli())
 }
 
-func (s *Service) usage(ctx context.Context, tenant string) ([]plan.Use, error) {
-	tools, err := sharedTools(ctx, s.DB.Session, tenant)
+func (s *Service) usage(ctx context.Context, owner string) ([]plan.Use, error) {
+	tools, err := sharedTools(ctx, s.DB.Session, owner)
 	if err != nil {
 		return nil, err
 	}
-	invites, err := countOpenInvites(ctx, s.DB.Session, tenant)
+	invites, err := countOpenInvites(ctx, s.DB.Session, owner)
 	return []plan.Use{{Quota: plan.SharedToolsMax, Used: int64(len(tools))}, {Quota: plan.InvitesMax, Used: invites}}, err
 }
 
 // export leaves out the codes and URLs, which give access.
-func (s *Service) export(ctx context.Context, tenant string, to api.Archive) (err error) {
+func (s *Service) export(ctx context.Context, owner string, to api.Archive) (err error) {
 	var all struct {
 		Shares   []Share        `json:"shares"`
 		Groups   []group        `json:"groups"`
 		Invites  []listedInvite `json:"invites"`
 		Contacts []string       `json:"contacts"`
 	}
-	if all.Shares, err = s.Of(ctx, tenant); err != nil {
+	if all.Shares, err = s.Of(ctx, owner); err != nil {
 		return err
 	}
-	if all.Groups, err = s.groupsOf(ctx, tenant); err != nil {
+	if all.Groups, err = s.groupsOf(ctx, owner); err != nil {
 		return err
 	}
-	if all.Invites, err = s.invitesOf(ctx, tenant); err != nil {
+	if all.Invites, err = s.invitesOf(ctx, owner); err != nil {
 		return err
 	}
-	if err := s.DB.Select(ctx, &all.Contacts, `SELECT owner FROM contacts WHERE tenant = $1 ORDER BY owner`, tenant); err != nil {
+	if err := s.DB.Select(ctx, &all.Contacts, `SELECT owner FROM contacts WHERE tenant = $1 ORDER BY owner`, owner); err != nil {
 		return err
 	}
 	return to.AddJSON("sharing.json", all)

@@ -7,13 +7,16 @@ import (
 	"strings"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 	"mcpgate/host/plan"
+	"mcpgate/mcpcore"
 )
 
-// defaultURLRate is for each address in an hour. The owner pays for these calls, so they always have a limit.
+// defaultURLRate is the requests of each address in an hour. The owner's plan bounds the calls too.
 const defaultURLRate = 600
 
 // A Visibility says who a tool is shared with.
@@ -61,6 +64,7 @@ type row struct {
 	PerHour     int64      `db:"per_hour"`
 	PerDay      int64      `db:"per_day"`
 	SharedAt    int64      `db:"shared_at"`
+	KeyID       string     `db:"key_id"`
 	Description []byte     `db:"description"`
 }
 
@@ -88,23 +92,23 @@ func (r row) insert(ctx context.Context, tx database.Session, p *plan.Plan) erro
 	if used := int64(len(tools)); used >= p.Limits[plan.SharedToolsMax] && !slices.Contains(tools, r.Tool) {
 		return p.Exceeded(fault.ShareQuotaExceeded, plan.SharedToolsMax, used, "those of invites count too, and host.tool.unshare frees one")
 	}
-	_, err = tx.Exec(ctx, `INSERT INTO shares (owner, tool, visibility, group_name, url_id, scopes, per_hour, per_day, shared_at, description)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)
+	_, err = tx.Exec(ctx, `INSERT INTO shares (owner, tool, visibility, group_name, url_id, scopes, per_hour, per_day, shared_at, description, key_id)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)
 		ON CONFLICT (owner, tool, group_name) DO UPDATE SET visibility = excluded.visibility, url_id = excluded.url_id,
-			scopes = excluded.scopes, per_hour = excluded.per_hour, shared_at = excluded.shared_at, description = excluded.description`,
-		r.Owner, r.Tool, string(r.Visibility), r.Group, r.URLID, r.Scopes, r.PerHour, r.PerDay, time.Now().UnixMilli(), append([]byte{}, r.Description...))
+			scopes = excluded.scopes, per_hour = excluded.per_hour, shared_at = excluded.shared_at, description = excluded.description, key_id = excluded.key_id`,
+		r.Owner, r.Tool, string(r.Visibility), r.Group, r.URLID, r.Scopes, r.PerHour, r.PerDay, time.Now().UnixMilli(), append([]byte{}, r.Description...), r.KeyID)
 	return err
 }
 
 func sharedTools(ctx context.Context, from database.Session, owner string) (tools []string, err error) {
-	err = from.Select(ctx, &tools, `SELECT DISTINCT tool FROM shares WHERE owner = $1`, owner)
+	err = from.Select(ctx, &tools, `SELECT DISTINCT tool FROM shares WHERE owner = $1 AND `+keyLasts("shares", "$2"), owner, time.Now().UnixMilli())
 	return tools, err
 }
 
 // Of returns an owner's shares. Those of invites come last.
 func (s *Service) Of(ctx context.Context, owner string) (shares []Share, _ error) {
 	var rows []row
-	err := s.DB.Select(ctx, &rows, `SELECT * FROM shares WHERE owner = $1 ORDER BY `+ofInvite+`, tool, group_name`, owner)
+	err := s.DB.Select(ctx, &rows, `SELECT * FROM shares WHERE owner = $1 AND `+keyLasts("shares", "$2")+` ORDER BY `+ofInvite+`, tool, group_name`, owner, time.Now().UnixMilli())
 	for _, r := range rows {
 		shares = append(shares, r.share())
 	}
@@ -148,6 +152,18 @@ func (a shareArgs) check() error {
 	return nil
 }
 
+// advisingOnPrivate answers a likely guess, of which the schema could only say that it is wrong.
+func advisingOnPrivate(tool *api.Tool) *api.Tool {
+	bind := tool.Bind
+	tool.Bind = func(arguments jsontext.Value) (api.Bound, error) {
+		if mcpcore.SelectText(arguments, []string{"visibility"}) == string(Private) {
+			return nil, fault.ArgsInvalid.Errorf("visibility is public, group or url; to make a tool private, call host.tool.unshare").With("field", "visibility")
+		}
+		return bind(arguments)
+	}
+	return tool
+}
+
 type shared struct {
 	Share
 	URL string `json:"url,omitzero"`
@@ -158,26 +174,28 @@ func (s *Service) share(ctx context.Context, caller *api.Caller, args shareArgs)
 	if err := args.check(); err != nil {
 		return result, err
 	}
-	r := row{Owner: caller.Tenant, Visibility: args.Visibility, Group: args.Group, Scopes: args.scopes(), PerHour: args.PerHour, Description: []byte(args.Description)}
+	r := row{Owner: caller.Tenant, Visibility: args.Visibility, Group: args.Group, Scopes: args.scopes(), PerHour: args.PerHour, KeyID: keyOf(caller), Description: []byte(args.Description)}
 	err := s.write(ctx, r.Owner, func(tx database.Session) (err error) {
-		if r.Tool, err = s.OwnTool(ctx, tx, caller, args.Name); err != nil {
+		if r.Tool, err = s.ShareableTool(ctx, tx, caller, args.Name); err != nil {
 			return err
 		}
 		switch r.Visibility {
 		case Group:
 			err = checkGroup(ctx, tx, r.Owner, r.Group)
-		case URL: // A URL stays the same while its limit or its description changes.
-			_, err = tx.Get(ctx, &r.URLID, `SELECT url_id FROM shares WHERE owner = $1 AND tool = $2 AND visibility = 'url'`, r.Owner, r.Tool)
+		case URL: // A URL stays the same while its limit or its description changes, but never passes from one key to another.
+			_, err = tx.Get(ctx, &r.URLID, `SELECT url_id FROM shares WHERE owner = $1 AND tool = $2 AND visibility = 'url' AND key_id = $3`, r.Owner, r.Tool, r.KeyID)
 			r.URLID, r.PerHour = cmp.Or(r.URLID, newID()), cmp.Or(r.PerHour, defaultURLRate)
 		}
 		if err != nil {
 			return err
 		}
-		if err := r.insert(ctx, tx, caller.Plan); err != nil {
+		return s.Announcing(ctx, tx, caller, r.Tool, func() error {
+			if err := r.insert(ctx, tx, caller.Plan); err != nil {
+				return err
+			}
+			_, err := tx.Exec(ctx, `DELETE FROM shares WHERE owner = $1 AND tool = $2 AND group_name <> $3 AND NOT `+ofInvite, r.Owner, r.Tool, r.Group)
 			return err
-		}
-		_, err = tx.Exec(ctx, `DELETE FROM shares WHERE owner = $1 AND tool = $2 AND group_name <> $3 AND NOT `+ofInvite, r.Owner, r.Tool, r.Group)
-		return err
+		})
 	})
 	result.Share = r.share()
 	if r.Visibility == URL {
@@ -201,15 +219,17 @@ func (s *Service) unshare(ctx context.Context, caller *api.Caller, args named) (
 		if tool, err = s.OwnTool(ctx, tx, caller, args.Name); err != nil {
 			return err
 		}
-		return End(ctx, tx, caller.Tenant, tool)
+		return s.End(ctx, tx, caller, tool)
 	})
 	return unshared{named{caller.Tenant + "." + tool}, Private}, err
 }
 
 // End makes a tool private, for those who joined with an invite too. The transaction's subject must be the owner.
-func End(ctx context.Context, tx database.Session, owner, tool string) error {
-	if _, err := tx.Exec(ctx, `DELETE FROM shares WHERE owner = $1 AND tool = $2`, owner, tool); err != nil {
-		return err
-	}
-	return dropLapsed(ctx, tx, owner, time.Now())
+func (s *Service) End(ctx context.Context, tx database.Session, owner *api.Caller, tool string) error {
+	return s.Announcing(ctx, tx, owner, tool, func() error {
+		if _, err := tx.Exec(ctx, `DELETE FROM shares WHERE owner = $1 AND tool = $2`, owner.Tenant, tool); err != nil {
+			return err
+		}
+		return dropLapsed(ctx, tx, owner.Tenant, time.Now())
+	})
 }

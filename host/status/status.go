@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -63,6 +64,8 @@ type Service struct {
 	// mu guards the rest. It is held over a read of the database, so that an older one never replaces a newer.
 	mu     sync.Mutex
 	stored []Incident
+	// probed are the components that are switched on.
+	probed []string
 	// streaks are this replica's, by component.
 	streaks map[string]*streak
 }
@@ -91,6 +94,16 @@ func (s *Service) Part() api.Part {
 	}
 }
 
+// NoteProbes is for when the parts are complete. A component that has no probe is switched off, and is shown only during an incident.
+func (s *Service) NoteProbes() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, part := range s.o.Parts.All {
+		s.probed = slices.AppendSeq(s.probed, maps.Keys(part.Probes))
+	}
+	s.publish()
+}
+
 // Current answers from memory, so it works while the database does not. It is at most a few seconds old.
 func (s *Service) Current() *Report { return s.report.Load() }
 
@@ -116,7 +129,9 @@ func (s *Service) publish() {
 	report := &Report{State: stateOf(open), Incidents: open}
 	for _, name := range components {
 		own := slices.DeleteFunc(slices.Clone(open), func(i Incident) bool { return !slices.Contains(i.Components, name) })
-		report.Components = append(report.Components, Component{name, stateOf(own)})
+		if len(own) > 0 || slices.Contains(s.probed, name) {
+			report.Components = append(report.Components, Component{name, stateOf(own)})
+		}
 	}
 	s.report.Store(report)
 }

@@ -5,7 +5,6 @@ import (
 
 	"mcpgate/host/api"
 	"mcpgate/host/database"
-	"mcpgate/host/fault"
 	"mcpgate/internal/printable"
 )
 
@@ -44,8 +43,4 @@ func (s *Service) Adopt(ctx context.Context, caller *api.Caller, who GatewayCall
 		s.signups.WithLabelValues(wayGateway).Inc()
 	}
 	return s.actAs(caller, t, "")
-}
-
-func errHasNoKey(caller *api.Caller) error {
-	return fault.PermissionDenied.Errorf("your sign-in at this gateway already makes you the tenant %s, which needs no key; just call the other tools", caller.Tenant)
 }

@@ -34,10 +34,13 @@ type redeemed struct {
 
 // redeem gives a tenant its first key. None exists before, so none waits in the database.
 func (s *Service) redeem(ctx context.Context, caller *api.Caller, args redeemArgs) (result redeemed, _ error) {
+	if err := refuseSignedIn(caller); err != nil {
+		return result, err
+	}
 	token := credential.Digest(strings.TrimSpace(args.HandoffToken))
 	var hash string
 	if result.Key, hash = args.orNew(); result.Key != "" {
-		result.Next = adviceForAKey
+		result.Next = adviceForAKey(caller)
 	}
 	err := s.db.Write(ctx, "handoff "+token, func(tx database.Session) (err error) {
 		if result.Tenant, err = spendHandoff(ctx, tx, token); err != nil {

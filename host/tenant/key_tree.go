@@ -35,6 +35,11 @@ func (k *storedKey) ended() bool {
 	return k.Revoked || k.ExpiresAt != nil && *k.ExpiresAt <= time.Now().UnixMilli()
 }
 
+// KeyLasts returns the SQL condition that a key's id is empty, or that of a key which has not ended at a time. Both are expressions.
+func KeyLasts(id, now string) string {
+	return `(` + id + ` = '' OR EXISTS (SELECT 1 FROM keys k WHERE k.hash = ` + id + ` AND NOT k.revoked AND (k.expires_at IS NULL OR k.expires_at > ` + now + `)))`
+}
+
 // check refuses a key that has ended.
 func (k *storedKey) check() error {
 	switch {

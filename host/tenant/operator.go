@@ -74,7 +74,8 @@ func (s *Service) SetPlan(ctx context.Context, tenant, plan string) error {
 	})
 }
 
-// ResetKey gives a tenant a new key. Every other way in ends: its old key, its personal URL, its delegated keys, its sign-ins and any handoff.
+// ResetKey gives a tenant a new key. Every other way in ends: its old key, its personal URL, its delegated keys, its sign-ins, any handoff,
+// its tools' URLs and its invites.
 func (s *Service) ResetKey(ctx context.Context, tenant string) (key string, _ error) {
 	key = newKey()
 	return key, s.db.Write(ctx, tenant, func(tx database.Session) error {
@@ -89,6 +90,9 @@ func (s *Service) ResetKey(ctx context.Context, tenant string) (key string, _ er
 			if _, err := tx.Exec(ctx, `DELETE FROM `+table+` WHERE tenant = $1`, tenant); err != nil {
 				return err
 			}
+		}
+		if err := s.o.EndLinks(ctx, tx, tenant); err != nil {
+			return err
 		}
 		return setKey(ctx, tx, tenant, ownKey, credential.Digest(key))
 	})
@@ -135,6 +139,6 @@ func refuseIfPaused(ctx context.Context, tx database.Session) error {
 	if pause.Message != "" {
 		pause.Message = " (" + pause.Message + ")"
 	}
-	return fault.SignupPaused.Errorf("the operator has paused signup%s; pass your key as tenant_key if you have one, or try again in %d seconds", pause.Message, pause.RetryAfter).
+	return fault.SignupPaused.Errorf("the operator has paused signup%s; use your key if you have one, or try again in %d seconds", pause.Message, pause.RetryAfter).
 		With("retry_after_secs", pause.RetryAfter)
 }

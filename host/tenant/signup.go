@@ -60,7 +60,22 @@ type signedUp struct {
 	OfParts jsontext.Value `json:",embed"` //nolint:staticcheck // it knows only the options of encoding/json
 }
 
-const adviceForAKey = "Save the key: it is not shown again. Pass it as tenant_key on every later call, or as the header Authorization: Bearer KEY. host.quickstart shows how to publish a tool."
+// adviceForAKey allows for a caller with a key in its header or URL, beside which tenant_key would not count.
+func adviceForAKey(caller *api.Caller) string {
+	use := "Pass it as tenant_key on every later call, or as the header Authorization: Bearer KEY."
+	if caller.Tenant != "" {
+		use = "The key of this call still acts as " + caller.Tenant + "; to act as the new tenant, send the new key in its place."
+	}
+	return "Save the key: it is not shown again. " + use + " host.quickstart shows how to publish a tool."
+}
+
+// refuseSignedIn is for a tool that gives a key, which a client that has signed in has no way to send.
+func refuseSignedIn(caller *api.Caller) error {
+	if caller.Tenant == "" || caller.Key != "" && !strings.HasPrefix(caller.Key, loginPrefix) {
+		return nil
+	}
+	return fault.PermissionDenied.Errorf("your sign-in at this gateway already makes you the tenant %s, which needs no key; just call the other tools", caller.Tenant)
+}
 
 // HowToGetAKey is a sentence for a caller who may have none.
 func (s *Service) HowToGetAKey() string {
@@ -75,8 +90,8 @@ func (s *Service) HowToGetAKey() string {
 }
 
 func (s *Service) signup(ctx context.Context, caller *api.Caller, args signupArgs) (signedUp, error) {
-	if caller.Tenant != "" && caller.Key == "" {
-		return signedUp{}, errHasNoKey(caller)
+	if err := refuseSignedIn(caller); err != nil {
+		return signedUp{}, err
 	}
 	t := s.draft(caller, printable.Line(args.Name), args.Source)
 	result := signedUp{Tenant: t.ID, Namespace: t.ID, Endpoint: s.endpoint(), Source: t.Source}
@@ -85,7 +100,7 @@ func (s *Service) signup(ctx context.Context, caller *api.Caller, args signupArg
 		way, expiresAt = wayHandoff, new(t.CreatedAt+emptyLifetime.Milliseconds())
 		result.HandoffToken, result.ExpiresIn, result.Next = credential.New("handoff_"), int(handoffLifetime.Seconds()), adviceForAHandoff
 	} else {
-		result.Key, result.Next = newKey(), adviceForAKey
+		result.Key, result.Next = newKey(), adviceForAKey(caller)
 	}
 	err := s.db.Write(ctx, t.ID, func(tx database.Session) error {
 		if err := s.admit(ctx, tx, caller.Address, strings.TrimSpace(args.Invite)); err != nil {

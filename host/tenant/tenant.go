@@ -31,6 +31,8 @@ type Options struct {
 	SignupsPerHour int
 	FleetIPs       []netip.Prefix
 	Metrics        prometheus.Registerer
+	// EndLinks ends the links that give access to a tenant's tools, when its key is reset.
+	EndLinks func(ctx context.Context, tx database.Session, tenant string) error
 }
 
 // A Service keeps nothing of a tenant in memory, so a change holds on every replica at once.
@@ -144,12 +146,12 @@ func (s *Service) Part(parts *api.Parts) api.Part {
 func (s *Service) tools() []*api.Tool {
 	return []*api.Tool{
 		api.Define(api.Tool{
-			Name: "signup", Scope: api.AnyKey, Write: true, Keyless: true, SecretResult: true,
+			Name: "signup", Scope: api.AnyKey, Write: true, Keyless: true, ForNewcomers: true, SecretResult: true,
 			Description: "Make a tenant, and get its key, which is shown once. Pass it as tenant_key on every later call, " +
 				"or as the header Authorization: Bearer KEY. If you have a key already, use that.",
 		}, s.signup),
 		api.Define(api.Tool{
-			Name: "host.redeem", Scope: api.AnyKey, Write: true, Keyless: true, SecretResult: true,
+			Name: "host.redeem", Scope: api.AnyKey, Write: true, Keyless: true, ForNewcomers: true, SecretResult: true,
 			Description: "Exchange a handoff token from signup for the tenant's key, once.",
 		}, s.redeem),
 		api.Define(api.Tool{Name: "host.whoami", Scope: api.AnyKey, Description: "Show your tenant, its namespace and its plan."}, s.whoami),

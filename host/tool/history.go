@@ -14,7 +14,6 @@ import (
 
 	"mcpgate/host/api"
 	"mcpgate/host/database"
-	"mcpgate/host/share"
 	"mcpgate/internal/jsontree"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
@@ -35,6 +34,8 @@ type pastVersion struct {
 	// SHA256 is that of the source, or of the whole spec for a kind that has none.
 	SHA256  string `json:"source_sha256"`
 	Current bool   `json:"current"`
+	// LimitedTo is set if a key with limits published it.
+	LimitedTo jsontext.Value `json:"limited_to,omitzero"`
 }
 
 func (s *Service) history(ctx context.Context, caller *api.Caller, args named) (result historyResult, _ error) {
@@ -48,11 +49,15 @@ func (s *Service) history(ctx context.Context, caller *api.Caller, args named) (
 		CreatedAt int64  `db:"created_at"`
 	}
 	name := ownName(caller, args.Name)
-	err = s.DB.Select(ctx, &rows, `SELECT id, version, kind, created_at, spec FROM tool_versions WHERE tenant = $1 AND name = $2 ORDER BY version DESC`, caller.Tenant, name)
+	err = s.DB.Select(ctx, &rows, `SELECT id, version, kind, created_at, spec, publisher FROM tool_versions WHERE tenant = $1 AND name = $2 ORDER BY version DESC`, caller.Tenant, name)
 	result.Name = fullName(caller.Tenant, name)
 	for _, row := range rows {
 		sum := sha256.Sum256([]byte(cmp.Or(mcpcore.SelectText(row.Spec, []string{"source"}), string(row.Spec))))
-		result.Versions = append(result.Versions, pastVersion{row.Number, row.Kind, timestamp(row.CreatedAt), fmt.Sprintf("%x", sum), row.ID == current})
+		past := pastVersion{Version: row.Number, Kind: row.Kind, Created: timestamp(row.CreatedAt), SHA256: fmt.Sprintf("%x", sum), Current: row.ID == current}
+		if row.Publisher != "" {
+			past.LimitedTo = jsontext.Value(row.Publisher)
+		}
+		result.Versions = append(result.Versions, past)
 	}
 	return result, err
 }
@@ -111,7 +116,7 @@ func (s *Service) rollback(ctx context.Context, caller *api.Caller, args rollbac
 		if _, err := findID(ctx, tx, caller, args.Name, args.Version); err != nil {
 			return err
 		}
-		return s.announcing(ctx, tx, caller, name, func() error {
+		return s.Shares.Announcing(ctx, tx, caller, name, func() error {
 			_, err := tx.Exec(ctx, `UPDATE tools SET current_version = $3 WHERE tenant = $1 AND name = $2`, caller.Tenant, name, args.Version)
 			return err
 		})
@@ -133,7 +138,7 @@ func (s *Service) remove(ctx context.Context, caller *api.Caller, args named) (r
 		if result.TriggersDisabled, err = s.PauseTriggers(ctx, tx, tenant, fullName(tenant, name)); err != nil {
 			return err
 		}
-		if err := share.End(ctx, tx, tenant, name); err != nil {
+		if err := s.Shares.End(ctx, tx, caller, name); err != nil {
 			return err
 		}
 		if _, err := tx.Exec(ctx, `DELETE FROM tool_versions WHERE tenant = $1 AND name = $2`, tenant, name); err != nil {

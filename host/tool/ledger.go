@@ -112,7 +112,7 @@ func (s *Service) begin(ctx context.Context, e *entry) error {
 		if !e.takesSlots() {
 			return e.insert(ctx, tx, "", nil)
 		}
-		if err := checkTenantSlots(ctx, tx, e.caller); err != nil {
+		if err := e.checkTenantSlots(ctx, tx); err != nil {
 			return err
 		}
 		// The host's slot comes last, so that a tenant at its own limit takes none from others.
@@ -169,9 +169,13 @@ func slotsTaken(ctx context.Context, from database.Session, tenant string) (take
 	return taken, err
 }
 
-func checkTenantSlots(ctx context.Context, tx database.Session, caller *api.Caller) error {
-	taken, err := slotsTaken(ctx, tx, caller.Tenant)
-	if limit := caller.Plan.Limits[plan.ConcurrentCallsPerTenant]; err == nil && taken >= limit {
+func (e *entry) checkTenantSlots(ctx context.Context, tx database.Session) error {
+	limit := e.caller.Plan.Limits[plan.ConcurrentCallsPerTenant]
+	if e.access != nil && e.access.IsByURL() && limit > 1 { // the last quarter is the owner's alone
+		limit -= (limit-1)/4 + 1
+	}
+	taken, err := slotsTaken(ctx, tx, e.caller.Tenant)
+	if err == nil && taken >= limit {
 		return errConcurrency("tenant", taken, limit)
 	}
 	return err

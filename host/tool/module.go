@@ -11,7 +11,7 @@ import (
 	"mcpgate/mcpcore"
 )
 
-// serveModule does one operation of the mcphost module for a call's code, as the tool's owner.
+// serveModule does one operation of the mcphost module for a call's code, as its [call.actor].
 func (s *Service) serveModule(ctx context.Context, c *call, operation string, arguments jsontext.Value) (jsontext.Value, error) {
 	if err := checkBounds(arguments); err != nil {
 		return nil, err
@@ -25,6 +25,9 @@ func (s *Service) serveModule(ctx context.Context, c *call, operation string, ar
 	tool := s.Parts.Find("host." + operation)
 	if tool == nil || !tool.InModule {
 		return nil, fault.InvalidParams.Errorf("mcphost has no function %s; host.quickstart lists them", mcpcore.Quote(operation))
+	}
+	if err := c.needScope(tool.Scope); err != nil {
+		return nil, err
 	}
 	if c.operations.Add(1) > maxStateOperations {
 		return nil, fault.StateQuotaExceeded.Errorf("a call may make %d operations on state and tables; append many rows at once, or keep more under one key", maxStateOperations).
@@ -56,7 +59,10 @@ func (s *Service) callChild(ctx context.Context, parent *call, arguments jsontex
 	case parent.children.Add(1) > maxChildren:
 		return nil, fault.ComposeChildrenExceeded.Errorf("one call leads to at most %d calls of other tools; pass more to each", maxChildren).With("limit", maxChildren)
 	}
-	v, err := s.find(ctx, parent.owner, args.Name, 0)
+	if err := parent.needTool(args.Name); err != nil {
+		return nil, err
+	}
+	v, err := s.find(ctx, parent.actor(), args.Name, 0)
 	if err != nil {
 		return nil, err
 	}

@@ -100,7 +100,7 @@ func checkToolQuota(caller *api.Caller, names []string, name string) error {
 
 // prepare takes a spec through as many gates as can judge it. The version can be called only if none has failed.
 func (s *Service) prepare(ctx context.Context, caller *api.Caller, args specArgs, r *report) *version {
-	v := &version{text: args.Spec.Clone()}
+	v := &version{text: args.Spec.Clone(), publisher: limitsOf(caller)}
 	_ = v.text.Compact() // the arguments were valid
 	if len(v.text) > maxSpecBytes {
 		r.note(sizeGate, fault.SpecTooLarge.Errorf("the spec has %d bytes; keep it to %d, such as by moving data into state or a table", len(v.text), maxSpecBytes).

@@ -21,10 +21,7 @@ func IsFullName(name string) bool { return anyFullName.MatchString(name) }
 // findUsable returns the current version of a tool that the caller may use: another's, with its access, or else
 // its own, with none. So a tool that is not shared gets the very error of one that does not exist.
 func (s *Service) findUsable(ctx context.Context, caller *api.Caller, name string, number int64) (*version, *share.Access, error) {
-	parts := anyFullName.FindStringSubmatch(name)
-	if parts != nil && parts[1] == caller.Tenant {
-		name = fullName(parts[1], parts[2])
-	} else if parts != nil {
+	if parts := anyFullName.FindStringSubmatch(name); parts != nil && parts[1] != caller.Tenant {
 		if v, access, err := s.findShared(ctx, caller, parts[1], parts[2], number); v != nil || err != nil {
 			return v, access, err
 		}

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
+	"time"
 
 	"github.com/maypok86/otter/v2"
 	"golang.org/x/sync/semaphore"
@@ -47,6 +48,8 @@ type Options struct {
 	Engine *kind.Engine
 	// Bill counts a successful call of a paying tenant, in the transaction that stores it.
 	Bill func(context.Context, database.Session, *api.Caller) error
+	// CountURLCall adds a call at a tool's URL to the metrics.
+	CountURLCall func(kind string, err error, took time.Duration)
 	// ConcurrentCalls caps the sandboxed and http calls of all tenants on this replica.
 	ConcurrentCalls int64
 	Log             *slog.Logger

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -54,7 +55,9 @@ func (s *Service) serveURL(w http.ResponseWriter, r *http.Request) {
 		}
 		return
 	}
-	result, err := s.callByURL(r.Context(), r)
+	start, owner := time.Now(), &api.Caller{RequestID: r.Header.Get("X-Request-Id")}
+	result, err := s.callByURL(r.Context(), r, owner)
+	s.CountURLCall(owner.Kind, err, time.Since(start))
 	if err == nil {
 		web.JSON(w, http.StatusOK, urlAnswer{OK: true, Result: result})
 		return
@@ -74,7 +77,8 @@ func (s *Service) serveURL(w http.ResponseWriter, r *http.Request) {
 	web.JSON(w, cmp.Or(urlStatuses[failure.Code], http.StatusBadGateway), urlAnswer{Error: &urlError{failure.Code, failure.Detail}})
 }
 
-func (s *Service) callByURL(ctx context.Context, r *http.Request) (jsontext.Value, error) {
+// callByURL fills in the owner.
+func (s *Service) callByURL(ctx context.Context, r *http.Request, owner *api.Caller) (jsontext.Value, error) {
 	name, address := r.PathValue("tool"), web.ClientAddress(r)
 	notFound := fault.ToolNotFound.Errorf("no tool is shared at this URL; ask its owner for another")
 	if !validName.MatchString(name) {
@@ -84,11 +88,15 @@ func (s *Service) callByURL(ctx context.Context, r *http.Request) (jsontext.Valu
 	if access == nil {
 		return nil, cmp.Or[error](err, notFound)
 	}
-	owner := &api.Caller{Tenant: access.Owner, Plan: access.Plan, RequestID: r.Header.Get("X-Request-Id")}
+	if err := s.Shares.CountRequest(ctx, access); err != nil {
+		return nil, err
+	}
+	owner.Tenant, owner.Plan = access.Owner, access.Plan
 	v, err := s.load(ctx, owner, access.Version)
 	if v == nil {
 		return nil, cmp.Or[error](err, notFound)
 	}
+	owner.Kind = v.spec.Kind.Name
 	arguments, err := readArguments(r, v)
 	if err != nil {
 		return nil, err

@@ -34,6 +34,8 @@ type version struct {
 	text   jsontext.Value
 	spec   *kind.Spec
 	schema catalog.Schema
+	// publisher bounds what its code may do, if it is not nil.
+	publisher *api.Grant
 }
 
 func newVersionCache() *otter.Cache[string, *version] {
@@ -46,8 +48,11 @@ func newVersionCache() *otter.Cache[string, *version] {
 	})
 }
 
-// ownName takes the caller's namespace off a tool's name.
+// ownName takes the caller's namespace off a tool's name, in either spelling.
 func ownName(caller *api.Caller, name string) string {
+	if parts := anyFullName.FindStringSubmatch(name); parts != nil && parts[1] == caller.Tenant {
+		return parts[2]
+	}
 	return strings.TrimPrefix(name, caller.Tenant+".")
 }
 
@@ -72,7 +77,7 @@ func (s *Service) load(ctx context.Context, caller *api.Caller, id string) (*ver
 		return v, nil
 	}
 	var row storedVersion
-	found, err := s.DB.Get(ctx, &row, `SELECT name, version, kind, spec, args_schema, wheels FROM tool_versions WHERE id = $1`, id)
+	found, err := s.DB.Get(ctx, &row, `SELECT name, version, kind, spec, args_schema, wheels, publisher FROM tool_versions WHERE id = $1`, id)
 	if !found {
 		return nil, err
 	}
@@ -112,6 +117,9 @@ func findID(ctx context.Context, from database.Session, caller *api.Caller, name
 		found, err = from.Get(ctx, &id, `SELECT v.id FROM `+currentVersions+` WHERE t.tenant = $1 AND t.name = $2`, caller.Tenant, own)
 	default:
 		found, err = from.Get(ctx, &id, `SELECT id FROM tool_versions WHERE tenant = $1 AND name = $2 AND version = $3`, caller.Tenant, own, number)
+		if found {
+			err = checkRetired(ctx, from, caller, name, id)
+		}
 	}
 	if found || err != nil {
 		return id, err
@@ -143,12 +151,13 @@ func toolNames(ctx context.Context, from database.Session, tenant string) (names
 }
 
 type storedVersion struct {
-	Name   string `db:"name"`
-	Number int64  `db:"version"`
-	Kind   string `db:"kind"`
-	Spec   []byte `db:"spec"`
-	Schema []byte `db:"args_schema"`
-	Wheels []byte `db:"wheels"`
+	Name      string `db:"name"`
+	Number    int64  `db:"version"`
+	Kind      string `db:"kind"`
+	Spec      []byte `db:"spec"`
+	Schema    []byte `db:"args_schema"`
+	Wheels    []byte `db:"wheels"`
+	Publisher string `db:"publisher"`
 }
 
 func (row storedVersion) open() (*version, error) {
@@ -164,8 +173,12 @@ func (row storedVersion) open() (*version, error) {
 	if err := json.Unmarshal(row.Wheels, &spec.Wheels); err != nil {
 		return nil, err
 	}
+	publisher, err := row.publisher()
+	if err != nil {
+		return nil, err
+	}
 	schema, err := catalog.NewSchema(row.Schema)
-	return &version{row.Name, row.Number, row.Spec, spec, schema}, err
+	return &version{row.Name, row.Number, row.Spec, spec, schema, publisher}, err
 }
 
 // add stores a version as its tool's current one, and returns its number. If the tool exists, it returns ifExists, unless that is nil.
@@ -178,7 +191,7 @@ func (s *Service) add(ctx context.Context, caller *api.Caller, v *version, ifExi
 		if err := cmp.Or(err, checkToolQuota(caller, names, v.name)); err != nil {
 			return err
 		}
-		return s.announcing(ctx, tx, caller, v.name, func() (err error) {
+		return s.Shares.Announcing(ctx, tx, caller, v.name, func() (err error) {
 			number, err = v.insert(ctx, tx, caller)
 			return err
 		})
@@ -191,6 +204,10 @@ func (v *version) insert(ctx context.Context, tx database.Session, owner *api.Ca
 	if err != nil {
 		return 0, err
 	}
+	publisher, err := encodePublisher(v.publisher)
+	if err != nil {
+		return 0, err
+	}
 	tenant, now := owner.Tenant, time.Now().UnixMilli()
 	_, err = tx.Get(ctx, &number, `INSERT INTO tools (tenant, name, current_version, last_version, created_at) VALUES ($1, $2, 1, 1, $3)
 		ON CONFLICT (tenant, name) DO UPDATE SET current_version = tools.last_version + 1, last_version = tools.last_version + 1,
@@ -199,9 +216,9 @@ func (v *version) insert(ctx context.Context, tx database.Session, owner *api.Ca
 	if err != nil {
 		return 0, err
 	}
-	_, err = tx.Exec(ctx, `INSERT INTO tool_versions (id, tenant, name, version, kind, created_at, description, args_schema, wheels, spec)
-		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10)`,
-		rand.Text(), tenant, v.name, number, v.spec.Kind.Name, now, []byte(describe(v.spec)), []byte(v.schema.JSON()), wheels, []byte(v.text))
+	_, err = tx.Exec(ctx, `INSERT INTO tool_versions (id, tenant, name, version, kind, created_at, description, args_schema, wheels, spec, publisher)
+		VALUES ($1, $2, $3, $4, $5, $6, $7, $8, $9, $10, $11)`,
+		rand.Text(), tenant, v.name, number, v.spec.Kind.Name, now, []byte(describe(v.spec)), []byte(v.schema.JSON()), wheels, []byte(v.text), publisher)
 	if err != nil {
 		return 0, err
 	}

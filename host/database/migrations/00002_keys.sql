@@ -10,4 +10,7 @@ ALTER TABLE keys ADD COLUMN expires_at BIGINT;
 ALTER TABLE keys ADD COLUMN revoked BOOLEAN NOT NULL DEFAULT FALSE;
 CREATE INDEX keys_expiry ON keys (expires_at) WHERE expires_at IS NOT NULL;
 
+-- The scopes and tools of the key that published a version, as JSON. It is empty if that key had no limits.
+ALTER TABLE tool_versions ADD COLUMN publisher TEXT NOT NULL DEFAULT '';
+
 UPDATE keys SET scopes = 'mcp', can_delegate = TRUE;

@@ -3,6 +3,9 @@
 ALTER TABLE calls ADD COLUMN owner TEXT REFERENCES tenants (id) ON DELETE CASCADE;
 CREATE INDEX calls_of_shared_tool ON calls (owner, tool, id) WHERE owner IS NOT NULL;
 
+-- What the tool was like when it last had users, as JSON, or empty.
+ALTER TABLE tools ADD COLUMN known_traits TEXT NOT NULL DEFAULT '';
+
 -- A tool has at most one share from host.tool.share, and one for each invite that names it.
 CREATE TABLE shares (
 	owner TEXT NOT NULL REFERENCES tenants (id) ON DELETE CASCADE,
@@ -18,6 +21,8 @@ CREATE TABLE shares (
 	per_hour BIGINT NOT NULL,
 	per_day BIGINT NOT NULL,
 	shared_at BIGINT NOT NULL,
+	-- The hash of the key with which it ends, or empty.
+	key_id TEXT NOT NULL,
 	description BYTEA NOT NULL,
 	PRIMARY KEY (owner, tool, group_name)
 );
@@ -52,6 +57,8 @@ CREATE TABLE invites (
 	max_uses BIGINT NOT NULL,
 	-- NULL for the standing invite.
 	expires_at BIGINT,
+	-- As in shares.
+	key_id TEXT NOT NULL,
 	PRIMARY KEY (owner, id)
 );
 CREATE INDEX invites_expiry ON invites (expires_at);

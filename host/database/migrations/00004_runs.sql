@@ -21,6 +21,7 @@ CREATE TABLE triggers (
 	PRIMARY KEY (tenant, id),
 	UNIQUE (tenant, name)
 );
+CREATE INDEX triggers_tool ON triggers (tool);
 CREATE INDEX triggers_due ON triggers (next_at) WHERE next_at IS NOT NULL;
 
 -- Background runs. Once one calls a published tool, it also has a row in calls, with the same id.
