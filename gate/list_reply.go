@@ -72,7 +72,8 @@ func revokedMeanwhile(ctx context.Context, c *call, all listings) *mcpcore.Error
 // listFreshness keeps a caller from making servers list faster than it may call them.
 // Later pages come from the list that gave the first.
 func listFreshness(c *call, cursor string) source.Freshness {
-	if cursor != "" || len(c.endpoint.servers) == 0 || c.isStranger() || c.takeLocalRate("lists of "+c.caller.ID) > 0 {
+	sameForAll := c.isStranger() && c.pathKind != tokenPath
+	if cursor != "" || len(c.endpoint.servers) == 0 || sameForAll || c.takeLocalRate("lists of "+c.caller.ID) > 0 {
 		return source.Recent
 	}
 	return source.Current

@@ -48,6 +48,9 @@ func TestThreeAgentsWorkTogetherThroughACrash(t *testing.T) {
 	}
 	joined := newcomer.call(tool, `{}`, `"token":"***"`, `"invited_by":"`+leadID)
 	helperID, helperKey := member(joined, "onboarding", "tenant"), member(joined, "onboarding", "tenant_key")
+	if newcomer.lists(tool) {
+		t.Error("an invite that is used up still shows its tool")
+	}
 	connectAgent(t, invite, "", "").call(tool, `{}`, "invite_invalid")
 
 	// It delegates a key to a reporter, who may call that tool and do nothing else.
