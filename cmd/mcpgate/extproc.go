@@ -23,10 +23,10 @@ func extprocCommand() *cobra.Command {
 		RunE: func(*cobra.Command, []string) error {
 			serving, draining := signals()
 			o := server.ProcessorOptions{Options: processor.options(), Listen: address.Address, EnvoyAdmin: envoyAdmin}
-			o.Host.PagesListen = hostPages.Address
 			if err := processor.complete(&o.Options, &endpoints); err != nil {
 				return err
 			}
+			o.Host.PagesListen = hostPages.Address
 			return server.RunProcessor(serving, draining, o)
 		},
 	}

@@ -132,6 +132,9 @@ func (s sharedGateway) startPatched(t *testing.T) (base string) {
 		"outbound|9003||mcpgate-notary.agents.svc.cluster.local": s.pod.Notary.Ports["notary"],
 		api: s.up.Listener.Addr().String(),
 	} {
+		if address == "" { // without the host
+			continue
+		}
 		cluster := fmt.Sprintf(`{"name": %q, "load_assignment": %s}`, name, endpoint(address))
 		for _, p := range patches(t, s.objects) {
 			if to := p.Match.Cluster; name == fmt.Sprintf("outbound|%d||%s", to.PortNumber, to.Service) {

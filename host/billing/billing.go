@@ -57,6 +57,7 @@ func (s *Service) Part(parts *api.Parts) (api.Part, error) {
 		api.Define(api.Tool{Name: "billing.status", Scope: api.Read, Description: "Show your plan, and how much of each quota you have used."}, statusOf(parts)),
 		api.Define(api.Tool{Name: "billing.checkout", Write: true, SecretResult: true, Description: "Get a link at which a person pays for a plan."}, s.checkout),
 	}}
+	s.registerMetric()
 	if s.mode == Off {
 		return part, nil
 	}
@@ -73,7 +74,6 @@ func (s *Service) Part(parts *api.Parts) (api.Part, error) {
 		}},
 		api.Pruning("billing", s.prune),
 	}
-	s.registerMetric()
 	return part, nil
 }
 
