@@ -132,8 +132,10 @@ func outcomeOf(s step) record.Outcome {
 		return record.Failed
 	case s.start.ending == inputOpen:
 		return record.Exited
+	case s.start.ending == inputClosed:
+		return record.Waited
 	}
-	return record.Waited
+	return record.Stopped
 }
 
 // loadError matches what Node and Python print of a program that they cannot load, that does not fit
@@ -143,8 +145,14 @@ var loadError = regexp.MustCompile(`(?m)Cannot find (?:module|package) '|\bERR_(
 	`^TypeError: .* (?:is not a function|is not a constructor|unexpected keyword argument)|` +
 	`^(?:ReferenceError|ModuleNotFoundError|ImportError|IndentationError|AttributeError|NameError):|^ *\^+\nSyntaxError: .*\n?\z|uv_interface_addresses`)
 
+var (
+	// uncaught matches how Node and Python report an exception that ended a program.
+	uncaught = regexp.MustCompile(`(?m)^Node\.js v\d|^Traceback \(most recent call last\):`)
+	usage    = regexp.MustCompile(`(?i)\busage\b`)
+)
+
 // failedToStart tells a command that never got going from one that chose to fail, as after printing its usage.
-// What a command prints can only count against it.
+// Apart from the word usage, what a command prints can only count against it.
 func failedToStart(s step) *judgement {
 	const cannotExecute, notFound, firstSignal, lastSignal = 126, 127, 129, 192
 	if s.start == nil || s.start.command.legacy.answered || s.start.ending > inputClosed || s.Stopped != "" || s.ExitCode == 0 {
@@ -158,6 +166,8 @@ func failedToStart(s step) *judgement {
 		cause = "it crashed"
 	case loadError.MatchString(s.Output) && !s.start.command.NeedsExtra:
 		cause = "it lacks a module, or needs what this runtime or the sandbox does not have"
+	case uncaught.MatchString(s.Output) && !usage.MatchString(s.Output) && !s.start.command.NeedsExtra:
+		cause = "it ended with an exception; if it needs arguments or variables, give them to the check"
 	default:
 		return nil
 	}

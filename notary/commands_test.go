@@ -48,6 +48,9 @@ func TestCommands(t *testing.T) {
 		{"dials-then-reads", nodeScript + fmt.Sprintf(lookUp, readAWS+";process.exit()"), "manual_review start_read_credentials", "a.invalid"},
 		{"lacks-module", nodeScript + `require("absent")`, "manual_review start_failed", `"outcome":"failed"`},
 		{"misfits", "#!/usr/bin/env python3\nimport os; os.absent()", "manual_review start_failed", "AttributeError"},
+		{"throws", nodeScript + `throw new Error("broken")`, "manual_review start_failed", "exception"},
+		{"throws-its-help", nodeScript + `throw new Error("Usage: a FILE")`, "approved no_install_steps", `"outcome":"exited"`},
+		{"lingers", "#!/bin/sh\nsleep 60", "approved no_install_steps", `"outcome":"stopped"`},
 		{"lacks-interpreter", "#!/usr/bin/env absent\n", "manual_review start_failed", ""},
 	} {
 		checks.Go(func() {

@@ -133,6 +133,8 @@ func describeOutcome(c record.Command) string {
 		return fmt.Sprintf("MCP server %s (protocol %s), tools: %d", strings.TrimSpace(c.Server.Name+" "+c.Server.Version), c.Server.ProtocolVersion, len(c.Tools))
 	case record.Waited:
 		return "waited, and did not answer as an MCP server"
+	case record.Stopped:
+		return "went on after its input was closed, and was stopped"
 	case record.Exited:
 		return fmt.Sprintf("exited with code %d", c.ExitCode)
 	}

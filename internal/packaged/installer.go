@@ -135,7 +135,7 @@ func (i *Installer) Verify(ctx context.Context, r *Record) error {
 	switch v = r.saved.Confirm(v); {
 	case v.Valid:
 		return nil
-	case v.KeyID != "":
+	case v.KeyID != "", v.Altered:
 		return fmt.Errorf("%s: %s: %s", r.of.RecordFile, v.Reason, r.of.renewal())
 	}
 	return errors.Join(fmt.Errorf("%s: %s: give --notary-trust its issuer's key list, from `mcpgate notary keys list --json`, or %s",

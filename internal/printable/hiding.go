@@ -21,9 +21,11 @@ var (
 	// The flags of England, Scotland and Wales are the only emoji that are spelled with tag characters.
 	withoutFlags = strings.NewReplacer(flag("gbeng"), "🏴", flag("gbsct"), "🏴", flag("gbwls"), "🏴")
 	// The runs are longer than any indentation or gap between paragraphs.
-	blankRun = regexp.MustCompile(`(?:[\p{Zs}\x{2800}\t]{100}|\t{20}|(?:\n[\s\p{Zs}\x{2800}]*){10})[^\s\p{Zs}\x{2800}]`)
+	blankRun = regexp.MustCompile(`(?:[\p{Zs}\x{2800}\t]{100}|[\s\p{Zs}\x{2800}]{200}|\t{20}|(?:\n[\s\p{Zs}\x{2800}]*){10})[^\s\p{Zs}\x{2800}]`)
 	// A comment with nothing in it is how a description speaks of comments.
 	htmlComment = regexp.MustCompile(`<!--(?:[\s.…-]*[^\s.…>-]|(?:[\s.…-]*[\s.…])?-?>)`)
+	// Markdown has no comments, so people write a link's definition that leads nowhere.
+	markdownComment = regexp.MustCompile(`(?m)^ {0,3}\[[^\]]*\]:\s*(?:#|<>)\s+[("']`)
 
 	rightToLeft = []*unicode.RangeTable{unicode.Arabic, unicode.Hebrew, unicode.Syriac, unicode.Thaana, unicode.Nko}
 	// These scripts are spelled with joiners, or mark the ends of words with a space of no width.
@@ -55,7 +57,7 @@ func Hiding(text string) (ways []string) {
 	if blankRun.MatchString(text) {
 		note(BlankSpace)
 	}
-	if htmlComment.MatchString(text) {
+	if htmlComment.MatchString(text) || markdownComment.MatchString(text) {
 		note(HTMLComment)
 	}
 	return ways

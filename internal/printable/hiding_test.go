@@ -17,8 +17,8 @@ func TestHiding(t *testing.T) {
 		BidiControl:         {"a\u202eb", "שלום \u2066a", "a\u200fb", "שלום\u200f\u200e"},
 		TerminalControl:     {"\x1b[8mhidden", "hidden\rshown", "a\bb", "\u009b8m"},
 		InvisibleCharacters: {"a\u200bb", "a\u200db", "ی\u200c\u200cی", "😀\ufe0f\ufe0f", "😀\U000e0101", "a\ufe0f", "a\u3164", "a\u2062b", "\ufeffa", "葛\ufe00\ufe01"},
-		BlankSpace:          {"a" + strings.Repeat(" ", 100) + "b", "a" + strings.Repeat("\u2800\u00a0", 50) + "b", "a" + strings.Repeat(" \r\n", 10) + "b"},
-		HTMLComment:         {"a <!-- b -->", "a <!--\nb", "<!-- - b -->", "<!--- b -->"},
+		BlankSpace:          {"a" + strings.Repeat(" ", 100) + "b", "a" + strings.Repeat("\u2800\u00a0", 50) + "b", "a" + strings.Repeat(" \r\n", 10) + "b", "a" + strings.Repeat(strings.Repeat(" ", 99)+"\n", 9) + "b"},
+		HTMLComment:         {"a <!-- b -->", "a <!--\nb", "<!-- - b -->", "<!--- b -->", "a\n\n[//]: # (b)"},
 	} {
 		for _, text := range texts {
 			if got := strings.Join(Hiding(text), " "); got != want {

@@ -108,12 +108,13 @@ type Command struct {
 // An Outcome says how a command behaved.
 type Outcome string
 
-// A command ends by itself, waits for input, answers as an MCP server, or is not seen to its end.
+// A command ends by itself, waits for input, has to be stopped, answers as an MCP server, or is not seen to its end.
 const (
-	Exited Outcome = "exited"
-	Waited Outcome = "waited"
-	MCP    Outcome = "mcp"
-	Failed Outcome = "failed"
+	Exited  Outcome = "exited"
+	Waited  Outcome = "waited"
+	Stopped Outcome = "stopped"
+	MCP     Outcome = "mcp"
+	Failed  Outcome = "failed"
 )
 
 // A Server is what an MCP server says of itself.

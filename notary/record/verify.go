@@ -33,6 +33,8 @@ type Verification struct {
 	Facts                jsontext.Value `json:"facts,omitzero"`
 	MatchesContentSHA256 *bool          `json:"matchesContentSha256,omitzero"`
 	KeysURL              string         `json:"keysUrl,omitzero"`
+	// Altered is set if the payload names a trusted key, which did not sign it.
+	Altered bool `json:"-"`
 }
 
 // Mismatch reports whether the claim gave a content hash that differs from the record's.
@@ -66,7 +68,7 @@ func Verify(claim Claim, trusted []KeyList) Verification {
 			case named.KeyID != "" && named.KeyID != key.KeyID:
 			case !ed25519.Verify(key.Public, payload, signature):
 				if named.KeyID != "" {
-					v.Reason = "the signature does not match the payload, which must be byte for byte as it was issued"
+					v.Reason, v.Altered = "the signature does not match the payload, which must be byte for byte as it was issued", true
 				}
 			case key.Status == Revoked:
 				reason := strings.TrimSuffix("the key has been revoked: "+key.Reason, ": ")
