@@ -157,6 +157,10 @@ func TestPythonProjects(t *testing.T) {
 			fmt.Sprintf("app==1 --hash=sha256:%s\nbelow==1 --hash=sha256:%s # via app\nchanged==1 --hash=sha256:%[1]s\n", app, below),
 			"app@1 rejected load_read_credentials, changed@1 not_checked integrity_mismatch, below@1 approved scan_ok",
 		},
+		"requirements-short.txt": {
+			"needy==1 --hash=sha256:" + x.File(x.AddWheel("needy", "1", files{"needy.py": ""}, "below", `app; os_name == "nt"`)).SHA256,
+			"needy@1 manual_review unsupported_dependency",
+		},
 		"pylock.toml": {
 			fmt.Sprintf("lock-version = '1.0'\n[[packages]]\nname = 'moved'\nwheels = [{ url = %q, hashes = { sha256 = %q } }]", movedURL, moved),
 			"moved@1 manual_review unexpected_source",

@@ -231,7 +231,24 @@ func (x *Index) PlanFetched(ctx context.Context, fetched []install.Package, o in
 	if !slices.ContainsFunc(packages, func(d distribution) bool { return d.Direct }) {
 		s.inferDirect(packages)
 	}
+	p.noteUnpinned(packages)
 	return p.plan(packages)
+}
+
+// noteUnpinned holds a package that requires one which the lock file lacks, since an installer may fetch that unchecked.
+func (p *planner) noteUnpinned(packages []distribution) {
+	known := map[string]bool{"pip": true, "setuptools": true} // pip-compile leaves these to the environment
+	for _, d := range packages {
+		known[d.Name] = true
+	}
+	for _, d := range packages {
+		required, _ := p.applicable(d.requires, "") // a marker that cannot be read fails the installer too
+		for _, r := range required {
+			if !known[r.name] {
+				p.unsupported(d.ID, "a dependency that is not pinned, or could not be fetched ("+r.name+")")
+			}
+		}
+	}
 }
 
 // inferDirect is for a lock file that does not say what the project asked for. It marks the packages that no other accounts for.
