@@ -49,6 +49,9 @@ func PrintVerification(w io.Writer, v record.Verification) {
 		}
 		return
 	}
+	if v.Mismatch() {
+		fmt.Fprint(w, "MISMATCH: the artifact is not the one in the record, so what follows says nothing of it.\n\n")
+	}
 	fmt.Fprintf(w, "VALID: signed with the %s key %s of %s\n\n", v.KeyStatus, v.KeyID, printable.Escape(v.KeyIssuer))
 	// Another issuer's facts may have other shapes, so each of these is read alone. --json shows them all.
 	printField(w, "Verdict", factText(v.Facts, "verdict"))
@@ -62,10 +65,7 @@ func PrintVerification(w io.Writer, v record.Verification) {
 	} else {
 		printFindings(w, findings)
 	}
-	switch {
-	case v.Mismatch():
-		fmt.Fprintln(w, "\nMISMATCH: the artifact is not the one in the record.")
-	case v.MatchesContentSHA256 != nil:
+	if v.MatchesContentSHA256 != nil && !v.Mismatch() {
 		fmt.Fprintln(w, "\nThe artifact is the one in the record.")
 	}
 }

@@ -72,6 +72,10 @@ func FindLockFile(argument string) (string, error) {
 var errNoLockFile = errors.New("has no lock file")
 
 func refusalOf(file string) error {
+	shrinkwrap := filepath.Join(filepath.Dir(file), "npm-shrinkwrap.json")
+	if _, err := os.Stat(shrinkwrap); err == nil && filepath.Base(file) == "package-lock.json" {
+		return fmt.Errorf("npm ignores %s, because there is a shrinkwrap beside it\nCheck %s", file, shrinkwrap)
+	}
 	if advice := otherFiles[filepath.Base(file)]; advice != "" {
 		return fmt.Errorf("%s cannot be checked: only package-lock.json, npm-shrinkwrap.json, pylock.toml and requirements.txt can\n%s", file, advice)
 	}
@@ -113,7 +117,8 @@ func (c *check) readPins(p Project, content []byte) ([]install.Pin, error) {
 	if filepath.Ext(p.LockFile) == ".json" || bytes.HasPrefix(text, []byte("{")) {
 		installer := npm.Installer{Registry: c.registry}
 		c.ecosystem = installer
-		pins, err := installer.ReadLock(text, p.Omit)
+		packageJSON, _ := os.ReadFile(filepath.Join(filepath.Dir(p.LockFile), "package.json")) // a lock file may be checked by itself
+		pins, err := installer.ReadLock(text, bom.Decode(packageJSON), p.Omit)
 		if err != nil {
 			return nil, fmt.Errorf("%s: %w", p.LockFile, err)
 		}

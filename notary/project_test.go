@@ -18,6 +18,7 @@ import (
 
 	"mcpgate/internal/testkit"
 	"mcpgate/notary/install"
+	"mcpgate/notary/npm"
 	"mcpgate/notary/npmtest"
 	"mcpgate/notary/record"
 )
@@ -101,6 +102,22 @@ func TestAProjectIsInstalledAsByNpmCi(t *testing.T) {
 	}
 	if want := "app@1.0.0 dev@1.0.0 real@1.0.0 shared@1.0.0 shared@2.0.0 wrapped@1.0.0"; strings.Join(direct, " ") != want || len(got.Packages) != 8 {
 		t.Errorf("direct: %v of %v", direct, got.rows())
+	}
+}
+
+func TestOmitBelievesNoFlagByItself(t *testing.T) {
+	t.Parallel()
+	n, _ := newNotary(t, newCountingRunner())
+	lock := lockOf(`"dependencies":{"app":"1"},"devDependencies":{"dev":"1","moved":"1"}`,
+		`"node_modules/app":{"version":"1.0.0","dependencies":{"below":"1"}}`, `"node_modules/below":{"version":"1.0.0","dev":true}`,
+		`"node_modules/dev":{"version":"1.0.0","dev":true}`, `"node_modules/moved":{"version":"1.0.0","dev":true}`)
+	pins, err := npm.Installer{Registry: n.registry}.ReadLock([]byte(lock), []byte(`{"dependencies":{"moved":"1"}}`), []string{"dev"})
+	var names []string
+	for _, pin := range pins {
+		names = append(names, pin.Name)
+	}
+	if got := strings.Join(names, " "); got != "app below moved" {
+		t.Errorf("the pins are %s (%v)", got, err)
 	}
 }
 
@@ -293,7 +310,7 @@ func TestFindLockFile(t *testing.T) {
 		}
 	}
 	for argument, want := range map[string]string{
-		"web": "Write ./web", "dev.txt": "Write ./dev.txt", "./both": "two kinds", "./express": "has no lock file", "./yarn": "yarn.lock cannot be checked",
+		"web/package-lock.json": "npm ignores", "web": "Write ./web", "dev.txt": "Write ./dev.txt", "./both": "two kinds", "./express": "has no lock file", "./yarn": "yarn.lock cannot be checked",
 		"pnpm-lock.yaml": "cannot be checked", "package.json": "--package-lock-only", "requirements.txt": "Check the path", "./absent": "Check the path",
 	} {
 		if _, err := FindLockFile(argument); !strings.Contains(fmt.Sprint(err), want) {

@@ -58,7 +58,7 @@ func (n *Notary) reinstall(ctx context.Context, findings record.Findings) ([]ins
 	}
 	plan, err := install.PlanLocked(ctx, c.ecosystem, findings.Installed, c.options())
 	if err != nil {
-		return nil, fmt.Errorf("%w\nThe registry must serve the very archives that were signed; see docs/notary/registries.md", err)
+		return nil, fmt.Errorf("%w; the registry must serve the very archives that were signed; see docs/notary/registries.md", err)
 	}
 	steps := slices.DeleteFunc(plan.Steps, func(s install.Step) bool { return s.Phase != install.Install })
 	if c.ecosystem == c.index {

@@ -115,8 +115,8 @@ func (l lockfile) addLegacy(holder string, dependencies object) {
 }
 
 // ReadLock returns the pins of a project's lock file, but for the kinds of dependency to omit: dev, optional, peer or other-platforms.
-// Workspaces and linked folders in the project are its own code, and have no pins.
-func (i Installer) ReadLock(data []byte, omit []string) ([]install.Pin, error) {
+// Workspaces and linked folders in the project are its own code, and have no pins. The project's package.json may be nil.
+func (i Installer) ReadLock(data, packageJSON []byte, omit []string) ([]install.Pin, error) {
 	lock, legacy, err := parseLockfile(data)
 	switch version := lenient[int](lenient[object](data)["lockfileVersion"]); {
 	case err != nil:
@@ -140,9 +140,10 @@ func (i Installer) ReadLock(data []byte, omit []string) ([]install.Pin, error) {
 			}
 		}
 	}
+	needed := lock.needed(lenient[object](packageJSON).manifest(), omit)
 	for _, dir := range slices.Sorted(maps.Keys(lock)) {
 		e := lock[dir]
-		if lock.omits(dir, omit) {
+		if lock.omits(dir, omit, needed) {
 			continue
 		}
 		pins = append(pins, lock.unpinned(dir, omit)...)
@@ -213,10 +214,41 @@ func (l lockfile) isElsewhere(dir string) bool {
 	return l.leavesOut(dir, func(e *lockEntry) bool { return !thisPlatform().supports(e.Manifest) })
 }
 
-func (l lockfile) omits(dir string, omit []string) bool {
+// needed returns the entries that the project reaches by dependencies of the kinds that are not omitted.
+// npm works out an entry's flags anew, so a false one must not keep it from being checked.
+func (l lockfile) needed(project Manifest, omit []string) map[*lockEntry]bool {
+	reached := map[*lockEntry]bool{}
+	var visit func(dir string)
+	follow := func(dir string, m Manifest, dev map[string]string) {
+		for kind, names := range map[string]map[string]string{"": m.Dependencies, "optional": m.OptionalDependencies, "peer": m.PeerDependencies, "dev": dev} {
+			for name := range names {
+				_, optional := m.OptionalDependencies[name]
+				if target, found := l.lookup(dir, name); found && !slices.Contains(omit, kind) && (kind != "" || !optional) {
+					visit(target)
+				}
+			}
+		}
+	}
+	visit = func(dir string) {
+		if e := l[dir]; !reached[e] {
+			reached[e] = true
+			follow(dir, e.Manifest, nil)
+		}
+	}
+	follow("", project, nil)
+	for dir, e := range l {
+		if isOwn(dir) {
+			follow(dir, e.Manifest, stringMap(e.fields["devDependencies"]))
+		}
+	}
+	return reached
+}
+
+func (l lockfile) omits(dir string, omit []string, needed map[*lockEntry]bool) bool {
 	has := func(kind string) bool { return slices.Contains(omit, kind) }
 	return has("other-platforms") && l.isElsewhere(dir) || l.leavesOut(dir, func(e *lockEntry) bool {
-		return has("dev") && e.is("dev") || has("optional") && e.is("optional") || has("peer") && e.is("peer") || has("dev") && has("optional") && e.is("devOptional")
+		flagged := has("dev") && e.is("dev") || has("optional") && e.is("optional") || has("peer") && e.is("peer") || has("dev") && has("optional") && e.is("devOptional")
+		return flagged && !needed[e]
 	})
 }
 
