@@ -290,6 +290,9 @@ func TestAnIncidentOfTheDatabaseItself(t *testing.T) {
 	probeMinutes(t, &clock, 4, status.Operational, first, second)
 	probeMinutes(t, &clock, 1, status.Outage, first, second)
 	user.call("host.whoami", `{}`).fails("storage").has(`"impact":"major"`)
+	if refusal := user.send("GET", "/identify", ""); refusal.Code != 503 || refusal.Header().Get("Retry-After") != "60" {
+		t.Errorf("/identify answers %d with %v", refusal.Code, refusal.Header())
+	}
 	if page := operator.open("/healthz"); page.Code != 503 || page.Body.String() != `{"db_ok":false}` || page.Header().Get("Retry-After") == "" {
 		t.Errorf("/healthz answers %d %s", page.Code, page.Body)
 	}

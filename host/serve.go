@@ -92,7 +92,11 @@ func (h *Host) serveIdentify(w http.ResponseWriter, from *http.Request) {
 	if failure.Cause != nil {
 		status = http.StatusServiceUnavailable
 	}
-	send(w, mcpcore.JSON(status, h.errorObject(failure, r.caller.RequestID)))
+	refusal := h.errorObject(failure, r.caller.RequestID)
+	if seconds := mcpcore.Select(refusal, []string{"incident", "retry_after_s"}); seconds != nil {
+		w.Header().Set("Retry-After", string(seconds))
+	}
+	send(w, mcpcore.JSON(status, refusal))
 }
 
 // repeatTime is how long the gate lets in a tenant that has offboarded, so that it can repeat that call.

@@ -182,7 +182,7 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 	case err != nil:
 		i.metrics.failed.Inc()
 		i.warnings.Do(func() { i.log.Warn("identify failed; check the upstream and its URL", "error", err) })
-		return result{refusal: explainOutage(err).After(time.Second).CausedBy(fmt.Errorf("identify: %w", err))}
+		return result{refusal: explainOutage(err).CausedBy(fmt.Errorf("identify: %w", err))}
 	case entry.refusal != nil:
 		i.metrics.refused.Inc()
 		i.throttles.of(r.Address).countBadKey()
@@ -197,13 +197,14 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 
 func explainOutage(err error) *mcpcore.Error {
 	if quoted, ok := errors.AsType[*quotedOutage](err); ok {
-		return mcpcore.Kind{Name: quoted.name, Status: http.StatusServiceUnavailable}.Errorf("%s", quoted.detail)
+		kind := mcpcore.Kind{Name: quoted.name, Status: http.StatusServiceUnavailable}
+		return &mcpcore.Error{Kind: kind, Detail: quoted.detail, Data: quoted.fields, RetryAfter: max(quoted.retryAfter, time.Second)}
 	}
 	why := "the API is not answering"
 	if errors.Is(err, errNamesNobody) {
 		why = "the API did not say whose it is, so either the key or the gateway's identify route is wrong"
 	}
-	return mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because %s; this request was not sent", why)
+	return mcpcore.UpstreamUnavailable.Errorf("the key could not be checked, because %s; this request was not sent", why).After(time.Second)
 }
 
 // SameAs authenticates with another endpoint's [Identifier]. The keys belong to

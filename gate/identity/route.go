@@ -9,7 +9,10 @@ import (
 	"io"
 	"net/http"
 	"regexp"
+	"slices"
+	"strconv"
 	"strings"
+	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -19,8 +22,9 @@ import (
 )
 
 const (
-	maxResponseBytes = 256 << 10
-	maxDetailBytes   = 512
+	maxResponseBytes    = 256 << 10
+	maxDetailBytes      = 512
+	maxQuotedFieldBytes = 1 << 10
 )
 
 // DefaultAnonymousID is the default of [Route.AnonymousID].
@@ -44,7 +48,7 @@ type Route struct {
 	DelegatedKey []string
 	// ErrorCode is the path to the code in the body of a refusal.
 	ErrorCode []string
-	// QuoteRefusals gives callers the error and the detail in the body of a refusal, or of a 503.
+	// QuoteRefusals gives callers the fields in the body of a refusal or of a 503, and the latter's Retry-After.
 	QuoteRefusals bool
 	// ForwardKey makes each caller's key its [Caller.UpstreamToken].
 	ForwardKey bool
@@ -113,7 +117,8 @@ func (r *Route) get(ctx context.Context, transport http.RoundTripper, lookup Req
 		return result{}, fmt.Errorf("the response has status %d, %w %[1]d", response.StatusCode, errNamesNobody)
 	case http.StatusServiceUnavailable:
 		if name, detail, ok := r.quote(from, body); ok && detail != "" {
-			return result{}, &quotedOutage{name, detail}
+			seconds, _ := strconv.ParseUint(response.Header.Get("Retry-After"), 10, 16)
+			return result{}, &quotedOutage{name, detail, otherFields(from, body), time.Duration(seconds) * time.Second}
 		}
 	}
 	return result{}, unexpectedStatus(response.StatusCode)
@@ -138,8 +143,30 @@ func (r *Route) quote(request *upstream.Request, body jsontext.Value) (name, det
 	return name, printable.Cut(printable.Line(request.Scrub(detail)), maxDetailBytes), ok
 }
 
+// gatewaysFields are those of an error that only the gateway writes.
+var gatewaysFields = []string{"error", "detail", "requestId", "retryAfterSeconds", "approvalUrl", "supported", "requested"}
+
+// otherFields returns the rest of a quoted body, or nil if that is empty or large, or has a credential.
+func otherFields(request *upstream.Request, body jsontext.Value) jsontext.Value {
+	var others mcpcore.Object
+	for name, value := range mcpcore.Members(body) {
+		if !slices.Contains(gatewaysFields, string(name)) {
+			others.Add(string(name), value)
+		}
+	}
+	fields := others.JSON()
+	if others.IsEmpty() || len(fields) > maxQuotedFieldBytes || fields.Compact() != nil || request.Scrub(string(fields)) != string(fields) {
+		return nil
+	}
+	return fields
+}
+
 // A quotedOutage is the route's own account of why it could not check a key.
-type quotedOutage struct{ name, detail string }
+type quotedOutage struct {
+	name, detail string
+	fields       jsontext.Value
+	retryAfter   time.Duration
+}
 
 func (o *quotedOutage) Error() string { return "the response has status 503, and the error " + o.name }
 
@@ -147,7 +174,7 @@ func (o *quotedOutage) Error() string { return "the response has status 503, and
 func (r *Route) refusal(request *upstream.Request, body jsontext.Value) *mcpcore.Error {
 	switch name, detail, quoted := r.quote(request, body); {
 	case quoted:
-		return mcpcore.Kind{Name: name, Status: http.StatusUnauthorized}.Errorf("%s", cmp.Or(detail, errUnknownKey().Detail))
+		return &mcpcore.Error{Kind: mcpcore.Kind{Name: name, Status: http.StatusUnauthorized}, Detail: cmp.Or(detail, errUnknownKey().Detail), Data: otherFields(request, body)}
 	case mcpcore.SelectText(body, r.ErrorCode) == mcpcore.RevokedKey.Name:
 		return mcpcore.RevokedKey.Errorf("this key has been revoked; use another")
 	}
