@@ -5,9 +5,14 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"golang.org/x/text/encoding"
@@ -18,6 +23,7 @@ import (
 	"mcpgate/host/database/databasetest"
 	"mcpgate/host/document/index"
 	"mcpgate/host/runner/runnertest"
+	"mcpgate/internal/testkit"
 	"mcpgate/mcpcore"
 )
 
@@ -67,7 +73,7 @@ func TestDocumentsAreStoredAndListed(t *testing.T) {
 
 	c.call("host.docs.list", `{"limit":1,"prefix":"a/"}`).ok().has(`"next_cursor":"a/empty"`).lacks(id)
 	c.call("host.docs.list", `{"limit":1,"prefix":"a/","cursor":"a/empty"}`).ok().has(id).lacks("next_cursor")
-	c.searchDocuments("tea", "").findsDocuments("b", "a/tea.MD").has(`"document_id":"` + id + `","name":"a/tea.MD","version":2,"chunk_no":0,"offset":0,"text":"Black tea"`)
+	c.searchDocuments("tea", "").findsDocuments("a/tea.MD", "b").has(`"document_id":"` + id + `","name":"a/tea.MD","version":2,"chunk_no":0,"offset":0,"text":"Black tea"`)
 	c.searchDocuments("tea", `,"k":1,"filter":{"prefix":"a/"}`).findsDocuments("a/tea.MD")
 	c.searchDocuments("tea", `,"filter":{"name":"a"}`).findsDocuments()
 	c.call("host.docs.status", `{}`).ok().has(`"documents":3,"bytes":26`, `"index":{"mode":"lexical","lag_seconds":0,"pending_documents":0,"chunks":2}`)
@@ -97,6 +103,7 @@ func TestDocumentsAreFoundInAnyScript(t *testing.T) {
 	documents := map[string][]string{
 		"The policies were running late.":   {"policy", "RUNS", `"late" NEAR( * -x: AND`},
 		"Our GitHub has the iPhone app.":    {"github", "IPHONE", "hub"},
+		"Two PDFs about the ePad15Max.":     {"pdf", "pdfs", "epad", "epad15max", "15"},
 		"Un cafe\u0301 à Zürich, Straße 5.": {"café", "CAFE", "zurich", "strasse"},
 		"東京の猫はコーヒーが好きです。":                   {"東京", "猫", "コーヒー", "ｺｰﾋｰ", "好きな飲み物"},
 		"我们明天去上海开会":                         {"上海", "会", "什么时候开会"},
@@ -107,12 +114,14 @@ func TestDocumentsAreFoundInAnyScript(t *testing.T) {
 		"ΟΔΟΣ Αθηνάς, Ёлка":                 {"οδός", "αθηνας", "елка"},
 		"ＡＢＣ１２３ co\u00adoperate":            {"abc123", "cooperation"},
 	}
+	names := map[string]string{}
 	for text := range documents {
-		c.putDocument(text, text).ok()
+		names[text] = fmt.Sprint("#", 1000+len(names))
+		c.putDocument(names[text], text).ok()
 	}
 	for text, queries := range documents {
 		for _, query := range queries {
-			c.searchDocuments(query, "").findsDocuments(text)
+			c.searchDocuments(query, "").findsDocuments(names[text])
 		}
 	}
 	for _, query := range []string{"", `"*`, "\x00", "कुतुब", "ひらがな", "แมว"} {
@@ -121,6 +130,45 @@ func TestDocumentsAreFoundInAnyScript(t *testing.T) {
 	c.putDocument("escaped.json", `{"note":"first\nsecond \u5317\u9678"}`).ok()
 	c.searchDocuments("北陸", "").findsDocuments("escaped.json")
 	c.searchDocuments("second", "").findsDocuments("escaped.json")
+	c.putDocument("hr/parental_leave.md", strings.Repeat("Sixteen weeks. ", 200)).ok()
+	c.searchDocuments("parental", "").findsDocuments("hr/parental_leave.md")
+}
+
+func TestDocumentsAreIndexedInTheBackground(t *testing.T) {
+	t.Parallel()
+	o := Options{Database: databasetest.Migrated(t)}
+	here, _ := startOperated(t, o)
+	there, _ := startOperated(t, o)
+	c := signUp(t, here)
+	other := client{t, there, c.header}
+	c.putDocument("a", "Green tea").ok()
+	c.putDocument("b", "Black tea").ok()
+	runChore(t, here, "index documents", time.Now())
+	c.call("host.docs.status", `{}`).has(`"pending_documents":0`)
+	other.call("host.docs.status", `{}`).has(`"pending_documents":2`)
+	runChore(t, there, "index documents", time.Now())
+	other.call("host.docs.status", `{}`).has(`"pending_documents":0`)
+	c.putDocument("a", "White tea").ok()
+	c.call("host.docs.status", `{}`).has(`"pending_documents":1`)
+}
+
+func TestTheExampleTakesAFolderAsItIs(t *testing.T) {
+	t.Parallel()
+	c := signUp(t, start(t, Options{Runner: runnertest.New(t)}))
+	server, folder := httptest.NewServer(c.host.Handler()), t.TempDir()
+	defer server.Close()
+	if err := os.Mkdir(filepath.Join(folder, "notes.md"), 0o700); err != nil {
+		t.Fatal(err)
+	}
+	testkit.WriteFile(t, folder, "fake.txt", "%PDF-1.7")
+	testkit.WriteFile(t, folder, "menu.csv", "caf\xe9,3 \x80\r\n")
+	run := exec.CommandContext(t.Context(), testkit.NeedProgram(t, "python3"), "-Xutf8", "../examples/ask-docs/run.py", "--url", server.URL+"/mcp", folder, "cafe")
+	run.Env = append(os.Environ(), "MCPHOST_KEY="+strings.TrimPrefix(c.header.Get("Authorization"), "Bearer "))
+	out, err := run.CombinedOutput()
+	if err != nil || strings.Contains(string(out), "notes.md") {
+		t.Fatalf("%v: %s", err, out)
+	}
+	testkit.Contains(t, string(out), "Skipping fake.txt", "[menu.csv:0]\ncafé,3 €")
 }
 
 func TestDocumentsAsPeopleSaveThem(t *testing.T) {

@@ -151,6 +151,7 @@ func TestEmbeddingsNameWhatTheProviderRefuses(t *testing.T) {
 		c.putDocument(fmt.Sprint("doc", i), fmt.Sprint("text ", i)).ok()
 	}
 	c.useEmbedder(e.URL, "small").ok()
+	runChore(t, h, "index documents", time.Now())
 	c.awaitIndex("lexical-fallback").has(`"pending_documents":2`, "doc3", "too long")
 
 	c.call("host.docs.delete", `{"name":"doc3"}`).ok()

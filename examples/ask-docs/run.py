@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import base64
+import codecs
 import json
 import os
 import sys
@@ -14,6 +15,10 @@ from typing import Any
 
 SUFFIXES = {".txt", ".md", ".json", ".csv"}
 MAX_BYTES = 2 << 20
+
+
+class Refused(Exception):
+    """A tool has answered with an error."""
 
 
 def call(url: str, key: str | None, tool: str, /, **arguments: object) -> Any:
@@ -34,17 +39,41 @@ def call(url: str, key: str | None, tool: str, /, **arguments: object) -> Any:
         sys.exit(f"{tool}: {reply['error']['message']}")
     text = reply["result"]["content"][0]["text"]
     if reply["result"].get("isError"):
-        sys.exit(f"{tool}: {text}")
+        raise Refused(f"{tool}: {text}")
     return json.loads(text)
+
+
+def is_unicode(content: bytes) -> bool:
+    try:
+        content.decode()
+    except UnicodeDecodeError:
+        return content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return True
+
+
+def store(url: str, key: str | None, name: str, file: Path, charset: str) -> None:
+    if file.stat().st_size > MAX_BYTES:
+        print(f"Skipping {name}, which is over 2 MiB")
+        return
+    content = file.read_bytes()
+    mime = "application/octet-stream"  # so the name's ending says which
+    if is_unicode(content):
+        print(f"Storing {name}")
+    else:
+        print(f"Storing {name} as {charset}, since it is not UTF-8; --charset names another")
+        mime += f"; charset={charset}"
+    encoded = base64.b64encode(content).decode()
+    call(url, key, "host.docs.put", name=name, content_base64=encoded, mime=mime)
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--url", default="http://127.0.0.1:8083/mcp")
+    parser.add_argument("--charset", default="windows-1252", help="of files that are not UTF-8")
     parser.add_argument("folder", type=Path)
     parser.add_argument("questions", nargs="*")
     args = parser.parse_args()
-    files = sorted(f for f in args.folder.rglob("*") if f.suffix.lower() in SUFFIXES)
+    files = sorted(f for f in args.folder.rglob("*") if f.suffix.lower() in SUFFIXES and f.is_file())
     if not files:
         sys.exit(f"{args.folder} has no file that ends in {', '.join(sorted(SUFFIXES))}")
 
@@ -55,12 +84,10 @@ def main() -> None:
 
     for file in files:
         name = file.relative_to(args.folder).as_posix()
-        if file.stat().st_size > MAX_BYTES:
-            print(f"Skipping {name}, which is over 2 MiB")
-            continue
-        content = base64.b64encode(file.read_bytes()).decode()
-        print(f"Storing {name}")
-        call(args.url, key, "host.docs.put", name=name, content_base64=content)
+        try:
+            store(args.url, key, name, file, args.charset)
+        except (Refused, OSError) as error:
+            print(f"Skipping {name}: {error}")
 
     spec = {
         "description": "Finds passages that answer a question. Cite those that you use.",
@@ -79,4 +106,7 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    try:
+        main()
+    except Refused as refusal:
+        sys.exit(str(refusal))

@@ -23,6 +23,8 @@ type heldCopy struct {
 	// The lock of copies guards these.
 	size   size
 	usedAt time.Time
+	// reached is the copy's seq after its last use.
+	reached int64
 
 	mu sync.Mutex
 	localCopy
@@ -47,8 +49,18 @@ func (c *copies) use(tenant string, work func(*localCopy) error) error {
 	measured := held.measure()
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	held.size = measured
+	held.size, held.reached = measured, held.seq
 	return err
+}
+
+// reached returns the seq of the last change that a tenant's copy has seen. It does not wait for one that is in use.
+func (c *copies) reached(tenant string) int64 {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if held := c.byTenant[tenant]; held != nil {
+		return held.reached
+	}
+	return 0
 }
 
 func (c *copies) lock(tenant string) *heldCopy {

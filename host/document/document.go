@@ -33,6 +33,8 @@ type Service struct {
 	stopJob sync.Map
 
 	copies *copies
+	// behind has a time.Time for each tenant whose copy is to catch up in the background.
+	behind sync.Map
 	// Indexing has a queue of its own, so that it holds up no search of a copy that is up to date.
 	searches, indexing *api.Queue
 	largeReads         *api.Queue
@@ -76,6 +78,7 @@ func (s *Service) Part() api.Part {
 		},
 		Chores: []api.Chore{
 			{Name: "embed documents", Every: 5 * time.Second, Run: s.resumeEmbedding},
+			{Name: "index documents", Every: time.Second, Run: s.catchUpBehind},
 			{Name: "drop copies of documents", Every: 30 * time.Second, Run: s.dropUnneededCopies},
 		},
 		Usage:  s.usage,

@@ -49,7 +49,10 @@ func (s *Service) search(ctx context.Context, caller *api.Caller, args searchArg
 			result.Index.Mode, result.Index.Error, t.provider = fallback, fault.From(err).Detail, provider{}
 		}
 	}
-	result.Results, err = s.searchCopy(ctx, t, query)
+	err = s.useCurrentCopy(ctx, t, func(c *localCopy) (err error) {
+		result.Results, err = c.Search(query)
+		return c.check(err)
+	})
 	return result, err
 }
 
@@ -62,8 +65,8 @@ func (s *Service) readTarget(ctx context.Context, tenant string) (t target, err 
 	return t, err
 }
 
-// searchCopy first has the copy catch up, a page in each turn, so that a large one takes its turns like any other.
-func (s *Service) searchCopy(ctx context.Context, t target, query index.Query) (hits []index.Hit, _ error) {
+// useCurrentCopy first has the copy catch up, a page in each turn, so that a large one takes its turns like any other.
+func (s *Service) useCurrentCopy(ctx context.Context, t target, use func(*localCopy) error) error {
 	deadline := time.Now().Add(maxCopyTime)
 	for queue := s.searches; time.Now().Before(deadline) && ctx.Err() == nil; queue = s.indexing {
 		var ready bool
@@ -75,15 +78,15 @@ func (s *Service) searchCopy(ctx context.Context, t target, query index.Query) (
 				if !ready {
 					return err
 				}
-				hits, err = c.Search(query)
-				return c.check(err)
+				return use(c)
 			})
 		})
 		if ready || err != nil {
-			return hits, err
+			return err
 		}
 	}
-	return nil, fault.CallTimeout.Errorf("your documents are still being indexed; search again, and it goes on from there")
+	s.noteBehind(t.tenant)
+	return fault.CallTimeout.Errorf("your documents are still being indexed; search again once host.docs.status shows none pending")
 }
 
 func (s *Service) embedQuery(ctx context.Context, caller *api.Caller, p provider, query string) (index.Vector, error) {

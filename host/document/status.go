@@ -15,7 +15,6 @@ const (
 	fallback = "lexical-fallback"
 )
 
-// An indexStatus counts only vectors as pending, since a search by words always has every document.
 type indexStatus struct {
 	Mode     string `json:"mode"`
 	Lag      int64  `json:"lag_seconds"`
@@ -24,6 +23,7 @@ type indexStatus struct {
 	Error    string `json:"error,omitzero"`
 }
 
+// describeIndex counts only vectors as pending, since a search by words has every document by the time it answers.
 func (s *Service) describeIndex(ctx context.Context, t target) (indexStatus, error) {
 	status, p := indexStatus{Mode: lexical, Passages: t.totals.Passages}, t.provider
 	if !p.exists() {
@@ -41,6 +41,16 @@ func (s *Service) describeIndex(ctx context.Context, t target) (indexStatus, err
 		}
 	}
 	return status, err
+}
+
+// addCopyLag counts in what this replica's copy lacks, and has that catch up.
+func (s *Service) addCopyLag(ctx context.Context, tenant string, status *indexStatus) error {
+	var pending int64
+	_, err := s.db.Get(ctx, &pending, `SELECT count(*) FROM documents WHERE tenant = $1 AND seq > $2 AND passages > 0`, tenant, s.copies.reached(tenant))
+	if pending > 0 { // both counts are of the latest documents, so the larger includes the other
+		status.Pending, status.Lag = max(status.Pending, pending), max(status.Lag, int64(time.Since(s.noteBehind(tenant)).Seconds()))
+	}
+	return err
 }
 
 type quota struct {
@@ -62,6 +72,9 @@ func (s *Service) status(ctx context.Context, caller *api.Caller, _ struct{}) (s
 		return statusResult{}, err
 	}
 	status, err := s.describeIndex(ctx, t)
+	if err == nil {
+		err = s.addCopyLag(ctx, caller.Tenant, &status)
+	}
 	limits := caller.Plan.Limits
 	return statusResult{t.totals.Documents, t.totals.Bytes, quota{limits[plan.DocsMax], limits[plan.DocsBytesMax], limits[plan.DocsChunksMax]}, status}, err
 }

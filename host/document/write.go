@@ -110,6 +110,9 @@ func (s *Service) put(ctx context.Context, caller *api.Caller, args putArgs) (pu
 		}
 		return s.addJob(ctx, tx, caller.Tenant, now, `due_at IS NULL`)
 	})
+	if err == nil {
+		s.noteBehind(caller.Tenant)
+	}
 	return putResult{d.ID, d.Version, d.Seq, d.Bytes, d.Passages}, err
 }
 

@@ -133,6 +133,9 @@ func (x *Index) Add(sources []Source) error {
 					return err
 				}
 				terms := batch.add(id, source.Passage(number))
+				if number == 0 { // in every passage, a name would fill the results with one document
+					terms += batch.add(id, d.Name)
+				}
 				x.passages = append(x.passages, heldPassage{document: d, terms: terms})
 				x.terms += terms
 				if batch.full() {

@@ -16,18 +16,40 @@ import (
 // maxQueryTerms bounds the work of a query.
 const maxQueryTerms = 128
 
-// termsOf returns what a word is found by. GitHub is found by github, git and hub.
+// termsOf returns what a word is found by.
 func termsOf(word string) (terms []string) {
-	forms := words.Parts(word)
-	if len(forms) > 1 {
-		forms = append(forms, word)
-	}
-	for _, form := range forms {
-		if form = words.Fold(form); form != "" {
-			terms = append(terms, stem(form))
+	for _, form := range formsOf(word) {
+		if term := stem(words.Fold(form)); term != "" && !slices.Contains(terms, term) {
+			terms = append(terms, term)
 		}
 	}
 	return terms
+}
+
+var (
+	// numbered has only one number, so that a hash stays whole.
+	numbered = regexp.MustCompile(`^(\pL{2,})(\d+)(\pL*)$`)
+	// acronyms are plurals that the stemmer may not know.
+	acronyms = regexp.MustCompile(`^\p{Lu}{2,}s$`)
+)
+
+// formsOf returns a word and its pieces: GitHub has Git and Hub, iPhone15 has iPhone and 15, and PDFs has PDF.
+func formsOf(word string) []string {
+	forms := []string{word}
+	if strings.ContainsAny(word, "0123456789") {
+		if pieces := numbered.FindStringSubmatch(word); pieces != nil {
+			return slices.Concat(forms, formsOf(pieces[1]), pieces[2:3], formsOf(pieces[3]))
+		}
+	}
+	for _, part := range words.Parts(word) {
+		if part != word {
+			forms = append(forms, part)
+		}
+		if strings.HasSuffix(part, "s") && acronyms.MatchString(part) {
+			forms = append(forms, strings.TrimSuffix(part, "s"))
+		}
+	}
+	return forms
 }
 
 // arabicArticles are "the", alone and after the words that are written as one with it.
