@@ -409,6 +409,35 @@ func TestErasingLeavesNothing(t *testing.T) {
 	partner.call("host.msg.inbox", `{}`).ok().has("poster_left")
 }
 
+func TestErasingKeepsOthersCalls(t *testing.T) {
+	t.Parallel()
+	u := newHeldUpstream(t)
+	h, operator := startOperated(t, u.options)
+	owner, c := newParty(t, h), newParty(t, h)
+	owner.publish("first_shared", "echo", echoSpec).ok()
+	owner.publish("second_shared", "echo", echoSpec).ok()
+	owner.publish("slow_shared", "http", u.spec("GET", "/slow", "")).ok()
+	for _, name := range []string{"first_shared", "second_shared", "slow_shared"} {
+		owner.call("host.tool.share", `{"name":"`+name+`","visibility":"public"}`).ok()
+	}
+	c.run(owner.id+".first_shared", `{"msg":"a"}`).ok()
+	c.run(owner.id+".second_shared", `{"msg":"a"}`).ok()
+	execute(t, h, `UPDATE calls SET log = 'printed'`)
+	slow := make(chan answer)
+	go func() { slow <- c.run(owner.id+".slow_shared", `{}`) }()
+	wantNextPath(t, u.arrived, "slow")
+
+	operator.call("admin.tenant_delete", ofTenant(owner.id)).ok().has(`"erased":true`)
+	u.answer <- struct{}{}
+	(<-slow).ok()
+	c.wantRuns(`{"status":"done"}`, "tool", "(erased)", "(erased)", "(erased)")
+	c.call("host.usage", `{"by":"tool"}`).has(`(erased)","calls":3`)
+	found := slices.Concat(columnsWith(t, h, owner.id), columnsWith(t, h, "_shared"))
+	if logs := countOf(t, h, `calls WHERE log IS NOT NULL`); len(found) > 0 || logs > 0 {
+		t.Errorf("%d logs are left, and the owner is in %v", logs, found)
+	}
+}
+
 func TestErasingGoesOnAfterAFailure(t *testing.T) {
 	t.Parallel()
 	o := Options{Database: databasetest.Migrated(t)}

@@ -99,6 +99,29 @@ func (p payer) isBilled(sub stripetest.Subscription, calls int64) {
 
 func stripeIsDown(*http.Request) stripetest.Failure { return stripetest.Refused }
 
+func TestStripeIsProbedAfterASuccessToo(t *testing.T) {
+	t.Parallel()
+	p, clock := newPayer(t, Options{Log: slog.New(slog.DiscardHandler)}), time.Now()
+	p.checkout().ok()
+	p.stripe.Fail(stripeIsDown)
+	probeMinutes(t, &clock, 18, "operational", p.host)
+	probeMinutes(t, &clock, 1, "degraded", p.host)
+}
+
+func TestACallIsBilledOnceItsEndCanBeStored(t *testing.T) {
+	t.Parallel()
+	u := newUpstream(t, func(http.ResponseWriter, *http.Request) {})
+	p := newPayer(t, u.options)
+	sub := p.subscribe()
+	p.publish("fetch", "http", u.spec("GET", "/", "")).ok()
+	lift := forbidden{"INSERT", "call_totals", "TRUE"}.forbid(t, p.host)
+	p.run("fetch", `{}`).ok()
+	p.isBilled(sub, 0)
+	execute(t, p.host, lift)
+	testkit.Eventually(t, "the end is stored", func() bool { return countOf(t, p.host, `calls WHERE outcome = 'ok'`) == 1 })
+	p.isBilled(sub, 1)
+}
+
 func TestBillingSettingsAreWholeOrAbsent(t *testing.T) {
 	t.Parallel()
 	whole := stripetest.New(t, billing.Test).Settings

@@ -137,8 +137,7 @@ func New(ctx context.Context, o Options) (*Host, error) {
 		Store: store, adminKey: adminKey, server: mcpcore.Server{Name: "mcpgate-host", Version: o.Version}, publicURL: strings.TrimRight(o.PublicURL, "/"),
 		log: cmp.Or(o.Log, slog.Default()), metrics: newMetrics(o.Metrics, store.Tenants), waits: api.NewWaits(store.DB, o.WaitLimits),
 	}
-	// Runs may be long, so they leave half of the replica to the calls that clients wait for.
-	if h.jobs, err = jobs.New(h.DB, int(min(max(1, h.Plans.ConcurrentCallsPerHost/2), 1000)), h.log); err != nil {
+	if h.jobs, err = jobs.New(h.DB, int(tool.JobsAtOnce(h.Plans.ConcurrentCallsPerHost)), h.log); err != nil {
 		return nil, errors.Join(err, h.DB.Close())
 	}
 	if err := h.addParts(ctx, o, guard); err != nil {
@@ -178,7 +177,7 @@ func (h *Host) EndWaits() { h.waits.End() }
 func (h *Host) Close() error {
 	h.stopChores()
 	h.stopJobs()
-	h.tools.Engine.Close()
+	h.tools.Close()
 	h.documents.Close()
 	return h.DB.Close()
 }

@@ -39,7 +39,7 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 		DB: h.DB, Secrets: h.Secrets, Shares: shares, Parts: &h.parts, Data: tenantData, Engine: kind.NewEngine(o.Runner, guard),
 		Bill: billing.Count, CountURLCall: h.metrics.countURLCall, ConcurrentCalls: h.Plans.ConcurrentCallsPerHost, Log: h.log,
 	})
-	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools})
+	h.runs = run.New(run.Options{DB: h.DB, Jobs: h.jobs, Waits: h.waits, Tenants: h.Tenants, Tools: h.tools, DefaultPlan: h.Plans.Default.Name})
 	schedules := schedule.New(schedule.Options{DB: h.DB, Tenants: h.Tenants, Tools: h.tools, Runs: h.runs, Messages: messages})
 	reportDelay(o.Metrics, "job", h.jobs.Delay)
 	reportDelay(o.Metrics, "firing", schedules.Delay)
@@ -64,7 +64,7 @@ func (h *Host) addParts(ctx context.Context, o Options, guard *egress.Guard) err
 	}
 	accounts := account.New(account.Options{
 		DB: h.DB, Tenants: h.Tenants, Secrets: h.Secrets, Runs: h.runs, Parts: &h.parts, Runner: o.Runner,
-		IsSubscribed: h.billing.Subscribed, PublicURL: h.publicURL, Log: h.log,
+		IsSubscribed: h.billing.Subscribed, DisownCalls: h.tools.DisownCalls, PublicURL: h.publicURL, Log: h.log,
 	})
 	strangers, err := egress.New(o.egressForStrangers())
 	if err != nil {

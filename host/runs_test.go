@@ -272,6 +272,18 @@ func TestAQueuedRunMeetsWhatHoldsWhenItStarts(t *testing.T) {
 	}
 }
 
+func TestCancelledRunsHaveACountOfTheirOwn(t *testing.T) {
+	t.Parallel()
+	u := newHeldUpstream(t)
+	c := u.signUp(t, start(t, withFreePlan(t, u.options, "calls_per_day: 3")))
+	c.queueRun("held", `{"n":1}`)
+	wantNextPath(t, u.arrived, "1")
+	for range 2 {
+		c.onRun("cancel", c.queueRun("held", `{"n":2}`)).ok()
+	}
+	c.runLater("held", `{"n":3}`).fails("quota_exceeded").has(`"used":`+c.callsToday(), `"runs_queued":3`, "cancelled ones included")
+}
+
 func TestDisablingATenantEndsItsRuns(t *testing.T) {
 	t.Parallel()
 	u := newHeldUpstream(t)
@@ -329,6 +341,8 @@ func TestCodeInTheBackground(t *testing.T) {
 	c.onRun("cancel", spinning).ok()
 	// The replica has one worker for runs, so this starts only once that code has stopped.
 	c.runEnds(c.queueRun("py", `{}`), "done").has(`"progress":{"pct":100,"msg":"***"}`, `"result":["***"]`)
+	c.call("host.tool.logs", `{"name":"spin"}`).has("the run was cancelled", "version 1: cancelled").lacks("timeout")
+	c.call("host.usage", `{}`).has(`"calls":2,"errors":0`, `"cancelled":1`)
 	c.run("py", `{}`).ok()
 	c.run("wrong", `{}`).fails("tool_exception").has("a number from 0 to 100")
 }

@@ -54,6 +54,8 @@ func TestTriggersAreSetAndChanged(t *testing.T) {
 	id := set("@daily", ``).ok().has(`"name":"schedule:hello"`, `"created":true,"changed":[]`, `"enabled":true`, `"last_run_id":null`).text("id")
 	set("@daily", ``).ok().has(id, `"created":false,"changed":[]`)
 	set("30 9 * * *", `,"timezone":"Asia/Kolkata"`).ok().has(id, `"changed":["schedule","timezone"]`, `T09:30:00+05:30"`)
+	c.call("host.trigger.set", `{"tool":"hello","schedule":"30 9 * * sun"}`).ok().has(id, `"changed":["schedule"]`, `"timezone":"Asia/Kolkata","args":{"msg":"hi"}`)
+	c.call("host.trigger.set", `{"tool":"hello","schedule":"@daily","args":{}}`).fails("args_invalid")
 	if at := c.nextFiring(id).UTC(); at.Hour() != 4 || at.Minute() != 0 {
 		t.Errorf("it fires at %v", at)
 	}

@@ -29,8 +29,10 @@ type Options struct {
 	Runner runner.Service
 	// IsSubscribed reports whether leaving would cancel a subscription.
 	IsSubscribed func(ctx context.Context, tenant string) (bool, error)
-	PublicURL    string
-	Log          *slog.Logger
+	// DisownCalls keeps others' calls of a tenant's tools from being erased with it.
+	DisownCalls func(ctx context.Context, owner string) error
+	PublicURL   string
+	Log         *slog.Logger
 }
 
 // A Service is safe for concurrent use.

@@ -56,6 +56,9 @@ func (s *Service) Erase(ctx context.Context, tenant string) error {
 	if err := s.o.Parts.Leave(ctx, tenant); err != nil {
 		return err
 	}
+	if err := s.o.DisownCalls(ctx, tenant); err != nil {
+		return err
+	}
 	if err := s.db.EraseTenant(ctx, tenant); err != nil {
 		return err
 	}

@@ -19,6 +19,8 @@ import (
 
 const (
 	requestTimeout = 15 * time.Second
+	// probesPerRead keeps probes, which come each minute, within what Stripe lets an account read in a month.
+	probesPerRead = 15
 	// planKey is the metadata that marks a subscription as the host's. A customer's others are left alone.
 	planKey = "mcpgate_plan"
 )
@@ -28,8 +30,8 @@ const (
 type account struct {
 	Settings
 	backend stripe.Backend
-	// answers is set if the last request had a sound answer.
-	answers atomic.Bool
+	// probesToSkip is above zero after a request that had a sound answer.
+	probesToSkip atomic.Int64
 }
 
 func newAccount(s Settings) *account {
@@ -58,7 +60,11 @@ func call[T any](ctx context.Context, a *account, method, path string, params st
 	if sent, ok := errors.AsType[*stripe.Error](err); ok {
 		err = refusal{sent.HTTPStatusCode, sent.Msg}
 	}
-	a.answers.Store(err == nil)
+	if err == nil {
+		a.probesToSkip.Store(probesPerRead - 1)
+	} else {
+		a.probesToSkip.Store(0)
+	}
 	return answer.value, err
 }
 
@@ -77,9 +83,9 @@ type object struct {
 	ID string `json:"id"`
 }
 
-// probe asks nothing while requests succeed, since Stripe limits how much an account reads in a month.
+// probe asks nothing if a request has lately succeeded.
 func (a *account) probe(ctx context.Context) error {
-	if a.answers.Load() {
+	if a.probesToSkip.Add(-1) >= 0 {
 		return nil
 	}
 	_, err := call[object](ctx, a, http.MethodGet, "/v1/prices/"+a.PricePro, &stripe.PriceRetrieveParams{})

@@ -26,8 +26,12 @@ import (
 // The queues. Each has its own workers on a replica, so that long jobs never hold up short ones.
 const (
 	Short     = river.QueueDefault
-	Runs      = "runs"
 	Embedding = "embedding"
+	// LightRuns are the host's own work, and calls that need no sandbox and no server.
+	LightRuns = "light_runs"
+	// DefaultPlanRuns has half as many workers as Runs, since anyone may be able to make tenants on that plan.
+	DefaultPlanRuns = "default_plan_runs"
+	Runs            = "runs"
 )
 
 const (
@@ -49,7 +53,10 @@ type Queue struct {
 // New returns the queue in a database. Jobs can be added at once, and are done once it has started.
 func New(db *database.DB, runsAtOnce int, log *slog.Logger) (*Queue, error) {
 	workers, log := river.NewWorkers(), slog.New(quietLog{log.Handler(), new(sync.Map)})
-	queues := map[string]river.QueueConfig{Short: {MaxWorkers: 8}, Runs: {MaxWorkers: runsAtOnce}, Embedding: {MaxWorkers: 16}}
+	queues := map[string]river.QueueConfig{
+		Short: {MaxWorkers: 8}, Embedding: {MaxWorkers: 16},
+		LightRuns: {MaxWorkers: 4}, DefaultPlanRuns: {MaxWorkers: max(1, runsAtOnce/2)}, Runs: {MaxWorkers: runsAtOnce},
+	}
 	client, err := river.NewClient(signalled{db.JobDriver(), db, slices.Collect(maps.Keys(queues))}, &river.Config{
 		Workers: workers, Logger: log, Queues: queues,
 		FetchCooldown: 10 * time.Millisecond, FetchPollInterval: pollInterval,
@@ -88,14 +95,20 @@ func (w *worker[Args]) Work(ctx context.Context, job *river.Job[Args]) error {
 
 // Add makes a job part of a transaction.
 func (q *Queue) Add(ctx context.Context, tx database.Session, args river.JobArgs) error {
-	_, err := q.Insert(ctx, tx, args)
+	_, err := q.Insert(ctx, tx, args, Place{})
 	return err
 }
 
-// Insert is [Queue.Add], and returns the job's id.
-func (q *Queue) Insert(ctx context.Context, tx database.Session, args river.JobArgs) (id int64, _ error) {
+// A Place is where a job waits. Priority 1 goes first, and 4 last. What is zero is left to the job's arguments.
+type Place struct {
+	Queue    string
+	Priority int
+}
+
+// Insert is [Queue.Add] with a place, and returns the job's id.
+func (q *Queue) Insert(ctx context.Context, tx database.Session, args river.JobArgs, place Place) (id int64, _ error) {
 	err := tx.Lend(ctx, func(ctx context.Context, lent *sql.Tx) error {
-		inserted, err := q.client.InsertTx(ctx, lent, args, nil)
+		inserted, err := q.client.InsertTx(ctx, lent, args, &river.InsertOpts{Queue: place.Queue, Priority: place.Priority})
 		if err == nil {
 			id = inserted.Job.ID
 			tx.Notify(topic(inserted.Job.Queue))
@@ -105,9 +118,11 @@ func (q *Queue) Insert(ctx context.Context, tx database.Session, args river.JobA
 	return id, err
 }
 
-// IsWaiting reports whether a job is there for the next free worker.
-func (q *Queue) IsWaiting(ctx context.Context, tx database.Session, id int64) (bool, error) {
-	return tx.Get(ctx, new(int), `SELECT 1 FROM river_job WHERE id = $1 AND state = 'available'`, id)
+// Move gives a job another place if no worker has taken it, and reports whether that is so. The job keeps its age.
+func (q *Queue) Move(ctx context.Context, tx database.Session, id int64, to Place) (waiting bool, _ error) {
+	moved, err := tx.Exec(ctx, `UPDATE river_job SET queue = $2, priority = $3 WHERE id = $1 AND state = 'available'`, id, to.Queue, to.Priority)
+	tx.Notify(topic(to.Queue))
+	return moved > 0, err
 }
 
 // Start returns a function that stops the work, and waits for that.

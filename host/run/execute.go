@@ -11,7 +11,6 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/riverqueue/river"
 
-	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
 	"mcpgate/host/jobs"
@@ -29,13 +28,15 @@ type jobArgs struct {
 
 func (jobArgs) Kind() string { return "run" }
 
-func (jobArgs) InsertOpts() river.InsertOpts { return river.InsertOpts{Queue: jobs.Runs} }
-
 // An execution is one job's work on a run. Each of its writes first checks that the run is still that job's.
 type execution struct {
 	*Service
 	run record
 	job int64
+	// light is set if the job came from [jobs.LightRuns], and so takes none of the host's slots.
+	light bool
+	// limit is the plan's job_max_s, once that has been read.
+	limit time.Duration
 	// begun is set while the run may be stored as running.
 	begun    bool
 	progress atomic.Pointer[jsontext.Value]
@@ -45,7 +46,7 @@ type execution struct {
 const held = ` WHERE tenant = $1 AND id = $2 AND job = $3`
 
 func (s *Service) execute(ctx context.Context, job *river.Job[jobArgs]) error {
-	e := &execution{Service: s, job: job.ID}
+	e := &execution{Service: s, job: job.ID, light: job.Queue == jobs.LightRuns, limit: longestRun}
 	found, err := s.DB.Get(ctx, &e.run, `SELECT `+columns+`, args FROM runs`+held+` AND status = 'queued'`, job.Args.Tenant, job.Args.RunID, job.ID)
 	if !found {
 		return err
@@ -55,6 +56,8 @@ func (s *Service) execute(ctx context.Context, job *river.Job[jobArgs]) error {
 	switch {
 	case err == nil:
 		return e.finish(ctx, outcome{status: StatusDone, value: result})
+	case errors.Is(err, tool.ErrNotLight):
+		return e.requeue(context.WithoutCancel(ctx))
 	case ctx.Err() != nil && !failure.Ran: // River offers the job to another replica
 		return errors.Join(ctx.Err(), e.unbegin(context.WithoutCancel(ctx)))
 	case ctx.Err() != nil:
@@ -74,36 +77,30 @@ func (s *Service) execute(ctx context.Context, job *river.Job[jobArgs]) error {
 }
 
 func (e *execution) performWatched(ctx context.Context) (_ jsontext.Value, stoppedBy, _ error) {
-	ctx, stop := context.WithCancel(ctx)
-	defer stop() // after a panic, so that the lease runs out
+	ctx, stop := context.WithCancelCause(ctx)
+	defer stop(nil) // after a panic, so that the lease runs out
 	var watching sync.WaitGroup
 	watching.Go(func() {
 		stoppedBy = e.watch(ctx)
-		stop()
+		stop(stoppedBy)
 	})
 	result, err := e.performPatiently(ctx)
-	stop()
+	stop(nil)
 	watching.Wait()
 	return result, stoppedBy, err
 }
 
 // performPatiently keeps a run queued while the host is full. If something else keeps it from starting, it waits for job_max_s.
 func (e *execution) performPatiently(ctx context.Context) (jsontext.Value, error) {
-	for since, limit := time.Now(), longestRun; ; {
-		var result jsontext.Value
-		caller, err := e.Tenants.Resume(ctx, e.run.Tenant, e.run.KeyID)
-		if err == nil {
-			limit = timeLimit(caller.Plan)
-			caller.RequestID = e.run.ID
-			result, err = e.perform(ctx, caller, limit)
-		}
+	for since := time.Now(); ; {
+		result, err := e.perform(ctx)
 		if err == nil || fault.From(err).Ran {
 			return result, err
 		}
 		switch fault.From(err).Code {
 		case fault.ConcurrencyExceeded:
 		case fault.ToolBuilding, fault.ExecUnavailable, fault.Storage:
-			if time.Since(since) > limit {
+			if time.Since(since) > e.limit {
 				return nil, err
 			}
 		default:
@@ -116,25 +113,48 @@ func (e *execution) performPatiently(ctx context.Context) (jsontext.Value, error
 	}
 }
 
-func (e *execution) perform(ctx context.Context, caller *api.Caller, limit time.Duration) (jsontext.Value, error) {
+// perform finds its caller after the wait for a slot, during which a key or a plan may end.
+func (e *execution) perform(ctx context.Context) (jsontext.Value, error) {
+	if !e.light {
+		release, err := e.Tools.AwaitJobSlot(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer release()
+	}
+	caller, err := e.Tenants.Resume(ctx, e.run.Tenant, e.run.KeyID)
+	if err != nil {
+		return nil, err
+	}
+	caller.RequestID, e.limit = e.run.ID, timeLimit(caller.Plan)
 	work, ofHost := e.works[e.run.Tool]
 	if !ofHost {
-		return e.Tools.RunJob(ctx, caller, tool.Job{Name: e.run.Tool, Version: e.run.Version, Args: e.run.Args}, e.run.ID, limit, e)
+		return e.Tools.RunJob(ctx, caller, tool.Job{Name: e.run.Tool, Version: e.run.Version, Args: e.run.Args}, e.run.ID, e.limit, e)
 	}
 	if err := e.Begin(ctx); err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, limit)
+	ctx, cancel := context.WithTimeout(ctx, e.limit)
 	defer cancel()
 	result, err := work.Do(ctx, caller, e.run.ID)
 	switch {
 	case err == nil:
 		return json.Marshal(result)
 	case errors.Is(ctx.Err(), context.DeadlineExceeded):
-		err = fault.CallTimeout.Errorf("%s was stopped at your plan's job_max_s of %v", e.run.Tool, limit)
+		err = fault.CallTimeout.Errorf("%s was stopped at your plan's job_max_s of %v", e.run.Tool, e.limit)
 	}
 	failure := *fault.From(err)
 	return nil, failure.AfterRunning()
+}
+
+// requeue gives a run another job, since its tool has changed kind.
+func (e *execution) requeue(ctx context.Context) error {
+	return e.DB.Write(ctx, e.run.Tenant, func(tx database.Session) error {
+		if found, err := tx.Get(ctx, new(int), `SELECT 1 FROM runs`+held+` AND status = 'queued'`, e.run.Tenant, e.run.ID, e.job); !found {
+			return err
+		}
+		return e.giveJob(ctx, tx, e.run)
+	})
 }
 
 // update changes the run if it is open and still this job's, and renews the lease.
@@ -171,6 +191,9 @@ func (e *execution) unbegin(ctx context.Context) error {
 	return err
 }
 
+// HasSlot implements [tool.Attempt].
+func (e *execution) HasSlot() bool { return !e.light }
+
 // Progress implements [tool.Attempt].
 func (e *execution) Progress(report jsontext.Value) { e.progress.Store(&report) }
 
@@ -193,12 +216,17 @@ func (e *execution) watch(ctx context.Context) error {
 		case <-ended:
 		case <-time.After(tick):
 		}
-		var disabled bool
-		found, err := e.DB.Get(ctx, &disabled, `SELECT (SELECT disabled FROM tenants WHERE id = $1) FROM runs`+held+` AND finished_at IS NULL`, e.run.Tenant, e.run.ID, e.job)
+		var run struct {
+			Status   Status `db:"status"`
+			Disabled bool   `db:"disabled"`
+		}
+		found, err := e.DB.Get(ctx, &run, `SELECT status, (SELECT disabled FROM tenants WHERE id = $1) AS disabled FROM runs`+held, e.run.Tenant, e.run.ID, e.job)
 		switch {
-		case err == nil && !found, time.Since(renewed) > lease:
+		case run.Status == StatusCancelled:
+			return tool.Cancelled.Errorf("the run was cancelled")
+		case err == nil && (!found || !run.Status.isOpen()), time.Since(renewed) > lease:
 			return errInterrupted()
-		case disabled:
+		case run.Disabled:
 			return fault.TenantDisabled.Errorf("the run was stopped because its tenant was disabled; it may have had effects")
 		}
 		if now, latest := time.Now(), e.progress.Load(); latest != stored || now.Sub(renewed) > lease/4 {

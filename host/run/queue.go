@@ -107,7 +107,7 @@ func (s *Service) Start(ctx context.Context, caller *api.Caller, work string) (q
 
 // openRuns returns them oldest first. The engines are kept from ordering them, which they might do by reading all of the tenant's runs.
 func openRuns(ctx context.Context, from database.Session, tenant string) (open []record, _ error) {
-	err := from.Select(ctx, &open, `SELECT tenant, id, tool, trigger_id, status, job FROM runs WHERE tenant = $1 AND finished_at IS NULL`, tenant)
+	err := from.Select(ctx, &open, `SELECT tenant, id, tool, version, trigger_id, status, job FROM runs WHERE tenant = $1 AND finished_at IS NULL`, tenant)
 	slices.SortFunc(open, byAge)
 	return open, err
 }
@@ -150,16 +150,20 @@ func (s *Service) fillSlots(ctx context.Context, tx database.Session, tenant str
 	return err
 }
 
-// giveJob starts a queued run's lease. It keeps a job that no replica has taken yet, and with it the run's place in the line.
-func (s *Service) giveJob(ctx context.Context, tx database.Session, r record) (err error) {
+// giveJob starts a queued run's lease. It keeps a job that no replica has taken yet, and with it the run's age.
+func (s *Service) giveJob(ctx context.Context, tx database.Session, r record) error {
+	place, err := s.placeOf(ctx, tx, r)
+	if err != nil {
+		return err
+	}
 	waiting := false
 	if r.Job != nil {
-		if waiting, err = s.Jobs.IsWaiting(ctx, tx, *r.Job); err != nil {
+		if waiting, err = s.Jobs.Move(ctx, tx, *r.Job, place); err != nil {
 			return err
 		}
 	}
 	if !waiting {
-		id, err := s.Jobs.Insert(ctx, tx, jobArgs{r.Tenant, r.ID})
+		id, err := s.Jobs.Insert(ctx, tx, jobArgs{r.Tenant, r.ID}, place)
 		if err != nil {
 			return err
 		}
@@ -214,8 +218,12 @@ func (s *Service) end(ctx context.Context, tx database.Session, r record, o outc
 	expires := now.Add(p.Retention() + timeLimit(p) + time.Hour)
 	_, err = tx.Get(ctx, &r, `UPDATE runs SET status = $3, error_code = $4, finished_at = $5, expires_at = $6, args = NULL WHERE tenant = $1 AND id = $2
 		RETURNING tool, status, started_at`, r.Tenant, r.ID, string(o.status), string(o.code), now.UnixMilli(), expires.UnixMilli())
+	work := r.work(p, now)
 	if err == nil {
-		err = usage.Add(ctx, tx, r.work(p, now))
+		err = usage.Add(ctx, tx, work)
+	}
+	if err == nil && work.Took > 0 {
+		_, err = timeHeld(r.Tenant).Add(ctx, tx, now, work.Took.Milliseconds())
 	}
 	if err == nil && o.value != nil {
 		err = keepOutcome(ctx, tx, r, o.value, p.Limits[plan.StateBytesMax])

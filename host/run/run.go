@@ -42,6 +42,8 @@ type Options struct {
 	Waits   *api.Waits
 	Tenants *tenant.Service
 	Tools   *tool.Service
+	// DefaultPlan names that of a new tenant.
+	DefaultPlan string
 }
 
 // A Service is safe for concurrent use, once the host has started.

@@ -12,6 +12,7 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
+	"mcpgate/host/plan"
 	"mcpgate/mcpcore"
 )
 
@@ -26,14 +27,15 @@ const (
 
 // A view is a run as its tenant sees it.
 type view struct {
-	RunID     string         `json:"run_id"`
-	Tool      string         `json:"tool"`
-	Trigger   string         `json:"trigger"`
-	TriggerID string         `json:"trigger_ref,omitzero"`
-	Status    Status         `json:"status"`
-	Progress  jsontext.Value `json:"progress"`
-	Result    jsontext.Value `json:"result,omitzero"`
-	Error     *errorView     `json:"error"`
+	RunID      string         `json:"run_id"`
+	Tool       string         `json:"tool"`
+	Trigger    string         `json:"trigger"`
+	TriggerID  string         `json:"trigger_ref,omitzero"`
+	Status     Status         `json:"status"`
+	WaitingFor string         `json:"waiting_for,omitzero"`
+	Progress   jsontext.Value `json:"progress"`
+	Result     jsontext.Value `json:"result,omitzero"`
+	Error      *errorView     `json:"error"`
 	// Purged is set if the result or the error's data has made room for newer ones.
 	Purged   bool   `json:"purged,omitzero"`
 	Started  *int64 `json:"started_unix"`
@@ -57,11 +59,22 @@ func (r record) trigger() string {
 	return byJob
 }
 
+// waitingFor is empty unless the run is queued.
+func (r record) waitingFor() string {
+	switch {
+	case r.Status != StatusQueued:
+		return ""
+	case r.Job == nil:
+		return string(plan.JobsConcurrent)
+	}
+	return "host"
+}
+
 // summary leaves out the result, and the error's data.
 func (r record) summary() view {
 	v := view{
 		RunID: r.ID, Tool: strings.TrimPrefix(r.Tool, r.Tenant+"."), Trigger: r.trigger(), TriggerID: r.TriggerID, Status: r.Status, Manual: r.Manual,
-		Started: Seconds(r.StartedAt), Finished: Seconds(r.FinishedAt),
+		WaitingFor: r.waitingFor(), Started: Seconds(r.StartedAt), Finished: Seconds(r.FinishedAt),
 	}
 	if len(r.Progress) > 0 {
 		v.Progress = r.Progress

@@ -53,7 +53,7 @@ var (
 	longName = regexp.MustCompile(`\b(SUN|MON|TUE|WED|THU|FRI|SAT|JAN|FEB|MAR|APR|JUN|JUL|AUG|SEP|OCT|NOV|DEC)(DAY|SDAY|NESDAY|RSDAY|URDAY|S|RS|UARY|RUARY|CH|IL|E|Y|UST|T|TEMBER|OBER|EMBER)\b`)
 	// validItem is stricter than gronx, which reads 1-2-3 as 1-2.
 	validItem = regexp.MustCompile(`^(\?|(\*|\d{1,2}(-\d{1,2})?)(/\d{1,2})?|L|\d{1,2}W|[0-7]L|[0-7]#[1-5])$`)
-	spelling  = strings.NewReplacer(", ", ",", "-SUN", "-7", "@MIDNIGHT", "@DAILY")
+	spelling  = strings.NewReplacer(", ", ",", "SUN-SUN", "0-0", "0-SUN", "0-0", "-SUN", "-7", "@MIDNIGHT", "@DAILY")
 )
 
 func errInvalid(field, format string, args ...any) error {

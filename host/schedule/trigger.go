@@ -47,6 +47,21 @@ type setResult struct {
 	Changed []string `json:"changed"`
 }
 
+// complete names the trigger. If there is one of that name, what the arguments leave out stays as it is, but another tool does not get its args.
+func (s *Service) complete(ctx context.Context, caller *api.Caller, args *setArgs) (err error) {
+	if args.Tool, err = s.Tools.FullNameOf(ctx, caller, args.Tool); err != nil {
+		return err
+	}
+	args.Name = cmp.Or(args.Name, onlyKind+":"+strings.TrimPrefix(args.Tool, caller.Tenant+"."))
+	var old trigger
+	_, err = s.DB.Get(ctx, &old, selectTriggers+` AND t.name = $2`, caller.Tenant, args.Name)
+	args.Timezone = cmp.Or(args.Timezone, old.Timezone)
+	if args.Args.IsZero() && args.Tool == old.Tool {
+		args.Args.Value = old.Args
+	}
+	return err
+}
+
 // check returns the trigger that the arguments describe.
 func (s *Service) check(ctx context.Context, caller *api.Caller, args setArgs) (*trigger, *cron, error) {
 	args.Name, args.Timezone = strings.TrimSpace(args.Name), strings.TrimSpace(args.Timezone)
@@ -58,6 +73,9 @@ func (s *Service) check(ctx context.Context, caller *api.Caller, args setArgs) (
 	case len(args.Schedule) > maxScheduleBytes:
 		return nil, nil, errInvalid("schedule", "a schedule has at most %d bytes; use ranges and steps", maxScheduleBytes)
 	}
+	if err := s.complete(ctx, caller, &args); err != nil {
+		return nil, nil, err
+	}
 	c, err := parseCron(args.Schedule, args.Timezone)
 	if err != nil {
 		return nil, nil, err
@@ -68,7 +86,7 @@ func (s *Service) check(ctx context.Context, caller *api.Caller, args setArgs) (
 	}
 	job, err := s.Tools.CheckJob(ctx, caller, tool.Job{Name: args.Tool, Args: args.Args.Value})
 	return &trigger{
-		Tenant: caller.Tenant, ID: "trg_" + strings.ToLower(rand.Text()[:12]), Name: cmp.Or(args.Name, onlyKind+":"+strings.TrimPrefix(job.Name, caller.Tenant+".")),
+		Tenant: caller.Tenant, ID: "trg_" + strings.ToLower(rand.Text()[:12]), Name: args.Name,
 		Tool: job.Name, Args: job.Args, Schedule: strings.Join(strings.Fields(args.Schedule), " "), Timezone: c.zone.String(),
 		KeyID: run.KeyID(caller), CreatedAt: time.Now().UnixMilli(),
 	}, c, err

@@ -142,7 +142,7 @@ func (s *Service) run(ctx context.Context, c *call, arguments jsontext.Value) (j
 	if c.entry.usesCPU && outcome.CPU == 0 && fault.Is(err, fault.CallTimeout) && fault.From(err).Ran {
 		outcome.CPU = time.Since(c.entry.started) // The runner has not said, and hanging up must not make the time free.
 	}
-	value, err := c.conclude(outcome, err)
+	value, err := c.conclude(outcome, c.explainStop(ctx, err))
 	if c.entry.sendsHTTP && !c.entry.refused {
 		c.sentHTTP.Store(true)
 	}

@@ -2,6 +2,9 @@ package tool
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -10,6 +13,7 @@ import (
 	"mcpgate/host/api"
 	"mcpgate/host/database"
 	"mcpgate/host/fault"
+	"mcpgate/host/kind"
 	"mcpgate/host/plan"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
@@ -21,6 +25,12 @@ const (
 	maxProgressBytes    = 1 << 10
 )
 
+// Cancelled is the outcome of a call whose run was cancelled. No client gets it as an error.
+const Cancelled fault.Code = "cancelled"
+
+// ErrNotLight refuses an attempt without a slot, whose tool has come to need one.
+var ErrNotLight = errors.New("the tool needs a slot")
+
 // A Job is a call that is made later, in the background.
 type Job struct {
 	Name string
@@ -31,6 +41,8 @@ type Job struct {
 
 // An Attempt is what a job's call tells its run.
 type Attempt interface {
+	// HasSlot reports whether it holds one from [Service.AwaitJobSlot].
+	HasSlot() bool
 	// Begin is the last step before the tool can have an effect. If it fails, the tool is not called.
 	Begin(ctx context.Context) error
 	// Progress must not block.
@@ -55,6 +67,15 @@ func (s *Service) callLater(ctx context.Context, caller *api.Caller, job Job) (j
 		return nil, err
 	}
 	return json.Marshal(queued)
+}
+
+// FullNameOf returns that of a tool which the caller can call, however its name is spelled.
+func (s *Service) FullNameOf(ctx context.Context, caller *api.Caller, name string) (string, error) {
+	c, err := s.newClientCall(ctx, caller, name, 0)
+	if err != nil {
+		return "", err
+	}
+	return fullName(c.owner.Tenant, c.tool.name), nil
 }
 
 // CheckJob refuses a job that the caller could not call now, and returns it with its tool's full name.
@@ -82,21 +103,50 @@ func CountJob(ctx context.Context, tx database.Session, caller *api.Caller) erro
 		return err
 	}
 	queued, err := database.Counter{Subject: caller.Tenant, Name: "jobs", Window: day}.Add(ctx, tx, now, 1)
-	if used = max(used, queued-1); err == nil && used >= caller.Plan.Limits[plan.CallsPerDay] {
-		return caller.Plan.ExceededUntil(fault.QuotaExceeded, plan.CallsPerDay, used, now, calls.ResetsAt(now))
+	limit := caller.Plan.Limits[plan.CallsPerDay]
+	if err != nil || used < limit && queued <= limit {
+		return err
 	}
-	return err
+	refusal := caller.Plan.ExceededUntil(fault.QuotaExceeded, plan.CallsPerDay, used, now, calls.ResetsAt(now))
+	if used < limit {
+		refusal.Detail = fmt.Sprintf("you have queued %d runs today, cancelled ones included; calls without async still work, but for runs ", queued-1) + refusal.Detail
+		return refusal.With("runs_queued", queued-1)
+	}
+	return refusal
 }
 
-// RunJob makes a job's call, which gets the id of its run. It waits for one of the host's slots, and takes none of its tenant's.
-func (s *Service) RunJob(ctx context.Context, caller *api.Caller, job Job, runID string, limit time.Duration, attempt Attempt) (jsontext.Value, error) {
-	if s.hostSlots.Acquire(ctx, 1) != nil {
-		return nil, fault.CallTimeout.Errorf("the run was stopped while it waited for the host")
+// JobsAtOnce is how many of a replica's slots jobs may hold. They may be long, so they leave half to the calls that clients wait for.
+func JobsAtOnce(concurrentCalls int64) int64 { return min(max(1, concurrentCalls/2), 1000) }
+
+// IsLight reports whether a version of a tool, or for 0 its current one, needs no slot.
+func IsLight(ctx context.Context, from database.Session, fullName string, number int64) (bool, error) {
+	owner, name, _ := strings.Cut(fullName, ".")
+	return from.Get(ctx, new(int), `SELECT 1 FROM tool_versions WHERE tenant = $1 AND name = $2 AND kind = $4
+		AND version = coalesce(nullif(CAST($3 AS BIGINT), 0), (SELECT current_version FROM tools WHERE tenant = $1 AND name = $2))`, owner, name, number, kind.Echo.Name)
+}
+
+// AwaitJobSlot takes one of the host's slots, and none of a tenant's.
+func (s *Service) AwaitJobSlot(ctx context.Context) (release func(), _ error) {
+	if s.jobSlots.Acquire(ctx, 1) == nil {
+		if s.hostSlots.Acquire(ctx, 1) == nil {
+			return func() {
+				s.hostSlots.Release(1)
+				s.jobSlots.Release(1)
+			}, nil
+		}
+		s.jobSlots.Release(1)
 	}
-	defer s.hostSlots.Release(1)
+	return nil, fault.CallTimeout.Errorf("the run was stopped while it waited for the host")
+}
+
+// RunJob makes a job's call, which gets the id of its run. If the context's cause is a [fault.Error], that is the outcome of a call which it stops.
+func (s *Service) RunJob(ctx context.Context, caller *api.Caller, job Job, runID string, limit time.Duration, attempt Attempt) (jsontext.Value, error) {
 	c, err := s.newClientCall(ctx, caller, job.Name, job.Version)
 	if err != nil {
 		return nil, err
+	}
+	if !attempt.HasSlot() && c.tool.spec.Kind != kind.Echo {
+		return nil, ErrNotLight
 	}
 	c.background = &background{attempt, runID}
 	// A spec's default is for a client that waits. What its author wrote holds here too.
@@ -111,6 +161,15 @@ func (s *Service) RunJob(ctx context.Context, caller *api.Caller, job Job, runID
 		failure.Detail += ". In the background, code whose spec has no timeout_s may last job_max_s, which billing.status shows, and no longer"
 	}
 	return result, err
+}
+
+// explainStop replaces the failure of a job's call with the reason why its run was stopped, if it was.
+func (c *call) explainStop(ctx context.Context, err error) error {
+	reason, stopped := errors.AsType[*fault.Error](context.Cause(ctx))
+	if err == nil || c.background == nil || !stopped {
+		return err
+	}
+	return &fault.Error{Code: reason.Code, Detail: reason.Detail, Ran: fault.From(err).Ran}
 }
 
 // reportProgress does nothing in a call that a client waits for, so that the same code serves both.

@@ -20,6 +20,8 @@ const (
 	// writeTimeout bounds a write that must not end with its request.
 	writeTimeout = 10 * time.Second
 	retryAfter   = 250 * time.Millisecond
+	// retryTime is how long the end of a call is tried again, with pauses of up to longestPause.
+	retryTime, longestPause = 5 * time.Minute, 5 * time.Second
 )
 
 // An entry is a piece of work that limits apply to. While it runs, its row in the table
@@ -44,8 +46,11 @@ type entry struct {
 	refused bool
 	code    fault.Code
 	cpu     time.Duration
+	took    time.Duration
 	log     string
 	result  jsontext.Value
+	// maybeStored is set once a commit of the outcome has had no answer.
+	maybeStored bool
 }
 
 func newEntry(caller *api.Caller, lasts time.Duration) *entry {
@@ -95,7 +100,7 @@ func (s *Service) record(ctx context.Context, e *entry) error {
 		if err := e.endRun(ctx, tx); err != nil {
 			return err
 		}
-		if err := s.count(ctx, tx, e, 0); err != nil {
+		if err := s.count(ctx, tx, e, e.tool.name); err != nil {
 			return err
 		}
 		return e.insert(ctx, tx, "ok", nil)
@@ -203,40 +208,83 @@ func (s *Service) end(ctx context.Context, e *entry) {
 	if e.takesSlots() {
 		s.hostSlots.Release(1)
 	}
-	tenant, now := e.caller.Tenant, time.Now()
-	err := e.write(ctx, s.DB.Write, func(ctx context.Context, tx database.Session) (err error) {
-		if e.cpu > 0 {
-			if _, err := database.CPUThisHour(tenant).Add(ctx, tx, now, e.cpu.Microseconds()); err != nil {
-				return err
-			}
+	e.took = time.Since(e.started)
+	if s.storeEnd(ctx, e, s.DB.Write) != nil {
+		s.retries.Go(func() { s.retryEnd(ctx, e) })
+	}
+}
+
+func (s *Service) retryEnd(ctx context.Context, e *entry) {
+	for since, pause := time.Now(), retryAfter; ; pause = min(2*pause, longestPause) {
+		last := time.Since(since) > retryTime
+		select {
+		case <-s.closing:
+			last = true
+		case <-time.After(pause):
 		}
-		if counter := callsToday(tenant); e.refused && e.isMetered() && counter.ResetsAt(now).Equal(counter.ResetsAt(e.started)) {
-			if _, err := counter.Add(ctx, tx, now, -1); err != nil {
-				return err
-			}
+		switch err := s.storeEnd(ctx, e, s.DB.Write); {
+		case err == nil:
+			return
+		case last:
+			s.Log.ErrorContext(ctx, "the end of a call could not be stored", "tenant", e.caller.Tenant, "requestId", e.caller.RequestID, "error", fault.From(err).Cause)
+			return
 		}
-		if e.refused && e.access != nil {
-			if err := e.access.Refund(ctx, tx, e.started, now); err != nil {
-				return err
-			}
+	}
+}
+
+// storeEnd can be repeated after a failure, and counts the call at most once.
+func (s *Service) storeEnd(ctx context.Context, e *entry, with database.Writer) error {
+	err := e.write(ctx, with, func(ctx context.Context, tx database.Session) error {
+		name, wasOpen, err := e.closeRow(ctx, tx)
+		// Unless a commit may have closed it, a row that is not there was lost in a crash, or has expired.
+		if err != nil || !wasOpen && e.maybeStored {
+			return err
 		}
-		if e.refused || e.tool == nil {
-			_, err = tx.Exec(ctx, `DELETE FROM calls WHERE tenant = $1 AND id = $2`, tenant, e.id)
+		if err := e.settleLimits(ctx, tx); err != nil || e.leavesNoRow() {
 			return err
 		}
 		if err := e.endRun(ctx, tx); err != nil {
 			return err
 		}
-		if err := s.count(ctx, tx, e, now.Sub(e.started)); err != nil {
+		return s.count(ctx, tx, e, name)
+	})
+	e.maybeStored = e.maybeStored || err != nil && fault.From(err).Ran
+	return err
+}
+
+func (e *entry) leavesNoRow() bool { return e.refused || e.tool == nil }
+
+// closeRow returns the tool's name as it is stored, which changes if its owner is erased. The log then goes too.
+func (e *entry) closeRow(ctx context.Context, tx database.Session) (name string, wasOpen bool, err error) {
+	// The attempts of a run share an id, but not a time.
+	const open = ` WHERE tenant = $1 AND id = $2 AND started_at = $3 AND outcome = '' RETURNING tool`
+	if e.leavesNoRow() {
+		wasOpen, err = tx.Get(ctx, &name, `DELETE FROM calls`+open, e.caller.Tenant, e.id, e.started.UnixMilli())
+		return name, wasOpen, err
+	}
+	name = e.tool.name
+	wasOpen, err = tx.Get(ctx, &name, `UPDATE calls SET slot_until = NULL, outcome = $4, duration_ms = $5, cpu_ms = $6, log = CASE WHEN tool = $8 THEN $7 ELSE log END`+open,
+		e.caller.Tenant, e.id, e.started.UnixMilli(), string(e.code), e.took.Milliseconds(), e.cpu.Milliseconds(), []byte(e.log), e.tool.name)
+	return name, wasOpen, err
+}
+
+// settleLimits counts the CPU time, and gives back what a refused call was charged.
+func (e *entry) settleLimits(ctx context.Context, tx database.Session) error {
+	tenant, now := e.caller.Tenant, time.Now()
+	if e.cpu > 0 {
+		if _, err := database.CPUThisHour(tenant).Add(ctx, tx, now, e.cpu.Microseconds()); err != nil {
 			return err
 		}
-		_, err = tx.Exec(ctx, `UPDATE calls SET slot_until = NULL, outcome = $3, duration_ms = $4, cpu_ms = $5, log = $6 WHERE tenant = $1 AND id = $2`,
-			tenant, e.id, string(e.code), now.Sub(e.started).Milliseconds(), e.cpu.Milliseconds(), []byte(e.log))
-		return err
-	})
-	if err != nil {
-		s.Log.ErrorContext(ctx, "the end of a call could not be stored", "tenant", tenant, "requestId", e.caller.RequestID, "error", fault.From(err).Cause)
 	}
+	if counter := callsToday(tenant); e.refused && e.isMetered() && counter.ResetsAt(now).Equal(counter.ResetsAt(e.started)) {
+		if _, err := counter.Add(ctx, tx, now, -1); err != nil {
+			return err
+		}
+	}
+	if e.refused && e.access != nil {
+		return e.access.Refund(ctx, tx, e.started, now)
+	}
+	return nil
 }
 
 // Usage reports a tenant's tools, and what it has used of the limits on calls.

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"net/http"
 	"regexp"
+	"sync"
 	"time"
 
 	"github.com/maypok86/otter/v2"
@@ -65,13 +66,29 @@ type Service struct {
 	// versions are by id. What is current is read from the database at each call.
 	versions    *otter.Cache[string, *version]
 	schemaTurns wait.Turns
-	hostSlots   *semaphore.Weighted
+	// A job holds one of each.
+	hostSlots, jobSlots *semaphore.Weighted
+
+	// retries store the ends of calls after a failure. They make a last try once closing is closed.
+	retries   sync.WaitGroup
+	closing   chan struct{}
+	closeOnce sync.Once
 }
 
 // New returns a Service.
 func New(o Options) *Service {
 	o.Log = cmp.Or(o.Log, slog.Default())
-	return &Service{Options: o, versions: newVersionCache(), hostSlots: semaphore.NewWeighted(o.ConcurrentCalls)}
+	return &Service{
+		Options: o, versions: newVersionCache(), closing: make(chan struct{}),
+		hostSlots: semaphore.NewWeighted(o.ConcurrentCalls), jobSlots: semaphore.NewWeighted(JobsAtOnce(o.ConcurrentCalls)),
+	}
+}
+
+// Close is for when no call is under way.
+func (s *Service) Close() {
+	s.closeOnce.Do(func() { close(s.closing) })
+	s.retries.Wait()
+	s.Engine.Close()
 }
 
 // Part has host.tool.* and host.spec.test.

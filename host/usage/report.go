@@ -96,7 +96,7 @@ func summarize(totals []total) (s summary) {
 		}
 		s.Calls += t.Calls
 		byDuration[t.RoundedMS] += t.Calls
-		if t.Status != "done" {
+		if t.Status == "error" {
 			s.Errors += t.Calls
 		}
 	}

@@ -35,7 +35,7 @@ type Work struct {
 	// Owner is the other tenant whose tool it was, if any. Tool is the full name.
 	Owner, Tool string
 	Origin      Origin
-	// Status is a run's: done, error, timeout, cancelled or skipped. A call has one of the first two.
+	// Status is a run's: done, error, timeout, cancelled or skipped. A call has done, error or cancelled.
 	Status  string
 	Started time.Time
 	Took    time.Duration
@@ -51,6 +51,34 @@ func Add(ctx context.Context, tx database.Session, w Work) error {
 		w.Tenant, w.Started.Truncate(time.Minute).UnixMilli(), time.Minute.Milliseconds(), cmp.Or(w.Owner, w.Tenant), w.Tool, string(w.Origin), w.Status,
 		rounded(ms), ms, w.Bytes, w.Started.Add(w.Plan.Retention()).UnixMilli())
 	return err
+}
+
+// Disown moves others' totals of a tenant's tools to each caller's own, under one name.
+func Disown(ctx context.Context, db *database.DB, owner, name string) error {
+	for {
+		var spans []struct {
+			Tenant string `db:"tenant"`
+			Start  int64  `db:"start"`
+		}
+		if err := db.Select(ctx, &spans, `SELECT DISTINCT start, tenant FROM call_totals WHERE owner = $1 AND tenant <> $1 LIMIT 1000`, owner); len(spans) == 0 {
+			return err
+		}
+		for _, span := range spans {
+			const within = ` FROM call_totals WHERE tenant = $1 AND start = $2 AND owner = $3`
+			err := db.WriteUnsynced(ctx, span.Tenant, func(tx database.Session) error {
+				_, err := tx.Exec(ctx, `INSERT INTO call_totals (`+columns+`)
+					SELECT tenant, start, span, tenant, tenant || '.' || $4, origin, status, rounded_ms, sum(calls), sum(total_ms), sum(bytes), max(expires_at)`+within+`
+					GROUP BY tenant, start, span, origin, status, rounded_ms`+orAdd, span.Tenant, span.Start, owner, name)
+				if err == nil {
+					_, err = tx.Exec(ctx, `DELETE`+within, span.Tenant, span.Start, owner)
+				}
+				return err
+			})
+			if err != nil {
+				return err
+			}
+		}
+	}
 }
 
 const (
