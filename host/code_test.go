@@ -212,7 +212,7 @@ def main(args):
 		c.run("online", `{}`).fails("plan_required").ran(false)
 		c.host.Plans.Default.Network = true
 
-		execute(t, c.host, `UPDATE counters SET used = 600000000, resets_at = resets_at + 3600000 WHERE name = 'cpu_microseconds'`)
+		execute(t, c.host, `UPDATE counters SET used = 600000000, resets_at = resets_at + 3600000 WHERE name = 'cpu_microseconds' AND subject = '`+c.tenantID()+`'`)
 		c.run("online", `{}`).fails("quota_exceeded").has("cpu_seconds_per_hour").ran(false)
 		c.call("host.tool.test", `{"name":"online"}`).fails("quota_exceeded")
 		c.publish("online", "python", spec).fails("quota_exceeded")
