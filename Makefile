@@ -35,7 +35,7 @@ oldest-redis: .tools/oldest-redis/bin/redis-server ## Run the store's tests on R
 	PATH="$(abspath $(<D)):$$PATH" go test -count=1 ./gate/store
 
 postgres: .tools/envoy ## Run the host's tests on a PostgreSQL server of their own; needs Debian's postgresql
-	host/database/databasetest/with-postgres.sh go test -count=1 ./host/... $(if $(wildcard e2e/host),./e2e/host/...)
+	host/database/databasetest/with-postgres.sh go test -count=1 $$(go list ./host/... ./e2e/host | grep -v /host/runner)
 
 bench: build .tools/envoy ## Measure the gateway beside three other ways to serve the tools; needs Linux, wrk and redis-server; ARGS adds flags
 	@command -v wrk >/dev/null && command -v redis-server >/dev/null || { echo "Install wrk and redis-server, then run make again." >&2; exit 1; }

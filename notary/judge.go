@@ -91,7 +91,7 @@ func inconclusive(code, format string, args ...any) *judgement {
 }
 
 // judge returns the judgement of the first rule that applies. The rules are in order
-// of severity. Only the sandbox's observations can reject, and a step's output is ignored.
+// of severity. Only the sandbox's observations can reject.
 func judge(e *evidence) judgement {
 	var found []*judgement
 	for _, rule := range []func(*evidence) *judgement{

@@ -26,7 +26,7 @@ var withMasterKey = "MCPHOST_SECRET_KEY=" + strings.Repeat("ab", 32)
 type deployment struct{ database, redis string }
 
 func newDeployment(t *testing.T) deployment {
-	d := deployment{databasetest.Location(t), "embedded"}
+	d := deployment{databasetest.Migrated(t), "embedded"}
 	if databasetest.Postgres() != "" {
 		d.redis = redistest.Start(t)
 	}

@@ -42,7 +42,8 @@ func TestFromTheInstallationGuideToAClaimedTenant(t *testing.T) {
 	t.Parallel()
 	mails := mailtest.Start(t, mailtest.Options{Login: "host:hunter2"})
 	d := newDeployment(t)
-	gateway := d.run(t, "MCPGATE_HOST_SMTP_URL=smtp://host:hunter2@"+mails.Address, "--host", "--host-mail-from", "tools@host.example")
+	gateway := rig.Run(t, withMasterKey, "MCPGATE_HOST_SMTP_URL=smtp://host:hunter2@"+mails.Address,
+		"--host", "--database", d.database, "--redis", d.redis, "--host-fleet-ips", "127.0.0.1", "--host-mail-from", "tools@host.example")
 	signup := []byte(connectAgent(t, gateway.URL, "", "").call("signup", `{"name":"test"}`))
 	field := func(name string) string { return mcpcore.SelectText(signup, []string{name}) }
 

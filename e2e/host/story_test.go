@@ -48,9 +48,6 @@ func TestThreeAgentsWorkTogetherThroughACrash(t *testing.T) {
 	}
 	joined := newcomer.call(tool, `{}`, `"token":"***"`, `"invited_by":"`+leadID)
 	helperID, helperKey := member(joined, "onboarding", "tenant"), member(joined, "onboarding", "tenant_key")
-	if newcomer.lists(tool) {
-		t.Error("an invite that is used up still shows its tool")
-	}
 	connectAgent(t, invite, "", "").call(tool, `{}`, "invite_invalid")
 
 	// It delegates a key to a reporter, who may call that tool and do nothing else.
@@ -96,7 +93,12 @@ func TestThreeAgentsWorkTogetherThroughACrash(t *testing.T) {
 
 	// The lead takes back what it has given.
 	lead.call("host.key.revoke", `{"label":"reporter"}`)
+	onlooker := connectAgent(t, at(t, survivor, invite), "", "")
+	listedBefore := onlooker.lists(tool)
 	lead.call("host.tool.unshare", `{"name":"tally"}`)
+	if !listedBefore || onlooker.lists(tool) {
+		t.Errorf("at the invite's URL the tool was listed: %t, and should be gone now", listedBefore)
+	}
 	survivor.Client().Key(reporterKey).Call(t, tool, reportersCall).Fails(t, 401, "key_revoked")
 	helper.call(tool, `{}`, "share_revoked")
 }

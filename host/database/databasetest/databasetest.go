@@ -28,13 +28,19 @@ func Location(t testing.TB) string {
 	if Postgres() == "" {
 		return filepath.Join(t.TempDir(), "host.db")
 	}
-	location, err := url.Parse(Postgres())
-	if err != nil {
-		t.Fatal(err)
-	}
+	return createDatabase(t, "template1")
+}
+
+func createDatabase(t testing.TB, template string) (location string) {
+	t.Helper()
 	name := "test_" + strings.ToLower(rand.Text())
-	Administer(t, "CREATE DATABASE "+name)
+	Administer(t, "CREATE DATABASE "+name+" TEMPLATE "+template)
 	t.Cleanup(func() { Administer(t, "DROP DATABASE "+name+" WITH (FORCE)") })
+	return postgresLocation(name)
+}
+
+func postgresLocation(name string) string {
+	location, _ := url.Parse(Postgres()) // a connection to it has been made
 	location.Path = "/" + name
 	return location.String()
 }
@@ -42,16 +48,38 @@ func Location(t testing.TB) string {
 // Administer runs a statement on the [Postgres] server.
 func Administer(t testing.TB, statement string) {
 	t.Helper()
-	ctx := context.Background() // the test's own has ended by its cleanup
-	conn, err := pgx.Connect(ctx, Postgres())
-	if err == nil {
-		_, err = conn.Exec(ctx, statement)
-		_ = conn.Close(ctx)
-	}
-	if err != nil {
+	if err := administer(statement); err != nil {
 		t.Fatal(err)
 	}
 }
+
+func administer(statement string) error {
+	ctx := context.Background() // a test's own has ended by its cleanup
+	conn, err := pgx.Connect(ctx, Postgres())
+	if err != nil {
+		return err
+	}
+	defer conn.Close(ctx)
+	_, err = conn.Exec(ctx, statement)
+	return err
+}
+
+func migrate(location string) error {
+	db, err := database.Open(context.Background(), location)
+	if err != nil {
+		return err
+	}
+	return db.Close()
+}
+
+// migratedTemplate is the name of a PostgreSQL database to copy. It lasts as long as the server.
+var migratedTemplate = sync.OnceValues(func() (string, error) {
+	name := "template_" + strings.ToLower(rand.Text())
+	if err := administer("CREATE DATABASE " + name); err != nil {
+		return "", err
+	}
+	return name, migrate(postgresLocation(name))
+})
 
 // migrated is an SQLite file's bytes. To copy them is quicker than to migrate.
 var migrated = sync.OnceValues(func() ([]byte, error) {
@@ -61,11 +89,7 @@ var migrated = sync.OnceValues(func() ([]byte, error) {
 	}
 	defer os.RemoveAll(folder)
 	file := filepath.Join(folder, "host.db")
-	db, err := database.Open(context.Background(), file)
-	if err == nil {
-		err = db.Close()
-	}
-	if err != nil {
+	if err := migrate(file); err != nil {
 		return nil, err
 	}
 	return os.ReadFile(file)
@@ -74,12 +98,17 @@ var migrated = sync.OnceValues(func() ([]byte, error) {
 // Migrated is [Location] for a test that is not about migrating.
 func Migrated(t testing.TB) string {
 	t.Helper()
-	location := Location(t)
-	if !database.IsPostgres(location) {
-		template, err := migrated()
-		if err := cmp.Or(err, os.WriteFile(location, template, 0o600)); err != nil {
+	if Postgres() != "" {
+		template, err := migratedTemplate()
+		if err != nil {
 			t.Fatal(err)
 		}
+		return createDatabase(t, template)
+	}
+	location := Location(t)
+	template, err := migrated()
+	if err := cmp.Or(err, os.WriteFile(location, template, 0o600)); err != nil {
+		t.Fatal(err)
 	}
 	return location
 }
