@@ -129,7 +129,7 @@ func (c *call) forKeyPlace(err *mcpcore.Error) *mcpcore.Error {
 	case c.keyFrom == identity.InPath:
 		return mcpcore.UnknownURL.Errorf("%s", err.Detail)
 	}
-	return &mcpcore.Error{Kind: mcpcore.Kind{Name: err.Name, Status: http.StatusForbidden}, Detail: err.Detail, Data: err.Data}
+	return &mcpcore.Error{Kind: mcpcore.Kind{Name: err.Name, Status: http.StatusForbidden}, Detail: err.Detail, Fields: err.Fields}
 }
 
 // requireCredential lets a message through without a credential only if some tool

@@ -1,9 +1,7 @@
 package gate
 
 import (
-	"bytes"
 	"net/http"
-	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -118,21 +116,7 @@ type call struct {
 func (c *call) refuse(err *mcpcore.Error) *mcpcore.Reply {
 	err = c.forKeyPlace(err)
 	c.recordError(err)
-	reply := c.replier.Fail(err)
-	if err.Code == 0 && err.Data != nil {
-		reply.Body = c.withQuotedFields(reply.Body, err.Data)
-	}
-	return &reply
-}
-
-// withQuotedFields puts those of an identify route's refusal beside the gateway's own, in either form of error.
-func (c *call) withQuotedFields(body []byte, fields jsontext.Value) []byte {
-	extend := func(object []byte) []byte { return slices.Concat(object[:len(object)-1], []byte(","), fields[1:]) }
-	for block := range mcpcore.Items(mcpcore.Select(body, []string{"result", "content"})) {
-		return c.replier.ToolError(extend([]byte(mcpcore.SelectText(block, []string{"text"})))).Body
-	}
-	data := mcpcore.Select(body, []string{"error", "data"})
-	return bytes.Replace(body, data, extend(data), 1)
+	return new(c.replier.Fail(err))
 }
 
 func replyOK(json string) *mcpcore.Reply { return new(mcpcore.JSON(http.StatusOK, []byte(json))) }

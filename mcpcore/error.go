@@ -87,6 +87,8 @@ type Error struct {
 	ApprovalURL string
 	// Data, if set, is the data of another server's JSON-RPC error, which is sent in place of the gateway's.
 	Data jsontext.Value
+	// Fields, if set, is an object whose members are sent beside the gateway's own. None may have the name of one of those.
+	Fields jsontext.Value
 	// Cause is for the server's log, and is never sent.
 	Cause error
 
@@ -145,13 +147,14 @@ const (
 
 // errorData is the text of an isError result, and the data of a JSON-RPC error.
 type errorData struct {
-	Error             string    `json:"error"`
-	Detail            string    `json:"detail"`
-	RequestID         string    `json:"requestId"`
-	RetryAfterSeconds int       `json:"retryAfterSeconds,omitzero"`
-	ApprovalURL       string    `json:"approvalUrl,omitzero"`
-	Supported         []Version `json:"supported,omitzero"`
-	Requested         Version   `json:"requested,omitzero"`
+	Error             string         `json:"error"`
+	Detail            string         `json:"detail"`
+	RequestID         string         `json:"requestId"`
+	RetryAfterSeconds int            `json:"retryAfterSeconds,omitzero"`
+	ApprovalURL       string         `json:"approvalUrl,omitzero"`
+	Supported         []Version      `json:"supported,omitzero"`
+	Requested         Version        `json:"requested,omitzero"`
+	Fields            jsontext.Value `json:",embed"` //nolint:staticcheck // it knows only the options of encoding/json
 }
 
 type rpcError struct {
@@ -191,7 +194,7 @@ func (k Kind) inVersion(v Version) Kind {
 // Fail renders an error in the caller's [Form].
 func (r *Replier) Fail(err *Error) Reply {
 	data := errorData{
-		Error: err.Name, Detail: err.Detail, RequestID: r.RequestID, ApprovalURL: err.ApprovalURL,
+		Error: err.Name, Detail: err.Detail, RequestID: r.RequestID, ApprovalURL: err.ApprovalURL, Fields: err.Fields,
 		RetryAfterSeconds: int((err.RetryAfter + time.Second - 1) / time.Second),
 	}
 	if err.Kind == UnsupportedVersion {

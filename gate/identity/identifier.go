@@ -198,7 +198,7 @@ func (i *Identifier) lookUp(ctx context.Context, r Request) result {
 func explainOutage(err error) *mcpcore.Error {
 	if quoted, ok := errors.AsType[*quotedOutage](err); ok {
 		kind := mcpcore.Kind{Name: quoted.name, Status: http.StatusServiceUnavailable}
-		return &mcpcore.Error{Kind: kind, Detail: quoted.detail, Data: quoted.fields, RetryAfter: max(quoted.retryAfter, time.Second)}
+		return &mcpcore.Error{Kind: kind, Detail: quoted.detail, Fields: quoted.fields, RetryAfter: max(quoted.retryAfter, time.Second)}
 	}
 	why := "the API is not answering"
 	if errors.Is(err, errNamesNobody) {

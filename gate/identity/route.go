@@ -174,7 +174,7 @@ func (o *quotedOutage) Error() string { return "the response has status 503, and
 func (r *Route) refusal(request *upstream.Request, body jsontext.Value) *mcpcore.Error {
 	switch name, detail, quoted := r.quote(request, body); {
 	case quoted:
-		return &mcpcore.Error{Kind: mcpcore.Kind{Name: name, Status: http.StatusUnauthorized}, Detail: cmp.Or(detail, errUnknownKey().Detail), Data: otherFields(request, body)}
+		return &mcpcore.Error{Kind: mcpcore.Kind{Name: name, Status: http.StatusUnauthorized}, Detail: cmp.Or(detail, errUnknownKey().Detail), Fields: otherFields(request, body)}
 	case mcpcore.SelectText(body, r.ErrorCode) == mcpcore.RevokedKey.Name:
 		return mcpcore.RevokedKey.Errorf("this key has been revoked; use another")
 	}

@@ -45,7 +45,7 @@ func TestStripeMock(t *testing.T) {
 	a.MeterEventName = meters.Data[0].EventName
 	_, summing := a.metered(ctx, customer, time.Now().Truncate(time.Minute))
 	event := &meterEvent{ID: "mcpgate_1", Customer: customer, Calls: 3, StampedAt: time.Now().UnixMilli()}
-	a.answers.Store(false)
+	a.probesToSkip.Store(0)
 	if err := errors.Join(a.probe(ctx), listing, summing, a.expire(ctx, open), a.cancelNow(ctx, example), a.cancelAtPeriodEnd(ctx, example), a.send(ctx, event)); err != nil {
 		t.Error(err)
 	}
