@@ -280,7 +280,7 @@ def main(args):
   }
 }`,
 	} {
-		c.publish("read", kind, source(code, "")).ok()
+		c.publish("read", kind, source(code, `,"timeout_s":60`)).ok() // under the race detector, 2 MiB take JavaScript seconds
 		c.run("read", `{}`).ok().has(`[true,2097152,"docs_not_found"]`)
 	}
 }

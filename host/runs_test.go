@@ -364,6 +364,7 @@ func TestARunLastsJobMaxSOrTheTimeoutThatIsWritten(t *testing.T) {
 func TestTheHostsOwnWorkIsARun(t *testing.T) {
 	t.Parallel()
 	h := start(t, Options{})
+	h.stopChores() // which read the parts
 	proceed := make(chan struct{})
 	h.runs.Define("host.work", run.Work{
 		Do:   func(context.Context, *api.Caller, string) (any, error) { <-proceed; return "stored", nil },
