@@ -26,7 +26,7 @@ func fillForBackup(t *testing.T, h *Host) (check func(*Host)) {
 	return func(restored *Host) {
 		c.host = restored
 		c.runEnds(queued, "done").has(`"n":3`)
-		c.runEnds(c.fireNext("t"), "done").has(`"n":2`)
+		c.runEnds(c.fireNext(), "done").has(`"n":2`)
 		c.call("host.state.get", `{"key":"a\u0000"}`).has(`"value":[1]`)
 		c.call("host.table.append", `{"table":"t","rows":[{"id":7}]}`).fails("table_row_conflict")
 		c.call(tenant+".ping", `{"n":1}`).ok().has(`"n":1`)

@@ -59,7 +59,7 @@ func TestCodeDoesNoMoreThanItsPublisher(t *testing.T) {
 
 func TestSharesEndWithTheirKey(t *testing.T) {
 	t.Parallel()
-	h, replica := sharingHosts(t, Options{})
+	h, replica := sharingHosts(t)
 	for _, ending := range []string{"revoked", "expired", "rotated"} {
 		own, user := newParty(t, h), newParty(t, replica)
 		key := party{childKey(own.client, ending, keyManager), own.id}

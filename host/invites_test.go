@@ -20,7 +20,7 @@ func (c client) atInvite(url string) client {
 
 func TestJoiningWithAnInvite(t *testing.T) {
 	t.Parallel()
-	h, replica := sharingHosts(t, Options{})
+	h, replica := sharingHosts(t)
 	owner, existing := newParty(t, h), newParty(t, replica)
 	owner.publish("say", "echo", echoSpec).ok()
 	owner.call("host.invite.create", `{"share":["say","nothing"]}`).fails("tool_not_found")
@@ -73,7 +73,7 @@ func TestJoiningWithAnInvite(t *testing.T) {
 
 func TestAnInvitesUsesAreExact(t *testing.T) {
 	t.Parallel()
-	h, replica := sharingHosts(t, Options{})
+	h, replica := sharingHosts(t)
 	owner := newParty(t, h)
 	url := owner.call("host.invite.create", `{"max_uses":3}`).ok().text("url")
 	clients := []client{newParty(t, h).client, newParty(t, replica).client, anonymous(t, h), anonymous(t, replica), anonymous(t, h), anonymous(t, replica)}

@@ -103,7 +103,7 @@ func TestAFiringMakesOneRunWhereverItsReplicaDies(t *testing.T) {
 			if sent, succeeded := u.requests.Load(), countOf(t, outside, `calls WHERE outcome = 'ok'`); sent != step.requests || (succeeded == 1) != (step.status == "done") {
 				t.Errorf("%d requests were sent, and %d calls are stored as successful", sent, succeeded)
 			}
-			c.runEnds(c.fireNext("t"), "done")
+			c.runEnds(c.fireNext(), "done")
 		})
 	}
 }

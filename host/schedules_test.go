@@ -27,11 +27,11 @@ func (c client) onTrigger(verb, name string) answer {
 	return c.call("host.trigger."+verb, fmt.Sprintf(`{"name":%q}`, name))
 }
 
-// fireNext moves time on to a trigger's next firing, and returns its last run.
-func (c client) fireNext(name string) string {
+// fireNext moves time on to the next firing of the trigger t, and returns its last run.
+func (c client) fireNext() string {
 	c.t.Helper()
-	runChore(c.t, c.host, "fire triggers", c.nextFiring(name))
-	return c.onTrigger("get", name).text("last_run_id")
+	runChore(c.t, c.host, "fire triggers", c.nextFiring("t"))
+	return c.onTrigger("get", "t").text("last_run_id")
 }
 
 func TestTriggersAreSetAndChanged(t *testing.T) {
@@ -104,7 +104,7 @@ func TestAFiringMakesOneRun(t *testing.T) {
 		t.Errorf("after an hour of missed firings from %v, the next is at %v", due, next)
 	}
 	wantNextPath(t, u.arrived, "1")
-	c.runEnds(c.fireNext("t"), "skipped")
+	c.runEnds(c.fireNext(), "skipped")
 	c.wantRuns(`{"trigger":"schedule"}`, "status", "skipped", "running")
 	u.answer <- struct{}{}
 	c.runEnds(c.listRuns(`{}`, "run_id")[1], "done")
@@ -128,7 +128,7 @@ func TestADowngradeThinsASchedule(t *testing.T) {
 	execute(t, h, `UPDATE tenants SET plan = 'pro'`)
 	c.call("host.trigger.set", `{"name":"t","tool":"hello","args":{"msg":"hi"},"schedule":"* * * * *"}`).ok()
 	first := c.nextFiring("t")
-	last := c.runEnds(c.fireNext("t"), "done").text("run_id")
+	last := c.runEnds(c.fireNext(), "done").text("run_id")
 	execute(t, h, `UPDATE tenants SET plan = 'free'`)
 	var fired []int
 	for minute := 1; minute <= 11; minute++ {
@@ -154,7 +154,7 @@ func TestTheOwnerIsToldOnceOfRepeatedFailures(t *testing.T) {
 	const outcomes, told = "xx.xxxxx.xxx", "000001111112"
 	for i, outcome := range outcomes {
 		status.Store(map[rune]int64{'x': 500, '.': 200}[outcome])
-		c.onRun("wait", c.fireNext("t")).ok()
+		c.onRun("wait", c.fireNext()).ok()
 		inbox := c.call("host.msg.inbox", `{}`).ok()
 		if got := strings.Count(string(inbox.value), `"from_address":"host"`); got != int(told[i]-'0') {
 			t.Fatalf("after %s the inbox is %s", outcomes[:i+1], inbox.value)
@@ -181,17 +181,17 @@ func TestATriggerKeepsToTheKeyThatSetIt(t *testing.T) {
 	child.onTrigger("fire", "owners").fails("trigger_not_found")
 	set(child, "t", "hello").ok().has(`"delegated":true`)
 	child.call("host.trigger.list", `{}`).ok().lacks("private")
-	child.runEnds(c.fireNext("t"), "done")
+	child.runEnds(c.fireNext(), "done")
 	child.onRun("get", c.queueRun("hello", `{"msg":"hi"}`)).fails("run_not_found")
 
 	c.call("host.key.revoke", `{"label":"child"}`).ok()
 	c.call("host.key.delegate", `{"scopes":["tools:write"],"ttl_s":600,"label":"child"}`).ok()
-	c.fireNext("t")
+	c.fireNext()
 	c.call("host.msg.inbox", `{}`).has("the key that set it has ended", `"trigger_paused"`)
 	c.onTrigger("resume", "t").fails("key_revoked")
 	set(c, "t", "hello").ok().has(`"changed":["delegated"]`, `"enabled":false`)
 	c.onTrigger("resume", "t").ok()
-	c.runEnds(c.fireNext("t"), "done")
+	c.runEnds(c.fireNext(), "done")
 }
 
 func TestASharedToolIsCheckedAtEachRun(t *testing.T) {
@@ -205,7 +205,7 @@ func TestASharedToolIsCheckedAtEachRun(t *testing.T) {
 	owner.call("host.tool.share", `{"name":"risky","visibility":"public"}`).ok()
 	c.call("host.trigger.set", set).ok()
 
-	id := c.runEnds(c.fireNext("t"), "done").has(`"tool":"`+shared, `"fine":true`).text("run_id")
+	id := c.runEnds(c.fireNext(), "done").has(`"tool":"`+shared, `"fine":true`).text("run_id")
 	c.runEnds(c.queueRun(shared, `{"fail":true}`), "error").has("tool_exception").lacks("traceback", "throw")
 	c.run(shared, `{}`).ok()
 	c.wantRuns(fmt.Sprintf(`{"tool":%q}`, shared), "trigger", "call", "job", "schedule")
@@ -215,5 +215,5 @@ func TestASharedToolIsCheckedAtEachRun(t *testing.T) {
 		t.Errorf("the caller and the owner have made %v calls", used)
 	}
 	owner.call("host.tool.unshare", `{"name":"risky"}`).ok()
-	c.runEnds(c.fireNext("t"), "error").has("share_revoked")
+	c.runEnds(c.fireNext(), "error").has("share_revoked")
 }

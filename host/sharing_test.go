@@ -28,9 +28,9 @@ func newParty(t *testing.T, h *Host) party {
 }
 
 // sharingHosts returns two replicas, which on SQLite are one.
-func sharingHosts(t *testing.T, o Options) (one, other *Host) {
+func sharingHosts(t *testing.T) (one, other *Host) {
 	t.Helper()
-	o.Database, o.SignupsPerHour = databasetest.Migrated(t), 100
+	o := Options{Database: databasetest.Migrated(t), SignupsPerHour: 100}
 	one = start(t, o)
 	if databasetest.Postgres() == "" {
 		return one, one
@@ -68,7 +68,7 @@ const (
 
 func TestSharesHoldFromTheNextCall(t *testing.T) {
 	t.Parallel()
-	h, replica := sharingHosts(t, Options{})
+	h, replica := sharingHosts(t)
 	owner, member, stranger := newParty(t, h), newParty(t, replica), newParty(t, replica)
 	name := owner.id + ".say"
 	missing := string(stranger.call(name, aGreeting).fails("tool_not_found").value)
@@ -163,7 +163,7 @@ func TestAStrangerPutsNothingInAList(t *testing.T) {
 
 func TestSharingLimitsAreExact(t *testing.T) {
 	t.Parallel()
-	h, replica := sharingHosts(t, Options{})
+	h, replica := sharingHosts(t)
 	owner, caller := newParty(t, h), newParty(t, h)
 	on := func(p party, i int) party { return p.at([]*Host{h, replica}[i%2]) }
 	name := owner.shareEcho("say", toEveryone+`,"rate_per_hour_per_caller":3`)
