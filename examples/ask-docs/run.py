@@ -73,7 +73,9 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("questions", nargs="*")
     args = parser.parse_args()
-    files = sorted(f for f in args.folder.rglob("*") if f.suffix.lower() in SUFFIXES and f.is_file())
+    files = sorted(
+        f for f in args.folder.rglob("*") if f.suffix.lower() in SUFFIXES and f.is_file()
+    )
     if not files:
         sys.exit(f"{args.folder} has no file that ends in {', '.join(sorted(SUFFIXES))}")
 
