@@ -89,15 +89,13 @@ func (s *Service) pack(ctx context.Context, tenant string, to io.Writer) error {
 				return err
 			}
 		}
-		if part.Usage != nil {
-			uses, err := part.Usage(ctx, tenant)
-			if err != nil {
-				return err
-			}
-			for _, use := range uses {
-				usage[use.Quota] = use.Used
-			}
-		}
+	}
+	uses, err := s.o.Parts.Usage(ctx, tenant)
+	if err != nil {
+		return err
+	}
+	for _, use := range uses {
+		usage[use.Quota] = use.Used
 	}
 	if err := files.AddJSON("quotas_used.json", usage); err != nil {
 		return err
