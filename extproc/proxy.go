@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"time"
-	"unicode/utf8"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
 	extprocv3 "github.com/envoyproxy/go-control-plane/envoy/service/ext_proc/v3"
@@ -14,7 +13,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 	"google.golang.org/protobuf/types/known/structpb"
 
-	"mcpgate/gate/relay"
+	"mcpgate/envoy"
 	"mcpgate/gate/upstream"
 	"mcpgate/mcpcore"
 )
@@ -24,7 +23,7 @@ type proxy struct {
 	stream extprocv3.ExternalProcessor_ProcessServer
 	// streamsResponse is set if the filter's response body mode is FULL_DUPLEX_STREAMED.
 	streamsResponse bool
-	// choosesCluster is set if Envoy routes by [relay.ClusterHeader]. Only our own configuration does, and says so.
+	// choosesCluster is set if Envoy routes by a header. Only our own configuration does, and says so.
 	choosesCluster bool
 }
 
@@ -35,14 +34,7 @@ func (p *proxy) ReadRequestBody(strip, set mcpcore.Headers) error {
 }
 
 func (p *proxy) Forward(r *upstream.Request, id jsontext.Value) error {
-	set := r.Headers
-	set.Add(":method", r.Method)
-	set.Add(":path", r.Target)
-	set.Add("x-envoy-upstream-rq-timeout-ms", strconv.FormatInt(r.Timeout.Milliseconds(), 10))
-	if p.choosesCluster {
-		set.Add(relay.ClusterHeader, r.Cluster)
-		set.Add("x-forwarded-proto", "http") // Envoy finds no route without it. The route removes both.
-	}
+	set := envoy.ForwardHeaders(r, p.choosesCluster)
 	body := replacement(mcpcore.Headers{{Name: ":method", Value: http.MethodPost}}, set, r.Body)
 	body.Response.ClearRouteCache = p.choosesCluster // any other Envoy would match its routes against the new path
 	// With this status Envoy changes :method even where no mutation rule can be
@@ -56,12 +48,11 @@ func (p *proxy) Forward(r *upstream.Request, id jsontext.Value) error {
 
 // idMetadata puts the JSON-RPC id where the local replies of our Envoy configuration find it.
 func idMetadata(id jsontext.Value) *structpb.Struct {
-	const maxBytes = 256
-	if len(id) > maxBytes || !utf8.Valid(id) {
+	if !envoy.FitsMetadata(id) {
 		return nil
 	}
-	fields := &structpb.Struct{Fields: map[string]*structpb.Value{"id": structpb.NewStringValue(string(id))}}
-	return &structpb.Struct{Fields: map[string]*structpb.Value{"mcpgate": structpb.NewStructValue(fields)}}
+	fields := &structpb.Struct{Fields: map[string]*structpb.Value{envoy.MetadataID: structpb.NewStringValue(string(id))}}
+	return &structpb.Struct{Fields: map[string]*structpb.Value{envoy.MetadataNamespace: structpb.NewStructValue(fields)}}
 }
 
 func (p *proxy) StripTrailers(strip mcpcore.Headers) error {

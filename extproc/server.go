@@ -5,9 +5,7 @@ package extproc
 
 import (
 	"context"
-	"log/slog"
 	"net/netip"
-	"runtime/debug"
 	"strconv"
 
 	corev3 "github.com/envoyproxy/go-control-plane/envoy/config/core/v3"
@@ -24,16 +22,15 @@ import (
 )
 
 // NewServer returns a gRPC server that passes Envoy's requests to g.
-func NewServer(g *gate.Gate, log *slog.Logger) *grpc.Server {
+func NewServer(g *gate.Gate) *grpc.Server {
 	server := NewTransport()
-	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g, log: log})
+	extprocv3.RegisterExternalProcessorServer(server, &service{gate: g})
 	return server
 }
 
 type service struct {
 	extprocv3.UnimplementedExternalProcessorServer
 	gate *gate.Gate
-	log  *slog.Logger
 }
 
 // Process handles one HTTP request and its response.
@@ -43,14 +40,14 @@ type service struct {
 func (s *service) Process(stream extprocv3.ExternalProcessor_ProcessServer) (err error) {
 	defer func() {
 		if fault := recover(); fault != nil {
-			s.log.Error("a request caused a panic; please report it", "panic", fault, "stack", string(debug.Stack()))
+			s.gate.LogPanic(fault)
 			err = status.Error(codes.Internal, "the processor failed")
 		}
 	}()
 	ctx := stream.Context()
 	envoy := &proxy{stream: stream, choosesCluster: len(metadata.ValueFromIncomingContext(ctx, relay.ClusterHeader)) > 0}
 	exchange := s.gate.Begin(envoy)
-	defer exchange.Close(ctx)
+	defer func() { _ = exchange.Close(ctx) }() // it declines only under gate.NoWait
 
 	for !exchange.Ended() {
 		message, err := stream.Recv()

@@ -3,7 +3,6 @@ package extproc
 import (
 	"context"
 	"io"
-	"log/slog"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,7 +45,7 @@ func (s *scriptedStream) Recv() (*extprocv3.ProcessingRequest, error) {
 
 func process(g *gate.Gate, messages ...*extprocv3.ProcessingRequest) ([]*extprocv3.ProcessingResponse, error) {
 	stream := &scriptedStream{messages: messages}
-	err := (&service{gate: g, log: slog.New(slog.DiscardHandler)}).Process(stream)
+	err := (&service{gate: g}).Process(stream)
 	return stream.replies, err
 }
 

@@ -17,8 +17,14 @@ import (
 func admit(ctx context.Context, c *call) *mcpcore.Reply {
 	slots := c.endpoint.slots
 	var ok bool
-	c.checkSlot, ok = slots.checking.acquire(ctx, c.waitDeadline(), c.caller.ID, 1)
-	if !ok {
+	deadline := noWait
+	if !c.noWait {
+		deadline = c.waitDeadline()
+	}
+	c.checkSlot, ok = slots.checking.acquire(ctx, deadline, c.caller.ID, 1)
+	if !ok && c.noWait {
+		return wouldWait
+	} else if !ok {
 		return c.refuse(errTooManyAtOnce(c.endpoint.Limits))
 	}
 	if c.tool.LowPriority && c.endpoint.Kenwea && signalsCriticalLoad(c.request.Headers) {

@@ -20,6 +20,9 @@ import (
 // Usually it only records a failure, in authErr. Whether that refuses the request
 // depends on the method and the tool, so [dispatch] and [requireCaller] decide.
 func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
+	if c.noWait {
+		return authenticateKnown(c)
+	}
 	if c.pathKind == keyPath || c.pathKind == oauthPath {
 		require := authenticateByPath
 		if c.pathKind == oauthPath {
@@ -42,6 +45,31 @@ func authenticate(ctx context.Context, c *call) *mcpcore.Reply {
 	if protected {
 		return requireCredential(c)
 	}
+	return nil
+}
+
+// authenticateKnown is [authenticate] for the two plain cases of a tool call: a
+// credential that was accepted lately, and none on an endpoint that takes none.
+func authenticateKnown(c *call) *mcpcore.Reply {
+	auth := c.endpoint.Auth
+	if c.pathKind != mcpPath || !c.callsTool() {
+		return wouldWait
+	}
+	credential, err := auth.Credential(c.request.Headers, c.request.Peer)
+	if err != nil {
+		return wouldWait
+	}
+	if credential == "" {
+		if auth.Challenge() == nil && c.sessionID() == "" {
+			return nil
+		}
+		return wouldWait
+	}
+	caller := auth.Known(identity.Request{Credential: credential, Address: c.request.Address, Arrived: c.arrived})
+	if caller == nil {
+		return wouldWait
+	}
+	c.caller = caller
 	return nil
 }
 

@@ -24,6 +24,9 @@ type call struct {
 	replyHeaders mcpcore.Headers
 	record       record
 	spans        spans
+	// noWait is set under [NoWait], and resumeAt is the stage at which that stopped the call.
+	noWait   bool
+	resumeAt int
 
 	// The exchange, from the client:
 	request Request
@@ -61,7 +64,8 @@ type call struct {
 	listErr   *mcpcore.Error // why the tool's list may be out of date
 
 	// limitRate:
-	counted bool
+	counted       bool
+	countDeferred bool // to the write's own trip to the store
 
 	// admit and reserve:
 	uploadSlot, checkSlot, endpointSlot, upstreamSlot, sourceSlot slot

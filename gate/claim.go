@@ -25,7 +25,10 @@ func claimKey(ctx context.Context, c *call, lookOnly bool) *mcpcore.Reply {
 	}
 	attempt := newAttempt(ctx, c, c.idempotencyKey)
 	attempt.LookOnly = lookOnly
-	found, err := c.endpoint.Store.Claim(ctx, attempt)
+	found, refusal, err := c.askAndCount(ctx, attempt, func(a store.Attempt) (*store.Claim, error) { return c.endpoint.Store.Claim(ctx, a) })
+	if refusal != nil {
+		return refusal
+	}
 	if err != nil {
 		c.countClaim(stateUnavailable)
 		return c.refuse(mcpcore.IdempotencyUnavailable.Errorf("the idempotency key cannot be claimed just now, so this try was not sent; retry with the same key").After(time.Second))

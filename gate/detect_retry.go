@@ -18,8 +18,12 @@ func detectRetry(ctx context.Context, c *call) *mcpcore.Reply {
 		return nil
 	}
 	write := store.Keyless{Attempt: newAttempt(ctx, c, c.replier.RequestID), Request: c.requestName(mcpcore.SelectText(c.message.ID, nil))}
-	found, err := c.endpoint.Store.BeginKeyless(ctx, write)
+	found, refusal, err := c.askAndCount(ctx, write.Attempt, func(a store.Attempt) (*store.Claim, error) {
+		return c.endpoint.Store.BeginKeyless(ctx, store.Keyless{Attempt: a, Request: write.Request})
+	})
 	switch {
+	case refusal != nil:
+		return refusal
 	case err != nil: // the write asked for no guarantee, so an outage does not stop it
 		return nil
 	case found.State == store.StateClaimed:

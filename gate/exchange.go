@@ -1,6 +1,7 @@
 package gate
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -29,7 +30,7 @@ const (
 
 // An Exchange takes one call through the stages, as the proxy delivers the parts
 // of the request and the response. It refuses a part that comes out of order, so
-// an adapter needs no state of its own. Any error is the [Proxy]'s.
+// an adapter needs no state of its own. Any error is the [Proxy]'s, or [ErrWouldWait].
 type Exchange struct {
 	proxy Proxy
 
@@ -50,19 +51,45 @@ func (g *Gate) Begin(proxy Proxy) *Exchange {
 	}}
 }
 
+// lock returns the client's own context. Under [NoWait] it fails if the deadline is ending the call.
+func (x *Exchange) lock(ctx context.Context) (client context.Context, ok bool) {
+	marked, noWait := ctx.(noWaitContext)
+	if !noWait {
+		x.mu.Lock()
+		return ctx, true
+	}
+	if !x.mu.TryLock() {
+		return nil, false
+	}
+	x.call.noWait = true
+	return marked.Context, true
+}
+
+func (x *Exchange) unlock() {
+	x.call.noWait = false
+	x.mu.Unlock()
+}
+
 // RequestHeaders checks what can be checked without the body.
 func (x *Exchange) RequestHeaders(ctx context.Context, r Request) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	if x.phase != awaitingRequestHeaders {
 		return x.refuse(ctx, errMisconfigured())
+	}
+	// Envoy Gateway shows the gate no trailers, and would forward an empty request that has some.
+	empty := r.NoBody || r.Headers.Get("content-length") == "0"
+	if empty && x.call.noWait {
+		return ErrWouldWait
 	}
 	x.call.request, x.call.arrived = r, time.Now()
 	if reply := run(ctx, onRequestHeaders, &x.call); reply != nil {
 		return x.reply(ctx, reply)
 	}
-	// Envoy Gateway shows the gate no trailers, and would forward an empty request that has some.
-	if r.NoBody || r.Headers.Get("content-length") == "0" {
+	if empty {
 		return x.checkRequest(ctx, nil)
 	}
 	// The client's headers go before the body is even read, so that no path through
@@ -73,8 +100,11 @@ func (x *Exchange) RequestHeaders(ctx context.Context, r Request) error {
 
 // RequestBody replies to the request, or forwards it. The context ends when the client leaves.
 func (x *Exchange) RequestBody(ctx context.Context, body []byte) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	if x.phase != awaitingRequestBody {
 		return x.refuse(ctx, errMisconfigured())
 	}
@@ -83,8 +113,11 @@ func (x *Exchange) RequestBody(ctx context.Context, body []byte) error {
 
 // RequestTrailers keeps a client's trailers from the upstream.
 func (x *Exchange) RequestTrailers(ctx context.Context, trailers mcpcore.Headers) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	switch x.phase {
 	case awaitingRequestBody: // there was no body, and the proxy would forward the request unchecked
 		return x.checkRequest(ctx, nil)
@@ -96,9 +129,11 @@ func (x *Exchange) RequestTrailers(ctx context.Context, trailers mcpcore.Headers
 
 func (x *Exchange) checkRequest(ctx context.Context, body []byte) error {
 	c := &x.call
-	c.body, c.arrived = body, time.Now() // a slow sender must not stretch how old a cached identity may be
+	if c.resumeAt == 0 {
+		c.body, c.arrived = body, time.Now() // a slow sender must not stretch how old a cached identity may be
+	}
 	if reply := run(ctx, onRequestBody, c); reply != nil {
-		return x.reply(ctx, reply)
+		return x.reply(ctx, cmp.Or(c.countIfDeferred(ctx), reply))
 	}
 
 	request := c.upstream
@@ -120,8 +155,11 @@ func (x *Exchange) checkRequest(ctx context.Context, body []byte) error {
 // ResponseHeaders replies at once if there is no body to read, or one too large.
 // After a redirect, the relay takes over.
 func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	switch {
 	case x.phase < awaitingResponseHeaders: // the proxy's own refusal, such as a 413
 		return x.refuse(ctx, x.call.errEndedByProxy(r.Status))
@@ -130,6 +168,9 @@ func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
 	}
 
 	c := &x.call
+	if c.noWait && (r.Status/100 == 3 || r.NoBody || (&upstream.Response{Headers: r.Headers}).Length() > mcpcore.MaxAnswerBytes) {
+		return ErrWouldWait
+	}
 	c.delivery, c.deliveryCause = upstream.DeliveryOf(r.Details), r.Details
 	c.response = upstream.Response{Status: r.Status, Headers: r.Headers, Request: c.sent.request}
 	if next := c.redirect(); next != nil {
@@ -145,12 +186,18 @@ func (x *Exchange) ResponseHeaders(ctx context.Context, r Response) error {
 
 // ResponseBody takes the body, or its next part. After the last, it replies.
 func (x *Exchange) ResponseBody(ctx context.Context, part []byte, last bool) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	if x.phase != awaitingResponseBody {
 		return x.refuse(ctx, errMisconfigured())
 	}
 	c := &x.call
+	if c.noWait && c.answerMayWait(part, last) {
+		return ErrWouldWait
+	}
 	hadAnswer := c.hasAnswer()
 	if err := c.addToAnswer(ctx, part, last); err != nil {
 		c.response.BodyErr = err
@@ -180,8 +227,11 @@ func (x *Exchange) finish(ctx context.Context, send func(*mcpcore.Reply) error) 
 
 // Unexpected refuses the request, because the proxy sent something that has no method here.
 func (x *Exchange) Unexpected(ctx context.Context) error {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	return x.refuse(ctx, errMisconfigured())
 }
 
@@ -189,6 +239,11 @@ func (x *Exchange) Unexpected(ctx context.Context) error {
 func (x *Exchange) timeOut(ctx context.Context) {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	defer func() { // No adapter is on this goroutine's stack. The proxy's own timeout ends the call.
+		if fault := recover(); fault != nil {
+			x.call.gate.LogPanic(fault)
+		}
+	}()
 	if x.phase == ended {
 		return
 	}
@@ -215,10 +270,16 @@ func (x *Exchange) HasLargeReply() bool {
 }
 
 // Close ends the exchange, whether or not there was a reply, and reports it.
-func (x *Exchange) Close(ctx context.Context) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+func (x *Exchange) Close(ctx context.Context) error {
+	ctx, ok := x.lock(ctx)
+	if !ok {
+		return ErrWouldWait
+	}
+	defer x.unlock()
 	c := &x.call
+	if x.phase != ended && c.noWait {
+		return ErrWouldWait
+	}
 	if x.phase != ended {
 		x.end(ctx, nil)
 	}
@@ -226,6 +287,7 @@ func (x *Exchange) Close(ctx context.Context) {
 		c.gate.memory.replies.handOver(c.chargedReply)
 	}
 	run(ctx, onClose, c)
+	return nil
 }
 
 // refuse replies with an error, unless the deadline has already replied.
@@ -233,10 +295,16 @@ func (x *Exchange) refuse(ctx context.Context, err *mcpcore.Error) error {
 	if x.phase == ended {
 		return nil
 	}
+	if x.call.noWait {
+		return ErrWouldWait
+	}
 	return x.reply(ctx, x.call.refuse(err))
 }
 
 func (x *Exchange) reply(ctx context.Context, reply *mcpcore.Reply) error {
+	if reply == wouldWait {
+		return ErrWouldWait
+	}
 	return x.proxy.Reply(x.end(ctx, reply))
 }
 
@@ -245,7 +313,7 @@ func (x *Exchange) reply(ctx context.Context, reply *mcpcore.Reply) error {
 // reply finds both done. The reply is nil if the proxy ended the request first.
 func (x *Exchange) end(ctx context.Context, reply *mcpcore.Reply) *mcpcore.Reply {
 	c := &x.call
-	x.phase = ended
+	x.phase, c.resumeAt = ended, 0
 	if x.timer != nil {
 		x.timer.Stop()
 	}

@@ -9,6 +9,7 @@ package gate
 import (
 	"context"
 	"log/slog"
+	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -130,6 +131,8 @@ type Authenticator interface {
 	Credential(h mcpcore.Headers, peer string) (string, *mcpcore.Error)
 	// Authenticate returns the holder of a credential.
 	Authenticate(context.Context, identity.Request) (*identity.Caller, *mcpcore.Error)
+	// Known returns the caller that Authenticate would, if that takes no waiting. Otherwise it returns nil.
+	Known(identity.Request) *identity.Caller
 	// Forget drops what is cached of a credential that the upstream has rejected.
 	Forget(credential string)
 
@@ -148,6 +151,8 @@ type Authenticator interface {
 // within a short time limit, and finish even if the context is canceled.
 // [store.Namespace] implements it, and documents each one.
 type Store interface {
+	Count(ctx context.Context, caller string, limit catalog.Rate) (wait time.Duration, err error)
+	CountLeased(caller string, limit catalog.Rate) bool
 	Take(ctx context.Context, group string, limits ...store.Limit) (exhausted int, wait time.Duration, err error)
 
 	Claim(context.Context, store.Attempt) (*store.Claim, error)
@@ -217,6 +222,11 @@ func New(o Options) *Gate {
 		o.Registerer.MustRegister(sourceStatus{g}, overrideStatus{g})
 	}
 	return g
+}
+
+// LogPanic is for a deferred function that has recovered from one.
+func (g *Gate) LogPanic(fault any) {
+	g.options.Log.Error("a request caused a panic; please report it", "panic", fault, "stack", string(debug.Stack()))
 }
 
 // Abort cuts short the writes that are being relayed. Their outcomes become unknown.

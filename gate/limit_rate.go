@@ -14,6 +14,55 @@ import (
 
 // limitRate holds each caller to one rate over all of the endpoint's tools.
 func limitRate(ctx context.Context, c *call) *mcpcore.Reply {
+	switch {
+	case c.counted || c.endpoint.Store.CountLeased(c.caller.ID, c.endpoint.Limits.Rate):
+		c.counted = true
+	case c.noWait:
+		return wouldWait
+	case mayDeferCount(c):
+		c.countDeferred = true
+	default:
+		if err := c.countCall(ctx); err != nil {
+			return c.refuse(err)
+		}
+	}
+	return nil
+}
+
+// mayDeferCount is true for a write that [claim] or [detectRetry] takes to the store anyway. It reaches
+// identify uncounted, so a caller that has lately been over its limit is counted first.
+func mayDeferCount(c *call) bool {
+	if c.tool.Idempotency == catalog.IdempotencyNone || c.tool.Local() || c.caller.IsAnonymous() || c.needsApproval() || c.mount.Tokens != nil {
+		return false
+	}
+	_, refusedLately := c.gate.localRates.refusals.GetIfPresent(c.rateKey())
+	return !refusedLately
+}
+
+// askAndCount makes a write's trip to the store, which also counts the call if that is still to do.
+func (c *call) askAndCount(ctx context.Context, attempt store.Attempt, ask func(store.Attempt) (*store.Claim, error)) (_ *store.Claim, refusal *mcpcore.Reply, _ error) {
+	if !c.counted {
+		counting := attempt
+		counting.Rate = c.endpoint.Limits.Rate
+		found, err := ask(counting)
+		if err != nil || found.State != store.StateUncounted {
+			c.counted = err == nil
+			return found, nil, err
+		}
+		if reply := c.countIfDeferred(ctx); reply != nil {
+			return nil, reply, nil
+		}
+	}
+	found, err := ask(attempt)
+	return found, nil, err
+}
+
+// countIfDeferred is for a write that goes on, or is answered, although no trip has counted it.
+func (c *call) countIfDeferred(ctx context.Context) *mcpcore.Reply {
+	if !c.countDeferred {
+		return nil
+	}
+	c.countDeferred = false
 	if err := c.countCall(ctx); err != nil {
 		return c.refuse(err)
 	}
@@ -34,22 +83,26 @@ func (c *call) countCall(ctx context.Context) *mcpcore.Error {
 
 // takeRate counts one call and returns 0, or returns how long the caller must wait.
 func takeRate(ctx context.Context, c *call) (wait time.Duration) {
-	limit := c.endpoint.Limits.Rate
-	key := localRate{endpoint: c.endpoint.Name, subject: c.caller.ID, limit: limit}
-	if until, ok := c.gate.localRates.exhausted.GetIfPresent(key); ok {
-		if wait := time.Until(until); wait > 0 {
+	key, refusals := c.rateKey(), c.gate.localRates.refusals
+	if last, ok := refusals.GetIfPresent(key); ok && time.Since(last.asked) < time.Second {
+		if wait := last.wait - time.Since(last.asked); wait > 0 {
 			return wait
 		}
 	}
 	asked := time.Now()
-	_, wait, err := c.endpoint.Store.Take(ctx, c.caller.ID, store.Limit{Subject: "calls", Count: limit.Count, Window: limit.Window})
+	wait, err := c.endpoint.Store.Count(ctx, c.caller.ID, key.limit)
+	refusal := rateRefusal{asked, wait}
 	if err != nil {
-		return c.takeLocalRate(c.caller.ID)
+		wait = c.takeLocalRate(c.caller.ID)
 	}
 	if wait > 0 {
-		c.gate.localRates.exhausted.Set(key, asked.Add(wait))
+		refusals.Set(key, refusal)
 	}
 	return wait
+}
+
+func (c *call) rateKey() localRate {
+	return localRate{endpoint: c.endpoint.Name, subject: c.caller.ID, limit: c.endpoint.Limits.Rate}
 }
 
 // takeLocalRate is [takeRate] for any subject, counted on this replica alone.
@@ -62,8 +115,14 @@ type localRates struct {
 	// buckets limit callers while the store is unreachable, so that reads can go on,
 	// and limit the requests that reach the store without being tool calls.
 	buckets *otter.Cache[localRate, *rate.Limiter]
-	// exhausted says until when the store would refuse a caller.
-	exhausted *otter.Cache[localRate, time.Time]
+	// refusals has each caller's last, for as long as its window.
+	refusals *otter.Cache[localRate, rateRefusal]
+}
+
+// A rateRefusal is believed for a second. By then another replica may have given back a lease.
+type rateRefusal struct {
+	asked time.Time
+	wait  time.Duration // zero if the store did not answer
 }
 
 type localRate struct {
@@ -78,9 +137,9 @@ func newLocalRates() localRates {
 			MaximumSize:      size,
 			ExpiryCalculator: otter.ExpiryAccessingFunc(func(e otter.Entry[localRate, *rate.Limiter]) time.Duration { return e.Key.limit.Window }),
 		}),
-		exhausted: otter.Must(&otter.Options[localRate, time.Time]{
+		refusals: otter.Must(&otter.Options[localRate, rateRefusal]{
 			MaximumSize:      size,
-			ExpiryCalculator: otter.ExpiryWriting[localRate, time.Time](time.Second),
+			ExpiryCalculator: otter.ExpiryWritingFunc(func(e otter.Entry[localRate, rateRefusal]) time.Duration { return e.Key.limit.Window }),
 		}),
 	}
 }

@@ -16,6 +16,9 @@ import (
 // reserve takes a slot of the caller's and of the source's, and counts the call
 // against the tool's quotas. It is the last check, so that a refused call uses no quota.
 func reserve(ctx context.Context, c *call) *mcpcore.Reply {
+	if reply := c.countIfDeferred(ctx); reply != nil {
+		return reply
+	}
 	// Once a write has run, its reply has to be sent, however many are unread.
 	if c.tool.Write && !c.gate.memory.replies.awaitCaller(ctx, c.waitDeadline(), c.caller.ID) {
 		return c.refuse(errNoMemory(c))

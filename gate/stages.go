@@ -23,52 +23,66 @@ const (
 )
 
 // stages is the whole life of a call. Each stage is in a file of its name, and
-// docs/architecture.md has this list as a table.
-var stages = [...][]stage{
+// docs/architecture.md has this list as a table. The second column is for [NoWait].
+var stages = [...][]struct {
+	run     stage
+	mayWait func(*call) bool
+}{
 	onRequestHeaders: {
-		route,
-		checkOrigin,
-		checkHTTP,
-		checkProxy,
+		{route, forMetadata},
+		{checkOrigin, never},
+		{checkHTTP, unlessSmallPost},
+		{checkProxy, never},
 	},
 	onRequestBody: {
-		serveApprovals,
-		parse,
-		authenticate,
-		dispatch, // only what a source must answer goes further
-		readCall,
-		authenticateByArgument,
-		findTool,
-		requireCaller,
-		admit,
-		limitRate,
-		reauthenticate, // after limitRate, which keeps a caller from flooding identify
-		authorize,
-		offerSession,
-		validate,
-		findItem,
-		searchTools,
-		fetchToken,
-		claim,
-		detectRetry,
-		approve, // after those, so that a replay needs no approval
-		reserve, // after those, so that no cap or quota refuses a replay, or is used by asking
-		forward,
+		{serveApprovals, forApprovals},
+		{parse, forLargeBody},
+		{authenticate, ownChoice},
+		{dispatch, unlessToolCall}, // only what a source must answer goes further
+		{readCall, never},
+		{authenticateByArgument, forKeyArgument},
+		{findTool, forServer},
+		{requireCaller, never},
+		{admit, ownChoice},
+		{limitRate, ownChoice},
+		{reauthenticate, forWrite}, // after limitRate, which keeps a caller from flooding identify
+		{authorize, never},
+		{offerSession, forNewSession},
+		{validate, forWrite},
+		{findItem, unlessToolCall},
+		{searchTools, forSearch},
+		{fetchToken, forToken},
+		{claim, forWrite},
+		{detectRetry, forWrite},
+		{approve, (*call).needsApproval}, // after those, so that a replay needs no approval
+		{reserve, forWriteOrQuota},       // after those, so that no cap or quota refuses a replay, or is used by asking
+		{forward, forRelay},
 	},
-	onResponse: {interpret},
-	onOutput:   {hideFields, shorten, render},
-	onEnd:      {settle, settleApproval},
-	onClose:    {report},
+	// These cannot stop halfway, so the exchange asks before it starts them.
+	onResponse: {{interpret, nil}},
+	onOutput:   {{hideFields, nil}, {shorten, nil}, {render, nil}},
+	onEnd:      {{settle, nil}, {settleApproval, nil}},
+	onClose:    {{report, nil}},
 }
 
 // run passes a call through the stages of an event, until one replies.
 func run(ctx context.Context, e event, c *call) *mcpcore.Reply {
-	for _, stage := range stages[e] {
-		if reply := stage(ctx, c); reply == delivered {
-			return run(ctx, onOutput, c)
-		} else if reply != nil {
-			return reply
+	first := c.resumeAt
+	c.resumeAt = 0
+	for i, stage := range stages[e][first:] {
+		reply := wouldWait
+		if !c.noWait || stage.mayWait == nil || !stage.mayWait(c) {
+			reply = stage.run(ctx, c)
 		}
+		switch reply {
+		case nil:
+			continue
+		case delivered:
+			return run(ctx, onOutput, c)
+		case wouldWait:
+			c.resumeAt = first + i
+		}
+		return reply
 	}
 	return nil
 }

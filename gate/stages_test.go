@@ -22,7 +22,7 @@ var (
 func TestTheArchitecturePageListsTheStages(t *testing.T) {
 	var want []string
 	for _, s := range slices.Concat(stages[:]...) {
-		function := runtime.FuncForPC(reflect.ValueOf(s).Pointer())
+		function := runtime.FuncForPC(reflect.ValueOf(s.run).Pointer())
 		name := strings.TrimPrefix(path.Ext(function.Name()), ".")
 		file, _ := function.FileLine(function.Entry())
 		if ownFile := strings.ToLower(newWord.ReplaceAllString(name, "${1}_$2")) + ".go"; path.Base(file) != ownFile {

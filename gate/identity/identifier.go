@@ -118,6 +118,16 @@ func (i *Identifier) Authenticate(ctx context.Context, r Request) (*Caller, *mcp
 	return found.caller, found.refusal
 }
 
+// Known returns the holder of a key that was accepted in the last five seconds.
+func (i *Identifier) Known(r Request) *Caller {
+	found, ok := i.cached(r.cacheKey(), r.Arrived.Add(-maxAge))
+	if !ok || found.caller == nil || found.caller.DelegatedKey != "" {
+		return nil
+	}
+	i.metrics.hits.Inc()
+	return found.caller
+}
+
 func (i *Identifier) recent(ctx context.Context, r Request) result {
 	if found, ok := i.cached(r.cacheKey(), r.Arrived.Add(-maxAge)); ok {
 		i.metrics.hits.Inc()
@@ -213,11 +223,18 @@ type SameAs struct{ *Identifier }
 
 // Authenticate returns the caller without its upstream token.
 func (s SameAs) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.Error) {
-	cached, err := s.Identifier.Authenticate(ctx, r)
-	if err != nil {
-		return nil, err
+	caller, err := s.Identifier.Authenticate(ctx, r)
+	return withoutUpstreamToken(caller), err
+}
+
+// Known does so too.
+func (s SameAs) Known(r Request) *Caller { return withoutUpstreamToken(s.Identifier.Known(r)) }
+
+func withoutUpstreamToken(cached *Caller) *Caller {
+	if cached == nil {
+		return nil
 	}
 	caller := *cached
 	caller.UpstreamToken = ""
-	return &caller, nil
+	return &caller
 }

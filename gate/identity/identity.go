@@ -120,6 +120,9 @@ func (bearer) CheckScopes(*Caller, []string) *mcpcore.Error { return nil }
 // Metadata is nil: only OAuth publishes any.
 func (bearer) Metadata(string, string, []string) jsontext.Value { return nil }
 
+// Known is nil, which is safe for any authenticator: the gate then calls Authenticate where it may wait.
+func (bearer) Known(Request) *Caller { return nil }
+
 // Forget has no cache to clear.
 func (bearer) Forget(string) {}
 

@@ -92,6 +92,12 @@ func (k *Keys) Authenticate(_ context.Context, r Request) (*Caller, *mcpcore.Err
 	return &caller, nil
 }
 
+// Known is Authenticate, which never waits.
+func (k *Keys) Known(r Request) *Caller {
+	caller, _ := k.Authenticate(context.Background(), r)
+	return caller
+}
+
 func errUnknownKey() *mcpcore.Error {
 	return mcpcore.Unauthorized.Errorf("the key was not accepted; check that it is whole and meant for this server")
 }

@@ -55,25 +55,31 @@ func NewKeySet(issuer, url string, transport http.RoundTripper, log *slog.Logger
 	return s
 }
 
-func (s *KeySet) verify(ctx context.Context, token *jose.JSONWebSignature) error {
+// isCurrent reports whether a signature by one of these keys would be accepted without a fetch.
+func (s *KeySet) isCurrent(keys *knownKeys) bool {
+	return keys == s.known.Load() && time.Since(keys.tried) <= keysFreshFor
+}
+
+// verify returns the keys among which is the token's signer.
+func (s *KeySet) verify(ctx context.Context, token *jose.JSONWebSignature) (*knownKeys, error) {
 	refresh := func() <-chan singleflight.Result {
 		return s.fetches.DoChan("", func() (any, error) { return s.refresh(ctx), nil })
 	}
 	switch known := s.known.Load(); {
 	case time.Since(known.tried) <= keysFreshFor && known.signed(token):
-		return nil
+		return known, nil
 	case known.failing() && time.Since(known.fetched) <= keysKeptFor && known.signed(token):
 		refresh() // nobody waits a second time for an issuer that is down
-		return nil
+		return known, nil
 	}
 	// Even a known key id may by now name another key.
 	switch known := (<-refresh()).Val.(*knownKeys); {
 	case known.signed(token):
-		return nil
+		return known, nil
 	case known.failing():
-		return errNoKeys
+		return nil, errNoKeys
 	}
-	return errors.New("its signature is not by a current key of the issuer")
+	return nil, errors.New("its signature is not by a current key of the issuer")
 }
 
 func (k *knownKeys) failing() bool { return k.tried.After(k.fetched) }

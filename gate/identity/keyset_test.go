@@ -37,7 +37,9 @@ func (i issuer) resource() *OAuth { return i.resourceFor(issuerURL, "") }
 func (i issuer) resourceFor(issuer, keysURL string) *OAuth {
 	u, _ := url.Parse(resourceURL)
 	r := Resource{URL: u, Issuer: issuer, Audiences: []string{resourceURL}, Mapping: Mapping{Actor: map[string][]string{"id": {"sub"}}}}
-	return NewOAuth(r, NewKeySet(issuer, keysURL, i.server, slog.New(slog.DiscardHandler)), NewMetrics(nil).Endpoint("test"))
+	o := NewOAuth(r, NewKeySet(issuer, keysURL, i.server, slog.New(slog.DiscardHandler)), NewMetrics(nil).Endpoint("test"))
+	o.verified.StopAllGoroutines() // which would outlive a synctest bubble
+	return o
 }
 
 type claims = fake.Claims

@@ -19,7 +19,7 @@ func NewMetrics(registerer prometheus.Registerer) *Metrics {
 			Name: "mcpgate_identify_total", Help: "Credentials that were checked afresh, by the result.",
 		}, []string{"endpoint", "result"}),
 		lookups: factory.NewCounterVec(prometheus.CounterOpts{
-			Name: "mcpgate_identify_cache_total", Help: "Lookups in the cache of the identify route's responses.",
+			Name: "mcpgate_identify_cache_total", Help: "Lookups in the cache of checked keys and tokens.",
 		}, []string{"endpoint", "result"}),
 		duration: factory.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "mcpgate_identify_duration_seconds", Help: "Time to check a credential afresh.",

@@ -12,6 +12,7 @@ import (
 	"github.com/go-jose/go-jose/v4"
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
+	"github.com/maypok86/otter/v2"
 
 	"mcpgate/mcpcore"
 )
@@ -61,13 +62,14 @@ type OAuth struct {
 	Resource
 	// Either keys verify a token, or introspected asks the issuer about it.
 	keys         *KeySet
+	verified     *otter.Cache[string, verifiedToken]
 	metrics      EndpointMetrics
 	introspected *Identifier
 }
 
 // NewOAuth verifies tokens with keys, which must be those of the resource's issuer.
 func NewOAuth(r Resource, keys *KeySet, metrics EndpointMetrics) *OAuth {
-	return &OAuth{Resource: r, keys: keys, metrics: metrics}
+	return &OAuth{Resource: r, keys: keys, verified: newVerifiedTokens(), metrics: metrics}
 }
 
 // ProtectsEveryMessage is true, because most clients start to authorize only
@@ -123,11 +125,33 @@ func (o *OAuth) Authenticate(ctx context.Context, r Request) (*Caller, *mcpcore.
 	}
 }
 
+// Known returns the holder of a token that was checked lately.
+func (o *OAuth) Known(r Request) (caller *Caller) {
+	if o.introspected == nil {
+		caller = o.alreadyVerified(r.Credential)
+	} else if caller = o.introspected.Known(r); caller != nil && hasExpired(caller) {
+		return nil
+	}
+	if caller == nil || o.CheckScopes(caller, o.Scopes) != nil {
+		return nil
+	}
+	return caller
+}
+
+// hasExpired is for an introspected token, which may have no expiry, or pass it while it is cached.
+func hasExpired(c *Caller) bool {
+	return !c.AccessToken.Expires.IsZero() && !time.Now().Before(c.AccessToken.Expires)
+}
+
 func errBadToken(why error) *mcpcore.Error {
 	return mcpcore.Unauthorized.Errorf("the token was not accepted: %v", why)
 }
 
 func (o *OAuth) bySignature(ctx context.Context, r Request) (*Caller, *mcpcore.Error) {
+	if caller := o.alreadyVerified(r.Credential); caller != nil {
+		return caller, nil
+	}
+	o.metrics.misses.Inc()
 	began := time.Now()
 	caller, err := o.verify(ctx, r.Credential)
 	o.metrics.duration.Observe(time.Since(began).Seconds())
@@ -148,7 +172,7 @@ func (o *OAuth) byIntrospection(ctx context.Context, r Request) (*Caller, *mcpco
 	if err != nil {
 		return nil, err
 	}
-	if expires := caller.AccessToken.Expires; !expires.IsZero() && !time.Now().Before(expires) { // while it was cached
+	if hasExpired(caller) {
 		return nil, errBadToken(errExpired)
 	}
 	return caller, nil
@@ -212,8 +236,13 @@ func (o *OAuth) verify(ctx context.Context, token string) (*Caller, error) {
 	if claims.Expiry == nil {
 		return nil, errors.New("it has no expiry")
 	}
-	if err := o.keys.verify(ctx, signed); err != nil {
+	keys, err := o.keys.verify(ctx, signed)
+	if err != nil {
 		return nil, err
 	}
-	return o.holder(token, claims)
+	caller, err := o.holder(token, claims)
+	if err == nil {
+		o.verified.Set(token, verifiedToken{caller, keys})
+	}
+	return caller, err
 }

@@ -48,6 +48,12 @@ func (s *SPIFFE) Authenticate(_ context.Context, r Request) (*Caller, *mcpcore.E
 	return &Caller{Caller: catalog.Caller{Actor: actor}, ID: r.Credential, Credential: r.Credential}, nil
 }
 
+// Known is Authenticate, which never waits.
+func (s *SPIFFE) Known(r Request) *Caller {
+	caller, _ := s.Authenticate(context.Background(), r)
+	return caller
+}
+
 func (s *SPIFFE) allows(id string) bool {
 	return slices.ContainsFunc(s.Allow, func(allowed string) bool {
 		parent, wildcard := strings.CutSuffix(allowed, "*")

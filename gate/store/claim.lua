@@ -1,4 +1,4 @@
--- Claims an idempotency key for one attempt, or says why not. It follows attempt.lua.
+-- Claims an idempotency key for one attempt, or says why not. It follows rate.lua and attempt.lua.
 
 local lease, deduplicates, max_records, look_only = tonumber(ARGV[8]), ARGV[9] == '1', tonumber(ARGV[10]), ARGV[11] == '1'
 local record = read()
@@ -10,6 +10,8 @@ if record.token == token then
   write(record, record.state, record.deadline, lifetime)
   return { 'claimed', record.state }
 end
+
+if not count_write(KEYS[5]) then return { 'uncounted' } end
 
 if record.state == 'free' then
   if look_only then return { 'unused' } end

@@ -36,7 +36,7 @@ var (
 	//go:embed settle.lua
 	settleSource string
 
-	claimScript  = redis.NewScript(reportingReplicas(clockSource + recordsSource + attemptSource + claimSource))
+	claimScript  = redis.NewScript(reportingReplicas(clockSource + rateSource + recordsSource + attemptSource + claimSource))
 	settleScript = redis.NewScript(clockSource + recordsSource + attemptSource + settleSource)
 )
 
@@ -61,6 +61,8 @@ type Attempt struct {
 	Credential   string
 	SecretResult bool
 	Origin       Origin
+	// Rate, if set, is the actor's. The call is then counted against it in the same trip to Redis.
+	Rate catalog.Rate
 }
 
 // apart marks a name as a delegated key's, in a way that no client can.
@@ -83,6 +85,7 @@ const (
 	StateConflict   State = "conflict"    // the key belongs to a different call
 	StateUnused     State = "unused"      // only with [Attempt.LookOnly]
 	StateFull       State = "full"        // the actor has too many records
+	StateUncounted  State = "uncounted"   // [Attempt.Rate] did not admit the call, so nothing was done
 )
 
 // An Outcome is how an attempt ended.
@@ -144,6 +147,7 @@ func (n *Namespace) Claim(ctx context.Context, attempt Attempt) (*Claim, error) 
 		return nil, err
 	}
 	if claim.State == StateConflict && claim.findEarlierForm(attempt) {
+		attempt.Rate = catalog.Rate{}
 		if err := n.send(ctx, claim, attempt); err != nil {
 			return nil, err
 		}
@@ -196,8 +200,8 @@ func (c *Claim) findEarlierForm(attempt Attempt) bool {
 
 // send runs claim.lua, and fills in the claim from its reply.
 func (n *Namespace) send(ctx context.Context, claim *Claim, attempt Attempt) error {
-	args := claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records, attempt.LookOnly)
-	command := claimCommand{claimScript, claim.keys, args, claim.read}
+	keys, args := n.countingWrite(attempt, claim.keys, claim.argsWith(attempt.Lease.Milliseconds(), attempt.Deduplicates, n.limits.records, attempt.LookOnly))
+	command := claimCommand{claimScript, keys, args, claim.read}
 	err := n.do(ctx, opClaim, func(ctx context.Context) error { return n.runClaim(ctx, command) })
 	if err != nil && !errors.Is(err, errDown) && !attempt.LookOnly {
 		// Redis may have made the claim, or may still make it, so release it later.

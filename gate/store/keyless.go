@@ -22,7 +22,7 @@ const (
 var (
 	//go:embed keyless.lua
 	keylessSource string
-	keylessScript = redis.NewScript(clockSource + keylessSource)
+	keylessScript = redis.NewScript(clockSource + rateSource + keylessSource)
 )
 
 // A Keyless is a write that came without an idempotency key. It gets an
@@ -41,7 +41,10 @@ func (n *Namespace) BeginKeyless(ctx context.Context, w Keyless) (*Claim, error)
 	if err != nil {
 		return nil, err
 	}
+	w.Rate = catalog.Rate{}
 	switch reply[0] {
+	case string(StateUncounted):
+		return &Claim{State: StateUncounted}, nil
 	case "none":
 		return &Claim{State: StateClaimed}, nil
 	case "running":
@@ -127,7 +130,7 @@ func (n *Namespace) keylessStep(ctx context.Context, w Keyless, step string, mor
 	}
 	base := prefix + "keyless:{" + digest(w.Actor) + "}:"
 	keys := []string{base + w.apart(storedForm(cmp.Or(w.Fingerprints.Converted, w.Fingerprints.Sent))), base + "given-up"}
-	args := append([]any{step, w.Key, retryWindow.Milliseconds()}, more...)
+	keys, args := n.countingWrite(w.Attempt, keys, append([]any{step, w.Key, retryWindow.Milliseconds()}, more...))
 	err = n.do(ctx, opKeyless, func(ctx context.Context) (err error) {
 		reply, err = n.runScript(ctx, keylessScript, keys, args...).StringSlice()
 		return err

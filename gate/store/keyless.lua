@@ -4,7 +4,7 @@
 --   attempts  hash, for one tool and arguments: id -> "1 STATE REQUEST ARRIVED DEADLINE"
 --   given_up  sorted set: the id or REQUEST of a call by when its client gave up
 --
--- STATE is "running", or "recorded" once the outcome is in an idempotency record.
+-- STATE is "running", or "recorded" once the outcome is in an idempotency record. This follows rate.lua.
 local attempts, given_up = KEYS[1], KEYS[2]
 local step, id, window = ARGV[1], ARGV[2], tonumber(ARGV[3])
 
@@ -24,6 +24,7 @@ local function was_given_up(name, attempt)
 end
 
 if step == 'begin' then
+  if not count_write(KEYS[3]) then return { 'uncounted' } end
   local request, age, lease = ARGV[4], tonumber(ARGV[5]), tonumber(ARGV[6])
   local all, running = redis.call('HGETALL', attempts), nil
   for i = 1, #all, 2 do

@@ -33,11 +33,12 @@ local function digits(n) return string.format('%.0f', n) end
 // Take counts one call against all of the limits, or against none. In that
 // case it returns the index of the limit that is exhausted, and the time until
 // it admits another call. Limits that are taken together must share a group.
+// Unlike a rate under [Namespace.Count], a limit is never leased.
 func (n *Namespace) Take(ctx context.Context, group string, limits ...Limit) (exhausted int, wait time.Duration, _ error) {
 	keys := make([]string, len(limits))
 	args := make([]any, 0, 2*len(limits))
 	for i, limit := range limits {
-		keys[i] = n.prefix + "limit1:{" + digest(group) + "}:" + digest(limit.Subject)
+		keys[i] = n.limitKey(group, limit.Subject)
 		args = append(args, limit.Count, limit.Window.Milliseconds())
 	}
 	var reply []int64
@@ -49,4 +50,8 @@ func (n *Namespace) Take(ctx context.Context, group string, limits ...Limit) (ex
 		return 0, 0, err
 	}
 	return int(reply[0]), time.Duration(reply[1]) * time.Millisecond, nil
+}
+
+func (n *Namespace) limitKey(group, subject string) string {
+	return n.prefix + "limit1:{" + digest(group) + "}:" + digest(subject)
 }

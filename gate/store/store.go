@@ -16,6 +16,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/maypok86/otter/v2"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/redis/go-redis/v9"
 	"golang.org/x/time/rate"
@@ -76,7 +77,10 @@ type Store struct {
 	foundFull      atomic.Bool // an operation was refused for want of memory
 	memoryWarnings rate.Sometimes
 
+	rates *otter.Cache[rateKey, *callerRate]
+
 	backlog    backlog
+	closing    <-chan struct{}
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -98,6 +102,8 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		ownSecret: rand.Text(),
 		log:       o.Log,
 		warnings:  rate.Sometimes{Interval: 10 * time.Second},
+		rates:     newCallerRates(),
+		closing:   ctx.Done(),
 		stop:      stop,
 
 		registration:   registration{lock: make(chan struct{}, 1)},
@@ -133,7 +139,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 // Up reports whether Redis is answering.
 func (s *Store) Up() bool { return !s.down.Load() }
 
-// Close tries once more to record the outcomes in the backlog, and disconnects.
+// Close tries once more to record the outcomes in the backlog, gives back the leases, and disconnects.
 func (s *Store) Close(ctx context.Context) error {
 	s.flushBacklog(ctx)
 	if n := s.backlog.len(); n > 0 {

@@ -5,6 +5,7 @@ import (
 	"io"
 	"strings"
 	"sync"
+	"time"
 )
 
 // A cause is why a line was lost.
@@ -15,9 +16,13 @@ const (
 	writeFailed cause = "write_failed"
 )
 
-// batchBytes is about the most that one write carries. With a write for each
-// line, the queue's one goroutine would fall behind on a busy processor.
-const batchBytes = 64 << 10
+const (
+	// batchBytes is the most that one write carries, unless one entry is longer. A pipe takes
+	// that much whole, so the lines of two processes that share one are not mixed.
+	batchBytes = 4 << 10
+	// auditDelay is how long an audit line waits for others to share its write.
+	auditDelay = 10 * time.Millisecond
+)
 
 // An entry is one or more whole lines.
 type entry struct {
@@ -52,7 +57,11 @@ func (q *queue) add(e entry) {
 	q.bytes[e.kind] += len(e.text)
 	if q.emptied == nil {
 		q.emptied = make(chan struct{})
-		go q.writePending()
+		if e.kind == audit {
+			time.AfterFunc(auditDelay, q.writePending)
+		} else {
+			go q.writePending()
+		}
 	}
 }
 
@@ -75,8 +84,8 @@ func (q *queue) nextBatch() []entry {
 		q.pending, q.emptied = nil, nil
 		return nil
 	}
-	n := 0
-	for size := 0; n < len(q.pending) && size < batchBytes; n++ {
+	n := 1
+	for size := len(q.pending[0].text); n < len(q.pending) && size+len(q.pending[n].text) <= batchBytes; n++ {
 		size += len(q.pending[n].text)
 	}
 	return q.pending[:n]

@@ -1,0 +1,196 @@
+package store
+
+import (
+	"context"
+	_ "embed"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"github.com/maypok86/otter/v2"
+	"github.com/redis/go-redis/v9"
+
+	"mcpgate/catalog"
+)
+
+const (
+	// A lease has between firstLease and largestLease calls, and at most an eighth of the limit.
+	firstLease, largestLease = 32, 1024
+	// A lease lasts a second, or less under a short window: its calls count for that much longer.
+	longestLease, leasesPerWindow = time.Second, 60
+)
+
+var (
+	//go:embed rate.lua
+	rateSource string
+	//go:embed lease.lua
+	leaseSource string
+	leaseScript = redis.NewScript(clockSource + rateSource + leaseSource)
+)
+
+// A lease is a block of calls that Redis has already counted, and that this replica admits from memory.
+type lease struct {
+	log      string
+	time, id string // of its entries in the log
+	size     int
+	ends     time.Time
+	unused   int // guarded by the caller's mutex
+}
+
+// A callerRate is what this replica knows of one caller's rate.
+type callerRate struct {
+	mu    sync.Mutex
+	lease *lease
+	// A call before busyUntil follows closely on another, and so asks for a lease. Before
+	// nextRequest none does, because Redis has just found the caller above half of its limit.
+	busyUntil, nextRequest time.Time
+	request                *leaseRequest // nil unless one is under way
+}
+
+// A leaseRequest is shared by the calls that arrive while it is under way.
+type leaseRequest struct {
+	done chan struct{}
+	err  error
+}
+
+type rateKey struct {
+	endpoint, caller string
+	limit            catalog.Rate
+}
+
+func newCallerRates() *otter.Cache[rateKey, *callerRate] {
+	return otter.Must(&otter.Options[rateKey, *callerRate]{
+		MaximumSize:      50_000,
+		ExpiryCalculator: otter.ExpiryAccessing[rateKey, *callerRate](10 * longestLease),
+	})
+}
+
+// CountLeased counts a call against a caller's rate if this replica holds a lease of it. It never waits.
+func (n *Namespace) CountLeased(caller string, limit catalog.Rate) bool {
+	r, known := n.rates.GetIfPresent(rateKey{n.endpoint, caller, limit})
+	if !known {
+		return false
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.useLease()
+}
+
+func (r *callerRate) useLease() bool {
+	if r.lease == nil || r.lease.unused == 0 || !time.Now().Before(r.lease.ends) {
+		return false
+	}
+	r.lease.unused--
+	return true
+}
+
+// Count counts a call against a caller's rate and returns 0, or returns the time until the
+// rate admits another. Like a [Limit], it never admits more than its count in any span.
+func (n *Namespace) Count(ctx context.Context, caller string, limit catalog.Rate) (wait time.Duration, _ error) {
+	r, _ := n.rates.ComputeIfAbsent(rateKey{n.endpoint, caller, limit}, func() (*callerRate, bool) { return &callerRate{}, false })
+	r.mu.Lock()
+	for r.request != nil {
+		request := r.request
+		r.mu.Unlock()
+		if <-request.done; request.err != nil {
+			return 0, request.err
+		}
+		r.mu.Lock()
+	}
+	if r.useLease() {
+		r.mu.Unlock()
+		return 0, nil
+	}
+	size := r.nextSize(limit)
+	if size < 2 {
+		r.mu.Unlock()
+		_, wait, err := n.takeCalls(ctx, caller, limit, 1)
+		return wait, err
+	}
+	request := &leaseRequest{done: make(chan struct{})}
+	r.request = request
+	r.mu.Unlock()
+
+	granted, wait, err := n.takeCalls(ctx, caller, limit, size)
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if granted != nil {
+		r.lease = granted
+		n.background.Go(func() { n.giveBack(r, granted) })
+	} else {
+		r.nextRequest = time.Now().Add(leaseLength(limit))
+	}
+	r.request, request.err = nil, err
+	close(request.done)
+	return wait, err
+}
+
+// nextSize returns how many calls to ask for. A lone call asks for one, since a lease costs a second trip.
+func (r *callerRate) nextSize(limit catalog.Rate) int {
+	now := time.Now()
+	busy := now.Before(r.busyUntil)
+	r.busyUntil = now.Add(2 * leaseLength(limit))
+	if !busy || now.Before(r.nextRequest) || leaseLength(limit) == 0 {
+		return 1
+	}
+	size := firstLease
+	if last := r.lease; last != nil && now.Before(last.ends) { // it was used up early
+		size = max(size, 2*last.size)
+	} else if last != nil {
+		size = max(size, last.size)
+	}
+	return min(size, largestLease, limit.Count/8)
+}
+
+func leaseLength(limit catalog.Rate) time.Duration {
+	return min(longestLease, limit.Window/leasesPerWindow).Truncate(time.Millisecond)
+}
+
+// takeCalls runs lease.lua. If that admits more than the one call, it returns the lease.
+func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.Rate, size int) (_ *lease, wait time.Duration, _ error) {
+	// The lease ends here no later than in Redis, whose clock starts after this one.
+	l := &lease{log: n.rateLog(caller), id: fmt.Sprintf("0%d", rand.Uint32()), ends: time.Now().Add(leaseLength(limit))} //nolint:gosec // it need only differ
+	var reply []int64
+	err := n.do(ctx, opLimit, func(ctx context.Context) (err error) {
+		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, "take", limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id).Int64Slice()
+		return err
+	})
+	switch {
+	case err != nil || reply[0] == 1:
+		return nil, 0, err
+	case reply[0] == 0:
+		return nil, time.Duration(reply[1]) * time.Millisecond, nil
+	}
+	l.size, l.unused, l.time = int(reply[0]), int(reply[0])-1, fmt.Sprint(reply[1])
+	return l, 0, nil
+}
+
+// giveBack returns a lease's unused calls when it ends, or when the store closes.
+// If that fails they stay counted, which admits fewer calls and never more.
+func (s *Store) giveBack(r *callerRate, l *lease) {
+	select {
+	case <-time.After(time.Until(l.ends)):
+	case <-s.closing:
+	}
+	r.mu.Lock()
+	unused := l.unused
+	l.unused = 0
+	r.mu.Unlock()
+	if unused > 0 {
+		_ = s.do(context.Background(), opLimit, func(ctx context.Context) error {
+			return s.runScript(ctx, leaseScript, []string{l.log}, "give_back", l.time, l.id, unused).Err()
+		})
+	}
+}
+
+// rateLog is the key of a caller's rate. In a cluster it is on the node that has the caller's records.
+func (n *Namespace) rateLog(caller string) string { return n.limitKey(caller, "calls") }
+
+// countingWrite adds to a script's keys and arguments what count_write in rate.lua needs.
+func (n *Namespace) countingWrite(a Attempt, keys []string, args []any) ([]string, []any) {
+	if a.Rate.Count == 0 {
+		return keys, args
+	}
+	return append(keys[:len(keys):len(keys)], n.rateLog(a.Actor)), append(args, a.Rate.Count, a.Rate.Window.Milliseconds())
+}
