@@ -97,6 +97,7 @@ func TestEnvoyDiesWithTheGateway(t *testing.T) {
 
 func TestWithoutTheProcessorNothingIsForwarded(t *testing.T) {
 	t.Parallel()
+	rig.NeedsProcessor(t)
 	up := fake.NewUpstream(t)
 	gw := rig.RunSplit(t, up.URL)
 	agent := gw.Client().Key(fake.AgentKey)
@@ -164,6 +165,7 @@ func TestDemo(t *testing.T) {
 
 func TestADrainedEnvoyIsNotReady(t *testing.T) {
 	t.Parallel()
+	rig.NeedsProcessor(t)
 	envoy := rig.RunSplit(t, fake.NewUpstream(t).URL).Envoy
 	if err := errors.Join(envoy.CheckAccepting(t.Context()), envoy.Drain(t.Context(), 0)); err != nil {
 		t.Fatal(err)

@@ -70,6 +70,7 @@ func TestALookupThatHangsCostsOnlyItsSource(t *testing.T) {
 
 func TestSourcesChangeUnderAnEnvoyThatCannot(t *testing.T) {
 	t.Parallel()
+	rig.NeedsProcessor(t)
 	first, second := fake.NewUpstream(t), fake.NewUpstream(t)
 	config := newLiveConfig(t, shopWith(sourceAt("a", "a_", first.URL)))
 	gw := &rig.RunSplitConfig(t, config.file()).Gateway

@@ -136,6 +136,7 @@ func TestUpstreamsChangeLive(t *testing.T) {
 
 func TestOnlyWhatEnvoyLacksIsHeldBack(t *testing.T) {
 	t.Parallel()
+	rig.NeedsProcessor(t)
 	first, second := fake.NewUpstream(t), fake.NewUpstream(t)
 	const steady = "{name: steady, path: /steady, catalog: shop.yaml, auth: %s, upstream: {url: %q}}"
 	config := newLiveConfig(t, shopAt("shop", "/mcp/v1", first.URL, ""), fmt.Sprintf(steady, "none", first.URL))
@@ -162,6 +163,7 @@ func TestOnlyWhatEnvoyLacksIsHeldBack(t *testing.T) {
 // Envoy and the processor are restarted one at a time, so each meets the other's old config.
 func TestACallNeverReachesAnotherConfigsUpstream(t *testing.T) {
 	t.Parallel()
+	rig.NeedsProcessor(t)
 	first, second := fake.NewUpstream(t), fake.NewUpstream(t)
 	config := newLiveConfig(t, shopAt("shop", "/mcp/v1", first.URL, ""))
 	gw := rig.RunSplitConfig(t, config.file())

@@ -25,8 +25,10 @@ import (
 type Config struct {
 	Listen    Address
 	Processor Address
-	Admin     *Address // nil for no admin interface
-	TLS       *TLS     // nil for plain HTTP
+	// Module, if set, is the file of the module. The gate then runs inside Envoy, and Processor is unused.
+	Module string
+	Admin  *Address // nil for no admin interface
+	TLS    *TLS     // nil for plain HTTP
 
 	// Clusters are the upstreams. With an admin socket, [Config.WriteFile] lets them change later.
 	Clusters []Cluster
@@ -47,6 +49,17 @@ type Config struct {
 	Timeout        time.Duration
 	MaxConnections uint
 	MaxHeapBytes   uint64
+}
+
+// ModuleReply is the response code details of a reply that the gate gives through the module. Under ext_proc they are empty.
+const ModuleReply = "mcpgate_reply"
+
+// OwnReply is the response code details by which the template tells the gate's replies from Envoy's.
+func (c Config) OwnReply() string {
+	if c.Module == "" {
+		return ""
+	}
+	return ModuleReply
 }
 
 // RelaySocket is the private listener of [relay.ViaEnvoy], or "" if there is none.
@@ -119,7 +132,7 @@ func (c Config) WriteFile(file string) error {
 }
 
 func (c Config) setup(file string) Setup {
-	s := Setup{Notary: c.Notary, ClientCertificates: c.TLS != nil && c.TLS.ClientCAFile != ""}
+	s := Setup{Notary: c.Notary, Module: c.Module, ClientCertificates: c.TLS != nil && c.TLS.ClientCAFile != ""}
 	if file != "" && c.RelaySocket() != "" {
 		s.ClustersFile, s.RoutesFile = file+".clusters.yaml", file+".routes.yaml"
 	}

@@ -22,7 +22,13 @@ type Command struct {
 	// AdminSocket is the Unix socket that the file gives as the admin address.
 	AdminSocket string
 	Log         *slog.Logger
+	// ModuleFiles, if there are any, are for a module that runs the gateway inside Envoy. They
+	// become its descriptors from 3 on, and it also gets this process's environment and standard output.
+	ModuleFiles []*os.File
 }
+
+// ModuleVariable is set in the environment of an Envoy that has [Command.ModuleFiles].
+const ModuleVariable = "MCPGATE_IN_ENVOY"
 
 // A Process is a running Envoy.
 type Process struct {
@@ -49,6 +55,9 @@ func (c Command) Start(ctx context.Context) (*Process, error) {
 		"--log-format", "%v",
 	)
 	p.cmd.Env, p.cmd.SysProcAttr = environment(), childAttributes()
+	if c.ModuleFiles != nil {
+		p.cmd.Env, p.cmd.Stdout, p.cmd.ExtraFiles = append(os.Environ(), ModuleVariable+"=1"), os.Stdout, c.ModuleFiles
+	}
 	stderr, err := p.cmd.StderrPipe()
 	if err != nil {
 		return nil, err

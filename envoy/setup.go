@@ -16,6 +16,8 @@ type Setup struct {
 	Notary Address
 	// ClientCertificates is set if Envoy asks clients for certificates.
 	ClientCertificates bool
+	// Module is the file of the module, if the gate runs inside Envoy.
+	Module string
 }
 
 // Setup returns the setup that Envoy was started with.

@@ -21,20 +21,8 @@ func main() {
 
 	// An error before the command begins is a usage error, and gets a pointer to --help.
 	began := false
-	root := &cobra.Command{
-		Use:           "mcpgate",
-		Short:         "An MCP gateway for REST APIs and MCP servers, on Envoy",
-		Example:       "  mcpgate run --demo",
-		Version:       buildVersion(),
-		SilenceUsage:  true,
-		SilenceErrors: true,
-		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
-			began = true
-			return applyEnvironment(cmd.Flags())
-		},
-	}
-	root.SetVersionTemplate("mcpgate {{.Version}}\n")
-	root.AddCommand(runCommand(), extprocCommand(), envoyConfigCommand(), checkCommand(), importCommand(), notaryCommand(), hostCommand(), versionCommand())
+	root := rootCommand(func() { began = true })
+	root.AddCommand(runCommand(nil), extprocCommand(), envoyConfigCommand(), checkCommand(), importCommand(), notaryCommand(), hostCommand(), versionCommand())
 	root.AddCommand(bridgeCommand(), initCommand(), doctorCommand(), manifestCommand())
 	root.AddCommand(diffCommand(), explainCommand(), lockCommand(), reviewCommand(), writesCommand(), approvalsCommand(), keysCommand())
 
@@ -48,4 +36,21 @@ func main() {
 	default:
 		exit(1, fmt.Sprintf("mcpgate: %v\nSee `%s --help`.\n", err, cmd.CommandPath()))
 	}
+}
+
+func rootCommand(onBegin func()) *cobra.Command {
+	root := &cobra.Command{
+		Use:           "mcpgate",
+		Short:         "An MCP gateway for REST APIs and MCP servers, on Envoy",
+		Example:       "  mcpgate run --demo",
+		Version:       buildVersion(),
+		SilenceUsage:  true,
+		SilenceErrors: true,
+		PersistentPreRunE: func(cmd *cobra.Command, _ []string) error {
+			onBegin()
+			return applyEnvironment(cmd.Flags())
+		},
+	}
+	root.SetVersionTemplate("mcpgate {{.Version}}\n")
+	return root
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"errors"
 
 	"github.com/spf13/cobra"
@@ -8,12 +9,14 @@ import (
 	"mcpgate/internal/server"
 )
 
-func runCommand() *cobra.Command {
+// runCommand has a parent only inside Envoy, where it is the second half of that process's `run --in-process`.
+func runCommand(parent *server.Parent) *cobra.Command {
 	var (
 		endpoints configFlags
 		listener  envoyFlags
 		processor serverFlags
-		binary    string
+		notary    addressFlag
+		o         server.RunOptions
 		demo      bool
 	)
 	cmd := &cobra.Command{
@@ -22,8 +25,12 @@ func runCommand() *cobra.Command {
 		Example: "  mcpgate run --demo\n  mcpgate run --host\n  mcpgate run --config mcpgate.yaml --redis embedded",
 		Args:    cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
-			serving, draining := signals()
-			o := server.RunOptions{Options: processor.options(), Envoy: listener.options(), EnvoyBinary: binary}
+			var serving, draining context.Context
+			if parent == nil {
+				serving, draining = signals()
+			}
+			o.Options, o.Envoy, o.NotaryAddress = processor.options(), listener.options(), notary.Address
+			run := server.Run
 			if demo {
 				// The demo ignores the upstream, token and Redis in the environment, which may be a real deployment's.
 				if cmd.Flags().Changed("config") || cmd.Flags().Changed("api-url") || endpoints.host {
@@ -32,12 +39,14 @@ func runCommand() *cobra.Command {
 				if !cmd.Flags().Changed("redis") {
 					o.Redis = "embedded"
 				}
-				return server.RunDemo(serving, draining, o)
-			}
-			if err := processor.complete(&o.Options, &endpoints); err != nil {
+				run = server.RunDemo
+			} else if err := processor.complete(&o.Options, &endpoints); err != nil {
 				return err
 			}
-			return server.Run(serving, draining, o)
+			if parent != nil {
+				return parent.Run(o)
+			}
+			return run(serving, draining, o)
 		},
 	}
 	flags := cmd.Flags()
@@ -46,7 +55,12 @@ func runCommand() *cobra.Command {
 	processor.register(flags)
 	registerLoginsFor(flags, "notary-", &processor.values.Notary)
 	flags.BoolVar(&demo, "demo", false, "serve a demo marketplace from memory, and print keys to try")
-	flags.StringVar(&binary, "envoy", "", "Envoy `binary`; by default the one on PATH or from make envoy")
+	flags.StringVar(&o.EnvoyBinary, "envoy", "", "Envoy `binary`; by default the one on PATH or from make envoy")
+	flags.BoolVar(&o.InProcess, "in-process", false, "run the gate inside Envoy, which is faster; needs Linux, Envoy 1.40 and the module")
+	flags.StringVar(&o.Module, "module", "", "the module's `file`, for --in-process; by default the one beside this program or from make module")
+	flags.Var(&notary, "notary", "where notary serve listens: host:port or unix:PATH; by default the notary runs here")
 	fromEnvironment(flags, "envoy", "MCPGATE_ENVOY")
+	fromEnvironment(flags, "in-process", "MCPGATE_IN_PROCESS")
+	fromEnvironment(flags, "module", "MCPGATE_MODULE")
 	return cmd
 }

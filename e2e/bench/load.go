@@ -43,7 +43,7 @@ func (b *testbed) load(ctx context.Context, in *instance, w workload, connection
 	if err := errors.Join(os.WriteFile(file, script, 0o600), os.WriteFile(list, lines, 0o600)); err != nil {
 		return s, err
 	}
-	first, active := in.nextCaller, min(callers, callersPerSecond*int(duration.Seconds()))
+	first, active := in.nextCaller, min(callers, w.callersPerSecond()*int(duration.Seconds()))
 	in.nextCaller += active
 	wrk := exec.CommandContext(ctx, "wrk", "--threads", "1", "--connections", fmt.Sprint(connections), "--duration", fmt.Sprint(int(duration.Seconds())),
 		"--timeout", "60", "--script", file, in.url, "--", w.body, w.marker(in.variant), rand.Text(), fmt.Sprint(first), fmt.Sprint(active), list)
@@ -149,7 +149,7 @@ func (b *testbed) profile(ctx context.Context, in *instance, w workload, connect
 		}
 		defer response.Body.Close()
 		profile, err := io.ReadAll(response.Body)
-		return errors.Join(err, os.MkdirAll(b.profiles, 0o750), os.WriteFile(filepath.Join(b.profiles, fmt.Sprintf("%s-%d.pprof", w, connections)), profile, 0o600))
+		return errors.Join(err, os.MkdirAll(b.profiles, 0o750), os.WriteFile(filepath.Join(b.profiles, fmt.Sprintf("%s-%d-%s.pprof", w, connections, in)), profile, 0o600))
 	})
 	return both.Wait()
 }

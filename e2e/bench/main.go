@@ -24,6 +24,7 @@ import (
 type settings struct {
 	mcpgate, envoy, profiles string
 	variants, workloads      []string
+	baselines                []string
 	connections              []int
 	embedded                 bool
 	rounds, idleTenants      int
@@ -35,6 +36,7 @@ func main() {
 	pflag.StringVar(&s.mcpgate, "mcpgate", "bin/mcpgate", "the `binary` to measure")
 	pflag.StringVar(&s.envoy, "envoy", ".tools/envoy", "Envoy's `binary`")
 	pflag.StringSliceVar(&s.variants, "contestants", names(variants), "which variants to measure")
+	pflag.StringSliceVar(&s.baselines, "baselines", nil, "`binaries` of other builds of mcpgate, to measure beside this one")
 	pflag.StringSliceVar(&s.workloads, "workloads", append(names(workloads), names(scenarios)...), "what to send; host stands for all of the host's")
 	pflag.IntSliceVar(&s.connections, "connections", []int{1, 32, 200}, "numbers of connections")
 	pflag.IntVar(&s.rounds, "rounds", 9, "runs for each variant; a slow load may get as few as three")
@@ -71,6 +73,9 @@ func (s settings) run() error {
 	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
 	defer stop()
 	chosen, variantErr := pick(variants, s.variants)
+	for _, binary := range s.baselines {
+		chosen = append(chosen, baseline(binary))
+	}
 	var ofGateway, ofHost []string
 	for _, name := range s.workloads {
 		switch {
@@ -104,12 +109,15 @@ func (s settings) runWorkloads(ctx context.Context, chosen []variant, loads []wo
 	all := results{}
 	for _, w := range loads {
 		for _, connections := range s.connections {
+			if w.name == "known" && connections > 1 { // so few callers would be over their rate
+				continue
+			}
 			if err := s.compare(ctx, chosen, w, connections, all); err != nil {
 				return fmt.Errorf("%s at %d connections: %w", w, connections, err)
 			}
 		}
 	}
-	all.printTargets()
+	all.printTargets(s.baselines)
 	return nil
 }
 
@@ -124,7 +132,7 @@ func (s settings) compare(ctx context.Context, chosen []variant, w workload, con
 	}
 	var instances []*instance
 	for _, v := range chosen {
-		if v.searchOnly && !strings.Contains(w.body, search) {
+		if !strings.Contains(w.body, v.only) {
 			continue
 		}
 		in, err := b.startInstance(ctx, v, w)
@@ -135,7 +143,7 @@ func (s settings) compare(ctx context.Context, chosen []variant, w workload, con
 	}
 
 	runs := make([][]sample, len(instances))
-	deadline := time.Now().Add(s.duration * time.Duration(5*s.rounds))
+	deadline := time.Now().Add(s.duration * time.Duration(2*len(instances)*s.rounds))
 	for round := range s.rounds {
 		if round >= 3 && time.Now().After(deadline) {
 			break

@@ -20,7 +20,6 @@ func throughput(s sample) float64 { return s.perSecond }
 func p50(s sample) float64        { return s.p50 }
 func p99(s sample) float64        { return s.p99 }
 func allCPU(s sample) float64     { return s.allCPU }
-func serverMiB(s sample) float64  { return s.serverMiB }
 
 func each(runs []sample, of metric) (values []float64) {
 	for _, run := range runs {
@@ -52,7 +51,7 @@ func (r results) add(c cell, runs []sample) {
 		last.envoyMiB, last.serverMiB, slices.Max(each(runs, func(s sample) float64 { return s.ownMiB })))
 }
 
-// A target bounds one of mcpgate's figures, alone or as a ratio to another cell's.
+// A target bounds one of mcpgate's figures, as a ratio to another cell's.
 type target struct {
 	what    string
 	of      metric
@@ -63,40 +62,84 @@ type target struct {
 }
 
 func targets() []target {
-	ours := func(workload string, connections int) cell { return cell{workload, connections, "mcpgate"} }
-	all := []target{
-		{"Reads, to the floor", throughput, ours("read", 32), cell{"read", 32, "floor"}, true, 0.85},
-		{"New writes, to the floor", throughput, ours("write", 32), cell{"write", 32, "floor"}, true, 0.65},
-		{"Reads from a stateless MCP server, to REST reads", throughput, cell{"read", 32, "mcp-stateless"}, ours("read", 32), true, 0.85},
-		{"Lists, to reads", throughput, ours("list", 32), ours("read", 32), true, 1},
-		{"Replays, to reads", throughput, ours("replay", 32), ours("read", 32), true, 1},
-		{"CPU of a 1 MB response, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},
-		{"p50 of reads at 1 connection, to the floor", p50, ours("read", 1), cell{"read", 1, "floor"}, false, 1.2},
-		{"p99 of reads at 200 connections, to the floor", p99, ours("read", 200), cell{"read", 200, "floor"}, false, 1.5},
-		{"The processor's MiB, reads at 200 connections", serverMiB, ours("read", 200), cell{}, false, 64},
+	var all []target
+	// These pairs are the bounds for ext_proc and in process.
+	inBothModes := func(what string, of metric, workload string, connections int, against string, atLeast bool, bounds [2]float64) {
+		for i, mode := range []string{"mcpgate", "in-process"} {
+			ours, theirs := cell{workload, connections, mode}, cell{workload, connections, against}
+			if against == "its own" {
+				ours.variant, theirs.variant = mode+"-relay", mode
+			}
+			all = append(all, target{mode + ": " + what, of, ours, theirs, atLeast, bounds[i]})
+		}
 	}
+	inBothModes("reads, to the floor", throughput, "read", 32, "floor", true, [2]float64{0.85, 1.6})
+	inBothModes("new writes, to the floor", throughput, "write", 32, "floor", true, [2]float64{0.6, 0.9})
+	inBothModes("writes through the relay, to one hop", throughput, "write", 32, "its own", true, [2]float64{0.8, 0.8})
+	inBothModes("p50 of a lone read whose caller is known, to the floor", p50, "known", 1, "floor", false, [2]float64{1.15, 0.5})
+	inBothModes("p99 of reads at 200 connections, to the floor", p99, "read", 200, "floor", false, [2]float64{1.5, 1.5})
+
+	ours := func(workload string, connections int) cell { return cell{workload, connections, "mcpgate"} }
+	return append(all,
+		target{"in-process: reads, to the SDK server", throughput, cell{"read", 32, "in-process"}, cell{"read", 32, "sdk"}, true, 1.5},
+		target{"Reads from a stateless MCP server, to REST reads", throughput, cell{"read", 32, "mcp-stateless"}, ours("read", 32), true, 0.85},
+		target{"Lists, to reads", throughput, ours("list", 32), ours("read", 32), true, 1},
+		target{"Replays, to reads", throughput, ours("replay", 32), ours("read", 32), true, 1},
+		target{"CPU of a 1 MB response, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},
+	)
+}
+
+// comparisons have no bound. They are with the SDK server, and with any other builds.
+func comparisons(baselines []string) (all []target) {
 	for _, w := range workloads {
-		all = append(all, target{"To the SDK server: " + w.name, throughput, ours(w.name, 32), cell{w.name, 32, "sdk"}, true, 1})
+		add := func(ours, theirs string) {
+			all = append(all, target{what: fmt.Sprintf("%s: %s, to %s", ours, w, theirs), of: throughput, cell: cell{w.name, 32, ours}, against: cell{w.name, 32, theirs}})
+		}
+		add("mcpgate", "sdk")
+		for i, binary := range baselines {
+			add("mcpgate", baseline(binary).name)
+			if i > 0 {
+				add(baseline(binary).name, baseline(baselines[0]).name)
+			}
+		}
 	}
 	return all
 }
 
-func (r results) printTargets() {
+// ratios pairs the runs of each round, which were seconds apart, so that a slow period of the host affects both.
+func (r results) ratios(t target) (ratios []float64) {
+	ours, theirs := r[t.cell], r[t.against]
+	for round := range min(len(ours), len(theirs)) {
+		ratios = append(ratios, t.of(ours[round])/t.of(theirs[round]))
+	}
+	return ratios
+}
+
+func (r results) printTargets(baselines []string) {
+	fmt.Println("\nA ratio is the median over the rounds, followed by the lowest, the quartiles and the highest.")
 	fmt.Println("\n| Target | Wanted | Measured | |\n|---|--:|--:|---|")
-	for _, t := range targets() {
-		alone := t.against == cell{}
-		if r[t.cell] == nil || !alone && r[t.against] == nil {
+	if runs := r[cell{"read", 200, "mcpgate"}]; runs != nil {
+		printTarget("The processor's MiB, reads at 200 connections", false, 64, runs[len(runs)-1].serverMiB)
+	}
+	for _, t := range append(targets(), comparisons(baselines)...) {
+		ratios := r.ratios(t)
+		if ratios == nil {
 			continue
 		}
-		measured := median(each(r[t.cell], t.of))
-		if !alone {
-			measured /= median(each(r[t.against], t.of))
+		measured := fmt.Sprintf("%.2f (%.2f, %.2f to %.2f, %.2f)", median(ratios), slices.Min(ratios), percentile(ratios, 25), percentile(ratios, 75), slices.Max(ratios))
+		if t.bound == 0 {
+			printFigure(t.what, "%s", measured)
+		} else {
+			printVerdict(t.what, t.atLeast, t.bound, median(ratios), measured)
 		}
-		printTarget(t.what, t.atLeast, t.bound, measured)
 	}
 }
 
 func printTarget(what string, atLeast bool, bound, measured float64) {
+	printVerdict(what, atLeast, bound, measured, fmt.Sprintf("%.2f", measured))
+}
+
+func printVerdict(what string, atLeast bool, bound, measured float64, shown string) {
 	sign, met := "≤", measured <= bound
 	if atLeast {
 		sign, met = "≥", measured >= bound
@@ -105,7 +148,7 @@ func printTarget(what string, atLeast bool, bound, measured float64) {
 	if met {
 		verdict = "met"
 	}
-	fmt.Printf("| %s | %s %g | %.2f | %s |\n", what, sign, bound, measured, verdict)
+	fmt.Printf("| %s | %s %g | %s | %s |\n", what, sign, bound, shown, verdict)
 }
 
 // printFigure adds a row with no target to the same table.

@@ -90,7 +90,7 @@ func (t tenant) calling(ctx context.Context, tool string) trial {
 
 func measureEcho(ctx context.Context, b *testbed) error {
 	keyless := workloads[slices.Index(names(workloads), "keyless")]
-	gateway, gatewayErr := b.startInstance(ctx, variant{name: "mcpgate", start: startMcpgate}, keyless)
+	gateway, gatewayErr := b.startInstance(ctx, variant{name: "mcpgate", start: serving(startProcessor, builtinEndpoints)}, keyless)
 	host, _, err := b.newHost(ctx, "host", fewTenants)
 	if err := errors.Join(gatewayErr, err); err != nil {
 		return err

@@ -1,7 +1,7 @@
 package main
 
 import (
-	"context"
+	"bytes"
 	"crypto/rand"
 	"fmt"
 	"net/http"
@@ -14,35 +14,51 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/catalog"
+	"mcpgate/catalog/catalogfile"
 	"mcpgate/internal/testkit/fake"
 )
 
-// sourceConfig identifies callers and forwards their keys as the built-in endpoint does.
-const sourceConfig = `endpoints:
+// endpointConfig identifies callers as the built-in endpoint does. Its sources follow.
+const endpointConfig = `endpoints:
   - name: kenwea
     path: /mcp/v1
     auth:
       identify:
-        url: http://%[1]s%[2]s
+        url: http://%s%s
         actor: {id: data.actor.id, type: data.actor.type, operatorId: data.actor.operatorId, agentId: data.actor.agentId}
         policy: {canBid: data.policy.canBid, canPublish: data.policy.canPublish, allowDynamicPricing: data.policy.allowDynamicPricing}
     sources:
-      - {name: market, prefix: "", forwardKey: true, mcp: {url: "http://%[1]s%[3]s"}}
+      - {name: market, prefix: "", forwardKey: true, %s}
 `
+
+func (b *testbed) writeConfig(in *instance, source string) (flag string, _ error) {
+	file := filepath.Join(b.dir, in.name+".config.yaml")
+	return "--config=" + file, os.WriteFile(file, fmt.Appendf(nil, endpointConfig, b.upstream, fake.IdentifyPath, source), 0o600)
+}
+
+// withoutDeduplication is Kenwea's catalog for an API that ignores Idempotency-Key, so that its writes take the relay.
+func withoutDeduplication(b *testbed, in *instance) (string, error) {
+	const line = "\ndeduplicates: true"
+	text, err := catalogfile.BuiltinSource("kenwea")
+	if err != nil || !bytes.Contains(text, []byte(line)) {
+		return "", fmt.Errorf("the built-in catalog lacks the line %q", line)
+	}
+	file := filepath.Join(b.dir, in.name+".catalog.yaml")
+	if err := os.WriteFile(file, bytes.Replace(text, []byte(line), []byte("\ndeduplicates: false"), 1), 0o600); err != nil {
+		return "", err
+	}
+	return b.writeConfig(in, fmt.Sprintf(`catalog: %q, upstream: {url: "http://%s"}`, file, b.upstream))
+}
 
 const (
 	statelessPath = "/mcp/stateless"
 	sessionPath   = "/mcp/session"
 )
 
-// startWithSource is mcpgate with the upstream's MCP server at path, in place of its REST routes.
-func startWithSource(path string) func(context.Context, *testbed, *instance) ([]byte, error) {
-	return func(ctx context.Context, b *testbed, in *instance) ([]byte, error) {
-		file := filepath.Join(b.dir, in.name+".config.yaml")
-		if err := os.WriteFile(file, fmt.Appendf(nil, sourceConfig, b.upstream, fake.IdentifyPath, path), 0o600); err != nil {
-			return nil, err
-		}
-		return startProcessor(ctx, b, in, "--config="+file)
+// withSource is the upstream's MCP server at path, in place of its REST routes.
+func withSource(path string) endpoints {
+	return func(b *testbed, in *instance) (string, error) {
+		return b.writeConfig(in, fmt.Sprintf(`mcp: {url: "http://%s%s"}`, b.upstream, path))
 	}
 }
 

@@ -60,6 +60,10 @@ func (b *testbed) launch(ctx context.Context, v variant, path string) (*instance
 	if err != nil {
 		return nil, err
 	}
+	if config == nil {
+		in.url = "http://" + in.address + path
+		return in, nil
+	}
 	if err := os.WriteFile(base+".yaml", config, 0o600); err != nil {
 		return nil, err
 	}
@@ -78,14 +82,15 @@ func (b *testbed) startInstance(ctx context.Context, v variant, w workload) (*in
 	if err != nil {
 		return nil, err
 	}
-	for n := range callers {
-		in.callers = append(in.callers, caller{fmt.Sprint(keyPrefix, n), fmt.Sprint(n)})
+	for n := range callers { // The variants share Redis, and must not share a caller's rate or records.
+		name := fmt.Sprint(v.name, "-", n)
+		in.callers = append(in.callers, caller{keyPrefix + name, name})
 	}
 	checked := 1
 	if w.name == "replay" {
 		checked = callers // Each caller needs a first call for the load to repeat.
 	}
-	for caller := range checked {
+	for _, caller := range in.callers[:checked] {
 		if err := w.check(ctx, in.url, caller); err != nil {
 			return nil, err
 		}

@@ -17,9 +17,6 @@ const (
 	check = "kenwea.sandbox.check"
 	// callers is the number of API keys that the load rotates through.
 	callers = 1000
-	// mcpgate identifies a reader every five seconds. Each second of a run
-	// brings this many that it has not seen recently, as steady use by all would.
-	callersPerSecond = callers / 5
 )
 
 // A workload is one request, in which CALLER stands for the caller's number and
@@ -33,11 +30,22 @@ type workload struct {
 // A caller's name replaces CALLER in a workload.
 type caller struct{ key, name string }
 
+// callersPerSecond is how many new callers each second of a run brings. mcpgate identifies a reader
+// every five seconds, so steady use by all would bring a fifth of them. Under "known", nearly every call
+// is by a caller that has just called, even at one connection.
+func (w workload) callersPerSecond() int {
+	if w.name == "known" {
+		return 20
+	}
+	return callers / 5
+}
+
 func (w workload) String() string { return w.name }
 
 var workloads = []workload{
 	{"list", `{"jsonrpc":"2.0","id":1,"method":"tools/list","params":{}}`, 0},
 	{"read", call(search, `{"q":"1000"}`), 1000},
+	{"known", call(search, `{"q":"1000"}`), 1000},
 	{"write", call(purchase, `{"productVersionId":"pv_1","idempotencyKey":"order-NONCE"}`), receiptBytes},
 	{"keyless", call(check, `{"artifactRef":"https://example.com/NONCE.tgz"}`), receiptBytes},
 	{"replay", call(purchase, `{"productVersionId":"pv_1","idempotencyKey":"order-CALLER"}`), receiptBytes},
@@ -56,21 +64,21 @@ func (w workload) marker(v variant) string {
 		return echoMarker
 	case w.responseBytes == 0:
 		return purchase
-	case w.name == "replay" && v.name == "mcpgate":
+	case w.name == "replay" && !v.checksNothing:
 		return "mcpgate/replayed"
 	}
 	return endMarker
 }
 
 // check sends one request, and reads the whole of the reply.
-func (w workload) check(ctx context.Context, url string, caller int) error {
-	body := strings.NewReplacer("CALLER", fmt.Sprint(caller), "NONCE", "check").Replace(w.body)
+func (w workload) check(ctx context.Context, url string, from caller) error {
+	body := strings.NewReplacer("CALLER", from.name, "NONCE", "check").Replace(w.body)
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, url, strings.NewReader(body))
 	if err != nil {
 		return err
 	}
 	request.Header = http.Header{
-		"Authorization": {fmt.Sprint("Bearer ", keyPrefix, caller)}, "Mcp-Protocol-Version": {"2025-11-25"},
+		"Authorization": {"Bearer " + from.key}, "Mcp-Protocol-Version": {"2025-11-25"},
 		"Content-Type": {"application/json"}, "Accept": {"application/json, text/event-stream"},
 	}
 	response, err := http.DefaultClient.Do(request)

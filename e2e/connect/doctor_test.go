@@ -97,6 +97,7 @@ func TestDoctor(t *testing.T) {
 
 func TestDoctorWithoutTheProcessor(t *testing.T) {
 	t.Parallel()
+	rig.NeedsProcessor(t)
 	gw := rig.RunSplit(t, fake.NewUpstream(t).URL)
 	gw.Signal(os.Kill)
 	gw.Wait(t)

@@ -170,7 +170,7 @@ func TestAnUnwritableDatabaseGivesStorageUntilItRecovers(t *testing.T) {
 	client := gw.Client().SignUp(t)
 	client.Call(t, "host.state.set", `{"key":"k","value":"before"}`).OK(t)
 
-	repair := refuseWrites(t, d.database, gw.PID())
+	repair := refuseWrites(t, d.database, gw.GatePID())
 	client.Call(t, "host.state.set", `{"key":"k","value":"during"}`).Fails(t, http.StatusOK, "storage")
 	testkit.Contains(t, client.Call(t, "host.state.get", `{"key":"k"}`).OK(t).Text, "before")
 	testkit.Contains(t, rig.Get(t, gw.OpsURL+"/metrics").Body, "mcpgate_host_storage_failures_total 1")

@@ -20,7 +20,7 @@ func TestAFullDiskRefusesClaims(t *testing.T) {
 	p := startPair(t, "embedded", "--state-dir", state)
 	a, call := agentAt(p.a), order("buy", "full")
 	limitFiles := func(size uint64) {
-		if err := unix.Prlimit(p.a.PID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil); err != nil {
+		if err := unix.Prlimit(p.a.GatePID(), unix.RLIMIT_FSIZE, &unix.Rlimit{Cur: size, Max: unix.RLIM_INFINITY}, nil); err != nil {
 			t.Fatal(err)
 		}
 	}

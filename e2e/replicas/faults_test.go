@@ -41,12 +41,13 @@ var faults = []fault{
 	{"the upstream redirects", "buy", upstreamFault(fake.JSON(http.StatusFound, `{}`))},
 	{"Envoy is killed", "rush", func(t *testing.T, p *pair, c rig.Client, call string) {
 		p.hold(t, c, call)
-		p.a.Envoy.Stop()
+		p.a.KillEnvoy(t)
 	}},
 	{"the processor is killed", "rush", func(t *testing.T, p *pair, c rig.Client, call string) {
 		f := p.hold(t, c, call)
 		killProcessor(t, p.a)
-		if r := f.finish(); r.Error != "outcome_unknown" {
+		// In process, Envoy goes too, and the client's connection breaks.
+		if r := f.finish(); r.Error != "outcome_unknown" && (!rig.InProcess() || r.Status != 0) {
 			t.Errorf("got %v, want outcome_unknown", r)
 		}
 	}},

@@ -52,7 +52,7 @@ func TestRandomHistoriesFitTheModel(t *testing.T) {
 			p.replica(n).StartProcessor(t)
 		},
 		func(h *history, n int) {
-			p.replica(n).Envoy.Stop()
+			p.replica(n).KillEnvoy(t)
 			p.replica(n).StartEnvoy(t)
 			h.locked(func() { h.clients[n] = agentAt(p.replica(n)) })
 		},

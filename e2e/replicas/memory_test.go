@@ -90,7 +90,7 @@ func BenchmarkMemoryDistinctKeys(b *testing.B) {
 			rs.up.Take()
 			rs.up.TakeIdentifies()
 			if ended.Add(1) == keys/2 {
-				halfway = peakMiB(b, rs.replicas[0].PID())
+				halfway = peakMiB(b, rs.replicas[0].GatePID())
 			}
 			return keyedCall(b, rs.client(0).Key(rs.newKey()), writeTool, writeArguments)
 		})
@@ -107,7 +107,7 @@ func reportPeaks(b *testing.B, rs *replicaSet) {
 	if ready := rig.Get(b, replica.OpsURL+"/readyz"); ready.Status != http.StatusOK {
 		b.Errorf("/readyz after the load: %v", ready)
 	}
-	b.ReportMetric(peakMiB(b, replica.PID()), "processor-MiB")
+	b.ReportMetric(peakMiB(b, replica.GatePID()), "processor-MiB")
 	b.ReportMetric(peakMiB(b, replica.EnvoyPID), "envoy-MiB")
 }
 

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"syscall"
 	"testing"
 
 	"mcpgate/envoy"
@@ -25,6 +26,14 @@ type Gateway struct {
 
 // Client returns a standard client of the first endpoint.
 func (g *Gateway) Client() Client { return NewClient(g.URL) }
+
+// GatePID is the process that the gate runs in.
+func (g *Gateway) GatePID() int {
+	if InProcess() {
+		return g.EnvoyPID
+	}
+	return g.PID()
+}
 
 var envoyPID = regexp.MustCompile(`"msg":"envoy started".*"pid":(\d+)`)
 
@@ -59,7 +68,7 @@ func RunUnder(t testing.TB, wrapper []string, args ...string) *Gateway {
 }
 
 // A SplitGateway is a gateway whose Envoy and processor are started separately, so a
-// test can stop either one.
+// test can stop either one. In process it is `mcpgate run`, which keeps its URL when it is started again.
 type SplitGateway struct {
 	Gateway
 	Envoy *envoy.Process
@@ -83,6 +92,11 @@ func RunSplitConfig(t testing.TB, file string, flags ...string) *SplitGateway {
 
 func runSplit(t testing.TB, endpoints string, flags []string) *SplitGateway {
 	t.Helper()
+	if InProcess() {
+		s := &SplitGateway{extproc: append([]string{endpoints, "--listen", testkit.FreeAddress()}, flags...)}
+		s.StartProcessor(t)
+		return s
+	}
 	dir := testkit.ShortTempDir(t)
 	socket := "unix:" + filepath.Join(dir, "extproc")
 	s := &SplitGateway{
@@ -104,9 +118,24 @@ func runSplit(t testing.TB, endpoints string, flags []string) *SplitGateway {
 	return s
 }
 
-// StartEnvoy replaces an Envoy that has ended. The new one has a new URL.
+// KillEnvoy returns once Envoy has ended. In process, so has the gate.
+func (s *SplitGateway) KillEnvoy(t testing.TB) {
+	t.Helper()
+	if !InProcess() {
+		s.Envoy.Stop()
+		return
+	}
+	_ = syscall.Kill(s.EnvoyPID, syscall.SIGKILL) // Wait reports one that is still there
+	s.Wait(t)
+}
+
+// StartEnvoy replaces an Envoy that has ended. The new one may have a new URL.
 func (s *SplitGateway) StartEnvoy(t testing.TB) {
 	t.Helper()
+	if InProcess() {
+		s.StartProcessor(t)
+		return
+	}
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Timeout)
 	defer cancel()
 	process, err := s.envoy.Start(ctx)
@@ -121,6 +150,12 @@ func (s *SplitGateway) StartEnvoy(t testing.TB) {
 // StartProcessor replaces a processor that has ended.
 func (s *SplitGateway) StartProcessor(t testing.TB) {
 	t.Helper()
+	if InProcess() {
+		testkit.Eventually(t, "the last Envoy has let go of its port", func() bool { return !testkit.Listening(s.extproc[2]) })
+		s.Gateway = *Run(t, s.extproc...)
+		s.URL = "http://" + s.extproc[2] + "/mcp/v1"
+		return
+	}
 	s.Process = Start(t, s.extproc...)
 	s.OpsURL = s.Printed("Operations")
 }

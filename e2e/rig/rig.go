@@ -30,6 +30,17 @@ func Envoy(t testing.TB) string {
 	return path
 }
 
+// InProcess reports whether every gateway runs its gate inside Envoy, as under `make in-process`.
+func InProcess() bool { return os.Getenv("MCPGATE_IN_PROCESS") != "" }
+
+// NeedsProcessor skips a test, in process, that is about the processor and Envoy being apart.
+func NeedsProcessor(t testing.TB) {
+	t.Helper()
+	if InProcess() {
+		t.Skip("in process, there is no separate processor")
+	}
+}
+
 // Command prepares mcpgate with args, ignoring the developer's own settings.
 // Leading NAME=value arguments go to its environment, as in a shell.
 func Command(t testing.TB, args ...string) *exec.Cmd {
@@ -41,6 +52,9 @@ func Command(t testing.TB, args ...string) *exec.Cmd {
 	temporary := testkit.ShortTempDir(t)
 	if err := os.Chmod(temporary, 0o711); err != nil { //nolint:gosec // under root, the sandbox's users must enter it
 		t.Fatal(err)
+	}
+	if InProcess() {
+		env = append(env, "MCPGATE_IN_PROCESS=true", "MCPGATE_MODULE="+testkit.Module(t))
 	}
 	cmd := exec.Command(testkit.Binary(t), args...)
 	cmd.Env = slices.Concat(env, []string{"MCPGATE_ENVOY=" + Envoy(t), "TMPDIR=" + temporary, "XDG_STATE_HOME=" + t.TempDir(), "GORACE=atexit_sleep_ms=0"}, variables)

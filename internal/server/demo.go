@@ -29,17 +29,21 @@ func RunDemo(serving, draining context.Context, o RunOptions) error {
 	platform := demo.New()
 	upstream := httptest.NewServer(platform)
 	defer upstream.Close()
-	cfg, err := config.Builtin(upstream.URL, "")
-	if err != nil {
+	if err := o.useDemo(upstream.URL); err != nil {
 		return err
 	}
 	insecure := ""
 	if o.Envoy.TLS.CertFile != "" {
 		insecure = " --insecure" // The certificate may not name the address that is printed.
 	}
-	o.Config = cfg
 	o.intro = func(gatewayURL string) string {
-		return fmt.Sprintf(demoIntro, platform.TouristKey, platform.AgentKey, platform.RestrictedKey, insecure, gatewayURL+cfg.Endpoints[0].Path)
+		return fmt.Sprintf(demoIntro, platform.TouristKey, platform.AgentKey, platform.RestrictedKey, insecure, gatewayURL+o.Config.Endpoints[0].Path)
 	}
 	return Run(serving, draining, o)
+}
+
+func (o *RunOptions) useDemo(platformURL string) (err error) {
+	o.demoURL = platformURL
+	o.Config, err = config.Builtin(platformURL, "")
+	return err
 }

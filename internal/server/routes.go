@@ -44,6 +44,7 @@ func lacksLimit(limits envoy.RequestLimits, e config.Endpoint) error {
 // publishRoutes gives Envoy the routes of the endpoints, and waits until it has them.
 func (r *liveRouter) publishRoutes(ctx context.Context, endpoints []config.Endpoint) error {
 	wanted := routesFor(endpoints)
+	wanted.Module = r.setup.Module
 	for written := false; r.setup.RoutesFile != ""; written = true {
 		routes, err := r.admin.Routes(ctx)
 		if err != nil {

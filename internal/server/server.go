@@ -1,5 +1,5 @@
 // Package server builds a gateway from a config and runs it. [Run] supervises
-// Envoy, the ext_proc service and the notary on one host, and [RunProcessor]
+// Envoy, the gate and the notary on one host, and [RunProcessor]
 // runs the ext_proc service alone.
 //
 // Both take two contexts. When serving ends, the gateway starts to drain. When
@@ -103,7 +103,23 @@ func (o Options) validate() error {
 	return nil
 }
 
-// A server is a running ext_proc service, with its operations listener and its config reloader.
+// A gateAdapter connects the gate to Envoy: it is the ext_proc service, or the module's filter.
+type gateAdapter interface {
+	// GracefulStop returns when every exchange has been closed, and Stop hurries that.
+	GracefulStop()
+	Stop()
+}
+
+type adapterOpener func(*gate.Gate) gateAdapter
+
+func newProcessor(g *gate.Gate) gateAdapter { return extproc.NewServer(g) }
+
+// serveProcessor is for a server that was started with [newProcessor].
+func (s *server) serveProcessor(l net.Listener) {
+	s.supervise(func() error { return fmt.Errorf("the processor stopped: %w", s.adapter.(*grpc.Server).Serve(l)) })
+}
+
+// A server is a running gate, with its operations listener and its config reloader.
 type server struct {
 	options  Options
 	registry *prometheus.Registry
@@ -111,7 +127,7 @@ type server struct {
 
 	store      *store.Store
 	gate       *gate.Gate
-	extproc    *grpc.Server
+	adapter    gateAdapter
 	auth       authState
 	mcpServers *mcpServers
 	packages   *packaged.Installer
@@ -130,10 +146,10 @@ type server struct {
 	failed chan error
 }
 
-// start serves ext_proc on l. If envoyAdmin names Envoy's admin socket, the
+// start opens the gate and its adapter. If envoyAdmin names Envoy's admin socket, the
 // operations listener serves Envoy's metrics too. A Redis that is not reachable
 // yet is logged, and is not an error.
-func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*server, error) {
+func start(ctx context.Context, o Options, open adapterOpener, envoyAdmin string) (*server, error) {
 	if err := o.validate(); err != nil {
 		return nil, err
 	}
@@ -153,16 +169,16 @@ func start(ctx context.Context, o Options, l net.Listener, envoyAdmin string) (*
 		opsListener.Close()
 		return nil, err
 	}
+	s.adapter = open(s.gate)
 	s.stopReloading = s.startReloading(ctx, envoyAdmin)
 	s.ops = &http.Server{Handler: s.opsHandler(envoyAdmin), ReadHeaderTimeout: 10 * time.Second}
 	s.opsAddr = opsListener.Addr().(*net.TCPAddr)
 
-	s.supervise(func() error { return fmt.Errorf("the processor stopped: %w", s.extproc.Serve(l)) })
 	s.supervise(func() error { return fmt.Errorf("the operations listener stopped: %w", s.ops.Serve(opsListener)) })
 	return s, nil
 }
 
-// openGate builds the gate, with the tracer and the store that it uses and the gRPC adapter in front of it.
+// openGate builds the gate, with the tracer and the store that it uses.
 func (s *server) openGate(ctx context.Context, envoyAdmin string) (err error) {
 	o := s.options
 	s.tracing, err = newTracing(ctx, o.Version, o.Log)
@@ -187,7 +203,6 @@ func (s *server) openGate(ctx context.Context, envoyAdmin string) (err error) {
 	s.packages = &packaged.Installer{Notary: o.Notary, MayHaveReplicas: !store.IsEmbedded(o.Redis)}
 	s.host = newLazyHost(o, s.registry)
 	s.gate = gate.New(gateOptions)
-	s.extproc = extproc.NewServer(s.gate, o.Log)
 	return nil
 }
 
@@ -228,21 +243,25 @@ func (s *server) serve(ctx context.Context, banner string) error {
 		time.AfterFunc(s.options.DrainDelay, s.host.endWaits)
 		return nil
 	case err := <-s.failed:
-		return fmt.Errorf("%w\nLook for the cause in the log above, then start mcpgate again", err)
+		return errComponent(err)
 	}
 }
 
-// stop waits for open ext_proc streams until ctx ends or the timeout passes, and then closes everything.
+func errComponent(err error) error {
+	return fmt.Errorf("%w\nLook for the cause in the log above, then start mcpgate again", err)
+}
+
+// stop waits for open exchanges until ctx ends or the timeout passes, and then closes everything.
 func (s *server) stop(ctx context.Context, timeout time.Duration) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	s.stopReloading()
 	cancelForcedStop := context.AfterFunc(ctx, func() {
 		s.gate.Abort()
-		s.extproc.Stop()
+		s.adapter.Stop()
 	})
 	defer cancelForcedStop()
-	s.extproc.GracefulStop()
+	s.adapter.GracefulStop()
 	s.mcpServers.close()
 	s.host.stop(ctx)
 

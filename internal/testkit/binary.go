@@ -37,13 +37,31 @@ var root = sync.OnceValues(func() (string, error) {
 	return filepath.Dir(goMod), err
 })
 
-var binary = sync.OnceValues(func() (string, error) {
-	module, err := root()
+// Module is [Binary] for the library that Envoy loads. It never has the race detector, whose memory layout is not Envoy's.
+func Module(t testing.TB) string {
+	t.Helper()
+	path, err := module()
+	check(t, err)
+	return path
+}
+
+var module = sync.OnceValues(func() (string, error) {
+	return withBuildLock(false, func(dir string) (string, error) {
+		file := filepath.Join(dir, "libmcpgate.so")
+		_, err := runGo(nil, "build", "-tags=module", "-buildmode=c-shared", "-race=false", "-buildvcs=false", "-ldflags=-w", "-o", file, "mcpgate/cmd/mcpgate")
+		return file, err
+	})
+})
+
+var binary = sync.OnceValues(func() (string, error) { return withBuildLock(Race(), buildBinary) })
+
+// withBuildLock gives build the folder for its output.
+func withBuildLock(race bool, build func(dir string) (string, error)) (string, error) {
+	top, err := root()
 	if err != nil {
 		return "", err
 	}
-	dir := filepath.Join(module, "bin", "test")
-	race := Race()
+	dir := filepath.Join(top, "bin", "test")
 	if race {
 		dir = filepath.Join(dir, "race")
 	}
@@ -56,9 +74,12 @@ var binary = sync.OnceValues(func() (string, error) {
 		return "", err
 	}
 	defer lock.Close()
+	return build(dir)
+}
 
+func buildBinary(dir string) (string, error) {
 	onCommand := func(args ...string) (string, error) {
-		args = append(args, fmt.Sprint("-race=", race), "-buildvcs=false", "mcpgate/cmd/mcpgate")
+		args = append(args, fmt.Sprint("-race=", Race()), "-buildvcs=false", "mcpgate/cmd/mcpgate")
 		return runGo([]string{"GOBIN=" + dir}, args...)
 	}
 	sources, err := onCommand("list", "-deps", "-f", sourcesTemplate)
@@ -77,7 +98,7 @@ var binary = sync.OnceValues(func() (string, error) {
 		_, err = onCommand("install")
 	}
 	return filepath.Join(dir, "mcpgate"), err
-})
+}
 
 // sourcesTemplate lists go.mod, and the folder and embedded files of each package in this module.
 const sourcesTemplate = `{{if and .Module .Module.Main}}{{.Module.GoMod}}

@@ -13,6 +13,8 @@ import (
 	"sync"
 	"syscall"
 	"time"
+
+	"mcpgate/internal/program"
 )
 
 // A Process is a runner in a child process.
@@ -27,7 +29,7 @@ type Process struct {
 // when this process does. Of the environment, the child gets only PATH,
 // and env. What it prints on standard error goes to log.
 func StartProcess(log *slog.Logger, env []string, args ...string) (*Process, error) {
-	self, err := os.Executable()
+	self, err := program.Path()
 	if err != nil {
 		return nil, err
 	}
@@ -70,8 +72,9 @@ func (p *Process) Stop() {
 }
 
 // UntilStdinCloses returns a context that ends when the parent calls
-// [Process.Stop] or dies.
+// [Process.Stop] or dies. It closes any other file that the parent left open.
 func UntilStdinCloses() context.Context {
+	program.CloseInherited(3)
 	ctx, cancel := context.WithCancel(context.Background())
 	go func() {
 		_, _ = io.Copy(io.Discard, os.Stdin)

@@ -8,6 +8,8 @@ import (
 	"os"
 	"os/exec"
 	"syscall"
+
+	"mcpgate/internal/program"
 )
 
 // Start runs the command's Path, Args, Env and Dir on its three streams, which must be files.
@@ -21,7 +23,7 @@ func Start(cmd *exec.Cmd) (pid int, wait func() (status string), err error) {
 	_ = syscall.SetNonblock(ends[0], true) // or else waiting takes a thread
 	link, theirs := os.NewFile(uintptr(ends[0]), "supervisor"), os.NewFile(uintptr(ends[1]), "gateway")
 	supervisor := &exec.Cmd{
-		Path: "/proc/self/exe", Args: []string{name}, Env: pack(cmd), Dir: cmd.Dir,
+		Path: program.Link(), Args: []string{name}, Env: pack(cmd), Dir: cmd.Dir,
 		ExtraFiles:  []*os.File{theirs, cmd.Stdin.(*os.File), cmd.Stdout.(*os.File), cmd.Stderr.(*os.File)},
 		SysProcAttr: &syscall.SysProcAttr{Setsid: true},
 	}

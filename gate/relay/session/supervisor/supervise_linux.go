@@ -10,6 +10,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"mcpgate/internal/program"
 )
 
 const (
@@ -24,6 +26,7 @@ const (
 
 func init() {
 	if len(os.Args) == 1 && os.Args[0] == name {
+		program.CloseInherited(stderrFD + 1)
 		supervise(os.NewFile(linkFD, "gateway"))
 		syscall.Exit(0) // os.Exit would sleep for a second under the race detector
 	}
