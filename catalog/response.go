@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/maypok86/otter/v2"
 )
 
 // A ResponseSpec says how an API's responses are asked for and read. Where a
@@ -103,8 +105,18 @@ func DefaultHeader(name string, status int) bool {
 	case "operation-location", "azure-asyncoperation", "retry-after":
 		return status == http.StatusAccepted
 	}
-	return PagingHeader(name) || entityHeader.MatchString(name)
+	locates, known := locatingHeaders.GetIfPresent(name)
+	if !known {
+		locates = PagingHeader(name) || entityHeader.MatchString(name)
+		if len(name) <= 128 {
+			locatingHeaders.Set(strings.Clone(name), locates)
+		}
+	}
+	return locates
 }
+
+// locatingHeaders remembers which names the patterns match. They take microseconds, for each header of each response.
+var locatingHeaders = otter.Must(&otter.Options[string, bool]{MaximumSize: 4096})
 
 // These match names in lower case, whose words may be run together, as in NextToken.
 var (

@@ -68,6 +68,9 @@ func (c Command) Start(ctx context.Context) (*Process, error) {
 		// Linux sends the parent-death signal when the thread that started the
 		// child ends, so this goroutine keeps its thread until Envoy has exited.
 		runtime.LockOSThread()
+		if c.ModuleFiles != nil {
+			slackenTimers()
+		}
 		err := p.cmd.Start()
 		started <- err
 		if err != nil {

@@ -91,13 +91,6 @@ func mutate(headers mcpcore.Headers, m *extprocv3.HeaderMutation) mcpcore.Header
 	return headers
 }
 
-// endToEnd drops the headers that Envoy consumes, or that only frame the message.
-func endToEnd(headers mcpcore.Headers) mcpcore.Headers {
-	return slices.DeleteFunc(slices.Clone(headers), func(h mcpcore.Header) bool {
-		return h.Name[0] == ':' || h.Name == "content-length" || h.Name == "x-envoy-upstream-rq-timeout-ms"
-	})
-}
-
 // adapt is the [gatetest.Adapter] of this package.
 func adapt(t *testing.T, g *gate.Gate, s gatetest.Script) (forwarded *upstream.Request, reply *mcpcore.Reply) {
 	request, response := requestHeaders(s.Request), responseHeaders(s.Response)
@@ -118,12 +111,12 @@ func adapt(t *testing.T, g *gate.Gate, s gatetest.Script) (forwarded *upstream.R
 		case r.GetRequestBody() != nil:
 			change := r.GetRequestBody().GetResponse()
 			headers = mutate(headers, change.GetHeaderMutation())
-			forwarded = &upstream.Request{Method: headers.Get(":method"), Target: headers.Get(":path"), Headers: endToEnd(headers), Body: change.GetBodyMutation().GetBody()}
+			forwarded = &upstream.Request{Method: headers.Get(":method"), Target: headers.Get(":path"), Headers: gatetest.EndToEnd(headers), Body: change.GetBodyMutation().GetBody()}
 		case r.GetResponseBody() != nil:
 			change := r.GetResponseBody().GetResponse()
 			headers = mutate(readResponse(response).Headers, change.GetHeaderMutation())
 			status, _ := strconv.Atoi(headers.Get(":status"))
-			reply = &mcpcore.Reply{Status: status, Headers: endToEnd(headers), Body: change.GetBodyMutation().GetBody()}
+			reply = &mcpcore.Reply{Status: status, Headers: gatetest.EndToEnd(headers), Body: change.GetBodyMutation().GetBody()}
 		case r.GetImmediateResponse() != nil:
 			immediate := r.GetImmediateResponse()
 			reply = &mcpcore.Reply{Status: int(immediate.GetStatus().GetCode()), Headers: mutate(nil, immediate.GetHeaders()), Body: immediate.GetBody()}

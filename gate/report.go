@@ -163,7 +163,12 @@ func audit(ctx context.Context, c *call) {
 	addIfSet("traceId", c.traceID())
 	addIfSet("configVersion", c.endpoint.ConfigVersion)
 	line = append(line, slog.GroupAttrs("attributes", c.auditedAttributes()...), slog.GroupAttrs("arguments", r.arguments...)) // slog omits an empty group
-	c.gate.options.Log.LogAttrs(ctx, slog.LevelInfo, "audit", line...)
+	// The logger's own methods would walk the stack, to find a source line that is never printed.
+	if log := c.gate.options.Log.Handler(); log.Enabled(ctx, slog.LevelInfo) {
+		entry := slog.NewRecord(r.ended, slog.LevelInfo, "audit", 0)
+		entry.AddAttrs(line...)
+		_ = log.Handle(ctx, entry) // the log counts what it loses
+	}
 }
 
 func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1000 }

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"mcpgate/envoy"
 	"mcpgate/gate"
 	"mcpgate/gate/upstream"
@@ -42,6 +44,8 @@ type Filter struct {
 	// The rest belongs to the worker's thread.
 	needs                       need
 	requestEnded, responseEnded bool
+	clientHeaders               mcpcore.Headers
+	rpcID                       jsontext.Value // from when the request is forwarded until the gate replies
 	response                    *gate.Response
 	unreadResponse              bool // Envoy holds a part of the body, or its end
 	inRequestEvent, forwarded   bool
@@ -105,6 +109,13 @@ func (f *Filter) ResponseBody(end bool) (pass bool) {
 	}
 	f.handle(func() { f.unreadResponse, f.responseEnded = true, end })
 	return false
+}
+
+// LocalReply comes before Envoy makes a reply. Its configuration gives an error of its own the JSON-RPC id.
+func (f *Filter) LocalReply() {
+	if f.rpcID != nil {
+		f.stream.SetMetadata(envoy.MetadataNamespace, envoy.MetadataID, string(f.rpcID))
+	}
 }
 
 // Woken follows [Stream.Wake].
@@ -171,7 +182,7 @@ func (f *Filter) deliverLater(part func(context.Context) error) {
 		f.overdue = time.AfterFunc(decisionTime, func() { f.post(func() { f.fail("mcpgate_timeout") }) })
 	}
 	overdue := f.overdue
-	go func() {
+	f.adapter.helpers.do(func() {
 		err := f.guard(part)
 		if overdue != nil {
 			overdue.Stop()
@@ -182,7 +193,7 @@ func (f *Filter) deliverLater(part func(context.Context) error) {
 				f.fail(err.Error())
 			}
 		})
-	}()
+	})
 }
 
 var errPanic = errors.New("mcpgate_panic")
@@ -216,7 +227,10 @@ func (f *Filter) respond(reply *mcpcore.Reply, details string) {
 }
 
 // reply is [Filter.respond] for the gate's own replies.
-func (f *Filter) reply(reply *mcpcore.Reply) { f.respond(reply, envoy.ModuleReply) }
+func (f *Filter) reply(reply *mcpcore.Reply) {
+	f.rpcID = nil
+	f.respond(reply, envoy.ModuleReply)
+}
 
 // finish is for a stream that ends without the gate.
 func (f *Filter) finish() {
@@ -231,14 +245,14 @@ func (f *Filter) closeExchange() {
 		return
 	}
 	f.hangUp()
-	if !f.busy && f.closeAtOnce() {
+	if f.closeAtOnce() {
 		f.adapter.remove(f)
 		return
 	}
-	go func() {
+	f.adapter.helpers.do(func() {
 		defer f.adapter.remove(f)
 		_ = f.guard(f.exchange.Close) // a panic is logged, and there is no client left to tell
-	}()
+	})
 }
 
 func (f *Filter) closeAtOnce() bool {

@@ -56,7 +56,8 @@ type Stream interface {
 
 // An Adapter passes Envoy's requests to a gate.
 type Adapter struct {
-	gate *gate.Gate
+	gate    *gate.Gate
+	helpers helpers
 
 	mu       sync.Mutex
 	open     map[*Filter]struct{} // whose exchanges have not been closed
@@ -67,7 +68,7 @@ type Adapter struct {
 
 // NewAdapter returns an adapter for g.
 func NewAdapter(g *gate.Gate) *Adapter {
-	a := &Adapter{gate: g, open: map[*Filter]struct{}{}, stopped: make(chan struct{})}
+	a := &Adapter{gate: g, helpers: newHelpers(), open: map[*Filter]struct{}{}, stopped: make(chan struct{})}
 	a.stop = sync.OnceFunc(func() { close(a.stopped) })
 	return a
 }

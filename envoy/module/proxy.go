@@ -30,9 +30,11 @@ func (p proxy) decide(work func()) error {
 	return nil
 }
 
+// ReadRequestBody leaves the client's headers for Forward to remove. Nothing else lets the request go on.
 func (p proxy) ReadRequestBody(strip, set mcpcore.Headers) error {
 	return p.decide(func() {
-		p.change(Request, strip, set)
+		p.change(Request, nil, set)
+		p.clientHeaders = slices.DeleteFunc(slices.Clone(strip), func(h mcpcore.Header) bool { return has(set, h.Name) })
 		p.needs = requestBody
 	})
 }
@@ -44,10 +46,10 @@ func (p proxy) Forward(r *upstream.Request, id jsontext.Value) error {
 		return errBadHeader
 	}
 	return p.decide(func() {
-		p.change(Request, nil, set)
+		p.change(Request, p.clientHeaders, set)
 		p.change(RequestTrailers, p.stream.Headers(RequestTrailers), nil)
 		if envoy.FitsMetadata(id) {
-			p.stream.SetMetadata(envoy.MetadataNamespace, envoy.MetadataID, string(id))
+			p.rpcID = id
 		}
 		p.stream.SetRequestBody(r.Body)
 		p.forwarded, p.needs = true, responseHeaders
@@ -83,13 +85,17 @@ func (p proxy) AllowTime(d time.Duration) error {
 
 func (p proxy) change(part Part, strip, set mcpcore.Headers) {
 	for _, header := range strip {
-		if header.Name[0] != ':' {
+		if header.Name[0] != ':' && !has(set, header.Name) {
 			p.stream.SetHeader(part, header.Name, "")
 		}
 	}
 	for _, header := range set {
 		p.stream.SetHeader(part, header.Name, header.Value)
 	}
+}
+
+func has(headers mcpcore.Headers, name string) bool {
+	return slices.ContainsFunc(headers, func(h mcpcore.Header) bool { return h.Name == name })
 }
 
 func valid(headers mcpcore.Headers) bool {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -28,6 +29,13 @@ import (
 // upstream saw (nil if nothing) and what the client saw, with every header that the
 // gate did not have removed.
 type Adapter func(t *testing.T, g *gate.Gate, s Script) (*upstream.Request, *mcpcore.Reply)
+
+// EndToEnd drops the headers that Envoy consumes, or that only frame the message.
+func EndToEnd(headers mcpcore.Headers) mcpcore.Headers {
+	return slices.DeleteFunc(slices.Clone(headers), func(h mcpcore.Header) bool {
+		return h.Name[0] == ':' || slices.Contains([]string{"content-length", "x-envoy-upstream-rq-timeout-ms", "x-forwarded-proto", relay.ClusterHeader}, h.Name)
+	})
+}
 
 // A Script is what the client and the upstream send in one exchange.
 type Script struct {

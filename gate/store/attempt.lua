@@ -26,6 +26,15 @@ local function same_call(record)
   return false
 end
 
+-- keep_both has two keys outlive a new record. The second is never older than the first. They
+-- get a minute to spare, so that most calls need not write their expiry again.
+local function keep_both(first, second)
+  if redis.call('PTTL', second) >= lifetime then return end
+  local ttl = digits(lifetime + math.min(lifetime, 60000))
+  redis.call('PEXPIRE', first, ttl)
+  redis.call('PEXPIRE', second, ttl)
+end
+
 -- write replaces a record. It keeps the origin of the first attempt that may have run.
 local function write(record, state, deadline, ttl)
   local from = origin
@@ -37,7 +46,6 @@ local function write(record, state, deadline, ttl)
   local holder = table.concat({ token, sent == fingerprint and '' or sent, from }, ',')
   redis.call('HSET', records, key, table.concat({ '1', state, fingerprint, holder, digits(deadline) }, ' '))
   redis.call('ZADD', expiry, digits(now + ttl), key)
-  redis.call('PEXPIRE', records, ARGV[3])
-  redis.call('PEXPIRE', expiry, ARGV[3])
+  keep_both(records, expiry)
 end
 

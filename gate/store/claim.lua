@@ -15,7 +15,7 @@ if not count_write(KEYS[5]) then return { 'uncounted' } end
 
 if record.state == 'free' then
   if look_only then return { 'unused' } end
-  for _, ended in ipairs(redis.call('ZRANGEBYSCORE', expiry, '-inf', digits(now - 1), 'LIMIT', 0, 4)) do
+  for _, ended in ipairs(redis.call('ZRANGEBYSCORE', expiry, '-inf', digits(now - 1), 'LIMIT', '0', '4')) do
     drop(ended)
   end
   if record.new and redis.call('HLEN', records) >= max_records then

@@ -1,17 +1,8 @@
--- Admits one call, or a lease of several, or gives back the rest of a lease. It follows rate.lua.
-local log, step = KEYS[1], ARGV[1]
+-- Admits one call, or a lease of several. It follows rate.lua, and returns how many
+-- it admitted, with their time in the log or, if none, the milliseconds to wait.
+local log, id = KEYS[1], ARGV[5]
+local count, window, size, length = tonumber(ARGV[1]), tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4])
 
--- The last call of a lease has the lease's id as its fraction of a millisecond. The
--- Redis client may send a script twice, and only the first finds that one.
-if step == 'give_back' then
-  local time, id, unused = ARGV[2], ARGV[3], tonumber(ARGV[4])
-  if redis.call('LREM', log, 1, time .. '.' .. id) == 1 and unused > 1 then
-    redis.call('LREM', log, digits(unused - 1), time)
-  end
-  return {}
-end
-
-local count, window, size, length, id = tonumber(ARGV[2]), tonumber(ARGV[3]), tonumber(ARGV[4]), tonumber(ARGV[5]), ARGV[6]
 local wait = wait_for(log, count, window)
 if wait then return { 0, wait } end
 

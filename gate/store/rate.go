@@ -5,6 +5,7 @@ import (
 	_ "embed"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,6 +28,14 @@ var (
 	//go:embed lease.lua
 	leaseSource string
 	leaseScript = redis.NewScript(clockSource + rateSource + leaseSource)
+
+	// The last call of a lease has the lease's id as its fraction of a millisecond. The
+	// Redis client may send a script twice, and only the first finds that one.
+	giveBackScript = redis.NewScript(`
+if redis.call('LREM', KEYS[1], '1', ARGV[1] .. '.' .. ARGV[2]) == 1 and ARGV[3] ~= '1' then
+  redis.call('LREM', KEYS[1], tostring(ARGV[3] - 1), ARGV[1])
+end
+return 0`)
 )
 
 // A lease is a block of calls that Redis has already counted, and that this replica admits from memory.
@@ -35,7 +44,33 @@ type lease struct {
 	time, id string // of its entries in the log
 	size     int
 	ends     time.Time
-	unused   int // guarded by the caller's mutex
+	holder   *callerRate
+	unused   int // guarded by the holder's mutex
+}
+
+// openLeases are those that have yet to be given back.
+type openLeases struct {
+	mu  sync.Mutex
+	all []*lease
+}
+
+func (o *openLeases) add(l *lease) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.all = append(o.all, l)
+}
+
+func (o *openLeases) takeEnded(by time.Time) (ended []*lease) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.all = slices.DeleteFunc(o.all, func(l *lease) bool {
+		if l.ends.After(by) {
+			return false
+		}
+		ended = append(ended, l)
+		return true
+	})
+	return ended
 }
 
 // A callerRate is what this replica knows of one caller's rate.
@@ -117,7 +152,8 @@ func (n *Namespace) Count(ctx context.Context, caller string, limit catalog.Rate
 	defer r.mu.Unlock()
 	if granted != nil {
 		r.lease = granted
-		n.background.Go(func() { n.giveBack(r, granted) })
+		granted.holder = r
+		n.leases.add(granted)
 	} else {
 		r.nextRequest = time.Now().Add(leaseLength(limit))
 	}
@@ -153,7 +189,7 @@ func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.
 	l := &lease{log: n.rateLog(caller), id: fmt.Sprintf("0%d", rand.Uint32()), ends: time.Now().Add(leaseLength(limit))} //nolint:gosec // it need only differ
 	var reply []int64
 	err := n.do(ctx, opLimit, func(ctx context.Context) (err error) {
-		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, "take", limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id).Int64Slice()
+		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id).Int64Slice()
 		return err
 	})
 	switch {
@@ -166,20 +202,23 @@ func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.
 	return l, 0, nil
 }
 
-// giveBack returns a lease's unused calls when it ends, or when the store closes.
+// giveBack returns the unused calls of the leases that end by a time, in one trip.
 // If that fails they stay counted, which admits fewer calls and never more.
-func (s *Store) giveBack(r *callerRate, l *lease) {
-	select {
-	case <-time.After(time.Until(l.ends)):
-	case <-s.closing:
+func (s *Store) giveBack(ctx context.Context, by time.Time) {
+	pipeline := s.client.Pipeline()
+	for _, l := range s.leases.takeEnded(by) {
+		l.holder.mu.Lock()
+		unused := l.unused
+		l.unused = 0
+		l.holder.mu.Unlock()
+		if unused > 0 {
+			giveBackScript.Eval(ctx, pipeline, []string{l.log}, l.time, l.id, unused)
+		}
 	}
-	r.mu.Lock()
-	unused := l.unused
-	l.unused = 0
-	r.mu.Unlock()
-	if unused > 0 {
-		_ = s.do(context.Background(), opLimit, func(ctx context.Context) error {
-			return s.runScript(ctx, leaseScript, []string{l.log}, "give_back", l.time, l.id, unused).Err()
+	if pipeline.Len() > 0 {
+		_ = s.do(ctx, opLimit, func(ctx context.Context) error {
+			_, err := pipeline.Exec(ctx)
+			return err
 		})
 	}
 }

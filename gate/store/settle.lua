@@ -33,10 +33,8 @@ else
     if not has_room() then return 2 end
     redis.call('HSET', results, key, result)
     redis.call('ZADD', kept, digits(now), key)
-    redis.call('HINCRBY', results, 'bytes', digits(#result))
-    trim_results(max_bytes, math.huge)
-    redis.call('PEXPIRE', results, ARGV[3])
-    redis.call('PEXPIRE', kept, ARGV[3])
+    if redis.call('HINCRBY', results, 'bytes', digits(#result)) > max_bytes then trim_results(max_bytes, math.huge) end
+    keep_both(results, kept)
   end
 end
 return 1

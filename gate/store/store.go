@@ -77,10 +77,10 @@ type Store struct {
 	foundFull      atomic.Bool // an operation was refused for want of memory
 	memoryWarnings rate.Sometimes
 
-	rates *otter.Cache[rateKey, *callerRate]
+	rates  *otter.Cache[rateKey, *callerRate]
+	leases openLeases
 
 	backlog    backlog
-	closing    <-chan struct{}
 	stop       context.CancelFunc
 	background sync.WaitGroup
 }
@@ -103,7 +103,6 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		log:       o.Log,
 		warnings:  rate.Sometimes{Interval: 10 * time.Second},
 		rates:     newCallerRates(),
-		closing:   ctx.Done(),
 		stop:      stop,
 
 		registration:   registration{lock: make(chan struct{}, 1)},
@@ -129,6 +128,7 @@ func Open(ctx context.Context, o Options) (_ *Store, err error) {
 		every(ctx, probeInterval, func() {
 			s.checkHealth(ctx)
 			s.flushBacklog(ctx)
+			s.giveBack(ctx, time.Now())
 		})
 	})
 	s.background.Go(func() { every(ctx, registerInterval, func() { s.keepRegistered(ctx) }) })
@@ -145,6 +145,7 @@ func (s *Store) Close(ctx context.Context) error {
 	if n := s.backlog.len(); n > 0 {
 		s.log.Warn("outcomes were not recorded; retries of those calls will be told that the outcome is unknown", "calls", n)
 	}
+	s.giveBack(ctx, time.Now().Add(longestLease))
 	s.stop()
 	s.background.Wait()
 	if s.embedded != nil {

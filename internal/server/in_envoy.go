@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"runtime"
 	"syscall"
 
 	"github.com/go-json-experiment/json"
@@ -43,6 +44,9 @@ func JoinParent(version string) (*Parent, error) {
 		return p, fmt.Errorf("the module is of mcpgate %s, and this is %s: run `make module` again, or use the module that came with this binary", version, p.Version)
 	}
 	program.IsParent()
+	// Envoy has as many workers as Go has processors, and a worker keeps one between its calls. With none to
+	// spare, Go's monitor would wake every few microseconds to take them back, and a worker would wait for one.
+	runtime.GOMAXPROCS(2 * runtime.GOMAXPROCS(0))
 	os.Stderr = os.NewFile(stderrFD, "/dev/stderr")
 	signal.Ignore(syscall.SIGTTOU) // Envoy is not in a terminal's foreground, and may be stopped for writing to it
 	return p, nil

@@ -20,10 +20,15 @@ func (o Options) memoryShare() int64 {
 	return int64(limit / 5 * 4)
 }
 
+// ballast is never touched, and so takes no memory. The garbage collector counts it, and runs a
+// quarter as often. With the few megabytes that are live, it would take an eighth of the CPU.
+var ballast []byte //nolint:unused // it only has to be reachable
+
 // limitMemory has the garbage collector keep to this process's share, or to
 // GOMEMLIMIT if that is less. It returns the memory that the gate may count on.
 func (o Options) limitMemory() int {
 	limit := min(o.memoryShare(), debug.SetMemoryLimit(-1))
 	debug.SetMemoryLimit(limit)
+	ballast = make([]byte, min(32<<20, limit/16))
 	return int(min(limit, int64(o.MaxHeapMiB)<<20))
 }

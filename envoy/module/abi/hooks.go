@@ -84,6 +84,12 @@ func envoy_dynamic_module_on_http_filter_response_trailers(_, filter C.uintptr_t
 	return status(filterOf(filter).ResponseBody(true), C.STOP)
 }
 
+//export envoy_dynamic_module_on_http_filter_local_reply
+func envoy_dynamic_module_on_http_filter_local_reply(_, filter C.uintptr_t, status C.uint32_t, details C.buffer, reset C.bool) C.int { //nolint:revive // C allows only one parameter named _
+	filterOf(filter).LocalReply()
+	return C.CONTINUE
+}
+
 //export envoy_dynamic_module_on_http_filter_scheduled
 func envoy_dynamic_module_on_http_filter_scheduled(_, filter C.uintptr_t, event C.uint64_t) { //nolint:revive // C allows only one parameter named _
 	filterOf(filter).Woken()

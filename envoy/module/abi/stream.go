@@ -8,6 +8,7 @@ import "C"
 import (
 	"runtime"
 	"slices"
+	"strings"
 	"unsafe"
 
 	"mcpgate/envoy/module"
@@ -53,9 +54,19 @@ func (s *stream) Headers(part module.Part) mcpcore.Headers {
 	}
 	theirs := make([]C.header, count)
 	C.envoy_dynamic_module_callback_http_get_headers(s.envoy, C.int(part), &theirs[0])
+	var size C.size_t
+	for _, h := range theirs {
+		size += h.name.size + h.value.size
+	}
+	var all strings.Builder // one allocation for all of them
+	all.Grow(int(size))
+	keep := func(b C.buffer) string {
+		all.Write(view(b))
+		return all.String()[all.Len()-int(b.size):]
+	}
 	headers := make(mcpcore.Headers, count)
 	for i, h := range theirs {
-		headers[i] = mcpcore.Header{Name: string(view(h.name)), Value: string(view(h.value))}
+		headers[i] = mcpcore.Header{Name: keep(h.name), Value: keep(h.value)}
 	}
 	return headers
 }

@@ -11,7 +11,6 @@ void envoy_dynamic_module_on_http_filter_config_destroy(void) {}
 void envoy_dynamic_module_on_http_filter_stream_complete(void) {}
 void envoy_dynamic_module_on_http_filter_downstream_above_write_buffer_high_watermark(void) {}
 void envoy_dynamic_module_on_http_filter_downstream_below_write_buffer_low_watermark(void) {}
-int envoy_dynamic_module_on_http_filter_local_reply(void) { return CONTINUE; }
 
 void envoy_dynamic_module_on_http_filter_http_callout_done(void) {}
 void envoy_dynamic_module_on_http_filter_http_stream_headers(void) {}
