@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [egctl, kubernetes, outside]
+  build-tags: [egctl, kubernetes, module, outside]
 
 linters:
   default: standard

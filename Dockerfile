@@ -1,4 +1,4 @@
-# One image serves every command. It includes Envoy for `mcpgate run`, Node and Python
+# One image serves every command. It includes Envoy and the module for `mcpgate run`, Node and Python
 # for the runners, pip for the host's, and tini for a container that has no other init.
 
 FROM --platform=$BUILDPLATFORM docker.io/library/golang:1.26-bookworm AS build
@@ -9,6 +9,14 @@ COPY . .
 ARG TARGETARCH
 ARG VERSION=dev
 RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags "-s -X main.version=$VERSION" -o /mcpgate ./cmd/mcpgate
+
+# The module needs a C compiler for the target, so this stage does not cross-compile.
+FROM docker.io/library/golang:1.26-bookworm AS module
+WORKDIR /src
+COPY --from=build /go/pkg/mod /go/pkg/mod
+COPY . .
+ARG VERSION=dev
+RUN go build -tags module -buildmode=c-shared -trimpath -ldflags "-s -X main.version=$VERSION" -o /libmcpgate.so ./cmd/mcpgate
 
 FROM docker.io/envoyproxy/envoy:distroless-v1.40.2 AS envoy
 
@@ -21,6 +29,7 @@ RUN apt-get update \
  && install -d -o 60900 -g mcpgate -m 750 /run/mcpgate/runner /var/cache/mcpgate
 COPY --from=envoy /usr/local/bin/envoy /usr/local/bin/
 COPY --from=build /mcpgate /usr/local/bin/
+COPY --from=module /libmcpgate.so /usr/local/lib/
 COPY LICENSE /usr/share/doc/mcpgate/
 COPY envoy/NOTICE /usr/share/doc/envoy/
 

@@ -33,7 +33,7 @@ type exchange struct {
 func begin(t testing.TB, g *gate.Gate) *exchange {
 	x := &exchange{replied: make(chan struct{})}
 	x.Exchange = g.Begin(x)
-	x.close = sync.OnceFunc(func() { x.Close(t.Context()) })
+	x.close = sync.OnceFunc(func() { _ = x.Close(t.Context()) })
 	t.Cleanup(x.close)
 	return x
 }

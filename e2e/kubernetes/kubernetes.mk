@@ -14,6 +14,8 @@ WITH_KUBE = PATH="$(CURDIR)/$(KUBE)/bin:$(CURDIR)/.tools/egctl:$$PATH"
 
 .PHONY: kubernetes envoy-gateway
 
+tools: $(KUBE)/installed
+
 kubernetes: .tools/envoy $(KUBE)/installed ## Check the Helm chart: with a real API server, and its pods as local processes
 	$(WITH_KUBE) go test -tags kubernetes -count=1 $(TESTFLAGS) ./e2e/kubernetes
 	$(WITH_KUBE) go test -tags kubernetes -count=1 $(TESTFLAGS) ./e2e -run '^TestPod$$'

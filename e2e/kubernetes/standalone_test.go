@@ -25,12 +25,19 @@ import (
 // TestStandalonePod covers what is particular to a pod. TestPod in e2e runs the general tests against one.
 func TestStandalonePod(t *testing.T) {
 	t.Parallel()
+	for _, inProcess := range []string{"false", "true"} {
+		t.Run("inProcess="+inProcess, func(t *testing.T) { testStandalonePod(t, "--set=standalone.inProcess="+inProcess) })
+	}
+}
+
+func testStandalonePod(t *testing.T, mode string) {
+	t.Parallel()
 	up, registry, cert, ring := fake.NewUpstream(t), npmtest.NewServer(t), testkit.NewCertificate(t, "127.0.0.1"), record.NewRing()
 	registry.Publish(npmtest.Package{Files: map[string]string{
 		"package.json": `{"name":"quiet","version":"1.0.0","scripts":{"install":"echo token=$MCPGATE_FORWARD_TOKEN"}}`, "index.js": "",
 	}})
 	registry.RequireLogin("/", "Bearer token")
-	objects := chart.Render(t, example("standalone", "--set=processor.drainDelaySeconds=0,tls.clientCA.configMapName=ca",
+	objects := chart.Render(t, example("standalone", mode, "--set=processor.drainDelaySeconds=0,tls.clientCA.configMapName=ca",
 		"--set=extraVolumes[0].name=registry,extraVolumes[0].configMap.name=ca", "--set=notary.registrySecret=logins,notary.loginsFor={id=bound}",
 		"--set=notary.signer.extraVolumeMounts[0].name=registry,notary.signer.extraVolumeMounts[0].mountPath=/etc/registry",
 		"--set=notary.signer.extraArgs={--registry="+registry.URL+",--ca=/etc/registry/ca.crt}")...)

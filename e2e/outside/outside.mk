@@ -11,7 +11,9 @@ WITH_TOOLS = PATH="$(CURDIR)/.tools/conda/bin:$(CURDIR)/.tools/venv-lint/bin:$$P
 MYPY = $(WITH_TOOLS) mypy --config-file $(OUTSIDE)/python/pyproject.toml
 SOURCES = git ls-files --cached --others --exclude-standard
 
-.PHONY: outside packages project lint
+.PHONY: outside packages project lint tools
+
+tools: .tools/envoy $(NPM) $(SDKS) $(SERVERS) .tools/venv-lint/installed ## Install the pinned tools that CI's targets need, which each would otherwise install itself
 
 outside: .tools/envoy $(NPM) $(SDKS) $(SERVERS) ## Run the official SDKs, MCP servers, the conformance suite, the Inspector, openssl, cosign, Chromium and Prometheus against the gateway
 	go test -tags outside -count=1 $(TESTFLAGS) ./$(OUTSIDE) ./e2e/monitoring
@@ -25,7 +27,6 @@ project: build $(CONDA) ## Time the notary's check of a project with 530 npm pac
 
 lint: $(CONDA) $(NPM) $(SDKS) $(SERVERS) .tools/venv-lint/installed ## Lint and type-check the Go, Python, TypeScript and shell
 	! gofmt -l $$($(SOURCES) '*.go') | grep .
-	go vet -tags outside,kubernetes,egctl ./...
 	$(WITH_TOOLS) GOLANGCI_LINT_CACHE="$(CURDIR)/.tools/golangci-cache" golangci-lint run --allow-parallel-runners
 	$(WITH_TOOLS) ruff check --no-cache
 	$(WITH_TOOLS) ruff format --no-cache --check $$($(SOURCES) '*.py')

@@ -65,7 +65,7 @@ func shopConfig(upstream string) string {
 		fmt.Sprintf(shopEndpoint, "deduplicating", "/mcp/v1/deduplicating", upstream)
 }
 
-func writeCatalogs(t *testing.T, dir, catalog string) {
+func writeCatalogs(t testing.TB, dir, catalog string) {
 	t.Helper()
 	testkit.WriteFile(t, dir, "plain.yaml", fmt.Sprintf(catalog, false, rushTimeout))
 	testkit.WriteFile(t, dir, "deduplicating.yaml", fmt.Sprintf(catalog, true, rushTimeout))

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"mcpgate/gate"
 	"mcpgate/gate/gatetest"
 	"mcpgate/gate/upstream"
@@ -147,9 +149,13 @@ func (s *scriptedStream) Respond(reply *mcpcore.Reply, details string) {
 	s.reply, s.details = reply, details
 }
 
+func newAdapter(g *gate.Gate) *Adapter {
+	return NewAdapter(g, prometheus.NewCounter(prometheus.CounterOpts{Name: "failures"}))
+}
+
 // adapt is the [gatetest.Adapter] of this package.
 func adapt(t *testing.T, g *gate.Gate, script gatetest.Script) (*upstream.Request, *mcpcore.Reply) {
-	a := NewAdapter(g)
+	a := newAdapter(g)
 	defer a.GracefulStop()
 	s := newStream(t, a, script).play()
 	return s.forwarded, s.reply

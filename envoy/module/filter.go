@@ -214,13 +214,13 @@ func (f *Filter) post(work func()) { f.mailbox.post(work) }
 
 // fail has Envoy make an error of its own, which its configuration turns into JSON-RPC and logs with the cause.
 func (f *Filter) fail(cause string) {
-	f.respond(&mcpcore.Reply{Status: http.StatusInternalServerError}, cause)
+	if !f.finished {
+		f.adapter.failures.Inc()
+		f.respond(&mcpcore.Reply{Status: http.StatusInternalServerError}, cause)
+	}
 }
 
 func (f *Filter) respond(reply *mcpcore.Reply, details string) {
-	if f.finished {
-		return
-	}
 	f.finished = true // Envoy may send the stream's last events from inside Respond
 	f.stream.Respond(reply, details)
 	f.closeExchange()

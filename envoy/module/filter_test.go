@@ -35,7 +35,7 @@ func toolCall(key, tool, arguments, answer string) gatetest.Script {
 
 // busyAdapter has identified alice, and holds a lease of her rate.
 func busyAdapter(t testing.TB, g *gate.Gate) *Adapter {
-	a := NewAdapter(g)
+	a := newAdapter(g)
 	t.Cleanup(a.GracefulStop)
 	for range 2 {
 		newStream(t, a, toolCall("alice", "shop.search", `{}`, "found")).play()
@@ -95,7 +95,7 @@ func TestAPanicFailsClosed(t *testing.T) {
 	calm, fault := func() {}, func() { panic("a fault") }
 	for where, faults := range map[string][2]func(){"on the worker": {fault, calm}, "in a goroutine": {calm, fault}} {
 		g, _ := stuckGate(t, faults[0], faults[1])
-		a := NewAdapter(g)
+		a := newAdapter(g)
 		s := newStream(t, a, toolCall("alice", "shop.search", `{}`, "")).play()
 		if s.forwarded != nil || s.reply.Status != http.StatusInternalServerError || s.details != "mcpgate_panic" {
 			t.Errorf("%s: forwarded %v, and replied %v because of %q", where, s.forwarded, s.reply, s.details)
@@ -107,7 +107,7 @@ func TestAPanicFailsClosed(t *testing.T) {
 func TestStoppingFailsWhatIsLeft(t *testing.T) {
 	waiting := make(chan struct{})
 	g, release := stuckGate(t, func() {}, func() { close(waiting) })
-	a, stopped := NewAdapter(g), make(chan struct{})
+	a, stopped := newAdapter(g), make(chan struct{})
 	go func() {
 		<-waiting
 		a.GracefulStop()
@@ -129,7 +129,7 @@ func TestStoppingFailsWhatIsLeft(t *testing.T) {
 
 func TestEnvoysOwnReplyEndsTheExchange(t *testing.T) {
 	g, release := stuckGate(t, func() {}, func() {})
-	a := NewAdapter(g)
+	a := newAdapter(g)
 	s := newStream(t, a, toolCall("alice", "shop.search", `{}`, ""))
 	for _, step := range s.steps()[:2] {
 		step()

@@ -10,6 +10,8 @@ package module
 import (
 	"sync"
 
+	"github.com/prometheus/client_golang/prometheus"
+
 	"mcpgate/gate"
 	"mcpgate/mcpcore"
 )
@@ -56,8 +58,9 @@ type Stream interface {
 
 // An Adapter passes Envoy's requests to a gate.
 type Adapter struct {
-	gate    *gate.Gate
-	helpers helpers
+	gate     *gate.Gate
+	failures prometheus.Counter
+	helpers  helpers
 
 	mu       sync.Mutex
 	open     map[*Filter]struct{} // whose exchanges have not been closed
@@ -66,9 +69,9 @@ type Adapter struct {
 	stop     func()
 }
 
-// NewAdapter returns an adapter for g.
-func NewAdapter(g *gate.Gate) *Adapter {
-	a := &Adapter{gate: g, helpers: newHelpers(), open: map[*Filter]struct{}{}, stopped: make(chan struct{})}
+// NewAdapter returns an adapter for g, which counts the requests that it fails without the gate.
+func NewAdapter(g *gate.Gate, failures prometheus.Counter) *Adapter {
+	a := &Adapter{gate: g, failures: failures, helpers: newHelpers(), open: map[*Filter]struct{}{}, stopped: make(chan struct{})}
 	a.stop = sync.OnceFunc(func() { close(a.stopped) })
 	return a
 }

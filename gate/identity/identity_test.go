@@ -145,6 +145,9 @@ func TestOnlyTheKeysOwnUpstreamGetsIt(t *testing.T) {
 		i := newPlatform().replica(t)
 		borrowed, _ := SameAs{i}.Authenticate(t.Context(), about("good"))
 		own, _ := i.Authenticate(t.Context(), about("good"))
+		if known := (SameAs{i}).Known(about("good")); known.UpstreamToken != "" || i.Known(about("good")) != own {
+			t.Errorf("the known caller of sameAs is %+v", known)
+		}
 		if own.UpstreamToken != "good" || borrowed.UpstreamToken != "" || borrowed.SealingSecret != "good" || borrowed.ID != own.ID {
 			t.Errorf("the endpoint's own caller is %+v, and that of sameAs %+v", own, borrowed)
 		}

@@ -160,3 +160,42 @@ func TestDiscovery(t *testing.T) {
 		expect(t, name, i.resourceFor(c.issuer, c.keysURL), sign(t, key, claims{"iss": c.issuer}), c.want)
 	}
 }
+
+func TestAVerifiedTokenIsKnownUntilItExpiresOrItsKeyIsDue(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		key, next := fake.NewKey(t, "a"), fake.NewKey(t, "b")
+		i := newIssuer(t, key)
+		o := i.resource()
+		known := func(when, token string, want bool) {
+			t.Helper()
+			if got := o.Known(Request{Credential: token}) != nil; got != want {
+				t.Errorf("%s: known is %t", when, got)
+			}
+		}
+		brief, lasting := sign(t, key, claims{"exp": time.Now().Add(10 * time.Second).Unix()}), sign(t, key, nil)
+		known("before any check", brief, false)
+		for _, token := range []string{brief, lasting} {
+			expect(t, "the first check", o, token, "ok")
+			known("after it", token, true)
+			known("with another signature", token[:len(token)-4]+"AAAA", false)
+		}
+		time.Sleep(10 * time.Second)
+		known("expired", brief, false)
+		expect(t, "expired", o, brief, "unauthorized")
+
+		// Another token's new key id has the keys fetched early, and that shows the first key withdrawn.
+		i.Publish(next)
+		expect(t, "the new key", o, sign(t, next, nil), "ok")
+		expect(t, "the withdrawn key", o, lasting, "unauthorized")
+
+		lasting = sign(t, next, nil)
+		expect(t, "the new key again", o, lasting, "ok")
+		o.Scopes = []string{"mcp"}
+		known("without a scope that every request needs", lasting, false)
+		o.Scopes = nil
+		i.Publish(key)
+		time.Sleep(keysFreshFor + time.Second)
+		known("a minute after its key was fetched", lasting, false)
+		expect(t, "a minute after its key was withdrawn", o, lasting, "unauthorized")
+	})
+}

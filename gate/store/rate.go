@@ -25,17 +25,13 @@ const (
 var (
 	//go:embed rate.lua
 	rateSource string
+	//go:embed give_back.lua
+	giveBackSource string
 	//go:embed lease.lua
 	leaseSource string
-	leaseScript = redis.NewScript(clockSource + rateSource + leaseSource)
 
-	// The last call of a lease has the lease's id as its fraction of a millisecond. The
-	// Redis client may send a script twice, and only the first finds that one.
-	giveBackScript = redis.NewScript(`
-if redis.call('LREM', KEYS[1], '1', ARGV[1] .. '.' .. ARGV[2]) == 1 and ARGV[3] ~= '1' then
-  redis.call('LREM', KEYS[1], tostring(ARGV[3] - 1), ARGV[1])
-end
-return 0`)
+	leaseScript    = redis.NewScript(clockSource + rateSource + giveBackSource + leaseSource)
+	giveBackScript = redis.NewScript(giveBackSource + "return 0")
 )
 
 // A lease is a block of calls that Redis has already counted, and that this replica admits from memory.
@@ -46,6 +42,16 @@ type lease struct {
 	ends     time.Time
 	holder   *callerRate
 	unused   int // guarded by the holder's mutex
+}
+
+// end returns the arguments of give_back.lua, which nobody else then gets. The lease may be nil.
+func (l *lease) end() []any {
+	if l == nil {
+		return []any{"", "", 0}
+	}
+	unused := l.unused
+	l.unused = 0
+	return []any{l.time, l.id, unused}
 }
 
 // openLeases are those that have yet to be given back.
@@ -137,17 +143,17 @@ func (n *Namespace) Count(ctx context.Context, caller string, limit catalog.Rate
 		r.mu.Unlock()
 		return 0, nil
 	}
-	size := r.nextSize(limit)
+	size, rest := r.nextSize(limit), r.lease.end()
 	if size < 2 {
 		r.mu.Unlock()
-		_, wait, err := n.takeCalls(ctx, caller, limit, 1)
+		_, wait, err := n.takeCalls(ctx, caller, limit, 1, rest)
 		return wait, err
 	}
 	request := &leaseRequest{done: make(chan struct{})}
 	r.request = request
 	r.mu.Unlock()
 
-	granted, wait, err := n.takeCalls(ctx, caller, limit, size)
+	granted, wait, err := n.takeCalls(ctx, caller, limit, size, rest)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if granted != nil {
@@ -183,13 +189,14 @@ func leaseLength(limit catalog.Rate) time.Duration {
 	return min(longestLease, limit.Window/leasesPerWindow).Truncate(time.Millisecond)
 }
 
-// takeCalls runs lease.lua. If that admits more than the one call, it returns the lease.
-func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.Rate, size int) (_ *lease, wait time.Duration, _ error) {
+// takeCalls gives back the rest of the last lease, and runs lease.lua. If that admits more than the one call, it returns the lease.
+func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.Rate, size int, rest []any) (_ *lease, wait time.Duration, _ error) {
 	// The lease ends here no later than in Redis, whose clock starts after this one.
-	l := &lease{log: n.rateLog(caller), id: fmt.Sprintf("0%d", rand.Uint32()), ends: time.Now().Add(leaseLength(limit))} //nolint:gosec // it need only differ
+	l := &lease{log: n.rateLog(caller), id: fmt.Sprintf("0%d", rand.Uint32()), ends: time.Now().Add(leaseLength(limit))}
 	var reply []int64
 	err := n.do(ctx, opLimit, func(ctx context.Context) (err error) {
-		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id).Int64Slice()
+		args := append(rest, limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id)
+		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, args...).Int64Slice()
 		return err
 	})
 	switch {
@@ -208,12 +215,10 @@ func (s *Store) giveBack(ctx context.Context, by time.Time) {
 	pipeline := s.client.Pipeline()
 	for _, l := range s.leases.takeEnded(by) {
 		l.holder.mu.Lock()
-		unused := l.unused
-		l.unused = 0
-		l.holder.mu.Unlock()
-		if unused > 0 {
-			giveBackScript.Eval(ctx, pipeline, []string{l.log}, l.time, l.id, unused)
+		if l.unused > 0 {
+			giveBackScript.Eval(ctx, pipeline, []string{l.log}, l.end()...)
 		}
+		l.holder.mu.Unlock()
 	}
 	if pipeline.Len() > 0 {
 		_ = s.do(ctx, opLimit, func(ctx context.Context) error {

@@ -150,6 +150,9 @@ host:
       limits: {cpu: "2", memory: 8Gi}
 
 standalone:
+  # Run the gate inside Envoy, which is faster. Both are then in the processor's container, from its image and under its
+  # resources. Each gets two fifths of its memory limit, so double that. envoy.image and envoy.resources are not used.
+  inProcess: false
   service:
     type: ClusterIP
     # By default 443 with TLS, and 80 without.

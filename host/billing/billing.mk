@@ -6,6 +6,8 @@ STRIPE_MOCK = github.com/stripe/stripe-mock@v0.208.0
 
 outside: stripe-mock
 
+tools: .tools/stripe-mock
+
 stripe-mock: .tools/stripe-mock ## Check the host's requests to Stripe against stripe-mock
 	go test -tags outside -count=1 $(TESTFLAGS) -run '^TestStripeMock$$' ./host/billing
 

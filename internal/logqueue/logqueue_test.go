@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,4 +92,26 @@ func TestAFullDiskLosesCountedLinesAndSpoilsNoOther(t *testing.T) {
 	fmt.Fprint(o.Stderr, "four\n")
 	o.Flush(testkit.Timeout)
 	testkit.Contains(t, d.String(), "one\ntw\nfour\n{", `"auditLines":1,"otherLines":3}`)
+}
+
+type writeSizes []int
+
+func (w *writeSizes) Write(p []byte) (int, error) {
+	*w = append(*w, len(p))
+	return len(p), nil
+}
+
+func TestAuditLinesShareWritesThatAPipeTakesWhole(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var writes writeSizes
+		o := New(io.Discard, &writes)
+		for range 100 {
+			o.Log.Info("audit", "padding", strings.Repeat("x", 300))
+			time.Sleep(time.Millisecond / 20)
+		}
+		o.Flush(time.Second)
+		if len(writes) > 10 || slices.Max(writes) > 4096 {
+			t.Errorf("100 lines took writes of %v bytes", writes)
+		}
+	})
 }

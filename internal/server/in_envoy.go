@@ -14,7 +14,6 @@ import (
 
 	"mcpgate/envoy"
 	"mcpgate/envoy/module"
-	"mcpgate/gate"
 	"mcpgate/internal/program"
 )
 
@@ -91,8 +90,8 @@ func (p *Parent) Run(o RunOptions) error {
 	}
 	o.shareWithEnvoy(p.Dir)
 	var adapter *module.Adapter
-	open := func(g *gate.Gate) gateAdapter {
-		adapter = module.NewAdapter(g)
+	open := func(s *server) gateAdapter {
+		adapter = module.NewAdapter(s.gate, s.moduleFailures)
 		return adapter
 	}
 	return o.serveBesideEnvoy(serving, draining, p.Dir, open, func(*server) (*startedEnvoy, func(), error) {

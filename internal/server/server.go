@@ -110,9 +110,9 @@ type gateAdapter interface {
 	Stop()
 }
 
-type adapterOpener func(*gate.Gate) gateAdapter
+type adapterOpener func(*server) gateAdapter
 
-func newProcessor(g *gate.Gate) gateAdapter { return extproc.NewServer(g) }
+func newProcessor(s *server) gateAdapter { return extproc.NewServer(s.gate) }
 
 // serveProcessor is for a server that was started with [newProcessor].
 func (s *server) serveProcessor(l net.Listener) {
@@ -134,6 +134,9 @@ type server struct {
 	host       *lazyHost
 	// envoyTransport reaches the relay's listener. It is nil if Envoy has none.
 	envoyTransport http.RoundTripper
+
+	// moduleFailures stays at 0 under ext_proc, where Envoy counts the like.
+	moduleFailures prometheus.Counter
 
 	ops     *http.Server
 	opsAddr *net.TCPAddr
@@ -169,7 +172,10 @@ func start(ctx context.Context, o Options, open adapterOpener, envoyAdmin string
 		opsListener.Close()
 		return nil, err
 	}
-	s.adapter = open(s.gate)
+	s.moduleFailures = promauto.With(s.registry).NewCounter(prometheus.CounterOpts{
+		Name: "mcpgate_module_failures_total", Help: "Requests that the module failed by itself: after a panic, a timeout of the gate, or a stop.",
+	})
+	s.adapter = open(s)
 	s.stopReloading = s.startReloading(ctx, envoyAdmin)
 	s.ops = &http.Server{Handler: s.opsHandler(envoyAdmin), ReadHeaderTimeout: 10 * time.Second}
 	s.opsAddr = opsListener.Addr().(*net.TCPAddr)

@@ -170,6 +170,9 @@ func (p *Pod) command(t testing.TB, c Container, local *strings.Replacer) *exec.
 	}
 	cmd := exec.Command(p.reachable(t, program))
 	cmd.Dir, cmd.Env = "/", []string{"PATH=" + p.root + ":" + os.Getenv("PATH"), "GORACE=atexit_sleep_ms=0"}
+	if slices.Contains(c.Args, "--in-process") { // The image has these two where mcpgate looks for them.
+		cmd.Env = append(cmd.Env, "MCPGATE_ENVOY="+p.reachable(t, rig.Envoy(t)), "MCPGATE_MODULE="+p.reachable(t, testkit.Module(t)))
+	}
 	for _, arg := range c.Args {
 		cmd.Args = append(cmd.Args, local.Replace(arg))
 	}

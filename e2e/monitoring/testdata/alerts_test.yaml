@@ -146,6 +146,8 @@ tests:
       - {series: 'envoy_http_ext_proc_streams_failed{instance="c"}', values: 0+1x60}
       - {series: 'envoy_http_ext_proc_streams_failed{instance="d"}', values: 0x60}
       - {series: 'envoy_http_ext_proc_message_timeouts{instance="d"}', values: 0+1x60}
+      - {series: 'mcpgate_build_info{job="gw",instance="g"}', values: 1x60}
+      - {series: 'mcpgate_module_failures_total{instance="g"}', values: 0+1x60}
     promql_expr_test:
       - expr: *firing
         eval_time: 5m
@@ -156,6 +158,7 @@ tests:
           - {labels: '{alertname="McpgateEnvoyRefusing",instance="d"}', value: 1}
           - {labels: '{alertname="McpgateEnvoyRefusing",instance="e"}', value: 1}
           - {labels: '{alertname="McpgateEnvoyRefusing",instance="f"}', value: 1}
+          - {labels: '{alertname="McpgateEnvoyRefusing",instance="g"}', value: 1}
 
   - name: a single write is lost
     interval: 1m

@@ -64,6 +64,7 @@ groups:
             or rate(envoy_overload_envoy_load_shed_points_http1_server_abort_dispatch_shed_load_count[2m]) > 0
             or rate(envoy_http_ext_proc_streams_failed[2m]) > 0
             or rate(envoy_http_ext_proc_message_timeouts[2m]) > 0
+            or rate(mcpgate_module_failures_total[2m]) > 0
           ) and on (instance) mcpgate_build_info
         for: 3m
         labels: {severity: critical}

@@ -7,6 +7,10 @@
   {{- fail "no image is published: build the Dockerfile, push it, and set image.repository and image.tag" -}}
 {{- end -}}
 
+{{- if and $v.standalone.inProcess (not $standalone) -}}
+  {{- fail (printf "in mode %s the Gateway's Envoy is not ours, and reaches the gate only over ext_proc: remove standalone.inProcess" $v.mode) -}}
+{{- end -}}
+
 {{- range $v.extraEnv -}}
   {{- if or (eq .name "KENWEA_REDIS_ADDR") (and $v.apiURL (eq .name "KENWEA_API_BASE_URL")) -}}
     {{- fail (printf "%s in extraEnv would be ignored: remove it, and set redis.url, redis.urlSecret or apiURL" .name) -}}

@@ -29,13 +29,40 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- define "mcpgate.configMounts" -}}
 - {name: config, mountPath: /etc/mcpgate/config, readOnly: true}
 {{- with .Values.extraVolumeMounts }}{{ toYaml . | nindent 0 }}{{ end }}
-{{- if eq .Values.mode "standalone" }}
+{{- if and (eq .Values.mode "standalone") (not .Values.standalone.inProcess) }}
 - {name: envoy, mountPath: /run/mcpgate/envoy}
+{{- end }}
+{{- end -}}
+
+{{/* The flags of Envoy's listener, which envoy-config and run share. */}}
+{{- define "mcpgate.listenerArgs" -}}
+{{- $v := .Values -}}
+- --listen={{ $v.standalone.envoy.ipv6 | ternary "[::]" "" }}:8083
+- --notary={{ include "mcpgate.name" . }}-notary:9003
+- --trusted-hops={{ int $v.clientAddress.trustedHops }}
+- --proxy-protocol={{ $v.clientAddress.proxyProtocol }}
+- --max-connections={{ int $v.standalone.envoy.maxConnections }}
+{{- if include "mcpgate.tlsSecret" . }}
+- --tls-cert=/etc/mcpgate/tls/tls.crt
+- --tls-key=/etc/mcpgate/tls/tls.key
+{{- end }}
+{{- if or $v.tls.clientCA.secretName $v.tls.clientCA.configMapName }}
+- --tls-client-ca=/etc/mcpgate/client-ca/ca.crt
+{{- end }}
+{{- end -}}
+
+{{- define "mcpgate.tlsMounts" -}}
+{{- if include "mcpgate.tlsSecret" . }}
+- {name: tls, mountPath: /etc/mcpgate/tls, readOnly: true}
+{{- end }}
+{{- if or .Values.tls.clientCA.secretName .Values.tls.clientCA.configMapName }}
+- {name: client-ca, mountPath: /etc/mcpgate/client-ca, readOnly: true}
 {{- end }}
 {{- end -}}
 
 {{- define "mcpgate.processor" -}}
 {{- $v := .Values -}}
+{{- $inProcess := $v.standalone.inProcess -}}
 - name: processor
   {{- include "mcpgate.image" . | nindent 2 }}
   {{- if and $v.host.enabled (include "mcpgate.runsCommands" .) }}
@@ -43,11 +70,14 @@ terminationMessagePolicy: FallbackToLogsOnError
   command: [tini, --, mcpgate]
   {{- end }}
   args:
-    - extproc
+    - {{ $inProcess | ternary "run" "extproc" }}
     {{- if include "mcpgate.builtinHost" . }}
     - --host
     {{- end }}
-    {{- if eq $v.mode "standalone" }}
+    {{- if $inProcess }}
+    - --in-process
+    {{- include "mcpgate.listenerArgs" . | nindent 4 }}
+    {{- else if eq $v.mode "standalone" }}
     - --listen=unix:/run/mcpgate/envoy/processor
     - --envoy-admin=/run/mcpgate/envoy/admin
     {{- else }}
@@ -76,6 +106,10 @@ terminationMessagePolicy: FallbackToLogsOnError
       {{- else }}
       value: {{ $v.redis.url | default (printf "%s-redis:6379" (include "mcpgate.name" .)) | quote }}
       {{- end }}
+    {{- if $inProcess }}
+    # This is also the number of Envoy's workers.
+    - {name: GOMAXPROCS, value: {{ int $v.standalone.envoy.concurrency | quote }}}
+    {{- end }}
     {{- if $v.host.enabled }}{{ include "mcpgate.hostEnv" . | nindent 4 }}{{ end }}
     {{- if and (include "mcpgate.runsCommands" .) (not (include "mcpgate.hostOnSQLite" .)) }}
     # Packages are installed here.
@@ -87,7 +121,9 @@ terminationMessagePolicy: FallbackToLogsOnError
   {{- end }}
   ports:
     - {name: ops, containerPort: 9464}
-    {{- if ne $v.mode "standalone" }}
+    {{- if $inProcess }}
+    - {name: mcp, containerPort: 8083}
+    {{- else if ne $v.mode "standalone" }}
     - {name: grpc, containerPort: 9002}
     {{- if $v.host.enabled }}
     - {name: http-pages, containerPort: 9004}
@@ -102,7 +138,10 @@ terminationMessagePolicy: FallbackToLogsOnError
     {{- if include "mcpgate.runsCommands" . }}
     - {name: command-home, mountPath: /home/mcpgate}
     - {name: command-tmp, mountPath: /tmp}
+    {{- else if $inProcess }}
+    - {name: envoy, mountPath: /tmp}
     {{- end }}
+    {{- if $inProcess }}{{ include "mcpgate.tlsMounts" . | indent 4 }}{{ end }}
     {{- if $v.host.enabled }}
     - {name: host-runner, mountPath: /run/mcpgate/runner}
     - {name: host-search, mountPath: /var/tmp}
@@ -115,8 +154,6 @@ terminationMessagePolicy: FallbackToLogsOnError
 {{- define "mcpgate.envoy" -}}
 {{- $v := .Values -}}
 {{- $envoy := $v.standalone.envoy -}}
-{{- $tls := include "mcpgate.tlsSecret" . -}}
-{{- $clientCA := or $v.tls.clientCA.secretName $v.tls.clientCA.configMapName -}}
 # Writes Envoy's configuration with the same code as `mcpgate run`.
 - name: envoy-config
   {{- include "mcpgate.image" . | nindent 2 }}
@@ -126,21 +163,10 @@ terminationMessagePolicy: FallbackToLogsOnError
     - --host
     {{- end }}
     - --out=/run/mcpgate/envoy/envoy.yaml
-    - --listen={{ $envoy.ipv6 | ternary "[::]" "" }}:8083
     - --processor=unix:/run/mcpgate/envoy/processor
     - --admin=unix:/run/mcpgate/envoy/admin
-    - --notary={{ include "mcpgate.name" . }}-notary:9003
-    - --trusted-hops={{ int $v.clientAddress.trustedHops }}
-    - --proxy-protocol={{ $v.clientAddress.proxyProtocol }}
-    - --max-connections={{ int $envoy.maxConnections }}
     - --max-heap-mib={{ int $envoy.maxHeapMiB }}
-    {{- if $tls }}
-    - --tls-cert=/etc/mcpgate/tls/tls.crt
-    - --tls-key=/etc/mcpgate/tls/tls.key
-    {{- end }}
-    {{- if $clientCA }}
-    - --tls-client-ca=/etc/mcpgate/client-ca/ca.crt
-    {{- end }}
+    {{- include "mcpgate.listenerArgs" . | nindent 4 }}
   env:
     {{- include "mcpgate.configEnv" . | nindent 4 }}
   {{- with $v.extraEnvFrom }}
@@ -176,12 +202,7 @@ terminationMessagePolicy: FallbackToLogsOnError
   {{- include "mcpgate.restricted" 65532 | nindent 2 }}
   volumeMounts:
     {{- include "mcpgate.configMounts" . | nindent 4 }}
-    {{- if $tls }}
-    - {name: tls, mountPath: /etc/mcpgate/tls, readOnly: true}
-    {{- end }}
-    {{- if $clientCA }}
-    - {name: client-ca, mountPath: /etc/mcpgate/client-ca, readOnly: true}
-    {{- end }}
+    {{- include "mcpgate.tlsMounts" . | indent 4 }}
 {{- end -}}
 
 {{/* What the gateway's pods and the notary's have in common. Takes a dict of root and labels. */}}

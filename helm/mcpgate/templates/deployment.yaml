@@ -1,6 +1,7 @@
 {{- include "mcpgate.check" . -}}
 {{- $v := .Values -}}
 {{- $standalone := eq $v.mode "standalone" -}}
+{{- $envoySidecar := and $standalone (not $v.standalone.inProcess) -}}
 apiVersion: apps/v1
 kind: Deployment
 {{ include "mcpgate.metadata" (dict "root" .) }}
@@ -45,11 +46,11 @@ spec:
       # A pod with the host does without it, since its runner must not see the processor.
       shareProcessNamespace: true
       {{- end }}
-      {{- if or $standalone $v.host.enabled }}
+      {{- if or $envoySidecar $v.host.enabled }}
       # The processor exits once every call has finished. These sidecars stop after it.
       initContainers:
         {{- if $v.host.enabled }}{{ include "mcpgate.hostRunner" . | nindent 8 }}{{ end }}
-        {{- if $standalone }}{{ include "mcpgate.envoy" . | nindent 8 }}{{ end }}
+        {{- if $envoySidecar }}{{ include "mcpgate.envoy" . | nindent 8 }}{{ end }}
       {{- end }}
       containers:
         {{- include "mcpgate.processor" . | nindent 8 }}

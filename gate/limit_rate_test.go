@@ -1,0 +1,72 @@
+package gate_test
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"slices"
+	"testing"
+	"time"
+
+	"mcpgate/catalog"
+	"mcpgate/gate"
+	"mcpgate/gate/gatetest"
+	"mcpgate/gate/identity"
+	"mcpgate/gate/store"
+	"mcpgate/internal/testkit/redistest"
+	"mcpgate/mcpcore"
+)
+
+// trips records what a gate asks of the store, and of identify, before it forwards a call.
+type trips struct {
+	gate.Store
+	gate.Authenticator
+	made []string
+}
+
+func (r *trips) Count(ctx context.Context, caller string, limit catalog.Rate) (time.Duration, error) {
+	r.made = append(r.made, "count")
+	return r.Store.Count(ctx, caller, limit)
+}
+
+func (r *trips) Claim(ctx context.Context, a store.Attempt) (*store.Claim, error) {
+	r.made = append(r.made, "claim")
+	return r.Store.Claim(ctx, a)
+}
+
+func (r *trips) BeginKeyless(ctx context.Context, w store.Keyless) (*store.Claim, error) {
+	r.made = append(r.made, "keyless")
+	return r.Store.BeginKeyless(ctx, w)
+}
+
+func (r *trips) Authenticate(ctx context.Context, request identity.Request) (*identity.Caller, *mcpcore.Error) {
+	if request.Fresh {
+		r.made = append(r.made, "identify")
+	}
+	return r.Authenticator.Authenticate(ctx, request)
+}
+
+func TestAWriteMakesOneTripToTheStoreUntilItsCallerIsRefused(t *testing.T) {
+	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), withRate(4))
+	recorded := &trips{Store: endpoint.Store, Authenticator: endpoint.Auth}
+	endpoint.Store, endpoint.Auth = recorded, recorded
+	s := shop{t, gate.New(gate.Options{Log: slog.New(slog.DiscardHandler)})}
+	s.gate.Serve(endpoint)
+	for n, step := range []struct {
+		tool, arguments, outcome string
+		trips                    []string
+	}{
+		{"buy", `{"idempotencyKey":"a"}`, "forwarded", []string{"identify", "claim"}},
+		{"buy", `{"idempotencyKey":"a"}`, "idempotency_in_progress", []string{"identify", "claim"}},
+		{"join", `{}`, "forwarded", []string{"identify", "keyless"}},
+		{"buy", `{}`, "idempotency_required", []string{"identify", "count"}}, // a refusal counts too
+		{"buy", `{"idempotencyKey":"b"}`, "rate_limited", []string{"identify", "claim", "count"}},
+		{"buy", `{"idempotencyKey":"b"}`, "rate_limited", nil},
+	} {
+		recorded.made = nil
+		s.expect("alice", step.tool, step.arguments, step.outcome)
+		if got := slices.DeleteFunc(recorded.made, func(trip string) bool { return n == 5 && trip == "count" }); fmt.Sprint(got) != fmt.Sprint(step.trips) {
+			t.Errorf("call %d made the trips %v, want %v", n, got, step.trips)
+		}
+	}
+}
