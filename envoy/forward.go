@@ -12,7 +12,10 @@ import (
 )
 
 // Our configuration's own errors find the JSON-RPC id in the stream's dynamic metadata, under these names.
-const MetadataNamespace, MetadataID = "mcpgate", "id"
+const (
+	MetadataNamespace = "mcpgate"
+	MetadataID        = "id"
+)
 
 // FitsMetadata reports whether a JSON-RPC id may go there.
 func FitsMetadata(id jsontext.Value) bool { return len(id) <= 256 && utf8.Valid(id) }

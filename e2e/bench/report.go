@@ -79,13 +79,13 @@ func targets() []target {
 	inBothModes("p50 of a lone read whose caller is known, to the floor", p50, "known", 1, "floor", false, [2]float64{1.15, 0.5})
 	inBothModes("p99 of reads at 200 connections, to the floor", p99, "read", 200, "floor", false, [2]float64{1.5, 1.5})
 
-	ours := func(workload string, connections int) cell { return cell{workload, connections, "mcpgate"} }
+	ours := func(workload string) cell { return cell{workload, 32, "mcpgate"} }
 	return append(all,
 		target{"in-process: reads, to the SDK server", throughput, cell{"read", 32, "in-process"}, cell{"read", 32, "sdk"}, true, 1.5},
-		target{"Reads from a stateless MCP server, to REST reads", throughput, cell{"read", 32, "mcp-stateless"}, ours("read", 32), true, 0.85},
-		target{"Lists, to reads", throughput, ours("list", 32), ours("read", 32), true, 1},
-		target{"Replays, to reads", throughput, ours("replay", 32), ours("read", 32), true, 1},
-		target{"CPU of a 1 MB response, to 100 KB", allCPU, ours("1MB", 32), ours("100KB", 32), false, 12},
+		target{"Reads from a stateless MCP server, to REST reads", throughput, cell{"read", 32, "mcp-stateless"}, ours("read"), true, 0.85},
+		target{"Lists, to reads", throughput, ours("list"), ours("read"), true, 1},
+		target{"Replays, to reads", throughput, ours("replay"), ours("read"), true, 1},
+		target{"CPU of a 1 MB response, to 100 KB", allCPU, ours("1MB"), ours("100KB"), false, 12},
 	)
 }
 

@@ -65,6 +65,7 @@ func TestMistakesSayWhatToDo(t *testing.T) {
 		"keep secretName or configMapName":     set("standalone", "tls.clientCA.secretName=a,tls.clientCA.configMapName=b"),
 		"set hostnames":                        example("istio", "--set-json=hostnames=[]"),
 		"set config too":                       set("istio", "apiURL=,existingConfigMap=own"),
+		"remove standalone.inProcess":          set("istio", "standalone.inProcess=true"),
 		"the Gateway ends TLS":                 set("istio", "tls.secretName=tls"),
 		"set istio.gateway.name":               set("istio", "istio.gateway.name="),
 		"set its gatewayTopology":              set("istio", "clientAddress.trustedHops=1"),

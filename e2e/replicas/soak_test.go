@@ -42,7 +42,7 @@ func startSoak(t testing.TB) *soak {
 }
 
 func (s *soak) writeCatalogs(t testing.TB) {
-	catalog := strings.Replace(shopCatalog, "Reads.", fmt.Sprint("Reads, in round ", s.rounds), 1)
+	catalog := strings.Replace(shopCatalog, "Reads.", fmt.Sprint("Reads in round ", s.rounds), 1)
 	writeCatalogs(t, s.dir, strings.Replace(catalog, "timeout: 5m", "timeout: 1s", 1))
 }
 

@@ -195,7 +195,7 @@ func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.
 	l := &lease{log: n.rateLog(caller), id: fmt.Sprintf("0%d", rand.Uint32()), ends: time.Now().Add(leaseLength(limit))}
 	var reply []int64
 	err := n.do(ctx, opLimit, func(ctx context.Context) (err error) {
-		args := append(rest, limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id)
+		args := slices.Concat(rest, []any{limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id})
 		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, args...).Int64Slice()
 		return err
 	})

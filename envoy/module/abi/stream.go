@@ -77,7 +77,7 @@ func (s *stream) SetHeader(part module.Part, name, value string) {
 
 func (s *stream) Attribute(attribute module.Attribute) string {
 	var value C.buffer
-	if !C.envoy_dynamic_module_callback_http_filter_get_attribute_string(s.envoy, C.int(attribute), &value) {
+	if !C.envoy_dynamic_module_callback_http_filter_get_attribute_string(s.envoy, C.int(attribute), &value) { //nolint:gocritic // it objects to the code that cgo writes
 		return ""
 	}
 	return string(view(value))
