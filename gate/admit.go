@@ -43,6 +43,8 @@ type slots struct {
 	// A caller's calls are counted while they are checked, and again while they are at
 	// each source, so that a caller whose calls are stuck at one can still get a replay, or call another.
 	checking, upstream *keyedSemaphore
+	// uncounted is for [deferCount].
+	uncounted *keyedSemaphore
 
 	size  int
 	gauge prometheus.Gauge
@@ -54,11 +56,12 @@ type slots struct {
 
 func newSlots(limits Limits, gauge prometheus.Gauge) *slots {
 	return &slots{
-		checking: newKeyedSemaphore(limits.CallerInFlight),
-		upstream: newKeyedSemaphore(limits.CallerInFlight),
-		size:     limits.InFlight,
-		gauge:    gauge,
-		bySource: map[string]int{},
+		checking:  newKeyedSemaphore(limits.CallerInFlight),
+		upstream:  newKeyedSemaphore(limits.CallerInFlight),
+		uncounted: newKeyedSemaphore(1),
+		size:      limits.InFlight,
+		gauge:     gauge,
+		bySource:  map[string]int{},
 	}
 }
 

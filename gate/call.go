@@ -65,7 +65,7 @@ type call struct {
 
 	// limitRate:
 	counted       bool
-	countDeferred bool // to the write's own trip to the store
+	uncountedSlot slot // held while a write waits for its own trip to the store to count it
 
 	// admit and reserve:
 	uploadSlot, checkSlot, endpointSlot, upstreamSlot, sourceSlot slot
@@ -131,6 +131,7 @@ func (c *call) releaseSlots() {
 	c.sourceSlot.release()
 	c.upstreamSlot.release()
 	c.endpointSlot.release()
+	c.uncountedSlot.release()
 	c.checkSlot.release()
 	c.uploadSlot.release()
 }

@@ -19,9 +19,7 @@ func limitRate(ctx context.Context, c *call) *mcpcore.Reply {
 		c.counted = true
 	case c.noWait:
 		return wouldWait
-	case mayDeferCount(c):
-		c.countDeferred = true
-	default:
+	case !deferCount(ctx, c):
 		if err := c.countCall(ctx); err != nil {
 			return c.refuse(err)
 		}
@@ -29,14 +27,17 @@ func limitRate(ctx context.Context, c *call) *mcpcore.Reply {
 	return nil
 }
 
-// mayDeferCount is true for a write that [claim] or [detectRetry] takes to the store anyway. It reaches
-// identify uncounted, so a caller that has lately been over its limit is counted first.
-func mayDeferCount(c *call) bool {
+// deferCount leaves a write to be counted by [claim] or [detectRetry], which take it to the store anyway. Until
+// then it may reach identify. So a caller has only one such write at a time, and none for a window after a refusal.
+func deferCount(ctx context.Context, c *call) bool {
 	if c.tool.Idempotency == catalog.IdempotencyNone || c.tool.Local() || c.caller.IsAnonymous() || c.needsApproval() || c.mount.Tokens != nil {
 		return false
 	}
-	_, refusedLately := c.gate.localRates.refusals.GetIfPresent(c.rateKey())
-	return !refusedLately
+	c.uncountedSlot, _ = c.endpoint.slots.uncounted.acquire(ctx, noWait, c.caller.ID, 1)
+	if _, refusedLately := c.gate.localRates.refusals.GetIfPresent(c.rateKey()); refusedLately {
+		c.uncountedSlot.release()
+	}
+	return c.uncountedSlot.held()
 }
 
 // askAndCount makes a write's trip to the store, which also counts the call if that is still to do.
@@ -46,7 +47,10 @@ func (c *call) askAndCount(ctx context.Context, attempt store.Attempt, ask func(
 		counting.Rate = c.endpoint.Limits.Rate
 		found, err := ask(counting)
 		if err != nil || found.State != store.StateUncounted {
-			c.counted = err == nil
+			if err == nil {
+				c.counted = true
+				c.uncountedSlot.release()
+			}
 			return found, nil, err
 		}
 		if reply := c.countIfDeferred(ctx); reply != nil {
@@ -59,10 +63,10 @@ func (c *call) askAndCount(ctx context.Context, attempt store.Attempt, ask func(
 
 // countIfDeferred is for a write that goes on, or is answered, although no trip has counted it.
 func (c *call) countIfDeferred(ctx context.Context) *mcpcore.Reply {
-	if !c.countDeferred {
+	if !c.uncountedSlot.held() {
 		return nil
 	}
-	c.countDeferred = false
+	defer c.uncountedSlot.release()
 	if err := c.countCall(ctx); err != nil {
 		return c.refuse(err)
 	}

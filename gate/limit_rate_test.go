@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -69,4 +70,48 @@ func TestAWriteMakesOneTripToTheStoreUntilItsCallerIsRefused(t *testing.T) {
 			t.Errorf("call %d made the trips %v, want %v", n, got, step.trips)
 		}
 	}
+}
+
+// A slowIdentify holds each fresh check until the test lets it go.
+type slowIdentify struct {
+	gate.Authenticator
+	arrived, release chan struct{}
+}
+
+func (a slowIdentify) Authenticate(ctx context.Context, r identity.Request) (*identity.Caller, *mcpcore.Error) {
+	if r.Fresh {
+		a.arrived <- struct{}{}
+		<-a.release
+	}
+	return a.Authenticator.Authenticate(ctx, r)
+}
+
+func TestOnlyOneWriteOverTheLimitReachesIdentify(t *testing.T) {
+	endpoint, _ := gatetest.Endpoints(t, redistest.Start(t), withRate(1))
+	identify := slowIdentify{endpoint.Auth, make(chan struct{}, 10), make(chan struct{})}
+	endpoint.Auth = identify
+	s := shop{t, gate.New(gate.Options{Log: slog.New(slog.DiscardHandler)})}
+	s.gate.Serve(endpoint)
+	s.expect("alice", "search", "{}", "forwarded")
+
+	var writes sync.WaitGroup
+	refused := make(chan struct{}, 10)
+	write := func() {
+		s.expect("alice", "buy", `{"idempotencyKey":"k"}`, "rate_limited")
+		refused <- struct{}{}
+	}
+	writes.Go(write)
+	<-identify.arrived
+	for range 9 {
+		writes.Go(write)
+	}
+	for range 9 {
+		select {
+		case <-refused:
+		case <-identify.arrived:
+			t.Error("a second write reached identify")
+		}
+	}
+	close(identify.release)
+	writes.Wait()
 }

@@ -4,6 +4,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"runtime"
 	"strconv"
 	"sync"
 
@@ -16,6 +17,7 @@ import (
 	"mcpgate/envoy"
 	"mcpgate/extproc"
 	"mcpgate/gate/relay"
+	"mcpgate/internal/server"
 	"mcpgate/mcpcore"
 )
 
@@ -28,8 +30,8 @@ var kenwea = sync.OnceValue(func() *catalogfile.File {
 })
 
 // A minimalProcessor is the variant "floor", the least that an ext_proc service
-// can do: it rewrites the request and wraps the response. It has mcpgate's transport
-// and renders replies as mcpgate does, so that the two differ only by the checks.
+// can do: it rewrites the request and wraps the response. It has mcpgate's transport and
+// ballast, and renders replies as mcpgate does, so that the two differ only by the checks.
 type minimalProcessor struct {
 	extprocv3.UnimplementedExternalProcessorServer
 	definitions []jsontext.Value
@@ -41,12 +43,13 @@ func serveMinimal(l net.Listener, upstream string) error {
 	if err != nil {
 		return err
 	}
-	p, server := &minimalProcessor{cluster: envoy.ClusterName(base, nil)}, extproc.NewTransport()
+	p, transport := &minimalProcessor{cluster: envoy.ClusterName(base, nil)}, extproc.NewTransport()
 	for _, tool := range kenwea().Tools {
 		p.definitions = append(p.definitions, tool.Definition(false, true))
 	}
-	extprocv3.RegisterExternalProcessorServer(server, p)
-	return server.Serve(l)
+	extprocv3.RegisterExternalProcessorServer(transport, p)
+	defer runtime.KeepAlive(make([]byte, server.BallastBytes))
+	return transport.Serve(l)
 }
 
 func (p *minimalProcessor) Process(stream extprocv3.ExternalProcessor_ProcessServer) error {

@@ -126,7 +126,7 @@ func (r results) printTargets(baselines []string) {
 		if ratios == nil {
 			continue
 		}
-		measured := fmt.Sprintf("%.2f (%.2f, %.2f to %.2f, %.2f)", median(ratios), slices.Min(ratios), percentile(ratios, 25), percentile(ratios, 75), slices.Max(ratios))
+		measured := fmt.Sprintf("%.2f of %d rounds (%.2f, %.2f to %.2f, %.2f)", median(ratios), len(ratios), slices.Min(ratios), percentile(ratios, 25), percentile(ratios, 75), slices.Max(ratios))
 		if t.bound == 0 {
 			printFigure(t.what, "%s", measured)
 		} else {

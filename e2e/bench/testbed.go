@@ -2,15 +2,19 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
+	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"time"
 
+	"mcpgate/e2e/rig"
 	"mcpgate/envoy"
 	"mcpgate/internal/testkit"
 )
@@ -95,9 +99,17 @@ func (b *testbed) startInstance(ctx context.Context, v variant, w workload) (*in
 			return nil, err
 		}
 	}
-	_, err = b.load(ctx, in, w, 8, time.Second)
+	if _, err := b.load(ctx, in, w, 8, time.Second); err != nil || v.only != purchase {
+		return in, err
+	}
+	metrics, err := rig.NewClient(in.ops+"/metrics/envoy").Try(ctx, http.MethodGet, nil)
+	if err == nil && !relayedSome.MatchString(metrics.Body) {
+		err = errors.New("no write took the relay")
+	}
 	return in, err
 }
+
+var relayedSome = regexp.MustCompile(`envoy_http_downstream_rq_total\{envoy_http_conn_manager_prefix="relay"\} [1-9]`)
 
 // start runs a server, and waits until it listens at address, if one is given.
 // Its output goes to a file, so that this process spends no CPU on reading it.

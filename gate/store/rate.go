@@ -2,9 +2,8 @@ package store
 
 import (
 	"context"
+	"crypto/rand"
 	_ "embed"
-	"fmt"
-	"math/rand/v2"
 	"slices"
 	"sync"
 	"time"
@@ -16,7 +15,7 @@ import (
 )
 
 const (
-	// A lease has between firstLease and largestLease calls, and at most an eighth of the limit.
+	// After the first, a lease has twice the calls that the last one served. None has over an eighth of the limit.
 	firstLease, largestLease = 32, 1024
 	// A lease lasts a second, or less under a short window: its calls count for that much longer.
 	longestLease, leasesPerWindow = time.Second, 60
@@ -36,12 +35,14 @@ var (
 
 // A lease is a block of calls that Redis has already counted, and that this replica admits from memory.
 type lease struct {
-	log      string
-	time, id string // of its entries in the log
-	size     int
-	ends     time.Time
-	holder   *callerRate
-	unused   int // guarded by the holder's mutex
+	keys   []string // of give_back.lua
+	time   int64    // of its calls in the log
+	ends   time.Time
+	holder *callerRate
+
+	// The holder's mutex guards these. The id is empty once the lease has been given back.
+	id           string
+	used, unused int
 }
 
 // end returns the arguments of give_back.lua, which nobody else then gets. The lease may be nil.
@@ -49,9 +50,9 @@ func (l *lease) end() []any {
 	if l == nil {
 		return []any{"", "", 0}
 	}
-	unused := l.unused
-	l.unused = 0
-	return []any{l.time, l.id, unused}
+	args := []any{l.id, l.time, l.unused}
+	l.id, l.unused = "", 0
+	return args
 }
 
 // openLeases are those that have yet to be given back.
@@ -83,10 +84,9 @@ func (o *openLeases) takeEnded(by time.Time) (ended []*lease) {
 type callerRate struct {
 	mu    sync.Mutex
 	lease *lease
-	// A call before busyUntil follows closely on another, and so asks for a lease. Before
-	// nextRequest none does, because Redis has just found the caller above half of its limit.
-	busyUntil, nextRequest time.Time
-	request                *leaseRequest // nil unless one is under way
+	// No call asks for a lease before nextRequest, because Redis has just found the caller above half of its limit.
+	lastCall, nextRequest time.Time
+	request               *leaseRequest // nil unless one is under way
 }
 
 // A leaseRequest is shared by the calls that arrive while it is under way.
@@ -119,10 +119,11 @@ func (n *Namespace) CountLeased(caller string, limit catalog.Rate) bool {
 }
 
 func (r *callerRate) useLease() bool {
-	if r.lease == nil || r.lease.unused == 0 || !time.Now().Before(r.lease.ends) {
+	now := time.Now()
+	if r.lease == nil || r.lease.unused == 0 || !now.Before(r.lease.ends) {
 		return false
 	}
-	r.lease.unused--
+	r.lease.used, r.lease.unused, r.lastCall = r.lease.used+1, r.lease.unused-1, now
 	return true
 }
 
@@ -144,6 +145,7 @@ func (n *Namespace) Count(ctx context.Context, caller string, limit catalog.Rate
 		return 0, nil
 	}
 	size, rest := r.nextSize(limit), r.lease.end()
+	r.lease = nil
 	if size < 2 {
 		r.mu.Unlock()
 		_, wait, err := n.takeCalls(ctx, caller, limit, 1, rest)
@@ -171,16 +173,14 @@ func (n *Namespace) Count(ctx context.Context, caller string, limit catalog.Rate
 // nextSize returns how many calls to ask for. A lone call asks for one, since a lease costs a second trip.
 func (r *callerRate) nextSize(limit catalog.Rate) int {
 	now := time.Now()
-	busy := now.Before(r.busyUntil)
-	r.busyUntil = now.Add(2 * leaseLength(limit))
-	if !busy || now.Before(r.nextRequest) || leaseLength(limit) == 0 {
+	busy := now.Sub(r.lastCall) < leaseLength(limit)
+	r.lastCall = now
+	if !busy || now.Before(r.nextRequest) {
 		return 1
 	}
 	size := firstLease
-	if last := r.lease; last != nil && now.Before(last.ends) { // it was used up early
-		size = max(size, 2*last.size)
-	} else if last != nil {
-		size = max(size, last.size)
+	if r.lease != nil {
+		size = 2 * r.lease.used
 	}
 	return min(size, largestLease, limit.Count/8)
 }
@@ -192,11 +192,12 @@ func leaseLength(limit catalog.Rate) time.Duration {
 // takeCalls gives back the rest of the last lease, and runs lease.lua. If that admits more than the one call, it returns the lease.
 func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.Rate, size int, rest []any) (_ *lease, wait time.Duration, _ error) {
 	// The lease ends here no later than in Redis, whose clock starts after this one.
-	l := &lease{log: n.rateLog(caller), id: fmt.Sprintf("0%d", rand.Uint32()), ends: time.Now().Add(leaseLength(limit))}
+	log := n.rateLog(caller)
+	l := &lease{keys: []string{log, log + ":leases"}, id: rand.Text(), ends: time.Now().Add(leaseLength(limit))}
 	var reply []int64
 	err := n.do(ctx, opLimit, func(ctx context.Context) (err error) {
 		args := slices.Concat(rest, []any{limit.Count, limit.Window.Milliseconds(), size, leaseLength(limit).Milliseconds(), l.id})
-		reply, err = n.runScript(ctx, leaseScript, []string{l.log}, args...).Int64Slice()
+		reply, err = n.runScript(ctx, leaseScript, l.keys, args...).Int64Slice()
 		return err
 	})
 	switch {
@@ -205,7 +206,7 @@ func (n *Namespace) takeCalls(ctx context.Context, caller string, limit catalog.
 	case reply[0] == 0:
 		return nil, time.Duration(reply[1]) * time.Millisecond, nil
 	}
-	l.size, l.unused, l.time = int(reply[0]), int(reply[0])-1, fmt.Sprint(reply[1])
+	l.used, l.unused, l.time = 1, int(reply[0])-1, reply[1]
 	return l, 0, nil
 }
 
@@ -216,7 +217,7 @@ func (s *Store) giveBack(ctx context.Context, by time.Time) {
 	for _, l := range s.leases.takeEnded(by) {
 		l.holder.mu.Lock()
 		if l.unused > 0 {
-			giveBackScript.Eval(ctx, pipeline, []string{l.log}, l.end()...)
+			giveBackScript.Eval(ctx, pipeline, l.keys, l.end()...)
 		}
 		l.holder.mu.Unlock()
 	}

@@ -100,11 +100,57 @@ func TestClosingGivesBackAndASecondReturnTakesNothing(t *testing.T) {
 		s.admits(t, limit)
 	}
 	r.mu.Lock()
-	again := []any{r.lease.time, r.lease.id, firstLease - 1}
+	keys, again := r.lease.keys, []any{r.lease.id, r.lease.time, firstLease - 1}
 	r.mu.Unlock()
 	_ = s.Close(t.Context())
-	if err := giveBackScript.Run(t.Context(), other.client, []string{s.rateLog("alice")}, again...).Err(); err != nil || other.counted(t) != calls {
+	if err := giveBackScript.Run(t.Context(), other.client, keys, again...).Err(); err != nil || other.counted(t) != calls {
 		t.Errorf("%d calls are counted as %d: %v", calls, other.counted(t), err)
+	}
+}
+
+func TestARefusalKnowsOfAnotherReplicasLease(t *testing.T) {
+	t.Parallel()
+	address, limit := redistest.Start(t), catalog.Rate{Count: 256, Window: time.Hour}
+	idle, busy := openPatiently(t, address), openPatiently(t, address)
+	admitted := idle.holdLease(t, limit)
+	for admitted < limit.Count {
+		wait, err := busy.Count(t.Context(), "alice", limit)
+		if err != nil || wait > 2*longestLease {
+			t.Fatalf("after %d calls, the wait is %s: %v", admitted, wait, err)
+		}
+		if time.Sleep(wait); wait == 0 {
+			admitted++
+		}
+	}
+	if wait, err := busy.Count(t.Context(), "alice", limit); wait < 59*time.Minute {
+		t.Errorf("at the limit, the wait is %s: %v", wait, err)
+	}
+}
+
+func TestALeaseFollowsWhatTheLastOneServed(t *testing.T) {
+	limit := catalog.Rate{Count: 1_000_000, Window: time.Minute}
+	for used, want := range map[int]int{1: 2, 100: 200, largestLease: largestLease} {
+		r := &callerRate{lease: &lease{used: used}, lastCall: time.Now().Add(time.Hour)}
+		if got := r.nextSize(limit); got != want {
+			t.Errorf("after a lease that served %d, it asks for %d", used, got)
+		}
+	}
+	if got := (&callerRate{lease: &lease{used: 100}, lastCall: time.Now().Add(-longestLease)}).nextSize(limit); got != 1 {
+		t.Errorf("after a pause, it asks for %d", got)
+	}
+}
+
+// The first release adds the time of its call, even in front of a lease's later ones.
+func TestALeaseOutlastsTheFirstReleasesEarlierTimes(t *testing.T) {
+	s, limit := openPatiently(t, redistest.Start(t)), catalog.Rate{Count: 256, Window: time.Minute}
+	windowStart := s.client.Time(t.Context()).Val().Add(-limit.Window).UnixMilli()
+	s.client.LPush(t.Context(), s.rateLog("alice"), slices.Repeat([]any{windowStart + 990}, 32)...)
+	s.client.LPush(t.Context(), s.rateLog("alice"), slices.Repeat([]any{windowStart - 10}, 70)...)
+	s.admits(t, limit)
+	s.admits(t, limit)
+	left := s.client.LRange(t.Context(), s.rateLog("alice"), -1, -1).Val()
+	if late := s.client.Time(t.Context()).Val().Add(-limit.Window).UnixMilli() > windowStart+990; !late && left[0] != fmt.Sprint(windowStart+990) {
+		t.Error("the leased calls were dropped inside their window")
 	}
 }
 

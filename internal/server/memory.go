@@ -20,6 +20,9 @@ func (o Options) memoryShare() int64 {
 	return int64(limit / 5 * 4)
 }
 
+// BallastBytes is the size of the ballast, unless memory is short.
+const BallastBytes = 32 << 20
+
 // ballast is never touched, and so takes no memory. The garbage collector counts it, and runs a
 // quarter as often. With the few megabytes that are live, it would take an eighth of the CPU.
 var ballast []byte //nolint:unused // it only has to be reachable
@@ -29,6 +32,6 @@ var ballast []byte //nolint:unused // it only has to be reachable
 func (o Options) limitMemory() int {
 	limit := min(o.memoryShare(), debug.SetMemoryLimit(-1))
 	debug.SetMemoryLimit(limit)
-	ballast = make([]byte, min(32<<20, limit/16))
+	ballast = make([]byte, min(BallastBytes, limit/16))
 	return int(min(limit, int64(o.MaxHeapMiB)<<20))
 }
