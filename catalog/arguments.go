@@ -38,6 +38,7 @@ type Arguments struct {
 	ChangedByServerSchema bool
 
 	values object
+	bytes  int            // as they were sent
 	sent   jsontext.Value // canonical, and set only if the tool takes a key
 	// converted is sent after conversion. It is nil if that changed nothing.
 	converted jsontext.Value
@@ -84,7 +85,7 @@ func (t *Tool) ReadAsSent(raw jsontext.Value) (*Arguments, *mcpcore.Error) {
 	if err != nil {
 		return nil, err
 	}
-	a := &Arguments{IdempotencyKey: key, values: values}
+	a := &Arguments{IdempotencyKey: key, values: values, bytes: len(raw)}
 	if t.Idempotency != IdempotencyNone {
 		a.sent = jsontree.Canonical(values)
 	}
@@ -97,6 +98,9 @@ func (t *Tool) normalize(a *Arguments) *mcpcore.Error {
 	}
 	if !t.ExactArguments {
 		t.convertArguments(a)
+	}
+	if err := t.checkCost(a); err != nil {
+		return err
 	}
 	values := a.values
 	schema, shape := t.schemaFor(values)

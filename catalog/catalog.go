@@ -100,6 +100,7 @@ type Tool struct {
 
 	schema        *jsonschema.Schema
 	shape         shape
+	cost          inputCost
 	guarded       selection // undeclared names whose letter case must also match exactly
 	synonyms      []Synonym
 	defaults      object

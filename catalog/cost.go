@@ -1,9 +1,13 @@
 package catalog
 
 import (
+	"bytes"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
+
+	"mcpgate/mcpcore"
 )
 
 // The validator cannot be interrupted, and a small schema can keep it busy for
@@ -15,6 +19,37 @@ const (
 	// maxNesting is exceeded by a schema that refers to itself for the same value.
 	maxNesting = 512
 )
+
+// An inputCost is what the text of a catalog's schema says of the cost of applying it.
+type inputCost struct {
+	bytes int
+	// Without references, each part of a schema meets each value at most once.
+	references, patterns bool
+}
+
+func costOf(input jsontext.Value) inputCost {
+	has := func(text string) bool { return bytes.Contains(input, []byte(text)) }
+	return inputCost{len(input), has(`"$ref"`) || has(`Ref"`), has(`"pattern`)}
+}
+
+// IsQuick reports whether a call with so many bytes of arguments is sure to be checked, and its
+// answer judged, in about a millisecond. It says no if it cannot tell.
+func (t *Tool) IsQuick(argumentBytes int) bool {
+	const maxProduct = 1 << 20
+	failsIf := t.Response.FailsIf
+	return t.server == nil && t.answer == nil && !t.cost.references && !t.cost.patterns && t.cost.bytes*argumentBytes <= maxProduct &&
+		!slices.ContainsFunc(t.rules, func(r rule) bool { return r.require.loops }) && (failsIf == nil || !failsIf.compiled.loops)
+}
+
+// checkCost refuses arguments that a catalog's recursive schema would apply to again and again, as
+// it does if two branches of an anyOf lead to the same child. Large arguments may cost in proportion.
+func (t *Tool) checkCost(a *Arguments) *mcpcore.Error {
+	remaining := budget(maxCheckCost + 4*schemaCost*a.bytes)
+	if t.server != nil || !t.cost.references || remaining.apply(t.schema, a.values, 0) {
+		return nil
+	}
+	return mcpcore.ValidationFailed.Errorf("%v; nest them less deeply", ErrTooCostly)
+}
 
 // affordable reports whether normalizing and checking a value is sure to be quick.
 func affordable(schema *jsonschema.Schema, value any) bool {

@@ -61,6 +61,7 @@ type expression struct {
 	result  *cel.Type
 	tree    ast.Expr
 	reads   selection // by variable
+	loops   bool      // over a list, or over a text with a pattern
 }
 
 func compileExpression(source string) (*expression, error) { return compileIn(environment, source) }
@@ -80,7 +81,12 @@ func compileIn(environment func() (*cel.Env, error), source string) (*expression
 	if err != nil {
 		return nil, err
 	}
-	return &expression{program, tree.OutputType(), tree.NativeRep().Expr(), selectionsOf(tree.NativeRep().Expr())}, nil
+	root := tree.NativeRep().Expr()
+	compiled := &expression{program: program, result: tree.OutputType(), tree: root, reads: selectionsOf(root)}
+	ast.PreOrderVisit(root, ast.NewExprVisitor(func(e ast.Expr) {
+		compiled.loops = compiled.loops || e.Kind() == ast.ComprehensionKind || e.AsCall().FunctionName() == "matches"
+	}))
+	return compiled, nil
 }
 
 func (e *expression) mayBeBool() bool {

@@ -42,8 +42,8 @@ func TestInProcessSaysWhatItLacks(t *testing.T) {
 	for want, flags := range map[string][]string{
 		"version 1.39.3 has an ABI that the module was not tested with": {"--module", module, "--envoy", envoyOf("1.39.3")},
 		"version 1.41.0 has an ABI that the module was not tested with": {"--module", module, "--envoy", envoyOf("1.41.0")},
-		"Run `make module`": {"--module", filepath.Join(dir, "missing.so")},
-		module:              {"--module", module}, // which Envoy cannot load
+		"Run `make module`":  {"--module", filepath.Join(dir, "missing.so")},
+		module + " is whole": {"--module", module}, // which Envoy cannot load
 	} {
 		out, err := rig.Command(t, append([]string{"run", "--demo", "--in-process", "--listen", "127.0.0.1:0", "--ops-listen", "127.0.0.1:0"}, flags...)...).CombinedOutput()
 		if err == nil {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"strings"
@@ -192,4 +193,17 @@ func TestEnvoyShedsWhenShortOfMemory(t *testing.T) {
 	c := rig.Run(t, "--demo", "--max-heap-mib", "1").Client()
 	testkit.Eventually(t, "Envoy has measured its heap", func() bool { return c.RPC(t, "ping", `{}`).Status != http.StatusOK })
 	c.RPC(t, "ping", `{}`).Fails(t, http.StatusServiceUnavailable, "backpressure_shed")
+}
+
+func TestAFormThatOutgrowsTheLimitIsSent(t *testing.T) {
+	t.Parallel()
+	up, dir := fake.NewUpstream(t), t.TempDir()
+	testkit.WriteFile(t, dir, "shop.yaml", `{name: shop, deduplicates: true, tools: [{name: note, description: Notes., route: POST /notes,
+  contentType: application/x-www-form-urlencoded, input: {type: object, properties: {text: {type: string}}}}]}`)
+	config := fmt.Sprintf("endpoints: [{name: shop, path: /mcp, catalog: shop.yaml, auth: none, upstream: {url: %q}}]", up.URL)
+	gw := rig.Run(t, "--config", testkit.WriteFile(t, dir, "mcpgate.yaml", config))
+	gw.Client().NewIdempotencyKey().Call(t, "note", `{"text":"`+strings.Repeat("/", 400_000)+`"}`).OK(t)
+	if got := len(up.One(t).Body); got != len("text=")+1_200_000 {
+		t.Errorf("the API got %d bytes", got)
+	}
 }

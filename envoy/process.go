@@ -23,7 +23,7 @@ type Command struct {
 	AdminSocket string
 	Log         *slog.Logger
 	// ModuleFiles, if there are any, are for a module that runs the gateway inside Envoy. They
-	// become its descriptors from 3 on, and it also gets this process's environment and standard output.
+	// become its descriptors from 3 on, and it also gets this process's environment, input and output.
 	ModuleFiles []*os.File
 }
 
@@ -56,7 +56,8 @@ func (c Command) Start(ctx context.Context) (*Process, error) {
 	)
 	p.cmd.Env, p.cmd.SysProcAttr = environment(), childAttributes()
 	if c.ModuleFiles != nil {
-		p.cmd.Env, p.cmd.Stdout, p.cmd.ExtraFiles = append(os.Environ(), ModuleVariable+"=1"), os.Stdout, c.ModuleFiles
+		p.cmd.Env = append(os.Environ(), ModuleVariable+"=1")
+		p.cmd.Stdin, p.cmd.Stdout, p.cmd.ExtraFiles = os.Stdin, os.Stdout, c.ModuleFiles
 	}
 	stderr, err := p.cmd.StderrPipe()
 	if err != nil {

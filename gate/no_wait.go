@@ -51,6 +51,8 @@ func forServer(c *call) bool { return len(c.serversFor(c.calledAs)) > 0 }
 
 func forWrite(c *call) bool { return c.tool.Write || c.tool.Idempotency != catalog.IdempotencyNone }
 
+func unlessQuickRead(c *call) bool { return forWrite(c) || !c.tool.IsQuick(len(c.arguments)) }
+
 func forNewSession(c *call) bool { return c.direct && c.wantsSession() }
 
 func forSearch(c *call) bool { return c.mount == c.endpoint.searchMount }
@@ -61,9 +63,9 @@ func forWriteOrQuota(c *call) bool { return c.tool.Write || len(c.tool.Quotas) >
 
 func forRelay(c *call) bool { return c.upstream != nil && c.needsRelay(c.upstream) }
 
-// endMayWait covers the stages from [interpret] to [settleApproval], which run in one go.
+// endMayWait covers, for a call that was forwarded, the stages from [interpret] to [settleApproval], which run in one go.
 func (c *call) endMayWait() bool {
-	return c.claim != nil || c.keyless != nil || c.approval != nil || c.mount != nil && (c.mount.isServer() || forToken(c))
+	return c.claim != nil || c.keyless != nil || c.approval != nil || c.mount.isServer() || forToken(c) || !c.tool.IsQuick(0)
 }
 
 // answerMayWait reports whether the next part of an answer needs memory to be reserved, or is long work.

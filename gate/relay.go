@@ -18,7 +18,9 @@ func (c *call) needsRelay(request *upstream.Request) bool {
 	mustFinish := c.tool.Write && !resendable && c.mount.Relay != nil
 	// A proxy's access log has the path and the query that it forwarded.
 	mustHide := request.SecretInTarget() && c.mount.Relay != nil
-	return mustFinish || mustHide || request.InSession || !c.proxyReachesSource()
+	// A form can be several times as long as the JSON that it came in, and the proxy's buffer is no larger for that.
+	outgrewBuffer := len(request.Body) > c.requestLimit() && c.mount.Relay != nil
+	return mustFinish || mustHide || outgrewBuffer || request.InSession || !c.proxyReachesSource()
 }
 
 // proxyReachesSource is false if the proxy would send the call to the wrong upstream, or to none.

@@ -48,7 +48,7 @@ var stages = [...][]struct {
 		{reauthenticate, forWrite}, // after limitRate, which keeps a caller from flooding identify
 		{authorize, never},
 		{offerSession, forNewSession},
-		{validate, forWrite},
+		{validate, unlessQuickRead},
 		{findItem, unlessToolCall},
 		{searchTools, forSearch},
 		{fetchToken, forToken},

@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
 
 	"github.com/spf13/cobra"
 
@@ -30,6 +32,12 @@ func runCommand(parent *server.Parent) *cobra.Command {
 				serving, draining = signals()
 			}
 			o.Options, o.Envoy, o.NotaryAddress = processor.options(), listener.options(), notary.Address
+			if cmd.Flags().Changed("module") && !o.InProcess {
+				return errors.New("only --in-process uses the module: add that, or drop --module")
+			}
+			if file, err := os.Stat(endpoints.file); err == nil && o.InProcess && !demo && file.Mode()&fs.ModeNamedPipe != 0 {
+				return errors.New("with --in-process the config is read twice, so it cannot come from a pipe: save it to a file")
+			}
 			run := server.Run
 			if demo {
 				// The demo ignores the upstream, token and Redis in the environment, which may be a real deployment's.

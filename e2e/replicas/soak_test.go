@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"os"
 	"regexp"
@@ -77,14 +78,23 @@ func (s *soak) round(t testing.TB) {
 	s.writeCatalogs(t)
 	end := time.Now().Add(time.Second)
 	var clients sync.WaitGroup
+	// A transport keeps an HTTP/2 connection whose last reset is unconfirmed, even when told to close its idle ones.
+	connected, disconnect := context.WithCancel(t.Context())
+	defer disconnect()
+	dial := func(_ context.Context, network, address string) (net.Conn, error) {
+		conn, err := new(net.Dialer).DialContext(connected, network, address)
+		if err == nil {
+			context.AfterFunc(connected, func() { conn.Close() })
+		}
+		return conn, err
+	}
 	for n := range uint64(16) {
 		protocols := new(http.Protocols)
 		protocols.SetHTTP1(n%2 == 0)
 		protocols.SetUnencryptedHTTP2(n%2 == 1)
-		transport, random, key := &http.Transport{Protocols: protocols}, rand.New(rand.NewPCG(s.rounds, n)), fmt.Sprint("kw_agent_soak", n)
+		transport, random, key := &http.Transport{Protocols: protocols, DialContext: dial}, rand.New(rand.NewPCG(s.rounds, n)), fmt.Sprint("kw_agent_soak", n)
 		s.up.Grant(key, fake.Actor{ID: key})
 		clients.Go(func() {
-			defer transport.CloseIdleConnections()
 			for time.Now().Before(end) {
 				s.call(t, s.Client().Key(key).Over(transport), random)
 			}
@@ -135,11 +145,12 @@ func (s *soak) settle(t testing.TB) string {
 		}
 		return total
 	}
-	testkit.Eventually(t, "no call, stream or upstream connection is open", func() bool {
+	testkit.Eventually(t, "no call, stream or client's connection is open", func() bool {
 		rig.Get(t, s.OpsURL+"/debug/pprof/heap?gc=1")
 		metrics = rig.Get(t, s.OpsURL+"/metrics").Body + rig.Get(t, s.OpsURL+"/metrics/envoy").Body
 		stacks := rig.Get(t, s.OpsURL+"/debug/pprof/goroutine?debug=1").Body
 		return sum("mcpgate_calls_in_flight")+sum("envoy_cluster_upstream_rq_active")+sum(`envoy_http_downstream_rq_active\{envoy_http_conn_manager_prefix="(?:mcp|relay)"\}`) == 0 &&
+			sum(`envoy_http_downstream_cx_active\{envoy_http_conn_manager_prefix="mcp"\}`) == 0 &&
 			!strings.Contains(stacks, "gate.(*Exchange)")
 	})
 	if failures := sum("mcpgate_module_failures_total"); failures > 0 || strings.Contains(s.Log(), "panic") {

@@ -46,6 +46,7 @@ type Filter struct {
 	requestEnded, responseEnded bool
 	clientHeaders               mcpcore.Headers
 	rpcID                       jsontext.Value // from when the request is forwarded until the gate replies
+	heldReply                   *mcpcore.Reply
 	response                    *gate.Response
 	unreadResponse              bool // Envoy holds a part of the body, or its end
 	inRequestEvent, forwarded   bool
@@ -61,7 +62,7 @@ func (a *Adapter) NewFilter(s Stream) *Filter {
 
 // RequestHeaders begins the exchange.
 func (f *Filter) RequestHeaders(end bool) {
-	f.handle(func() {
+	f.handleRequest(func() {
 		if !f.adapter.add(f) {
 			f.fail("mcpgate_stopping")
 			return
@@ -80,10 +81,14 @@ func (f *Filter) RequestHeaders(end bool) {
 
 // RequestEnded is for the last part of the body, or the trailers. It reports whether Envoy is to go on with the request.
 func (f *Filter) RequestEnded() (forward bool) {
-	f.inRequestEvent = true
-	f.handle(func() { f.requestEnded = true })
-	f.inRequestEvent = false
+	f.handleRequest(func() { f.requestEnded = true })
 	return f.forwarded && !f.finished
+}
+
+func (f *Filter) handleRequest(event func()) {
+	f.inRequestEvent = true
+	f.handle(event)
+	f.inRequestEvent = false
 }
 
 // ResponseHeaders reports whether Envoy is to pass the response on. That is so for the filter's own, and for one
@@ -119,7 +124,13 @@ func (f *Filter) LocalReply() {
 }
 
 // Woken follows [Stream.Wake].
-func (f *Filter) Woken() { f.handle(func() {}) }
+func (f *Filter) Woken() {
+	f.handle(func() {
+		if f.heldReply != nil && !f.finished {
+			f.reply(f.heldReply)
+		}
+	})
+}
 
 // Destroy is the last event, however the stream ended.
 func (f *Filter) Destroy() {
@@ -228,6 +239,11 @@ func (f *Filter) respond(reply *mcpcore.Reply, details string) {
 
 // reply is [Filter.respond] for the gate's own replies.
 func (f *Filter) reply(reply *mcpcore.Reply) {
+	if f.inRequestEvent { // Envoy would take a second to close an HTTP/1 connection that is not kept alive
+		f.heldReply = reply
+		f.stream.Wake()
+		return
+	}
 	f.rpcID = nil
 	f.respond(reply, envoy.ModuleReply)
 }

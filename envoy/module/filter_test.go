@@ -175,6 +175,21 @@ func TestAClientMayLeaveAtAnyStep(t *testing.T) {
 	}
 }
 
+func TestAReplyWaitsForTheEndOfTheRequestsEvent(t *testing.T) {
+	g := gatetest.NewGate(t, redistest.Start(t), gatetest.HighLimits())
+	script := toolCall("alice", "shop.search", `{`, "")
+	s := newStream(t, busyAdapter(t, g), script)
+	for _, step := range s.steps()[:2] {
+		step()
+	}
+	if s.reply != nil {
+		t.Error("it was sent from inside the event")
+	}
+	s.work(func() bool { return false })
+	s.destroy()
+	testkit.Contains(t, string(s.reply.Body), "parse_error")
+}
+
 func TestAHeaderWithALineBreakIsNeverSet(t *testing.T) {
 	p, split := proxy{&Filter{}}, mcpcore.Headers{{Name: "x-note", Value: "a\r\nx-injected: b"}}
 	if p.Reply(&mcpcore.Reply{Headers: split}) == nil || p.Forward(&upstream.Request{Headers: split}, nil) == nil {

@@ -53,7 +53,7 @@ func (p proxy) Forward(r *upstream.Request, id jsontext.Value) error {
 		}
 		p.stream.SetRequestBody(r.Body)
 		p.forwarded, p.needs = true, responseHeaders
-		if !p.inRequestEvent {
+		if !p.inRequestEvent && !p.finished {
 			p.stream.ContinueRequest()
 		}
 	})

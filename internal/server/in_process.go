@@ -55,7 +55,7 @@ func (o RunOptions) superviseModule(serving, draining context.Context, command e
 	proxy, err := command.Start(serving)
 	theirs.Close()
 	if err != nil {
-		return readEnding(link, errEnvoyStart(serving, err))
+		return readEnding(link, errEnvoyStart(serving, err, "Check that "+bootstrap.Module+" is whole, and is the module for this machine; `make module` builds it"))
 	}
 	defer proxy.Stop()
 	o.Log.Info("envoy started", "binary", command.Binary, "module", bootstrap.Module, "pid", proxy.PID())

@@ -63,7 +63,7 @@ func Run(serving, draining context.Context, o RunOptions) error {
 		s.serveProcessor(l)
 		proxy, err := command.Start(serving)
 		if err != nil {
-			return nil, nil, errEnvoyStart(serving, err)
+			return nil, nil, errEnvoyStart(serving, err, "Correct what Envoy reports; `mcpgate envoy-config` prints the configuration that it was given")
 		}
 		s.supervise(proxy.Wait)
 		o.Log.Info("envoy started", "binary", command.Binary, "pid", proxy.PID())
@@ -157,11 +157,11 @@ func (o RunOptions) prepareEnvoy(ctx context.Context, dir string) (bootstrap env
 	return bootstrap, command, nil
 }
 
-func errEnvoyStart(serving context.Context, err error) error {
+func errEnvoyStart(serving context.Context, err error, advice string) error {
 	if serving.Err() != nil {
 		return nil // A signal during startup is not a failure.
 	}
-	return fmt.Errorf("%w\nCorrect what Envoy reports; `mcpgate envoy-config` prints the configuration that it was given", err)
+	return fmt.Errorf("%w\n%s", err, advice)
 }
 
 // A startedEnvoy accepts requests.

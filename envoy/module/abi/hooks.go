@@ -61,7 +61,10 @@ func envoy_dynamic_module_on_http_filter_request_headers(_, filter C.uintptr_t, 
 
 //export envoy_dynamic_module_on_http_filter_request_body
 func envoy_dynamic_module_on_http_filter_request_body(_, filter C.uintptr_t, end C.bool) C.int {
-	return status(bool(end) && filterOf(filter).RequestEnded(), C.STOP_AND_BUFFER)
+	if !end { // only of a request that is too large to buffer, and is being refused
+		return C.STOP_AND_WATERMARK
+	}
+	return status(filterOf(filter).RequestEnded(), C.STOP_AND_BUFFER)
 }
 
 //export envoy_dynamic_module_on_http_filter_request_trailers
