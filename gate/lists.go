@@ -3,11 +3,11 @@ package gate
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"mcpgate/catalog"
 	"mcpgate/gate/source"
+	"mcpgate/internal/panics"
 	"mcpgate/mcpcore"
 )
 
@@ -55,7 +55,7 @@ func (c *call) listsFor(servers []*Mount, kind mcpcore.ListKind, freshness sourc
 // lists asks sources side by side, so that the slow ones cost one wait between them.
 func (c *call) lists(mounts []*Mount, kind mcpcore.ListKind, freshness source.Freshness) listings {
 	all := make(listings, len(mounts))
-	var asking sync.WaitGroup
+	var asking panics.WaitGroup
 	for i, m := range mounts {
 		ask := func() { all[i] = c.ask(m, c.queryOf(m, kind, freshness)) }
 		if m.isServer() {

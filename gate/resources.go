@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"mcpgate/gate/source"
+	"mcpgate/internal/panics"
 	"mcpgate/mcpcore"
 )
 
@@ -31,7 +32,7 @@ type resourceIndex struct {
 func (c *call) resourceIndex(freshness source.Freshness) resourceIndex {
 	index := resourceIndex{servers: c.endpoint.servers}
 	if len(index.servers) > 1 {
-		var asking sync.WaitGroup
+		var asking panics.WaitGroup
 		asking.Go(func() { index.templates = c.lists(index.servers, mcpcore.TemplateList, freshness) })
 		index.resources = c.lists(index.servers, mcpcore.ResourceList, freshness)
 		asking.Wait()

@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"runtime/debug"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -15,6 +13,7 @@ import (
 	"mcpgate/host/fault"
 	"mcpgate/host/tenant"
 	"mcpgate/host/tool"
+	"mcpgate/internal/panics"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
@@ -53,11 +52,7 @@ func (h *Host) serveCall(ctx context.Context, c *call, replier *mcpcore.Replier)
 
 // run turns a panic into an error, so that it costs one call, and a new tenant still gets its key.
 func (h *Host) run(ctx context.Context, c *call, builtin *api.Tool) (_ jsontext.Value, err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
+	defer panics.Catch(&err)
 	err = h.authenticate(ctx, c.request)
 	switch gone, offboarded := errors.AsType[*tenant.OffboardedError](err); {
 	case offboarded && builtin != nil && builtin.Name == account.OffboardTool:

@@ -18,6 +18,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/sync/singleflight"
+
+	"mcpgate/internal/panics"
 )
 
 const (
@@ -115,6 +117,7 @@ func (s *KeySet) refresh(ctx context.Context) *knownKeys {
 }
 
 func (s *KeySet) fetch(ctx context.Context) (keys []jose.JSONWebKey, err error) {
+	defer panics.Catch(&err)
 	// A client that leaves must not cancel a fetch that others are waiting for.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), fetchTimeout)
 	defer cancel()

@@ -3,6 +3,7 @@ package identity
 import (
 	"fmt"
 	"log/slog"
+	"net/http"
 	"net/url"
 	"sync"
 	"testing"
@@ -107,6 +108,13 @@ func TestIssuerOutage(t *testing.T) {
 		i.server.Respond(t, i.ServeHTTP)
 		expect(t, "when it is back", o, token, "ok")
 	})
+}
+
+func TestAPanicOverTheKeysIsAnOutage(t *testing.T) {
+	key := fake.NewKey(t, "a")
+	i := newIssuer(t, key)
+	i.server.Respond(t, func(http.ResponseWriter, *http.Request) { panic("a bug") })
+	expect(t, "a fetch that panics", i.resource(), sign(t, key, nil), outage)
 }
 
 func TestAFloodOfKeyIDs(t *testing.T) {

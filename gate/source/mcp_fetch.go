@@ -18,6 +18,7 @@ import (
 	"mcpgate/gate/relay"
 	"mcpgate/gate/relay/session"
 	"mcpgate/gate/upstream"
+	"mcpgate/internal/panics"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
@@ -103,7 +104,8 @@ func (m *MCP) explain(method string, cause error) *mcpcore.Error {
 	return mcpcore.UpstreamUnavailable.Errorf("%s did not answer %s: %v", m.title(), method, reason).CausedBy(cause).After(time.Second)
 }
 
-func (f *fetch) run(owner string) (*snapshot, error) {
+func (f *fetch) run(owner string) (_ *snapshot, err error) {
+	defer panics.Catch(&err)
 	if err := f.shakeHands(f.ownerOf(f.query.Caller)); err != nil {
 		return nil, err
 	}

@@ -25,6 +25,7 @@ type listedServer struct {
 	*MCP
 	lists   atomic.Int64
 	instead atomic.Pointer[http.HandlerFunc]
+	buggy   atomic.Bool // the gateway panics as it sends
 }
 
 func newListedServer(t *testing.T) *listedServer {
@@ -44,8 +45,14 @@ func newListedServer(t *testing.T) *listedServer {
 		})
 	})
 	base, _ := url.Parse(server.URL)
+	transport := &http.Transport{Proxy: func(r *http.Request) (*url.URL, error) {
+		if s.buggy.Load() {
+			panic("a bug")
+		}
+		return http.ProxyURL(nil)(r)
+	}}
 	s.MCP = NewMCP(MCPOptions{
-		Name: "s", Relay: relay.Direct(&http.Transport{}, base), Target: base.Path, Timeout: time.Minute,
+		Name: "s", Relay: relay.Direct(transport, base), Target: base.Path, Timeout: time.Minute,
 		Defaults: upstream.NewDefaults(nil, "", "test"), Metrics: NewMetrics(nil).Source("e", "s"),
 		Sessions: session.Options{Log: slog.New(slog.DiscardHandler), Metrics: session.NewMetrics(nil).Source("e", "s")},
 	})
@@ -109,5 +116,17 @@ func TestTheLastListOutlivesAFailureButNotADenial(t *testing.T) {
 				t.Errorf("another caller got %v", list.Err)
 			}
 		})
+	}
+}
+
+func TestAPanicCostsOneFetch(t *testing.T) {
+	s := newListedServer(t)
+	for _, during := range []string{"the handshake", "a list in an open session"} {
+		s.buggy.Store(true)
+		if list := s.ask("alice", Fresh, 0); list.Err == nil || !strings.Contains(list.Err.Cause.Error(), "panic: a bug") {
+			t.Fatalf("a panic during %s gave %+v", during, list)
+		}
+		s.buggy.Store(false)
+		testkit.Eventually(t, "the list is fetched again", func() bool { return s.ask("alice", Fresh, 0).Err == nil })
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/oauth2/clientcredentials"
 
 	"mcpgate/gate/upstream"
+	"mcpgate/internal/panics"
 	"mcpgate/internal/printable"
 	"mcpgate/mcpcore"
 )
@@ -33,7 +34,8 @@ var (
 )
 
 // fetch asks the token endpoint.
-func (s *Source) fetch(subject Subject) (entry, error) {
+func (s *Source) fetch(subject Subject) (_ entry, err error) {
+	defer panics.Catch(&err)
 	ctx, cancel := context.WithTimeout(context.Background(), fetchTimeout)
 	defer cancel()
 	config := clientcredentials.Config{
@@ -41,7 +43,7 @@ func (s *Source) fetch(subject Subject) (entry, error) {
 		Scopes: s.settings.Scopes, EndpointParams: s.settings.form(subject),
 	}
 	var issued *oauth2.Token
-	err := s.style.Send(s.settings.Client, func(style oauth2.AuthStyle) (err error) {
+	err = s.style.Send(s.settings.Client, func(style oauth2.AuthStyle) (err error) {
 		config.AuthStyle = style
 		client := *s.http
 		client.Transport = lenientTransport{s.http.Transport, s.settings.Client, style}

@@ -96,6 +96,13 @@ func TestATokenIsRenewedOnceAndEarly(t *testing.T) {
 	})
 }
 
+func TestAPanicOverATokenIsAnOutage(t *testing.T) {
+	p := newProvider(t, ClientCredentials)
+	p.Respond(t, func(http.ResponseWriter, *http.Request) { panic("a bug") })
+	p.expect("a fetch that panics", Subject{}, outage)
+	testkit.Contains(t, p.log.String(), "panic: a bug")
+}
+
 func TestOnlyTheRejectedTokenIsDropped(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		p := newProvider(t, ClientCredentials)

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"mcpgate/gate/upstream"
+	"mcpgate/internal/panics"
 	"mcpgate/internal/printable"
 	"mcpgate/internal/wait"
 	"mcpgate/mcpcore"
@@ -56,7 +57,8 @@ func (h *handshake) run() (connection, Server, error) {
 	return h.conn, server, err
 }
 
-func (h *handshake) negotiate(ctx context.Context) (Server, error) {
+func (h *handshake) negotiate(ctx context.Context) (_ Server, err error) {
+	defer panics.Catch(&err)
 	p := h.pool
 	probed := !h.legacy && time.Now().Unix() >= p.legacyUntil.Load()
 	refusedDiscover := false

@@ -78,8 +78,18 @@ func (p *Pool) attempt(ctx context.Context, owner string, c *call) (*jsonrpc.Res
 	if err != nil {
 		return nil, notOpened(err)
 	}
+	cancelled := false
+	defer func() { // also after a panic, or the pool could never close
+		switch {
+		case !cancelled:
+			p.release(s)
+		case p.stdio:
+			p.cancelAndRelease(s, c.request.ID, nil) // it does not wait
+		default:
+			go p.cancelAndRelease(s, c.request.ID, sessionHeaders(c.headers))
+		}
+	}()
 	if ctx.Err() != nil {
-		p.release(s)
 		return nil, fail(upstream.NotSent, "%v", context.Cause(ctx))
 	}
 	response, f := s.conn.call(ctx, c)
@@ -89,14 +99,7 @@ func (p *Pool) attempt(ctx context.Context, owner string, c *call) (*jsonrpc.Res
 		p.verify(ctx, s, c)
 	}
 	// Without a session, an id names no request, and closing the stream has cancelled it.
-	switch {
-	case f == nil || f.Delivery == upstream.NotSent || ctx.Err() == nil || s.server.Stateless:
-		p.release(s)
-	case p.stdio:
-		p.cancelAndRelease(s, c.request.ID, nil) // it does not wait
-	default:
-		go p.cancelAndRelease(s, c.request.ID, sessionHeaders(c.headers))
-	}
+	cancelled = f != nil && f.Delivery != upstream.NotSent && ctx.Err() != nil && !s.server.Stateless
 	return response, f
 }
 
