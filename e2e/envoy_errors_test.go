@@ -49,6 +49,17 @@ func logsCause(t *testing.T, gw *rig.Gateway, r rig.Reply, cause string) {
 	testkit.Eventually(t, "the log has "+line, func() bool { return strings.Contains(gw.Log(), line) })
 }
 
+// Envoy gives every reply to gRPC the HTTP status 200.
+func TestAGRPCCallIsRefusedWithAGRPCStatus(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, rig.Run)
+	r := f.agent.Over(rig.Transport(t, (*http.Protocols).SetUnencryptedHTTP2)).With("Content-Type", "application/grpc").Call(t, balance, `{}`)
+	if status := r.Header.Get("Grpc-Status"); status != "2" {
+		t.Errorf("the gRPC status is %q", status)
+	}
+	testkit.Contains(t, r.Header.Get("Grpc-Message"), "Content-Type: application/json")
+}
+
 func TestEnvoysMemoryShed(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, rig.Run, "--max-heap-mib", "1")

@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"net/netip"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -18,6 +19,8 @@ import (
 
 // decisionTime is how long the gate may take over a part of a request, unless it asks for longer.
 const decisionTime = 10 * time.Second
+
+const grpcUnknown = "2"
 
 // A need is what the gate has asked to be given next.
 type need int
@@ -50,6 +53,7 @@ type Filter struct {
 	response                    *gate.Response
 	unreadResponse              bool // Envoy holds a part of the body, or its end
 	inRequestEvent, forwarded   bool
+	fromGRPC                    bool
 	busy                        bool        // a goroutine is in the exchange
 	overdue                     *time.Timer // while that is so, for a part of the request
 	finished                    bool        // the client has had its reply, or is gone
@@ -64,12 +68,13 @@ func (a *Adapter) NewFilter(s Stream) *Filter {
 func (f *Filter) RequestHeaders(end bool) {
 	f.handleRequest(func() {
 		if !f.adapter.add(f) {
-			f.fail("mcpgate_stopping")
+			f.fail("module_stopping")
 			return
 		}
 		f.client, f.hangUp = context.WithCancel(context.Background())
 		f.exchange, f.requestEnded = f.adapter.gate.Begin(proxy{f}), end
 		headers := f.stream.Headers(Request)
+		f.fromGRPC = strings.HasPrefix(headers.Get("content-type"), "application/grpc")
 		address, _ := netip.ParseAddrPort(f.stream.Attribute(ClientAddress)) // the gate refuses a request with none
 		request := gate.Request{
 			Method: headers.Get(":method"), Target: headers.Get(":path"), Headers: headers, NoBody: end,
@@ -190,7 +195,7 @@ func (f *Filter) deliver(part func(context.Context) error) {
 func (f *Filter) deliverLater(part func(context.Context) error) {
 	f.busy = true
 	if !f.forwarded { // after that, the gate and the route each have a deadline
-		f.overdue = time.AfterFunc(decisionTime, func() { f.post(func() { f.fail("mcpgate_timeout") }) })
+		f.overdue = time.AfterFunc(decisionTime, func() { f.post(func() { f.fail("module_timeout") }) })
 	}
 	overdue := f.overdue
 	f.adapter.helpers.do(func() {
@@ -207,7 +212,7 @@ func (f *Filter) deliverLater(part func(context.Context) error) {
 	})
 }
 
-var errPanic = errors.New("mcpgate_panic")
+var errPanic = errors.New("module_panic")
 
 // guard runs a part off the worker's thread, where a panic would end Envoy.
 func (f *Filter) guard(part func(context.Context) error) (err error) {
@@ -232,6 +237,9 @@ func (f *Filter) fail(cause string) {
 }
 
 func (f *Filter) respond(reply *mcpcore.Reply, details string) {
+	if f.fromGRPC { // Envoy answers it with a 200, and would add the gRPC status OK
+		reply.Headers.Add("grpc-status", grpcUnknown)
+	}
 	f.finished = true // Envoy may send the stream's last events from inside Respond
 	f.stream.Respond(reply, details)
 	f.closeExchange()

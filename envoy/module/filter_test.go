@@ -97,7 +97,7 @@ func TestAPanicFailsClosed(t *testing.T) {
 		g, _ := stuckGate(t, faults[0], faults[1])
 		a := newAdapter(g)
 		s := newStream(t, a, toolCall("alice", "shop.search", `{}`, "")).play()
-		if s.forwarded != nil || s.reply.Status != http.StatusInternalServerError || s.details != "mcpgate_panic" {
+		if s.forwarded != nil || s.reply.Status != http.StatusInternalServerError || s.details != "module_panic" {
 			t.Errorf("%s: forwarded %v, and replied %v because of %q", where, s.forwarded, s.reply, s.details)
 		}
 		a.GracefulStop() // which waits for the exchange to be closed
@@ -114,7 +114,7 @@ func TestStoppingFailsWhatIsLeft(t *testing.T) {
 		close(stopped)
 	}()
 	for range 2 { // the second comes after the stop has begun
-		if s := newStream(t, a, toolCall("alice", "shop.search", `{}`, "")).play(); s.forwarded != nil || s.details != "mcpgate_stopping" {
+		if s := newStream(t, a, toolCall("alice", "shop.search", `{}`, "")).play(); s.forwarded != nil || s.details != "module_stopping" {
 			t.Errorf("forwarded %v, and replied %v because of %q", s.forwarded, s.reply, s.details)
 		}
 	}

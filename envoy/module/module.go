@@ -101,7 +101,7 @@ func (a *Adapter) GracefulStop() {
 	a.mu.Lock()
 	a.stopping = true
 	for f := range a.open {
-		f.post(func() { f.fail("mcpgate_stopping") })
+		f.post(func() { f.fail("module_stopping") })
 	}
 	if len(a.open) == 0 {
 		a.stop()

@@ -15,7 +15,7 @@ import (
 )
 
 // Under ext_proc Envoy refuses such a header. From a module it takes any bytes.
-var errBadHeader = errors.New("mcpgate_invalid_header")
+var errBadHeader = errors.New("module_invalid_header")
 
 // proxy implements [gate.Proxy]. The gate may call it on any thread, so each method only posts its work.
 type proxy struct{ *Filter }
