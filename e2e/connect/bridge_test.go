@@ -185,5 +185,9 @@ func TestBridgeWithoutTheProcessor(t *testing.T) {
 
 	gw.Signal(os.Kill)
 	gw.Wait(t)
-	testkit.Contains(t, h.call(t.Context(), "shop.order", `{}`), "outcome_unknown", "retry with the idempotencyKey")
+	want := []string{"outcome_unknown", "retry with the idempotencyKey"}
+	if rig.InProcess() { // Envoy has gone too, so nothing was sent
+		want = []string{"gateway_unreachable", "the connection was refused"}
+	}
+	testkit.Contains(t, h.call(t.Context(), "shop.order", `{}`), want...)
 }
