@@ -59,7 +59,6 @@ dist: .tools/envoy ## Build a release archive for this platform in dist/
 	CGO_ENABLED=0 go build -trimpath -ldflags '-s $(LDFLAGS)' -o dist/$(RELEASE)/mcpgate ./cmd/mcpgate
 ifeq ($(shell go env GOOS),linux)
 	go build $(MODULE) -trimpath -ldflags '-s $(LDFLAGS)' -o dist/$(RELEASE)/libmcpgate.so ./cmd/mcpgate
-	rm dist/$(RELEASE)/libmcpgate.h
 endif
 	cp -RL .tools/envoy LICENSE $(wildcard *.md) .env.example docs dist/$(RELEASE)
 	mkdir -p dist/$(RELEASE)/licenses/envoy
