@@ -134,6 +134,17 @@ func usage(pids []int) ([]resources, error) {
 	return all, nil
 }
 
+// stolenSeconds is how long the cores have waited for a hypervisor that was busy with other machines.
+// Pairing the rounds does not cancel that out: it costs the most where a call wakes the most processes.
+func stolenSeconds() (float64, error) {
+	system, err := procfs.NewDefaultFS()
+	if err != nil {
+		return 0, err
+	}
+	stat, err := system.Stat()
+	return stat.CPUTotal.Steal, err
+}
+
 const profileTime = 10 * time.Second
 
 func (b *testbed) profile(ctx context.Context, in *instance, w workload, connections int) error {

@@ -13,6 +13,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -95,10 +96,17 @@ func (s settings) run() error {
 	if s.rounds < 1 || s.duration < time.Second {
 		return errors.New("give at least one round of one second")
 	}
+	began := time.Now()
+	before, beforeErr := stolenSeconds()
 	if err := s.runWorkloads(ctx, chosen, loads); err != nil {
 		return err
 	}
-	return s.runScenarios(ctx, hosted)
+	if err := s.runScenarios(ctx, hosted); err != nil {
+		return err
+	}
+	after, err := stolenSeconds()
+	fmt.Printf("\nSteal time: %.1f%% of the cores.\n", 100*(after-before)/time.Since(began).Seconds()/float64(runtime.NumCPU()))
+	return errors.Join(beforeErr, err)
 }
 
 func (s settings) runWorkloads(ctx context.Context, chosen []variant, loads []workload) error {
