@@ -7,6 +7,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
+	"mcpgate/internal/violation"
 	"mcpgate/mcpcore"
 )
 
@@ -20,24 +21,44 @@ const (
 	maxNesting = 512
 )
 
-// An inputCost is what the text of a catalog's schema says of the cost of applying it.
+// An inputCost is what a catalog's schema says of the cost of applying it.
 type inputCost struct {
 	bytes int
 	// Without references, each part of a schema meets each value at most once.
 	references, patterns bool
+	// Without recursion, the schema bounds how often that is, whatever the arguments are.
+	recursive bool
 }
 
-func costOf(input jsontext.Value) inputCost {
+func costOf(input jsontext.Value, schema *jsonschema.Schema) inputCost {
 	has := func(text string) bool { return bytes.Contains(input, []byte(text)) }
-	return inputCost{len(input), has(`"$ref"`) || has(`Ref"`), has(`"pattern`)}
+	references := has(`"$ref"`) || has(`Ref"`)
+	return inputCost{len(input), references, has(`"pattern`), references && isRecursive(schema)}
+}
+
+func isRecursive(root *jsonschema.Schema) bool {
+	all, parents := reachable(root)
+	onPath := map[*jsonschema.Schema]bool{} // false for one that has been left again
+	var inCycle func(*jsonschema.Schema) bool
+	inCycle = func(s *jsonschema.Schema) bool {
+		if open, seen := onPath[s]; seen {
+			return open
+		}
+		onPath[s] = true
+		defer func() { onPath[s] = false }()
+		return slices.ContainsFunc(parents[s], inCycle)
+	}
+	return slices.ContainsFunc(all, inCycle)
 }
 
 // IsQuick reports whether a call with so many bytes of arguments is sure to be checked, and its
 // answer judged, in about a millisecond. It says no if it cannot tell.
 func (t *Tool) IsQuick(argumentBytes int) bool {
-	const maxProduct = 1 << 20
+	// The validator takes tens of microseconds over a number as short as 1e300.
+	const maxBytes, maxProduct = 1 << 10, 1 << 20
 	failsIf := t.Response.FailsIf
-	return t.server == nil && t.answer == nil && !t.cost.references && !t.cost.patterns && t.cost.bytes*argumentBytes <= maxProduct &&
+	return t.server == nil && t.answer == nil && !t.cost.references && !t.cost.patterns &&
+		argumentBytes <= maxBytes && t.cost.bytes*argumentBytes <= maxProduct &&
 		!slices.ContainsFunc(t.rules, func(r rule) bool { return r.require.loops }) && (failsIf == nil || !failsIf.compiled.loops)
 }
 
@@ -45,10 +66,10 @@ func (t *Tool) IsQuick(argumentBytes int) bool {
 // it does if two branches of an anyOf lead to the same child. Large arguments may cost in proportion.
 func (t *Tool) checkCost(a *Arguments) *mcpcore.Error {
 	remaining := budget(maxCheckCost + 4*schemaCost*a.bytes)
-	if t.server != nil || !t.cost.references || remaining.apply(t.schema, a.values, 0) {
+	if t.server != nil || !t.cost.recursive || remaining.apply(t.schema, a.values, 0) {
 		return nil
 	}
-	return mcpcore.ValidationFailed.Errorf("%v; nest them less deeply", ErrTooCostly)
+	return mcpcore.ValidationFailed.Errorf("%v; nest them less deeply, or send fewer", ErrTooCostly)
 }
 
 // affordable reports whether normalizing and checking a value is sure to be quick.
@@ -169,9 +190,12 @@ func comparisonCost(value any) int {
 	return cost
 }
 
-// inPlace lists the schemas that s may apply to its own value.
+// inPlace lists the schemas that s may apply to its own value. For a dynamic reference, that is its initial target.
 func inPlace(s *jsonschema.Schema) []*jsonschema.Schema {
-	all := slices.Concat(schemasAmong(s.Ref), s.AllOf, branches(s))
+	all := slices.Concat(schemasAmong(s.Ref, s.RecursiveRef), s.AllOf, branches(s))
+	if s.DynamicRef != nil {
+		all = append(all, s.DynamicRef.Ref)
+	}
 	for _, dependency := range s.Dependencies {
 		all = append(all, schemasAmong(dependency)...)
 	}
@@ -187,7 +211,7 @@ func tuple(s *jsonschema.Schema) []*jsonschema.Schema {
 }
 
 func forAnyItem(s *jsonschema.Schema) []*jsonschema.Schema {
-	return schemasAmong(s.Items, s.Items2020, s.AdditionalItems, s.Contains, s.UnevaluatedItems)
+	return schemasAmong(s.Items, violation.Items(s), s.AdditionalItems, s.Contains, s.UnevaluatedItems)
 }
 
 func forOtherMembers(s *jsonschema.Schema) []*jsonschema.Schema {

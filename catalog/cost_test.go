@@ -38,6 +38,43 @@ func TestARecursiveSchemaIsNotAppliedExponentially(t *testing.T) {
 	testkit.Contains(t, fmt.Sprint(read(nested(40))), "too costly")
 }
 
+// Each of these gives the keyword by which both branches of an anyOf reach the same child, and a value one level deeper.
+func TestEveryWayToRecurseIsCounted(t *testing.T) {
+	const node, inArray, inObject = `{$ref: "#/$defs/node"}`, "[%s]", `{"a":%s}`
+	for keyword, deeper := range map[string]string{
+		"items: " + node:                       inArray,
+		"prefixItems: [" + node + "]":          inArray,
+		"contains: " + node:                    inArray,
+		"unevaluatedItems: " + node:            inArray,
+		`items: {$dynamicRef: "#node"}`:        inArray,
+		"additionalProperties: " + node:        inObject,
+		"patternProperties: {a: " + node + "}": inObject,
+		"unevaluatedProperties: " + node:       inObject,
+	} {
+		tool := findTool(t, fmt.Sprintf(`input: {type: object, properties: {tree: %s},
+  $defs: {node: {$dynamicAnchor: node, anyOf: [{%s, minItems: 2, minProperties: 2}, {%[2]s}]}}}`, node, keyword))
+		tree := "1"
+		for depth := 1; depth <= 18; depth++ { // a check this deep still ends if it is not refused
+			tree = fmt.Sprintf(deeper, tree)
+			if depth != 4 && depth != 18 {
+				continue
+			}
+			_, err := tool.Read([]byte(`{"tree":` + tree + `}`))
+			if refused := err != nil && strings.Contains(err.Error(), "too costly"); refused != (depth == 18) || err != nil && !refused {
+				t.Errorf("%s at depth %d: %v", keyword, depth, err)
+			}
+		}
+	}
+}
+
+func TestReferencesThatDoNotRecurseLimitNoCall(t *testing.T) {
+	tool := findTool(t, `input: {type: object, properties: {ids: {type: array, items: {$ref: "#/$defs/id"}}},
+  $defs: {id: {anyOf: [`+strings.Repeat("{type: integer}, ", 100)+`{type: string}]}}}`)
+	if _, err := tool.Read([]byte(`{"ids":[` + strings.Repeat("1,", 5000) + `1]}`)); err != nil {
+		t.Error(err)
+	}
+}
+
 func TestOnlyPlainChecksAreQuick(t *testing.T) {
 	const list = "input: {type: object, properties: {ids: {type: array}, q: {type: string}}}"
 	for fields, want := range map[string]bool{
@@ -49,8 +86,8 @@ func TestOnlyPlainChecksAreQuick(t *testing.T) {
 		"input: {type: object, properties: {q: {pattern: '^a+$'}}}": false,
 		treeInput: false,
 	} {
-		if tool := findTool(t, fields); tool.IsQuick(100) != want || tool.IsQuick(1<<20) {
-			t.Errorf("%s: quick is not %t, or is so for a megabyte", fields, want)
+		if tool := findTool(t, fields); tool.IsQuick(100) != want || tool.IsQuick(2<<10) {
+			t.Errorf("%s: quick is not %t, or is so for 2 KiB", fields, want)
 		}
 	}
 }

@@ -107,7 +107,7 @@ func (b *builder) setInput(at location, t *Tool, input jsontext.Value) {
 	}
 	t.schema = b.schemas[string(input)]
 	t.shape = shapeOf(t.schema)
-	t.cost = costOf(input)
+	t.cost = costOf(input, t.schema)
 }
 
 // compileInput compiles patterns with Go's own engine if patterns is nil.

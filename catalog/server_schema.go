@@ -106,7 +106,7 @@ func compileBounded(text jsontext.Value, maxSubschemas int, patterns *patternCom
 	c := compiledSchema{schema: root, bytes: 4*len(text) + 64*patterns.size}
 	all, parents := reachable(root)
 	for _, s := range all {
-		if s.DynamicRef != nil || s.RecursiveRef != nil { // affordable cannot follow these
+		if s.DynamicRef != nil || s.RecursiveRef != nil { // affordable cannot tell where these lead
 			return compiledSchema{err: errors.New("the schema has a dynamic reference")}
 		}
 		c.bytes += 768 + 2*len(s.Location)
@@ -171,10 +171,6 @@ func reachable(root *jsonschema.Schema) (all []*jsonschema.Schema, parents map[*
 		s := all[i]
 		children := slices.Concat(inPlace(s), tuple(s), forAnyItem(s), forOtherMembers(s),
 			slices.Collect(maps.Values(s.Properties)), slices.Collect(maps.Values(s.PatternProperties)), schemasAmong(s.PropertyNames))
-		if s.DynamicRef != nil {
-			children = append(children, s.DynamicRef.Ref)
-		}
-		children = append(children, schemasAmong(s.RecursiveRef)...)
 		for _, child := range children {
 			if _, seen := parents[child]; !seen {
 				all = append(all, child)

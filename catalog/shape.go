@@ -83,13 +83,8 @@ func itemSchema(s *jsonschema.Schema, i int) *jsonschema.Schema {
 	if first := tuple(s); i < len(first) {
 		return first[i]
 	}
-	for _, extension := range s.Extensions {
-		if items, ok := extension.(*violation.BoundedItems); ok {
-			return items.Schema
-		}
-	}
 	older, _ := s.Items.(*jsonschema.Schema)
-	return cmp.Or(older, s.Items2020)
+	return cmp.Or(older, violation.Items(s))
 }
 
 // prefix is the index from which all of an array's items have one shape.
