@@ -53,7 +53,13 @@ func logsCause(t *testing.T, gw *rig.Gateway, r rig.Reply, cause string) {
 func TestAGRPCCallIsRefusedWithAGRPCStatus(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, rig.Run)
-	r := f.agent.Over(rig.Transport(t, (*http.Protocols).SetUnencryptedHTTP2)).With("Content-Type", "application/grpc").Call(t, balance, `{}`)
+	call := func(c rig.Client) rig.Reply {
+		return c.Over(rig.Transport(t, (*http.Protocols).SetUnencryptedHTTP2)).With("Content-Type", "application/grpc").Call(t, balance, `{}`)
+	}
+	if status := call(rig.NewClient(f.agent.URL + "/shop.Orders/List")).Header.Get("Grpc-Status"); status != "12" {
+		t.Errorf("the gRPC status of an unknown path is %q", status)
+	}
+	r := call(f.agent)
 	if status := r.Header.Get("Grpc-Status"); status != "2" {
 		t.Errorf("the gRPC status is %q", status)
 	}

@@ -42,6 +42,7 @@ func TestInProcessSaysWhatItLacks(t *testing.T) {
 	for want, flags := range map[string][]string{
 		"version 1.39.3 has an ABI that the module was not tested with": {"--module", module, "--envoy", envoyOf("1.39.3")},
 		"version 1.41.0 has an ABI that the module was not tested with": {"--module", module, "--envoy", envoyOf("1.41.0")},
+		"version 1.40.0-dev has an ABI that the module was not tested":  {"--module", module, "--envoy", envoyOf("1.40.0-dev")},
 		"Run `make module`":  {"--module", filepath.Join(dir, "missing.so")},
 		module + " is whole": {"--module", module}, // which Envoy cannot load
 	} {

@@ -28,7 +28,7 @@ const (
 // Find returns the path of an Envoy that is new enough: the named one or, if
 // named is empty, the first on PATH, beside this program or in the user's data folder.
 func Find(ctx context.Context, named string) (string, error) {
-	return find(ctx, named, "Envoy 1.39 or newer", func(minor int) string {
+	return find(ctx, named, "Envoy 1.39 or newer", func(_ string, minor int) string {
 		if minor < oldestMinor {
 			return "is too old"
 		}
@@ -38,8 +38,8 @@ func Find(ctx context.Context, named string) (string, error) {
 
 // FindForModule is [Find] for an Envoy that can run the module.
 func FindForModule(ctx context.Context, named string) (string, error) {
-	path, err := find(ctx, named, "Envoy 1.40", func(minor int) string {
-		if minor != moduleMinor {
+	path, err := find(ctx, named, "Envoy 1.40", func(version string, minor int) string {
+		if minor != moduleMinor || strings.HasSuffix(version, ".0-dev") { // the ABI changes until a minor release
 			return "has an ABI that the module was not tested with"
 		}
 		return ""
@@ -50,8 +50,8 @@ func FindForModule(ctx context.Context, named string) (string, error) {
 	return path, nil
 }
 
-// find takes a function that says what is wrong with a minor version, if anything is.
-func find(ctx context.Context, named, wanted string, fault func(minor int) string) (string, error) {
+// find takes a function that says what is wrong with a version, if anything is.
+func find(ctx context.Context, named, wanted string, fault func(version string, minor int) string) (string, error) {
 	candidates := []string{named}
 	if named == "" {
 		candidates = searchPaths()
@@ -66,8 +66,8 @@ func find(ctx context.Context, named, wanted string, fault func(minor int) strin
 		switch version, minor, err := readVersion(ctx, path); {
 		case err != nil:
 			fmt.Fprintf(&tried, "  %s: %v\n", path, err)
-		case fault(minor) != "":
-			fmt.Fprintf(&tried, "  %s: version %s %s\n", path, version, fault(minor))
+		case fault(version, minor) != "":
+			fmt.Fprintf(&tried, "  %s: version %s %s\n", path, version, fault(version, minor))
 		default:
 			return path, nil
 		}
@@ -109,7 +109,7 @@ func searchPaths() []string {
 	return append(paths, filepath.Join(dataFolder(), "envoy"))
 }
 
-var versionLine = regexp.MustCompile(`version: \w+/(1\.(\d+)\.\d+)`)
+var versionLine = regexp.MustCompile(`version: \w+/(1\.(\d+)\.\d+(?:-dev)?)`)
 
 func readVersion(ctx context.Context, path string) (version string, minor int, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, 30*time.Second)

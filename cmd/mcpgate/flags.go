@@ -196,6 +196,9 @@ func applyEnvironment(flags *pflag.FlagSet) (err error) {
 				continue
 			}
 			if setErr := flag.Value.Set(variable.Value); setErr != nil {
+				if flag.Value.Type() == "bool" {
+					setErr = fmt.Errorf("%q is neither true nor false", variable.Value)
+				}
 				err = fmt.Errorf("%s: %w", variable.Name, setErr)
 			}
 		}

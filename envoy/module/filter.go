@@ -20,7 +20,7 @@ import (
 // decisionTime is how long the gate may take over a part of a request, unless it asks for longer.
 const decisionTime = 10 * time.Second
 
-const grpcUnknown = "2"
+const grpcUnknown, grpcUnimplemented = "2", "12"
 
 // A need is what the gate has asked to be given next.
 type need int
@@ -238,7 +238,11 @@ func (f *Filter) fail(cause string) {
 
 func (f *Filter) respond(reply *mcpcore.Reply, details string) {
 	if f.fromGRPC { // Envoy answers it with a 200, and would add the gRPC status OK
-		reply.Headers.Add("grpc-status", grpcUnknown)
+		status := grpcUnknown
+		if reply.Status == http.StatusNotFound {
+			status = grpcUnimplemented
+		}
+		reply.Headers.Add("grpc-status", status)
 	}
 	f.finished = true // Envoy may send the stream's last events from inside Respond
 	f.stream.Respond(reply, details)
