@@ -5,6 +5,7 @@ import (
 	"runtime/debug"
 
 	"github.com/KimMachineGun/automemlimit/memlimit"
+	"golang.org/x/sys/unix"
 )
 
 // memoryShare is how much of the container's memory limit this process may use.
@@ -25,7 +26,7 @@ const BallastBytes = 32 << 20
 
 // ballast is never touched, and so takes no memory. The garbage collector counts it, and runs a
 // quarter as often. With the few megabytes that are live, it would take an eighth of the CPU.
-var ballast []byte //nolint:unused // it only has to be reachable
+var ballast []byte
 
 // limitMemory has the garbage collector keep to this process's share, or to
 // GOMEMLIMIT if that is less. It returns the memory that the gate may count on.
@@ -33,5 +34,7 @@ func (o Options) limitMemory() int {
 	limit := min(o.memoryShare(), debug.SetMemoryLimit(-1))
 	debug.SetMemoryLimit(limit)
 	ballast = make([]byte, min(BallastBytes, limit/16))
+	// Go clears all of a block that begins in pages it has used before. Should this fail, they only stay resident.
+	_ = unix.Madvise(ballast, unix.MADV_DONTNEED)
 	return int(min(limit, int64(o.MaxHeapMiB)<<20))
 }
