@@ -7,6 +7,7 @@ import (
 
 	"mcpgate/catalog"
 	"mcpgate/internal/testkit"
+	"mcpgate/mcpcore"
 )
 
 func findTool(t *testing.T, fields string) *catalog.Tool {
@@ -53,16 +54,16 @@ func TestEveryWayToRecurseIsCounted(t *testing.T) {
 	} {
 		tool := findTool(t, fmt.Sprintf(`input: {type: object, properties: {tree: %s},
   $defs: {node: {$dynamicAnchor: node, anyOf: [{%s, minItems: 2, minProperties: 2}, {%[2]s}]}}}`, node, keyword))
-		tree := "1"
-		for depth := 1; depth <= 18; depth++ { // a check this deep still ends if it is not refused
-			tree = fmt.Sprintf(deeper, tree)
-			if depth != 4 && depth != 18 {
-				continue
-			}
-			_, err := tool.Read([]byte(`{"tree":` + tree + `}`))
-			if refused := err != nil && strings.Contains(err.Error(), "too costly"); refused != (depth == 18) || err != nil && !refused {
-				t.Errorf("%s at depth %d: %v", keyword, depth, err)
-			}
+		read := func(depth int) *mcpcore.Error {
+			opening, closing, _ := strings.Cut(deeper, "%s")
+			_, err := tool.Read([]byte(`{"tree":` + strings.Repeat(opening, depth) + "1" + strings.Repeat(closing, depth) + `}`))
+			return err
+		}
+		if err := read(4); err != nil {
+			t.Errorf("%s, a few levels: %v", keyword, err)
+		}
+		if err := read(18); err == nil || !strings.Contains(err.Error(), "too costly") { // a check this deep still ends if it is not refused
+			t.Errorf("%s, many levels: %v", keyword, err)
 		}
 	}
 }
@@ -85,6 +86,7 @@ func TestOnlyPlainChecksAreQuick(t *testing.T) {
 		list + `, failsIf: "result.errors.exists(e, e.code > 0)"`:   false,
 		"input: {type: object, properties: {q: {pattern: '^a+$'}}}": false,
 		treeInput: false,
+		"input: {type: object, properties: {q: {enum: [" + strings.Repeat("a", 11<<10) + "]}}}": false,
 	} {
 		if tool := findTool(t, fields); tool.IsQuick(100) != want || tool.IsQuick(2<<10) {
 			t.Errorf("%s: quick is not %t, or is so for 2 KiB", fields, want)
